@@ -1,0 +1,1 @@
+"""Write NumPy, ship native wheels."""

@@ -1,0 +1,1 @@
+"""Facts about IR: value ranges, aliasing, dependences and cost."""

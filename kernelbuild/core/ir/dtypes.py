@@ -1,0 +1,84 @@
+"""The types of IR values. All are real: the frontend writes a complex number as two."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class DType:
+    """A scalar or vector type. There is one object for each, so `is` compares them."""
+
+    name: str
+    kind: Literal["b", "i", "u", "f"]
+    bits: int
+    lanes: int = 1
+
+    def __repr__(self) -> str:
+        return self.name if self.lanes == 1 else f"{self.name}x{self.lanes}"
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "f"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in "iu"
+
+    @property
+    def itemsize(self) -> int:
+        return self.bits // 8
+
+    @property
+    def scalar(self) -> DType:
+        return SCALARS[self.name]
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer or boolean type."""
+        if self.kind == "i":
+            return -(1 << (self.bits - 1)), (1 << (self.bits - 1)) - 1
+        return 0, 1 if self.kind == "b" else (1 << self.bits) - 1
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return np.dtype(f"{self.kind}{self.itemsize}")
+
+    def vector(self, lanes: int) -> DType:
+        return self.scalar if lanes == 1 else _vector(self.scalar, lanes)
+
+
+@cache
+def _vector(scalar: DType, lanes: int) -> DType:
+    return replace(scalar, lanes=lanes)
+
+
+BOOL = DType("bool", "b", 8)
+"""One byte in memory. A load reads any non-zero byte as true."""
+
+INT = DType("int", "i", 64)
+"""Indices, extents and Python integers: 64 bits that never wrap.
+
+Whoever writes `int` arithmetic vouches that its result fits wherever it is used, by construction or by an earlier
+`Check`. That is what lets analyses reason about it as they would about the integers. The other integer types wrap.
+"""
+
+I8, I16, I32, I64 = (DType(f"i{bits}", "i", bits) for bits in (8, 16, 32, 64))
+U8, U16, U32, U64 = (DType(f"u{bits}", "u", bits) for bits in (8, 16, 32, 64))
+F32, F64 = DType("f32", "f", 32), DType("f64", "f", 64)
+
+F16 = DType("f16", "f", 16)
+"""Can be held, loaded, stored, selected and cast. Arithmetic goes through `f32`, as it does in NumPy."""
+
+SCALARS = {dtype.name: dtype for dtype in (BOOL, INT, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64)}
+
+
+def from_numpy(dtype: np.dtype[Any]) -> DType:
+    """The IR type of a NumPy dtype, or of each half of a complex one."""
+    if dtype.kind == "b":
+        return BOOL
+    return SCALARS[f"f{dtype.itemsize * 4}" if dtype.kind == "c" else f"{dtype.kind}{dtype.itemsize * 8}"]

@@ -1,0 +1,323 @@
+"""Expressions: typed, immutable and interned, so equal expressions are the same object.
+
+An expression is evaluated when its statement runs. One that reads neither memory nor a cell is *stable*: it has the
+same value wherever its variables are in scope.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, Literal, Self
+from weakref import WeakValueDictionary
+from zlib import crc32
+
+import numpy as np
+
+from kernelbuild.core.ir.dtypes import BOOL, F64, INT, DType
+from kernelbuild.core.ir.ops import OPS
+
+Number = bool | int | float
+Role = Literal["value", "size", "cell"]
+Order = Literal["sequential", "any", "accurate"]
+
+MAX_SIZE = 1 << 56
+"""No extent is greater. The binding and the allocator see to that."""
+
+_interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+_NOTHING: frozenset[Symbol] = frozenset()
+
+
+class Expr:
+    """The base of all expressions. Operators build nodes as written; `==` is identity."""
+
+    __slots__ = ("__weakref__", "args", "dtype", "free", "key", "loads", "memo", "stable")
+
+    args: tuple[Expr, ...]
+    dtype: DType
+    free: frozenset[Symbol]
+    """The variables and buffers that it mentions and does not bind."""
+    loads: bool
+    stable: bool
+    key: int
+    """A structural hash that is the same in every process, for putting expressions in a reproducible order."""
+    memo: dict[str, Any]
+    """Where context-free analyses keep their results."""
+
+    @classmethod
+    def _intern(cls, dtype: DType, args: tuple[Expr, ...], label: str, **fields: object) -> Self:
+        identity = (cls, dtype, args, label)
+        node: Self | None = _interned.get(identity)
+        if node is None:
+            node = object.__new__(cls)
+            node.dtype, node.args, node.memo = dtype, args, {}
+            node.free, node.loads, node.stable = _NOTHING, False, True
+            for arg in args:
+                if not arg.free <= node.free:
+                    node.free = node.free | arg.free if node.free else arg.free
+                node.loads |= arg.loads
+                node.stable &= arg.stable
+            node.key = hash((crc32(f"{label} {dtype}".encode()), *[arg.key for arg in args]))
+            for name, value in fields.items():
+                setattr(node, name, value)
+            node._finish()
+            node = _interned.setdefault(identity, node)
+        return node
+
+    def _finish(self) -> None:
+        """Correct the summaries that were gathered from the operands."""
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        return self
+
+    def __repr__(self) -> str:
+        from kernelbuild.core.ir.printer import format_expression
+
+        return format_expression(self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("an IR expression has no truth value at build time")
+
+    def __add__(self, other: Expr | Number) -> Expr:
+        return op("add", self, other)
+
+    def __radd__(self, other: Number) -> Expr:
+        return op("add", other, self)
+
+    def __sub__(self, other: Expr | Number) -> Expr:
+        return op("sub", self, other)
+
+    def __rsub__(self, other: Number) -> Expr:
+        return op("sub", other, self)
+
+    def __mul__(self, other: Expr | Number) -> Expr:
+        return op("mul", self, other)
+
+    def __rmul__(self, other: Number) -> Expr:
+        return op("mul", other, self)
+
+    def __truediv__(self, other: Expr | Number) -> Expr:
+        return op("div", self, other)
+
+    def __floordiv__(self, other: Expr | Number) -> Expr:
+        return op("floordiv", self, other)
+
+    def __mod__(self, other: Expr | Number) -> Expr:
+        return op("mod", self, other)
+
+    def __and__(self, other: Expr | Number) -> Expr:
+        return op("and", self, other)
+
+    def __or__(self, other: Expr | Number) -> Expr:
+        return op("or", self, other)
+
+    def __xor__(self, other: Expr | Number) -> Expr:
+        return op("xor", self, other)
+
+    def __neg__(self) -> Expr:
+        return op("neg", self)
+
+    def __invert__(self) -> Expr:
+        return op("not", self)
+
+    def __lt__(self, other: Expr | Number) -> Expr:
+        return op("lt", self, other)
+
+    def __le__(self, other: Expr | Number) -> Expr:
+        return op("le", self, other)
+
+    def __gt__(self, other: Expr | Number) -> Expr:
+        return op("lt", other, self)
+
+    def __ge__(self, other: Expr | Number) -> Expr:
+        return op("le", other, self)
+
+
+class Const(Expr):
+    """A scalar constant, wrapped or rounded to its type."""
+
+    __slots__ = ("value",)
+    __match_args__ = ("value",)
+    value: Any
+
+    def __new__(cls, value: Number, dtype: DType = INT) -> Const:
+        if dtype.kind == "b":
+            value = bool(value)
+        elif dtype.is_integer:
+            low, high = dtype.limits
+            value = (int(value) - low) % (high - low + 1) + low
+        elif dtype is F64:
+            value = float(value)
+        else:
+            with np.errstate(all="ignore"):
+                value = float(dtype.numpy.type(value))
+        return cls._intern(dtype, (), repr(value), value=value)
+
+
+class Symbol(Expr):
+    """A name that one statement defines, for the rest of its block. No two definitions in a function share a name."""
+
+    __slots__ = ("name", "role")
+    name: str
+    role: Role
+    """A `size` is an int from 0 to MAX_SIZE. A `cell` can be assigned again; nothing else can."""
+
+    def __new__(cls, name: str, dtype: DType = INT, role: Role = "value") -> Self:
+        return cls._intern(dtype, (), f"{name} {role}", name=name, role=role)
+
+    def _finish(self) -> None:
+        self.free = frozenset({self})
+        self.stable = self.role != "cell"
+
+
+class Var(Symbol):
+    __slots__ = ()
+
+
+class Buffer(Symbol):
+    """Memory whose elements have type `dtype`. Its definition gives its shape and strides.
+
+    As a cell it is a bare pointer that branches and loops carry: it is only ever the source of a `View`.
+    """
+
+    __slots__ = ()
+
+
+class Op(Expr):
+    """An operation of `ops.OPS`. Build one with `op`, which works out the type."""
+
+    __slots__ = ("name",)
+    __match_args__ = ("name", "args")
+    name: str
+
+    def __new__(cls, name: str, args: Sequence[Expr], dtype: DType) -> Op:
+        return cls._intern(dtype, tuple(args), name, name=name)
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        return Op(self.name, args, self.dtype)
+
+
+class Load(Expr):
+    """An element of a buffer, at `int` indices that are in range. Vector indices load a vector.
+
+    Lanes whose `mask` is false are not read, and their values are unspecified.
+    """
+
+    __slots__ = ("buffer", "indices", "mask")
+    __match_args__ = ("buffer", "indices")
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    mask: Expr | None
+
+    def __new__(cls, buffer: Buffer, indices: Sequence[Expr], mask: Expr | None = None) -> Load:
+        indices = tuple(indices)
+        args = (buffer, *indices) if mask is None else (buffer, *indices, mask)
+        dtype = buffer.dtype.vector(max(arg.dtype.lanes for arg in args))
+        return cls._intern(dtype, args, "load", buffer=buffer, indices=indices, mask=mask)
+
+    def _finish(self) -> None:
+        self.loads, self.stable = True, False
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        assert isinstance(args[0], Buffer)
+        return Load(args[0], args[1:]) if self.mask is None else Load(args[0], args[1:-1], args[-1])
+
+
+class Reduce(Expr):
+    """`body` combined by one of `ops.REDUCTIONS` over all `0 <= axis < extent`; the identity if there are none.
+
+    `order` matters to floats alone. A `sequential` reduction runs in index order. `any` order is allowed for a plain
+    sum, product or dot product. An `accurate` sum may take any order that errs no more than pairwise summation does.
+    """
+
+    __slots__ = ("axes", "body", "extents", "name", "order")
+    name: str
+    axes: tuple[Var, ...]
+    extents: tuple[Expr, ...]
+    body: Expr
+    order: Order
+
+    def __new__(
+        cls, name: str, axes: Sequence[Var], extents: Sequence[Expr], body: Expr, order: Order = "any"
+    ) -> Reduce:
+        label = " ".join([name, order, *(f"{axis.name}:{axis.role}" for axis in axes)])
+        fields = {"name": name, "axes": tuple(axes), "extents": tuple(extents), "body": body, "order": order}
+        return cls._intern(body.dtype, (body, *extents), label, **fields)
+
+    def _finish(self) -> None:
+        self.free = self.free.difference(self.axes)
+        # It stands for a loop, which must stay where it was written.
+        self.stable = False
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        return Reduce(self.name, self.axes, args[1:], args[0], self.order)
+
+
+TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
+ZERO, ONE = Const(0), Const(1)
+
+
+def op(name: str, *operands: Expr | Number) -> Expr:
+    """An operation whose type follows from its operands. Plain numbers take the type of the others."""
+    signature = OPS[name]
+    letters = signature.operands.ljust(len(operands), "I")
+    typed = [x for x, letter in zip(operands, letters, strict=True) if letter == "T" and isinstance(x, Expr)]
+    lanes = max((x.dtype.lanes for x in operands if isinstance(x, Expr)), default=1)
+    shared = typed[0].dtype if typed else INT
+    types = {
+        "T": shared,
+        "t": shared.scalar,
+        "B": BOOL.vector(lanes),
+        "I": INT if name in _PICKS else INT.vector(lanes),
+    }
+    args = [
+        x if isinstance(x, Expr) else constant(x, types[letter]) for x, letter in zip(operands, letters, strict=True)
+    ]
+    return Op(name, args, types[signature.result])
+
+
+_PICKS = ("lane", "shuffle")
+
+
+def constant(value: Number, dtype: DType) -> Expr:
+    """A constant of a scalar or a vector type."""
+    return splat(Const(value, dtype.scalar), dtype.lanes)
+
+
+def splat(value: Expr, lanes: int) -> Expr:
+    return value if value.dtype.lanes == lanes else Op("splat", (value,), value.dtype.vector(lanes))
+
+
+def ramp(base: Expr, step: Expr, lanes: int) -> Expr:
+    return Op("ramp", (base, step), base.dtype.vector(lanes))
+
+
+def cast(value: Expr, dtype: DType) -> Expr:
+    dtype = dtype.vector(value.dtype.lanes)
+    return value if value.dtype is dtype else Op("cast", (value,), dtype)
+
+
+def bitcast(value: Expr, dtype: DType) -> Expr:
+    dtype = dtype.vector(value.dtype.lanes)
+    return value if value.dtype is dtype else Op("bitcast", (value,), dtype)
+
+
+def select(condition: Expr, then: Expr | Number, otherwise: Expr | Number) -> Expr:
+    return op("select", condition, then, otherwise)
+
+
+def fold(name: str, operands: Iterable[Expr], empty: Expr) -> Expr:
+    """The operands joined from left to right by one operation, or `empty` if there are none."""
+    result: Expr | None = None
+    for operand in operands:
+        result = operand if result is None else op(name, result, operand)
+    return empty if result is None else result
+
+
+def identity(name: str, dtype: DType) -> Expr:
+    """The value of a reduction over nothing."""
+    if name in ("fmin", "fmax"):
+        return constant(float("nan"), dtype)
+    if name in ("min", "max"):
+        low, high = (-float("inf"), float("inf")) if dtype.is_float else dtype.limits
+        return constant(high if name == "min" else low, dtype)
+    return constant({"mul": 1, "and": -1}.get(name, 0), dtype)

@@ -1,0 +1,251 @@
+"""Statements: an immutable, structured tree. A definition is in scope for the rest of its block."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kernelbuild.core.errors import Position
+from kernelbuild.core.ir.expressions import TRUE, Buffer, Expr, Symbol, Var
+
+
+@dataclass(frozen=True)
+class Stmt:
+    at: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+
+Body = tuple[Stmt, ...]
+
+
+@dataclass(frozen=True)
+class Let(Stmt):
+    """Define a variable, or declare a cell and give it its first value."""
+
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Assign(Stmt):
+    """Give a cell a new value."""
+
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Store(Stmt):
+    """Write one element, or the lanes of a vector whose mask is true, in lane order."""
+
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    value: Expr
+    mask: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Map(Stmt):
+    """A whole-array assignment: the stores, for all `0 <= axis < extent`, with every read before any write.
+
+    The indices of the stores are affine and name each element at most once.
+    """
+
+    axes: tuple[Var, ...]
+    extents: tuple[Expr, ...]
+    stores: tuple[Store, ...]
+
+
+LoopKind = Literal["serial", "independent", "threaded", "uneven"]
+
+
+@dataclass(frozen=True)
+class For(Stmt):
+    """Run the body for `start <= var < stop`, in order. The bounds are stable.
+
+    In an `independent` loop no iteration touches an element that another writes, accumulation apart: the author or a
+    pass vouches for that. `threaded` and `uneven` loops are scheduled to run on threads; the iterations of an `uneven`
+    one differ in cost. Only vectorised loops have a `step` other than 1.
+    """
+
+    var: Var
+    start: Expr
+    stop: Expr
+    body: Body
+    kind: LoopKind = "serial"
+    step: int = 1
+
+
+@dataclass(frozen=True)
+class While(Stmt):
+    """Run the body again and again, until an `Exit` leaves it."""
+
+    body: Body
+
+
+@dataclass(frozen=True)
+class Block(Stmt):
+    """A body that `Exit` can leave: the one jump, behind `break`, `continue` and `return` alike."""
+
+    label: str
+    body: Body
+
+
+@dataclass(frozen=True)
+class Exit(Stmt):
+    """Go on after the enclosing block that has this label."""
+
+    label: str
+
+
+@dataclass(frozen=True)
+class If(Stmt):
+    """A branch. When it is `versioned`, `then` is a fast form of the general `otherwise`, and the condition its guard."""
+
+    condition: Expr
+    then: Body
+    otherwise: Body = ()
+    versioned: bool = False
+
+
+@dataclass(frozen=True)
+class Message:
+    """Text to make at run time: a `str.format` template, filled with Python objects made from `values`.
+
+    Each of `types` is the type of one object: `bool`, `int`, `float`, `complex`, `str`, or `numpy.` and a dtype's name.
+    A complex type takes two values. A `str` is an int: see `Function.strings`.
+    """
+
+    template: str
+    types: tuple[str, ...] = ()
+    values: tuple[Expr, ...] = ()
+
+
+MAX_MESSAGE_VALUES = 16
+
+
+@dataclass(frozen=True)
+class Check(Stmt):
+    """Raise unless the condition holds. `exception` is a built-in's name, or `module:name` to import when it is raised."""
+
+    condition: Expr
+    exception: str
+    message: Message
+
+
+@dataclass(frozen=True)
+class Allocate(Stmt):
+    """Define a new, uninitialised, C-ordered buffer, or raise MemoryError. No extent is negative.
+
+    It lives while any buffer or result refers to it. In a kernel, that is at most to the end of the block.
+    """
+
+    buffer: Buffer
+    shape: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class View(Stmt):
+    """Define a buffer over the memory of `source`, `offset` of the source's elements from its start.
+
+    Strides count the new buffer's elements. Shape and strides are stable.
+    """
+
+    buffer: Buffer
+    source: Buffer
+    offset: Expr
+    shape: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Pointer(Stmt):
+    """Declare a buffer cell, which points nowhere yet."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True)
+class Point(Stmt):
+    """Aim a buffer cell at the memory of `source`, `offset` of its elements from its start."""
+
+    buffer: Buffer
+    source: Buffer
+    offset: Expr
+
+
+@dataclass(frozen=True)
+class Keep(Stmt):
+    """Keep a buffer alive until the call ends, and define an int that `Fetch` finds it by: how lists hold arrays."""
+
+    var: Var
+    source: Buffer
+
+
+@dataclass(frozen=True)
+class Fetch(Stmt):
+    """Aim a buffer cell at the start of a buffer that was kept."""
+
+    buffer: Buffer
+    handle: Expr
+
+
+@dataclass(frozen=True)
+class Release(Stmt):
+    """Drop a buffer's hold on its memory before the call ends. It is not used again until it is defined again."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True)
+class Call(Stmt):
+    """Run one of the function's routines, and define its results. It may raise."""
+
+    routine: str
+    arguments: tuple[Expr, ...]
+    results: tuple[Var, ...]
+
+
+@dataclass(frozen=True)
+class Print(Stmt):
+    """Write to `sys.stdout`. The message holds its own line ending."""
+
+    message: Message
+
+
+@dataclass(frozen=True)
+class Push(Stmt):
+    """Push a Python object on the stack of results. The call returns the top one, or None if there is none.
+
+    | kind       | tag                    | values                                                      |
+    |------------|------------------------|-------------------------------------------------------------|
+    | `scalar`   | a type, as in Message  | its one or two values                                       |
+    | `constant` | a Python literal       |                                                             |
+    | `array`    | a dtype's name         | buffer, offset, argument, writable, the shape, the strides  |
+    | `tuple`    | empty, or `Name a b`   | how many objects to pop into it; with a tag, a namedtuple   |
+    | `list`     |                        | how many objects to pop into it                             |
+    | `dict`     |                        | how many key and value pairs to pop into it                 |
+
+    An array's offset and strides count the buffer's elements. If `argument` is not negative, the result is the very
+    object that was passed as that array input, counting array inputs from 0.
+    """
+
+    kind: Literal["scalar", "constant", "array", "tuple", "list", "dict"]
+    tag: str
+    values: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
+class Launch(Stmt):
+    """Run a kernel over `begin <= i < end`, in one call or in ranges shared among threads.
+
+    `work` is an f64 estimate of the whole in processor cycles, by which the runtime decides whether threads pay. Unless
+    `shared` holds, it is one call.
+    """
+
+    kernel: str
+    arguments: tuple[Symbol, ...]
+    begin: Expr
+    end: Expr
+    work: Expr
+    shared: Expr = TRUE
+    uneven: bool = False

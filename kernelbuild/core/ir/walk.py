@@ -1,0 +1,278 @@
+"""Generic ways to visit and rebuild expressions and statements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import fields, replace
+from functools import cache
+from typing import Any, TypeVar
+
+from kernelbuild.core.ir.expressions import Expr, Load, Reduce, Symbol, Var
+from kernelbuild.core.ir.functions import ArrayInput, Function
+from kernelbuild.core.ir.names import Names
+from kernelbuild.core.ir.statements import (
+    Allocate,
+    Block,
+    Body,
+    Call,
+    Exit,
+    For,
+    If,
+    Keep,
+    Let,
+    Map,
+    Message,
+    Pointer,
+    Stmt,
+    Store,
+    View,
+    While,
+)
+
+T = TypeVar("T", bound=Stmt)
+
+_BODIES = ("body", "then", "otherwise")
+_DEFINES: dict[type, str] = {
+    Let: "var",
+    For: "var",
+    Keep: "var",
+    Allocate: "buffer",
+    View: "buffer",
+    Pointer: "buffer",
+    Call: "results",
+    Map: "axes",
+}
+
+
+def nodes(*roots: Expr, enter: Callable[[Expr], bool] | None = None) -> list[Expr]:
+    """Each distinct node once, operands first. Nodes that fail `enter` are left out, with all below them."""
+    order: list[Expr] = []
+    seen: set[Expr] = set()
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        node, finished = stack.pop()
+        if finished:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            if enter is None or enter(node):
+                stack.append((node, True))
+                stack += [(arg, False) for arg in reversed(node.args)]
+    return order
+
+
+def loads(*roots: Expr) -> list[Load]:
+    return [node for node in nodes(*roots, enter=lambda node: node.loads) if isinstance(node, Load)]
+
+
+def reductions(*roots: Expr) -> list[Reduce]:
+    return [node for node in nodes(*roots, enter=lambda node: not node.stable) if isinstance(node, Reduce)]
+
+
+def transformer(change: Callable[[Expr], Expr], enter: Callable[[Expr], bool] | None = None) -> Callable[[Expr], Expr]:
+    """A function that applies `change` to each node, operands first, and remembers what it has done."""
+    done: dict[Expr, Expr] = {}
+
+    def transform(root: Expr) -> Expr:
+        for node in nodes(root, enter=lambda node: node not in done and (enter is None or enter(node))):
+            args = tuple([done.get(arg, arg) for arg in node.args])
+            done[node] = change(node if args == node.args else node.with_args(args))
+        return done.get(root, root)
+
+    return transform
+
+
+def substituter(values: Mapping[Any, Expr]) -> Callable[[Expr], Expr]:
+    """A function that replaces symbols by expressions, all at once."""
+    keys = values.keys()
+    return transformer(
+        lambda node: values.get(node, node) if isinstance(node, Symbol) else node,
+        enter=lambda node: not keys.isdisjoint(node.free),
+    )
+
+
+def substitute(expr: Expr, values: Mapping[Any, Expr]) -> Expr:
+    return substituter(values)(expr)
+
+
+def replacer(values: Mapping[Any, Expr]) -> Callable[[Expr], Expr]:
+    """A function that replaces whole subexpressions, outermost first."""
+    done: dict[Expr, Expr] = dict(values)
+
+    def visit(root: Expr) -> Expr:
+        for node in nodes(root, enter=lambda node: node not in done):
+            args = tuple([done[arg] for arg in node.args])
+            done[node] = node if args == node.args else node.with_args(args)
+        return done[root]
+
+    return visit
+
+
+@cache
+def _operand_fields(kind: type) -> tuple[str, ...]:
+    skipped = ("at", _DEFINES.get(kind), *_BODIES)
+    return tuple(f.name for f in fields(kind) if f.name not in skipped and f.type not in ("str", "bool", "int"))
+
+
+def _gather(value: object, found: list[Expr]) -> None:
+    if isinstance(value, Expr):
+        found.append(value)
+    elif isinstance(value, tuple):
+        for item in value:
+            _gather(item, found)
+    elif isinstance(value, Store | Message):
+        for name in _operand_fields(type(value)):
+            _gather(getattr(value, name), found)
+
+
+def operands(stmt: Stmt) -> list[Expr]:
+    """The expressions that a statement itself uses, with the cell or buffer that it writes."""
+    found: list[Expr] | None = stmt.__dict__.get("_operands")
+    if found is None:
+        found = stmt.__dict__["_operands"] = []
+        for name in _operand_fields(type(stmt)):
+            _gather(getattr(stmt, name), found)
+    return found
+
+
+def _rebuild(value: Any, change: Callable[[Expr], Expr]) -> Any:
+    if isinstance(value, Expr):
+        return change(value)
+    if isinstance(value, tuple):
+        return tuple([_rebuild(item, change) for item in value])
+    if isinstance(value, Stmt | Message):
+        changed = {}
+        for name in _operand_fields(type(value)):
+            old = getattr(value, name)
+            if (new := _rebuild(old, change)) != old:
+                changed[name] = new
+        return replace(value, **changed) if changed else value
+    return value
+
+
+def map_operands(stmt: T, change: Callable[[Expr], Expr]) -> T:
+    """The statement with `change` applied to its own operands, and its bodies untouched."""
+    result: T = _rebuild(stmt, change)
+    return result
+
+
+def bodies(stmt: Stmt) -> tuple[Body, ...]:
+    if isinstance(stmt, If):
+        return stmt.then, stmt.otherwise
+    return (stmt.body,) if isinstance(stmt, For | While | Block) else ()
+
+
+def map_bodies(stmt: T, change: Callable[[Body], Iterable[Stmt]]) -> T:
+    changed: dict[str, Any] = {}
+    for name, old in zip(("then", "otherwise") if isinstance(stmt, If) else ("body",), bodies(stmt), strict=False):
+        new = tuple(change(old))
+        if len(new) != len(old) or any(a is not b for a, b in zip(new, old, strict=True)):
+            changed[name] = new
+    return replace(stmt, **changed) if changed else stmt
+
+
+def statements(body: Iterable[Stmt]) -> Iterator[Stmt]:
+    """Every statement at any depth, in source order."""
+    stack = list(body)[::-1]
+    while stack:
+        stmt = stack.pop()
+        yield stmt
+        for inner in reversed(bodies(stmt)):
+            stack += reversed(inner)
+
+
+def expressions(body: Iterable[Stmt]) -> list[Expr]:
+    """The operands of every statement at any depth."""
+    return [operand for stmt in statements(body) for operand in operands(stmt)]
+
+
+def rewrite_statements(body: Iterable[Stmt], change: Callable[[Stmt], Iterable[Stmt]]) -> Body:
+    """Replace each statement by any number, innermost first."""
+    return tuple(
+        new for stmt in body for new in change(map_bodies(stmt, lambda inner: rewrite_statements(inner, change)))
+    )
+
+
+def rewrite_blocks(body: Body, change: Callable[[Body], Iterable[Stmt]]) -> Body:
+    """Replace each block, innermost first."""
+    return tuple(change(tuple(map_bodies(stmt, lambda inner: rewrite_blocks(inner, change)) for stmt in body)))
+
+
+def rewrite_expressions(body: Iterable[Stmt], change: Callable[[Expr], Expr]) -> Body:
+    return rewrite_statements(body, lambda stmt: (map_operands(stmt, change),))
+
+
+def defined(stmt: Stmt) -> tuple[Symbol, ...]:
+    """The symbols that a statement itself defines, whether for what follows it or for its own body."""
+    name = _DEFINES.get(type(stmt))
+    found = () if name is None else getattr(stmt, name)
+    return found if isinstance(found, tuple) else (found,)
+
+
+def exported(stmt: Stmt) -> tuple[Symbol, ...]:
+    """The symbols that a statement defines for the rest of its block."""
+    return () if isinstance(stmt, For | Map) else defined(stmt)
+
+
+def free_symbols(body: Iterable[Stmt]) -> set[Symbol]:
+    """What the statements mention and do not define."""
+    used: set[Symbol] = set()
+    bound: set[Symbol] = set()
+    for stmt in body:
+        used |= _free(stmt)
+        bound.update(exported(stmt))
+    return used - bound
+
+
+def _free(stmt: Stmt) -> frozenset[Symbol]:
+    found: frozenset[Symbol] | None = stmt.__dict__.get("_free")
+    if found is None:
+        parts = [*(operand.free for operand in operands(stmt)), *map(free_symbols, bodies(stmt))]
+        found = stmt.__dict__["_free"] = frozenset().union(*parts).difference(defined(stmt))
+    return found
+
+
+def input_symbols(function: Function) -> list[Symbol]:
+    found: list[Expr] = [table.buffer for table in function.tables]
+    for item in function.inputs:
+        found += [item.buffer, *item.shape, *item.strides, item.writable] if isinstance(item, ArrayInput) else [item]
+    return [item for item in found if isinstance(item, Symbol)]
+
+
+def names_in(function: Function) -> Names:
+    """A source of names that the function does not use."""
+    symbols = input_symbols(function)
+    body = list(function.body)
+    for routine in function.routines:
+        symbols += [*routine.parameters, *routine.results]
+        body += routine.body
+    for kernel in function.kernels:
+        symbols += [*kernel.parameters, kernel.begin, kernel.end]
+        body += kernel.body
+    symbols += [symbol for stmt in statements(body) for symbol in defined(stmt)]
+    symbols += [axis for node in reductions(*expressions(body)) for axis in node.axes]
+    labels = [stmt.label for stmt in statements(body) if isinstance(stmt, Block)]
+    return Names([*(symbol.name for symbol in symbols), *labels])
+
+
+def clone(body: Iterable[Stmt], names: Names, values: Mapping[Any, Expr] | None = None) -> Body:
+    """A copy in which all that the statements define has a new name, and `values` replace free symbols."""
+    body = tuple(body)
+    renamed: dict[Expr, Expr] = {symbol: names.like(symbol) for stmt in statements(body) for symbol in defined(stmt)}
+    labels = {stmt.label: names.fresh(stmt.label) for stmt in statements(body) if isinstance(stmt, Block)}
+    change = substituter({**(values or {}), **renamed})
+
+    def copy(stmt: Stmt) -> Body:
+        stmt = map_operands(stmt, change)
+        if name := _DEFINES.get(type(stmt)):
+            stmt = replace(stmt, **{name: _rebuild(getattr(stmt, name), change)})
+        if isinstance(stmt, Block | Exit):
+            stmt = replace(stmt, label=labels.get(stmt.label, stmt.label))
+        return (stmt,)
+
+    return rewrite_statements(body, copy)
+
+
+def in_order(symbols: Iterable[Symbol]) -> list[Symbol]:
+    """Symbols in an order that is the same in every process: buffers, then variables."""
+    return sorted(symbols, key=lambda symbol: (isinstance(symbol, Var), symbol.name))

@@ -1,0 +1,30 @@
+"""What the pipeline makes of one function with one signature, for one target."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kernelbuild.core.errors import Position
+from kernelbuild.core.ir import Function, Kernel
+
+
+@dataclass(frozen=True)
+class Remark:
+    """What a pass did to a source line, or why it declined."""
+
+    source: str
+    text: str
+    at: Position | None
+    applied: bool
+
+
+@dataclass(frozen=True)
+class Program:
+    host: Function
+    """The host program, in linear form. Its `Launch` statements name the kernels."""
+
+    kernels: Mapping[str, tuple[Kernel, ...]]
+    """Kernels in linear form, by instruction set. General kernels are listed under the first set alone."""
+
+    remarks: tuple[Remark, ...] = ()

@@ -1,0 +1,128 @@
+"""The whole plugin contract.
+
+A plugin is a module, named by an entry point in the group `kernelbuild`, that implements any of the five hooks below
+and marks each with `@hookimpl`. The order in which plugins are registered never matters.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import pluggy
+
+from kernelbuild.core.target import Capabilities, InstructionSet
+
+if TYPE_CHECKING:
+    from kernelbuild.core.ir import Kernel, Routine
+    from kernelbuild.core.passes.base import Pass
+
+hookspec = pluggy.HookspecMarker("kernelbuild")
+hookimpl = pluggy.HookimplMarker("kernelbuild")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """The C compiler that the build chose, and the machine that it compiles for."""
+
+    command: tuple[str, ...]
+    flags: tuple[str, ...] = ()
+    machine: str = "x86_64"
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a target cannot build or run here, and what to install."""
+
+    reason: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Source:
+    """One self-contained unit for a compiler driver."""
+
+    name: str
+    text: str
+    language: str = "c"
+    flags: tuple[str, ...] = ()
+
+
+class Target(Protocol):
+    """Somewhere that kernels can run."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def summary(self) -> str: ...
+
+    @property
+    def capabilities(self) -> Capabilities: ...
+
+    def instruction_sets(self, machine: str) -> Sequence[InstructionSet]:
+        """The variants to build for a machine: the baseline first, then from worst to best."""
+
+    def cannot_build(self, toolchain: Toolchain) -> Obstacle | None: ...
+
+    def cannot_run(self) -> Obstacle | None: ...
+
+
+class Renderer(Protocol):
+    """Prints kernels that are in linear form."""
+
+    def render(
+        self, name: str, kernels: Sequence[Kernel], routines: Sequence[Routine], instruction_set: InstructionSet
+    ) -> Source:
+        """A unit that exports each kernel as `<kernel.name>_<instruction_set.name>`, with the kernel ABI."""
+
+
+class Compiler(Protocol):
+    """Turns what a renderer printed into an object file."""
+
+    def identity(self) -> str:
+        """All beside the source that the result depends on. It is part of the cache key."""
+
+    def compile(self, source: Source) -> bytes:
+        """A position-independent object file. Called from several threads at once."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A pass, and its place in the pipeline: a stage, and the passes of that stage that it precedes or follows."""
+
+    step: Pass
+    stage: str
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+
+
+@hookspec
+def kernelbuild_targets() -> Sequence[Target]:
+    """The targets that this plugin adds. Import nothing heavy to answer."""
+    raise NotImplementedError
+
+
+@hookspec
+def kernelbuild_passes(target: Target) -> Sequence[Placement]:
+    """The passes that this plugin adds to the pipeline of any target."""
+    raise NotImplementedError
+
+
+@hookspec
+def kernelbuild_renderer(target: Target) -> Renderer | None:
+    """The renderer for a target, or None if the target is not this plugin's."""
+    raise NotImplementedError
+
+
+@hookspec
+def kernelbuild_compiler(target: Target, toolchain: Toolchain) -> Compiler | None:
+    """The compiler driver for a target, or None if the target is not this plugin's."""
+    raise NotImplementedError
+
+
+@hookspec
+def kernelbuild_functions() -> Mapping[str, Callable[..., Any]]:
+    """More functions that kernels may call: a dotted name, such as `scipy.special.expit`, and plain Python for it."""
+    raise NotImplementedError
