@@ -96,7 +96,7 @@ class _Parser:
         return tuple(map(self.expr, nodes if isinstance(nodes, list) else nodes.elts))
 
     def element(self, node: Any) -> Load:
-        parts = list(node.slice.elts) if isinstance(node.slice, ast.Tuple) else [node.slice]
+        parts: list[Any] = list(node.slice.elts) if isinstance(node.slice, ast.Tuple) else [node.slice]
         mask = self.expr(parts.pop().args[0]) if parts and _call(parts[-1])[0] == "mask" else None
         return Load(self.symbol(node.value, Buffer), self.each(parts), mask)
 
