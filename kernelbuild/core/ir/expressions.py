@@ -6,7 +6,7 @@ same value wherever its variables are in scope.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 from weakref import WeakValueDictionary
 from zlib import crc32
@@ -23,7 +23,7 @@ Order = Literal["sequential", "any", "accurate"]
 MAX_SIZE = 1 << 56
 """No extent is greater. The binding and the allocator see to that."""
 
-_interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+_interned: WeakValueDictionary[Any, Any] = WeakValueDictionary()
 _NOTHING: frozenset[Symbol] = frozenset()
 
 
@@ -60,7 +60,8 @@ class Expr:
             for name, value in fields.items():
                 setattr(node, name, value)
             node._finish()
-            node = _interned.setdefault(identity, node)
+            winner: Self = _interned.setdefault(identity, node)
+            return winner
         return node
 
     def _finish(self) -> None:

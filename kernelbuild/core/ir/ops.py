@@ -42,6 +42,8 @@ ABBREVIATIONS = {
     **_each("overlaps", "MM", "B"),
     # The operand, kept from being contracted into the operation that uses it.
     **_each("rounded", "T", "T", "f"),
+    # accumulate(total, x) is a step of a sum that may be reordered, but must be as accurate as pairwise summation.
+    **_each("accumulate", "TT", "T", "f"),
     # select(c, slow, fast), where `slow` is computed only if some lane needs it.
     **_each("rarely", "BTT", "T"),
 }

@@ -1,0 +1,227 @@
+"""What is known to hold at a point in a program, and what follows from it.
+
+Facts come from loop bounds, branches, guards and the checks that have passed. They are about stable expressions only,
+so nothing that runs later can falsify them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from copy import copy
+
+from kernelbuild.core.analysis import ranges
+from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
+from kernelbuild.core.analysis.prover import Prover, rank
+from kernelbuild.core.ir import BOOL, FALSE, INT, ONE, TRUE, ZERO, Const, Expr, Op, Reduce, Var
+from kernelbuild.core.ir.walk import nodes
+from kernelbuild.core.options import MathMode
+from kernelbuild.core.rewrite import simplify
+
+
+def conjuncts(condition: Expr) -> Iterator[Expr]:
+    """Conditions that all hold exactly when this one does."""
+    match condition:
+        case Op("and", (a, b)):
+            yield from conjuncts(a)
+            yield from conjuncts(b)
+        case Op("not", (Op("or", (a, b)),)):
+            yield from conjuncts(simplify(~a))
+            yield from conjuncts(simplify(~b))
+        case _ if condition is not TRUE:
+            yield condition
+
+
+def slack(condition: Expr) -> Polynomial | None:
+    """For an inequality between ints, the polynomial that is not negative exactly when it holds."""
+    match condition:
+        case Op("lt" | "le" as name, (a, b)) if a.dtype is INT:
+            return polynomial(b) - polynomial(a) - int(name == "lt")
+    return None
+
+
+def exact_result(overflows: Op) -> Polynomial:
+    """The sum, difference or product that an overflow test is about."""
+    a, b = map(polynomial, overflows.args)
+    return a + b if overflows.name == "add_overflows" else a - b if overflows.name == "sub_overflows" else a * b
+
+
+class Facts:
+    """An immutable set of facts. Each way of learning more returns a new one."""
+
+    def __init__(self, math: MathMode = "strict") -> None:
+        self.math = math
+        self.general = False
+        """Whether this point is in a general body, where only cheap and safe things are done."""
+        self.inequalities: dict[Expr, tuple[Polynomial, ...]] = {}
+        """Polynomials that are not negative, under each of their atoms, newest first."""
+        self.depths: dict[Expr, int] = {}
+        """For each loop variable in scope, how many were entered before it, counting from 1."""
+        self._values: dict[Expr, Expr] = {}
+        self._limits: dict[Expr, ranges.Interval] = {}
+        self._choices: tuple[tuple[Expr, Expr], ...] = ()
+        self._forget()
+
+    def _forget(self) -> None:
+        self._simplest: dict[Expr, Expr] = {}
+        self._intervals: dict[Expr, ranges.Interval] = {}
+
+    def _copy(self) -> Facts:
+        facts = copy(self)
+        facts.inequalities, facts._values = dict(self.inequalities), dict(self._values)
+        facts._limits = dict(self._limits)
+        facts._forget()
+        return facts
+
+    def generalised(self) -> Facts:
+        facts = copy(self)
+        facts.general = True
+        return facts
+
+    def within(self, var: Var, start: Expr, stop: Expr) -> Facts:
+        """The facts in the body of a loop."""
+        facts = self._copy()
+        facts.depths = {**self.depths, var: len(self.depths) + 1}
+        low, high = (polynomial(self.simplify(bound)) if bound.stable else None for bound in (start, stop))
+        if low and high:
+            facts._bound(high - low - 1)
+        if low:
+            facts._bound(polynomial(var) - low)
+        if high:
+            facts._bound(high - polynomial(var) - 1)
+        return facts
+
+    def over(self, axes: Iterable[Var], extents: Iterable[Expr]) -> Facts:
+        facts = self
+        for axis, extent in zip(axes, extents, strict=True):
+            facts = facts.within(axis, ZERO, extent)
+        return facts
+
+    def assume(self, *conditions: Expr) -> Facts:
+        facts = self
+        for condition in conditions:
+            for part in conjuncts(simplify(condition)):
+                for fact in conjuncts(facts.simplify(part)) if part.stable else ():
+                    facts = facts._learn(fact)
+        return facts
+
+    def _learn(self, fact: Expr) -> Facts:
+        facts = self._copy()
+        if not isinstance(fact, Const):
+            facts._values[fact], facts._values[simplify(~fact)] = TRUE, FALSE
+        if bound := slack(fact):
+            facts._bound(bound)
+        match fact:
+            case Op("eq", (a, b)) if a.dtype is INT:
+                facts._equate(polynomial(a) - polynomial(b))
+            case Op("ne", (a, b)) if a.dtype is INT:
+                for gap in (polynomial(a) - polynomial(b), polynomial(b) - polynomial(a)):
+                    if self.nonnegative(gap):
+                        facts._bound(gap - 1)
+            case Op("or", (a, b)):
+                facts._choices += ((a, b),)
+        for a, b in facts._choices:
+            for excluded, remaining in ((a, b), (b, a)):
+                if facts._values.get(excluded) is FALSE:
+                    facts._choices = tuple(choice for choice in facts._choices if choice != (a, b))
+                    return facts.assume(remaining)
+        return facts
+
+    def _bound(self, value: Polynomial) -> None:
+        for atom in value.atoms:
+            self.inequalities[atom] = (value, *self.inequalities.get(atom, ()))
+            factor, rest = value.split(atom)
+            if step := factor.constant:
+                low, high = self.interval(atom)
+                most = ranges.span(rest, self.interval)[1]
+                self._limits[atom] = (max(low, -(most // step)), high) if step > 0 else (low, min(high, most // -step))
+                self._forget()
+
+    def _equate(self, zero: Polynomial) -> None:
+        self._bound(zero)
+        self._bound(-zero)
+        for atom in sorted(zero.atoms, key=lambda atom: rank(atom, self.depths), reverse=True):
+            factor, rest = zero.split(atom)
+            circular = any(atom in nodes(other) for other in rest.atoms)
+            if factor.constant in (1, -1) and rest.representable and not circular:
+                value = -rest * factor
+                # What was known of the atom must outlive it.
+                for known in self.inequalities[atom]:
+                    slope, others = known.split(atom)
+                    self._bound(slope * value + others)
+                low, high = ranges.interval(atom)
+                self._bound(value - low)
+                self._bound(-value + high)
+                self._values[atom] = value.expression()
+                self._forget()
+                return
+
+    def interval(self, expr: Expr) -> ranges.Interval:
+        """Constant bounds on an integer."""
+        if expr not in self._intervals:
+            ranges.interval(expr)
+            for node in nodes(expr, enter=lambda node: node.dtype.is_integer and node not in self._intervals):
+                low, high = ranges.step(node, self.interval)
+                least, greatest = self._limits.get(node, (low, high))
+                self._intervals[node] = max(low, least), min(high, greatest)
+        return self._intervals.get(expr) or ranges.interval(expr)
+
+    def nonnegative(self, value: Polynomial) -> bool:
+        return Prover(self.inequalities, self.depths, self.interval).nonnegative(value)
+
+    def at_most(self, a: Expr, b: Expr, gap: int = 0) -> bool:
+        """Whether `a + gap <= b` is certain, for ints."""
+        return self.nonnegative(polynomial(b) - polynomial(a) - gap)
+
+    def proves(self, condition: Expr) -> bool:
+        return self.simplify(condition) is TRUE
+
+    def simplify(self, expr: Expr) -> Expr:
+        """An expression that is equal wherever these facts hold."""
+        done = self._simplest
+        if expr in done:
+            return done[expr]
+        expr = simplify(expr, self.math)
+        for node in nodes(expr, enter=lambda node: node not in done and not isinstance(node, Reduce)):
+            args = tuple([self.simplify(arg) for arg in node.args])
+            result = node if args == node.args else simplify(node.with_args(args), self.math)
+            decided = self._values.get(result)
+            if decided is None and isinstance(result, Op) and not is_ring(result):
+                decided = self._decide(result)
+            done[node] = result if decided is None else self.simplify(decided)
+        if isinstance(expr, Reduce) and expr not in done:
+            extents = [self.simplify(extent) for extent in expr.extents]
+            body = self.over(expr.axes, extents).simplify(expr.body)
+            done[expr] = simplify(expr.with_args((body, *extents)), self.math)
+        return done[expr]
+
+    def _decide(self, node: Op) -> Expr | None:
+        a, b = node.args[0], node.args[-1]
+        if a.dtype is not INT:
+            return None
+        match node.name:
+            case "lt" | "le":
+                strict = int(node.name == "lt")
+                return TRUE if self.at_most(a, b, strict) else FALSE if self.at_most(b, a, 1 - strict) else None
+            case "eq" | "ne" if self.at_most(a, b, 1) or self.at_most(b, a, 1):
+                return Const(node.name == "ne", BOOL)
+            case "eq" | "ne" if self.at_most(a, b) and self.at_most(b, a):
+                return Const(node.name == "eq", BOOL)
+            case "min" | "max" if self.at_most(a, b):
+                return a if node.name == "min" else b
+            case "min" | "max" if self.at_most(b, a):
+                return b if node.name == "min" else a
+            case "wrap" | "abs" if self.at_most(ZERO, a):
+                return a
+            case "wrap" if self.at_most(a, ZERO, 1):
+                return a + b
+            case "stretch" if self.at_most(ZERO, a) and (self.at_most(a, b, 1) or self.at_most(ONE, b, 1)):
+                return a
+            case "stretch" if self._values.get(Op("ne", (b, ONE), BOOL)) is TRUE:
+                return a
+            case "floordiv" | "mod" if self.at_most(ZERO, a) and self.at_most(a, b, 1):
+                return a if node.name == "mod" else ZERO
+            case "add_overflows" | "sub_overflows" | "mul_overflows":
+                result = exact_result(node)
+                if self.nonnegative(result - INT.limits[0]) and self.nonnegative(-result + INT.limits[1]):
+                    return FALSE
+        return None

@@ -1,0 +1,88 @@
+"""Proves that a polynomial is not negative, by eliminating its atoms one at a time, innermost first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
+from kernelbuild.core.analysis.ranges import Bounds, span
+from kernelbuild.core.ir import INT, ZERO, Expr, Op
+from kernelbuild.core.ir.walk import nodes
+
+_STEPS = 80
+_DEPTH = 8
+_FACTS_PER_ATOM = 8
+
+
+def rank(atom: Expr, depths: Mapping[Expr, int]) -> tuple[int, int, int]:
+    """A total order in which an atom comes after the loops outside it and after its own operands."""
+    if "size" not in atom.memo:
+        atom.memo["size"] = len(nodes(atom))
+    return max((depths.get(symbol, 0) for symbol in atom.free), default=0), atom.memo["size"], atom.key
+
+
+def alternatives(atom: Expr) -> list[Expr]:
+    """Expressions of which the atom always equals one, if there are such."""
+    match atom:
+        case Op("min" | "max" | "broadcast", (a, b)) | Op("select", (_, a, b)):
+            return [a, b]
+        case Op("stretch", (index, _)):
+            return [index, ZERO]
+    return []
+
+
+class Prover:
+    """One search, with a budget of steps. It never says yes wrongly, and may fail to say yes."""
+
+    def __init__(
+        self, inequalities: Mapping[Expr, tuple[Polynomial, ...]], depths: Mapping[Expr, int], bounds: Bounds
+    ) -> None:
+        self.inequalities, self.depths, self.bounds = inequalities, depths, bounds
+        self.steps = _STEPS
+
+    def nonnegative(self, value: Polynomial, used: tuple[Polynomial | None, ...] = ()) -> bool:
+        low, high = span(value, self.bounds)
+        if low >= 0:
+            return True
+        self.steps -= 1
+        if high < 0 or self.steps < 0 or len(used) > _DEPTH:
+            return False
+        atom = max(value.atoms, key=lambda atom: rank(atom, self.depths))
+        slope, rest = value.split(atom)
+        deeper = (*used, None)
+        sign = 1 if self.nonnegative(slope, deeper) else -1 if self.nonnegative(-slope, deeper) else 0
+        for fact in self.known(atom, deeper) if sign else ():
+            factor = fact.split(atom)[0]
+            if fact in used:
+                continue
+            # Taking away a multiple of a fact cancels the atom. Over the integers, k * v > -k is enough for v >= 0.
+            if (k := (factor.constant or 0) * sign) > 0:
+                if self.nonnegative(value * k - fact * slope * sign + (k - 1), (*used, fact)):
+                    return True
+            elif factor.terms == slope.terms and self.nonnegative(value - fact, (*used, fact)):
+                return True
+        cases = alternatives(atom)
+        if cases and all(self.nonnegative(slope * polynomial(case) + rest, deeper) for case in cases):
+            return True
+        return sign != 0 and self.nonnegative(slope * self.bounds(atom)[sign < 0] + rest, deeper)
+
+    def known(self, atom: Expr, used: tuple[Polynomial | None, ...]) -> Iterator[Polynomial]:
+        """Polynomials that mention the atom and are not negative."""
+        yield from self.inequalities.get(atom, ())[:_FACTS_PER_ATOM]
+        if not isinstance(atom, Op) or atom.args[0].dtype is not INT:
+            return
+        this, a, b = polynomial(atom), polynomial(atom.args[0]), polynomial(atom.args[-1])
+        match atom.name:
+            case "min":
+                yield from (a - this, b - this)
+            case "max":
+                yield from (this - a, this - b)
+            case "floordiv" if self.nonnegative(b - 1, used):
+                yield from (a - this * b, this * b + b - 1 - a)
+            case "mod" if self.nonnegative(b - 1, used):
+                yield b - 1 - this
+            case "wrap":
+                if self.nonnegative(a + b, used):
+                    yield this
+                if self.nonnegative(b - 1 - a, used):
+                    yield b - 1 - this

@@ -1,0 +1,100 @@
+"""Constant bounds on integer expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
+from kernelbuild.core.ir import INT, MAX_SIZE, Const, Expr, Op, Symbol
+from kernelbuild.core.ir.walk import nodes
+
+Interval = tuple[int, int]
+Bounds = Callable[[Expr], Interval]
+
+
+def interval(expr: Expr) -> Interval:
+    """The least and greatest value that an integer or a boolean can have, wherever it stands."""
+    for node in nodes(expr, enter=lambda node: not node.dtype.is_float and "interval" not in node.memo):
+        node.memo["interval"] = step(node, lambda operand: operand.memo["interval"])
+    found: Interval = expr.memo["interval"]
+    return found
+
+
+def _product(a: Interval, b: Interval) -> Interval:
+    corners = [x * y for x in a for y in b]
+    return min(corners), max(corners)
+
+
+def span(value: Polynomial, bounds: Bounds = interval) -> Interval:
+    """Bounds on a polynomial. They are exact integers, and may lie beyond 64 bits."""
+    low = high = 0
+    for monomial, factor in value.terms.items():
+        term = factor, factor
+        for atom in monomial:
+            term = _product(term, bounds(atom))
+        low, high = low + term[0], high + term[1]
+    return low, high
+
+
+def fits(bounds: Interval) -> bool:
+    return INT.limits[0] <= bounds[0] and bounds[1] <= INT.limits[1]
+
+
+def step(node: Expr, bounds: Bounds) -> Interval:
+    """Bounds on one node, given a way to find those of its operands."""
+    least, greatest = node.dtype.limits
+    if isinstance(node, Const):
+        return int(node.value), int(node.value)
+    if isinstance(node, Symbol) and node.role == "size":
+        return 0, MAX_SIZE
+    if not isinstance(node, Op) or any(arg.dtype.is_float for arg in node.args) or node.dtype.kind == "b":
+        return least, greatest
+    if is_ring(node) and polynomial(node).atoms != [node]:
+        low, high = span(polynomial(node), lambda atom: bounds(atom) if "interval" in atom.memo else interval(atom))
+        return max(low, least), min(high, greatest)
+    found = _operation(node, [bounds(arg) for arg in node.args])
+    return found if found and least <= found[0] and found[1] <= greatest else (least, greatest)
+
+
+def _operation(node: Op, operands: list[Interval]) -> Interval | None:
+    (a, b), (c, d) = operands[0], operands[-1]
+    match node.name:
+        case "add":
+            return a + c, b + d
+        case "sub":
+            return a - d, b - c
+        case "mul":
+            return _product((a, b), (c, d))
+        case "min":
+            return min(a, c), min(b, d)
+        case "max":
+            return max(a, c), max(b, d)
+        case "abs":
+            return max(a, -b, 0), max(-a, b)
+        case "cast" | "splat":
+            return a, b
+        case "select":
+            return min(operands[1][0], c), max(operands[1][1], d)
+        case "broadcast":
+            return min(a, c), max(b, d)
+        case "stretch":
+            return min(a, 0), max(b, 0)
+        case "wrap":
+            return (a, b) if a >= 0 else (min(a + c, 0), max(b, d - 1))
+        case "floordiv" if c > 0:
+            return min(a // c, a // d), max(b // c, b // d)
+        case "floordiv":
+            return (0, b) if a >= 0 and c >= 0 else (-max(-a, b), max(-a, b))
+        case "mod":
+            return min(c + 1, 0), max(d - 1, 0)
+        case "and" if a >= 0 or c >= 0:
+            return 0, min(high for low, high in operands if low >= 0)
+        case "or" | "xor" if a >= 0 and c >= 0:
+            return 0, (1 << max(b, d).bit_length()) - 1
+        case "shr" if c >= 0 and d < node.dtype.bits:
+            return min(a >> c, a >> d), max(b >> c, b >> d)
+        case "shl" if c >= 0 and d < node.dtype.bits:
+            return _product((a, b), (1 << c, 1 << d))
+        case "popcount" | "clz":
+            return 0, node.dtype.bits
+    return None
