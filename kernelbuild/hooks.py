@@ -12,11 +12,24 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pluggy
 
+from kernelbuild.core.passes.placement import Placement
 from kernelbuild.core.target import Capabilities, InstructionSet
 
 if TYPE_CHECKING:
     from kernelbuild.core.ir import Kernel, Routine
-    from kernelbuild.core.passes.base import Pass
+
+__all__ = [
+    "Capabilities",
+    "Compiler",
+    "InstructionSet",
+    "Obstacle",
+    "Placement",
+    "Renderer",
+    "Source",
+    "Target",
+    "Toolchain",
+    "hookimpl",
+]
 
 hookspec = pluggy.HookspecMarker("kernelbuild")
 hookimpl = pluggy.HookimplMarker("kernelbuild")
@@ -86,16 +99,6 @@ class Compiler(Protocol):
 
     def compile(self, source: Source) -> bytes:
         """A position-independent object file. Called from several threads at once."""
-
-
-@dataclass(frozen=True)
-class Placement:
-    """A pass, and its place in the pipeline: a stage, and the passes of that stage that it precedes or follows."""
-
-    step: Pass
-    stage: str
-    before: tuple[str, ...] = ()
-    after: tuple[str, ...] = ()
 
 
 @hookspec

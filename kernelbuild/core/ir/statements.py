@@ -55,7 +55,7 @@ class Map(Stmt):
     stores: tuple[Store, ...]
 
 
-LoopKind = Literal["serial", "independent", "threaded", "uneven"]
+LoopKind = Literal["serial", "independent", "threaded", "uneven", "vector"]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ class For(Stmt):
 
     In an `independent` loop no iteration touches an element that another writes, accumulation apart: the author or a
     pass vouches for that. `threaded` and `uneven` loops are scheduled to run on threads; the iterations of an `uneven`
-    one differ in cost. Only vectorised loops have a `step` other than 1.
+    one differ in cost. A `vector` loop has a constant length, and is to run all at once in vector registers. Only
+    vectorised loops have a `step` other than 1.
     """
 
     var: Var
@@ -99,7 +100,7 @@ class Exit(Stmt):
 
 @dataclass(frozen=True)
 class If(Stmt):
-    """A branch. When it is `versioned`, `then` is a fast form of the general `otherwise`, and the condition its guard."""
+    """A branch. If it is `versioned`, its condition guards `then`, a fast form of the general `otherwise`."""
 
     condition: Expr
     then: Body
@@ -125,7 +126,7 @@ MAX_MESSAGE_VALUES = 16
 
 @dataclass(frozen=True)
 class Check(Stmt):
-    """Raise unless the condition holds. `exception` is a built-in's name, or `module:name` to import when it is raised."""
+    """Raise unless the condition holds. `exception` is a built-in's name, or a `module:name` to import."""
 
     condition: Expr
     exception: str

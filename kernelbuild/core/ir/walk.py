@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
-from functools import cache
 from typing import Any, TypeVar
 
 from kernelbuild.core.ir.expressions import Expr, Load, Reduce, Symbol, Var
@@ -32,6 +31,7 @@ from kernelbuild.core.ir.statements import (
 T = TypeVar("T", bound=Stmt)
 
 _BODIES = ("body", "then", "otherwise")
+_OPERANDS: dict[type, tuple[str, ...]] = {}
 _DEFINES: dict[type, str] = {
     Let: "var",
     For: "var",
@@ -108,10 +108,11 @@ def replacer(values: Mapping[Any, Expr]) -> Callable[[Expr], Expr]:
     return visit
 
 
-@cache
 def _operand_fields(kind: type) -> tuple[str, ...]:
-    skipped = ("at", _DEFINES.get(kind), *_BODIES)
-    return tuple(f.name for f in fields(kind) if f.name not in skipped and f.type not in ("str", "bool", "int"))
+    if kind not in _OPERANDS:
+        skipped = ("at", _DEFINES.get(kind), *_BODIES)
+        _OPERANDS[kind] = tuple(f.name for f in fields(kind) if f.name not in skipped and f.type not in ("str", "bool"))
+    return _OPERANDS[kind]
 
 
 def _gather(value: object, found: list[Expr]) -> None:
