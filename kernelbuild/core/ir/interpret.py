@@ -1,0 +1,215 @@
+"""The reference interpreter: runs a function of any level on NumPy arrays, and checks every access."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import itertools
+import pkgutil
+import sys
+from collections import namedtuple
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.ir import statements as s
+from kernelbuild.core.ir.calculate import Calculator, Scope
+from kernelbuild.core.ir.evaluate import convert
+from kernelbuild.core.ir.expressions import TRUE, Const, Expr
+from kernelbuild.core.ir.functions import ArrayInput, Function
+from kernelbuild.core.ir.storage import IllegalAccess, Place, c_strides
+from kernelbuild.core.ir.verify import Level
+from kernelbuild.core.recursion import deep_recursion
+
+
+def interpret(function: Function, arguments: Sequence[Any], level: Level = "array") -> Any:
+    """Call a function, and give its result or raise its exception.
+
+    `arguments` are arrays, numbers, strings and tuples of them, without those that the signature makes constants.
+    """
+    machine = _Machine(function, level == "linear", sys.getrecursionlimit())
+    with deep_recursion():
+        machine.run(function.body, machine.bind(arguments))
+    return machine.results[-1] if machine.results else None
+
+
+def _flatten(arguments: Sequence[Any]) -> Iterator[Any]:
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from _flatten(argument)
+        elif isinstance(argument, complex | np.complexfloating):
+            yield from (argument.real, argument.imag)
+        else:
+            yield argument
+
+
+class _Machine:
+    def __init__(self, function: Function, flat: bool, depth: int) -> None:
+        self.function, self.depth_left = function, depth
+        self.calculator = Calculator(flat)
+        self.value, self.values = self.calculator.value, self.calculator.values
+        self.results: list[Any] = []
+        self.kept: list[Place] = []
+        self.arrays: list[Any] = []
+        self.strings: list[str] = []
+        self.tables: Scope = {
+            t.buffer: Place(np.frombuffer(t.data, np.uint8), t.buffer.dtype, 0, t.shape, c_strides(t.shape))
+            for t in function.tables
+        }
+
+    def bind(self, arguments: Sequence[Any]) -> Scope:
+        scope = dict(self.tables)
+        for item, argument in zip(self.function.inputs, _flatten(arguments), strict=True):
+            if isinstance(item, ArrayInput):
+                self.arrays.append(argument)
+                place = scope[item.buffer] = Place.of(argument, item.buffer.dtype)
+                scope[item.writable] = argument.flags.writeable
+                for expr, actual in zip((*item.shape, *item.strides), (*place.shape, *place.strides), strict=True):
+                    if not isinstance(expr, Const):
+                        scope[expr] = actual
+            elif isinstance(argument, str):
+                self.strings.append(argument)
+                known = self.function.strings
+                scope[item] = known.index(argument) if argument in known else -1 - self.strings.index(argument)
+            else:
+                scope[item] = convert(argument.item() if isinstance(argument, np.generic) else argument, item.dtype)
+        return scope
+
+    def run(self, body: s.Body, scope: Scope) -> str | None:
+        """Run statements. The result is the label of the block that is being left, if one is."""
+        for stmt in body:
+            match stmt:
+                case s.Let(var, value) | s.Assign(var, value):
+                    scope[var] = self.value(value, scope)
+                case s.Store():
+                    for place, position, element in self.writes(stmt, scope):
+                        place.write(position, element)
+                case s.Check(condition, exception, message):
+                    if not self.value(condition, scope):
+                        kind = pkgutil.resolve_name(exception) if ":" in exception else getattr(builtins, exception)
+                        text = self.text(message, scope)
+                        raise kind(text) if text else kind()
+                case s.If(condition, then, otherwise):
+                    if label := self.run(then if self.value(condition, scope) else otherwise, scope):
+                        return label
+                case s.For(var, start, stop, inner, _, step):
+                    for scope[var] in range(self.value(start, scope), self.value(stop, scope), step):
+                        if label := self.run(inner, scope):
+                            return label
+                case s.While(inner):
+                    while not (label := self.run(inner, scope)):
+                        pass
+                    return label
+                case s.Block(own, inner):
+                    if (label := self.run(inner, scope)) and label != own:
+                        return label
+                case s.Exit():
+                    return stmt.label
+                case _:
+                    self.perform(stmt, scope)
+        return None
+
+    def writes(self, store: s.Store, scope: Scope) -> list[tuple[Place, int, Any]]:
+        mask = TRUE if store.mask is None else store.mask
+        place, value, wanted, *indices = self.values((store.buffer, store.value, mask, *store.indices), scope)
+        lanes = store.value.dtype.lanes
+        found = zip(
+            self.calculator.positions(place, indices, wanted, lanes), value if lanes > 1 else (value,), strict=True
+        )
+        return [(place, position, element) for position, element in found if position is not None]
+
+    def perform(self, stmt: s.Stmt, scope: Scope) -> None:
+        match stmt:
+            case s.Map(axes, extents, stores):
+                pending = []
+                for point in itertools.product(*map(range, self.values(extents, scope))):
+                    scope.update(zip(axes, point, strict=True))
+                    for store in stores:
+                        pending += self.writes(store, scope)
+                for place, position, element in pending:
+                    place.write(position, element)
+            case s.Allocate(buffer, shape):
+                scope[buffer] = Place.new(buffer.dtype, self.values(shape, scope))
+            case s.View(buffer, source, offset, shape, strides):
+                layout = self.values(shape, scope), self.values(strides, scope)
+                scope[buffer] = scope[source].view(buffer.dtype, self.value(offset, scope), *layout)
+            case s.Pointer(buffer) | s.Release(buffer):
+                scope[buffer] = Place(np.empty(0, np.uint8), buffer.dtype)
+            case s.Point(buffer, source, offset):
+                scope[buffer] = scope[source].view(buffer.dtype, self.value(offset, scope))
+            case s.Keep(var, source):
+                scope[var] = len(self.kept)
+                self.kept.append(scope[source])
+            case s.Fetch(buffer, handle):
+                scope[buffer] = self.kept[self.value(handle, scope)].view(buffer.dtype, 0)
+            case s.Call():
+                self.call(stmt, scope)
+            case s.Launch():
+                self.launch(stmt, scope)
+            case s.Print(message):
+                sys.stdout.write(self.text(message, scope))
+            case s.Push():
+                self.results.append(self.result(stmt, scope))
+            case _:
+                raise IllegalAccess(f"{type(stmt).__name__} has no meaning")
+
+    def call(self, stmt: s.Call, scope: Scope) -> None:
+        routine = next(routine for routine in self.function.routines if routine.name == stmt.routine)
+        inner = self.tables | {cell: convert(0, cell.dtype) for cell in routine.results}
+        inner.update(zip(routine.parameters, self.values(stmt.arguments, scope), strict=True))
+        if not self.depth_left:
+            raise RecursionError("maximum recursion depth exceeded")
+        self.depth_left -= 1
+        self.run(routine.body, inner)
+        self.depth_left += 1
+        scope.update(zip(stmt.results, self.values(routine.results, inner), strict=True))
+
+    def launch(self, stmt: s.Launch, scope: Scope) -> None:
+        kernel = next(kernel for kernel in self.function.kernels if kernel.name == stmt.kernel)
+        given: Scope = dict(zip(kernel.parameters, self.values(stmt.arguments, scope), strict=True))
+        for layout in kernel.layouts:
+            shape, strides = self.values(layout.shape, given), self.values(layout.strides, given)
+            given[layout.buffer] = given[layout.buffer].view(layout.buffer.dtype, 0, shape, strides)
+        begin, end, shared = self.values((stmt.begin, stmt.end, stmt.shared), scope)
+        # A shared launch is cut in two, as threads might cut it.
+        cuts = [begin, (begin + end) // 2, end] if shared and end - begin > 1 else [begin, end]
+        for first, last in itertools.pairwise(cuts):
+            if first < last:
+                self.run(kernel.body, given | {kernel.begin: first, kernel.end: last})
+
+    def objects(self, types: Sequence[str], exprs: Sequence[Expr], scope: Scope) -> list[Any]:
+        values = iter(self.values(exprs, scope))
+        found: list[Any] = []
+        for name in types:
+            value = complex(next(values), next(values)) if "complex" in name else next(values)
+            if name == "str":
+                found.append(self.function.strings[value] if value >= 0 else self.strings[-1 - value])
+            elif name.startswith("numpy."):
+                found.append(np.array(value).astype(name.removeprefix("numpy."))[()])
+            else:
+                found.append(getattr(builtins, name)(value))
+        return found
+
+    def text(self, message: s.Message, scope: Scope) -> str:
+        return message.template.format(*self.objects(message.types, message.values, scope))
+
+    def result(self, stmt: s.Push, scope: Scope) -> Any:
+        if stmt.kind == "scalar":
+            return self.objects([stmt.tag], stmt.values, scope)[0]
+        if stmt.kind == "constant":
+            return ast.literal_eval(stmt.tag)
+        if stmt.kind == "array":
+            place, offset, argument, writable, *layout = self.values(stmt.values, scope)
+            if argument >= 0:
+                return self.arrays[argument]
+            rank = len(layout) // 2
+            return place.view(place.dtype, offset, layout[:rank], layout[rank:]).array(np.dtype(stmt.tag), writable)
+        count = self.value(stmt.values[0], scope) * (2 if stmt.kind == "dict" else 1)
+        items = [self.results.pop() for _ in range(count)][::-1]
+        if stmt.kind == "dict":
+            return dict(zip(items[::2], items[1::2], strict=True))
+        if stmt.kind == "list":
+            return items
+        name, _, fields = stmt.tag.partition(" ")
+        return namedtuple(name, fields)(*items) if name else tuple(items)

@@ -1,0 +1,106 @@
+"""A function as the compiler understands it, run by the reference interpreter with no C compiler."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core import signature as types
+from kernelbuild.core.ir import Function, Names
+from kernelbuild.core.ir.interpret import interpret
+from kernelbuild.core.ir.verify import Level, verify
+from kernelbuild.core.options import Options
+from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.project.signatures import parse_signatures
+
+
+def interpreted(
+    function: Callable[..., Any], signature: str, *, stage: str | None = None, **options: Any
+) -> Callable[..., Any]:
+    """A callable that interprets the function's IR: the frontend's, or what the named stage of the pipeline leaves.
+
+    Stages that run for each instruction set use the first one in the option `isa`, or else the baseline. A call takes
+    the first signature that its arguments match exactly.
+    """
+    from kernelbuild.core.frontend import from_callable, translate
+
+    source, variables = from_callable(function), options.pop("types", None)
+    settings = Options(**options)
+    overloads = []
+    with deep_recursion():
+        for one in parse_signatures(signature, variables):
+            translated = translate(source, one, settings)
+            verify(translated, "array")
+            overloads.append((one, *_after(stage, translated, settings)))
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        bound = inspect.signature(function).bind(*args, **kwargs)
+        bound.apply_defaults()
+        for one, code, level in overloads:
+            given = tuple(bound.arguments.values())[: len(one)]
+            if _matches(types.TupleType(one), given):
+                return interpret(code, _run_time(one, given), level)
+        raise TypeError(f"the arguments do not match the signature `{signature}`: {args!r}")
+
+    return call
+
+
+def _after(stage: str | None, function: Function, options: Options) -> tuple[Function, Level]:
+    if stage is None:
+        return function, "array"
+    from kernelbuild.core.pipeline import Pipeline
+    from kernelbuild.plugins.cpu_openmp.target import CpuOpenMP
+
+    target = CpuOpenMP()
+    baseline, *others = target.instruction_sets("x86_64")
+    sets = [baseline, *(one for one in others if one.name in options.isa[:1])]
+    pipeline = Pipeline(target.capabilities, sets)
+    stages = {one.name: one for one in pipeline.stages}
+    wanted = list(stages)[: list(stages).index(stage) + 1]
+    latest = function = replace(function, name=Names().fresh(function.name))
+    kernels: dict[str, Any] = {}
+
+    def observe(stage_name: str, pass_name: str, result: Function, instruction_set: Any) -> None:
+        nonlocal latest
+        if stage_name in wanted:
+            latest = result
+            # General kernels are built for the baseline alone.
+            kernels.update({kernel.name: kernel for kernel in result.kernels})
+
+    pipeline.run(function, options, observe, verify=True)
+    return replace(latest, kernels=tuple(kernels.values())), stages[stage].level
+
+
+def _matches(kind: types.ArgumentType, value: Any) -> bool:
+    match kind:
+        case types.PythonScalar(name):
+            return type(value).__name__ == name and not isinstance(value, np.generic)
+        case types.NumpyScalar(dtype):
+            return isinstance(value, np.generic) and value.dtype == dtype
+        case types.ArrayType(dtype, axes):
+            if not isinstance(value, np.ndarray) or value.dtype != dtype or value.ndim != len(axes):
+                return False
+            return all(
+                axis.extent in (None, extent)
+                and (not axis.contiguous or extent < 2 or not value.size or stride == dtype.itemsize)
+                for axis, extent, stride in zip(axes, value.shape, value.strides, strict=True)
+            )
+        case types.ConstantType(constant):
+            return isinstance(value, type(constant)) and value == constant
+        case types.StringType():
+            return isinstance(value, str)
+        case types.TupleType(items):
+            return isinstance(value, tuple) and len(value) == len(items) and all(map(_matches, items, value))
+
+
+def _run_time(kinds: Sequence[types.ArgumentType], values: Sequence[Any]) -> tuple[Any, ...]:
+    """The arguments without those that are constants."""
+    return tuple(
+        _run_time(kind.items, value) if isinstance(kind, types.TupleType) else value
+        for kind, value in zip(kinds, values, strict=True)
+        if not isinstance(kind, types.ConstantType)
+    )
