@@ -1,0 +1,67 @@
+/* The kernel ABI: all that a kernel, in any language, shares with the runtime.
+ *
+ * A kernel runs iterations `begin <= i < end` and returns 0. To fail, it points `context->failure` at a failure text,
+ * writes the message's values to `context->values`, frees its scratch memory and returns 1.
+ *
+ * A failure text is a static ASCII string: a letter for the type of each object in the message, a colon, and the Python
+ * literal `(exception, template)`. `kernelbuild.codegen.c.messages` makes them.
+ */
+#include <stdint.h>
+
+/* One value, in its own type, at the start of 8 bytes. A bool is a byte that holds 0 or 1; an f16 is its bits. */
+typedef union {
+    _Bool b8;
+    int8_t i8;
+    int16_t i16;
+    int32_t i32;
+    int64_t i64;
+    uint8_t u8;
+    uint16_t u16, f16;
+    uint32_t u32;
+    uint64_t u64;
+    float f32;
+    double f64;
+    void *pointer;
+} kb_slot;
+
+/* Each thread has its own. */
+typedef struct {
+    const char *failure;
+    int64_t recursion_limit; /* how deep routines may nest */
+    kb_slot values[32];      /* 16 objects, of which a complex one takes two */
+} kb_context;
+
+/* `arguments` has a slot for each of the kernel's parameters. */
+typedef int kb_kernel(const kb_slot *arguments, int64_t begin, int64_t end, kb_context *context);
+
+/* Memory aligned to 64 bytes, or null. Any thread may call these; `kb_free` ignores null. */
+__attribute__((malloc, assume_aligned(64))) void *kb_allocate(int64_t bytes);
+void kb_free(void *memory);
+
+#define KB_INLINE static inline __attribute__((always_inline, unused))
+#define KB_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define KB_MAX_SIZE ((int64_t)1 << 56)
+
+__attribute__((cold, noinline, unused)) static void kb_fail(kb_context *context, const char *failure) {
+    context->failure = failure;
+}
+
+/* The bytes of an array, or -1 if it is too big to describe. As in NumPy, an empty array can be too big. */
+KB_INLINE int64_t kb_bytes(int64_t itemsize, int rank, const int64_t *shape) {
+    int64_t bytes = itemsize;
+    _Bool empty = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] == 0) empty = 1;
+        else if (__builtin_mul_overflow(bytes, shape[axis], &bytes)) return -1;
+    }
+    for (int axis = 0; axis < rank; axis++)
+        if (empty && shape[axis] > KB_MAX_SIZE) return -1;
+    return empty ? 0 : bytes;
+}
+
+__attribute__((cold, noinline, unused)) static void kb_fail_allocation(kb_context *context, int64_t bytes) {
+    context->values[0].i64 = bytes;
+    context->failure = bytes < 0 ? ":('ValueError', 'array is too big; `arr.size * arr.dtype.itemsize` is larger than "
+                                   "the maximum possible size.')"
+                                 : "I:('MemoryError', 'Unable to allocate {:,} bytes for an array')";
+}

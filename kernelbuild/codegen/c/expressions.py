@@ -1,0 +1,272 @@
+"""Expressions as C: for each operation, the best way that the instruction set allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from kernelbuild.codegen.c import expansions
+from kernelbuild.codegen.c.memory import Access, Memory
+from kernelbuild.codegen.c.scalars import COMPARISONS, OPERATORS, scalar_bitcast, scalar_cast, scalar_operation
+from kernelbuild.codegen.c.unit import Unit, integer, literal, name_of, scalar_type
+from kernelbuild.codegen.c.vectors import Vectors
+from kernelbuild.core.ir import F16, F32, F64, Buffer, Const, DType, Expr, Load, Op, Symbol, Var, cast, op, select
+from kernelbuild.core.ir.walk import nodes
+
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+
+
+class Expressions:
+    """Prints the expressions of one function. Each text binds at least as tightly as a C cast."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.vectors = Vectors(unit)
+        self.memory = Memory(self.vectors)
+        self.x86 = self.vectors.x86
+        self.definitions: dict[Expr, Expr] = {}
+        self.names: dict[Expr, str] = {}
+
+    def note(self, var: Var, value: Expr) -> None:
+        """Remember a definition, so that a constant or a comparison is recognised behind its name."""
+        if var.stable and value.stable:
+            self.definitions[var] = self.behind(value)
+
+    def behind(self, node: Expr) -> Expr:
+        return self.definitions.get(node, node)
+
+    def uniform(self, node: Expr) -> Expr | None:
+        """The scalar that all lanes hold, if that is known."""
+        node = self.behind(node)
+        if node.dtype.lanes == 1:
+            return node
+        return self.behind(node.args[0]) if isinstance(node, Op) and node.name == "splat" else None
+
+    def constant(self, node: Expr) -> float | None:
+        scalar = self.uniform(node)
+        return scalar.value if isinstance(scalar, Const) else None
+
+    def __call__(self, node: Expr) -> str:
+        if name := self.names.get(node):
+            return name
+        match node:
+            case Const():
+                return literal(node)
+            case Symbol():
+                return name_of(node)
+            case Load(buffer, (index,)) if node.dtype.lanes > 1:
+                return self.memory.load(node.dtype, self._access(buffer, index, node.mask, node.dtype.lanes))
+            case Load(buffer, (index,)):
+                text = f"{name_of(buffer)}[{self(index)}]"
+                text = f"({text} != 0)" if node.dtype.kind == "b" else text
+                return text if node.mask is None else f"({self(node.mask)} ? {text} : 0)"
+            case Op():
+                return self._any_width(node) or (self._scalar(node) if node.dtype.lanes == 1 else self._vector(node))
+        raise ValueError(f"not in linear form: {node!r}")
+
+    def store(self, buffer: Buffer, index: Expr, value: Expr, mask: Expr | None) -> str:
+        lanes = max(value.dtype.lanes, index.dtype.lanes)
+        if lanes > 1:
+            access = self._access(buffer, index, mask, lanes)
+            return self.memory.store(buffer.dtype.vector(lanes), access, self._widened(value, lanes)) + ";"
+        text = f"{name_of(buffer)}[{self(index)}] = {self(value)};"
+        return text if mask is None else f"if ({self(mask)}) {text}"
+
+    def _widened(self, node: Expr, lanes: int) -> str:
+        return self(node) if node.dtype.lanes == lanes else self.vectors.splat(node.dtype.vector(lanes), self(node))
+
+    def _access(self, buffer: Buffer, index: Expr, mask: Expr | None, lanes: int) -> Access:
+        masked = None if mask is None else self._widened(mask, lanes)
+        match self.behind(index):
+            case Op("ramp", (base, step)):
+                known = self.constant(step)
+                pointer = f"({name_of(buffer)} + {self(base)})"
+                return Access(pointer, self(step) if known is None else int(known), mask=masked)
+        if (same := self.uniform(index)) is not None:
+            return Access(f"({name_of(buffer)} + {self(same)})", 0, mask=masked)
+        return Access(name_of(buffer), offsets=self(index), mask=masked)
+
+    def _expanded(self, name: str, operands: Sequence[Expr], expand: Callable[..., Expr]) -> str:
+        """A call of a helper whose body is the IR that `expand` makes of its parameters."""
+        name = "_".join([name, *(str(operand.dtype) for operand in operands)])
+        if f"kb_{name}" not in self.unit.definitions:
+            parameters = [Var(letter, operand.dtype) for letter, operand in zip("abc", operands, strict=False)]
+            root, inner, lines = expand(*parameters), Expressions(self.unit), []
+            inner.names.update({parameter: parameter.name for parameter in parameters})
+            for node in nodes(root):
+                if node.args and node.free:
+                    lines.append(f"{self.unit.type(node.dtype)} t{len(lines)} = {inner(node)};")
+                    inner.names[node] = f"t{len(lines) - 1}"
+            self.unit.helper(name, root.dtype, [x.dtype for x in parameters], *lines, f"return {inner(root)};")
+        return f"kb_{name}({', '.join(map(self, operands))})"
+
+    def _any_width(self, node: Op) -> str | None:
+        """The operations that scalars and vectors do alike."""
+        name, dtype = node.name, node.dtype
+        match name, node.args:
+            case "address", (buffer,):
+                return f"(int64_t)(intptr_t){self(buffer)}"
+            case "lane", (vector, k):
+                return (
+                    self.vectors.lane(vector.dtype, self(vector), self(k)) if vector.dtype.lanes > 1 else self(vector)
+                )
+            case "any", (mask,):
+                return self.vectors.any(mask.dtype, self(mask)) if mask.dtype.lanes > 1 else self(mask)
+            case "cast" | "bitcast", (x,) if x.dtype is dtype:
+                return self(x)
+            case "bitcast", (x,) if "b" in (x.dtype.kind, dtype.kind):
+                return self(cast(x, dtype))
+            case "cast", (x,) if expansions.conversion(x, dtype) is not None:
+                return self._expanded(f"to_{dtype}", (x,), lambda x: expansions.conversion(x, dtype))
+            case "eq" | "ne" | "lt" | "le", (a, b) if a.dtype.scalar is F16:
+                return self(op(name, cast(a, F32), cast(b, F32)))
+            case "min" | "max", (a, b):
+                return self._extremum(name, a, b)
+            case "fmin" | "fmax", (a, b):
+                return self._expanded(name, (a, b), lambda a, b: select(op("ne", b, b), a, _plain(name[1:], a, b)))
+            case "select", (condition, then, otherwise):
+                return self._select(condition, then, otherwise)
+            case "floordiv" | "mod", (a, b) if (divisor := self.constant(b)) is not None and divisor > 0:
+                return self._divide(name, a, int(divisor))
+            case _, (x,) if name in _ROUNDINGS and self.x86.present and not self.x86.avx2:
+                return self._expanded(name, (x,), lambda x: expansions.rounding(name, x))
+        return None
+
+    def _extremum(self, name: str, a: Expr, b: Expr) -> str:
+        first, second = self.constant(a), self.constant(b)
+        if not a.dtype.is_float or (first is not None and first == first):
+            return self._expanded(f"plain_{name}", (a, b), lambda a, b: _plain(name, a, b))
+        if second == 0:
+            # Of two zeros NumPy gives the second, so the operands cannot be swapped.
+            return self._expanded(
+                f"{name}_zero", (a, b), lambda a, b: select(a <= b if name == "max" else b <= a, b, a)
+            )
+        if second is not None and second == second:
+            return self._extremum(name, b, a)
+        return self._expanded(name, (a, b), lambda a, b: select(op("ne", a, a), a, _plain(name, a, b)))
+
+    def _select(self, condition: Expr, then: Expr, otherwise: Expr) -> str:
+        dtype, test = then.dtype, self.behind(condition)
+        a, b = self(then), self(otherwise)
+        if isinstance(test, Op) and test.name == "lt" and dtype.scalar is not F16:
+            name = {(then, otherwise): "min", (otherwise, then): "max"}.get((test.args[0], test.args[1]))
+            if name and (text := self.x86.extremum(name, dtype, a, b)):
+                return text
+        if condition.dtype.lanes > 1:
+            selector = self.vectors.selector(dtype)
+            if isinstance(test, Op) and test.name in COMPARISONS and _same_lanes(test.args[0].dtype, dtype):
+                mask = self._compare(test)
+            else:
+                mask = self.vectors.resize(condition.dtype, selector, self(condition))
+            if self.constant(otherwise) == 0 and repr(self.constant(otherwise)) != "-0.0":
+                return self.vectors.retype(dtype, f"({mask} & {self.vectors.retype(selector, a)})")
+            if self.constant(then) == 0 and repr(self.constant(then)) != "-0.0":
+                return self.vectors.retype(dtype, f"(~{mask} & {self.vectors.retype(selector, b)})")
+            return self.vectors.blend(dtype, mask, a, b)
+        if dtype in (F32, F64) and self.x86.present:
+            # Compilers branch to choose between floats, which is slow where the data decides.
+            if isinstance(test, Op) and test.name in COMPARISONS and test.args[0].dtype is dtype:
+                mask = self.x86.compare_scalars(test.name, dtype, self(test.args[0]), self(test.args[1]))
+            else:
+                bits = integer("i", dtype.bits)
+                mask = scalar_bitcast(self.unit, bits, dtype, f"(-({scalar_type(bits)}){self(condition)})")
+            return self.x86.blend_scalars(dtype, mask, a, b)
+        function = self.unit.helper(f"choose_{dtype}", dtype, (condition.dtype, dtype, dtype), "return a ? b : c;")
+        return f"{function}({self(condition)}, {a}, {b})"
+
+    def _divide(self, name: str, a: Expr, divisor: int) -> str:
+        """By a positive constant. Flooring a negative number is flooring its complement, which is not negative."""
+        dtype = a.dtype
+        own, constant = self.unit.type(dtype), literal(Const(divisor, dtype.scalar))
+        if divisor & (divisor - 1) == 0:
+            mask = literal(Const(divisor - 1, dtype.scalar))
+            return f"({own})({self(a)} {f'& {mask}' if name == 'mod' else f'>> {divisor.bit_length() - 1}'})"
+        unsigned = integer("u", dtype.bits, dtype.lanes)
+        lines = [f"{own} q = a / {constant};"]
+        if dtype.kind == "i":
+            quotient = f"({self.unit.type(unsigned)})(a ^ sign) / {literal(Const(divisor, unsigned.scalar))}"
+            lines = [f"{own} sign = a >> {dtype.bits - 1};", f"{own} q = ({own})({quotient}) ^ sign;"]
+        lines.append(f"return a - q * {constant};" if name == "mod" else "return q;")
+        return f"{self.unit.helper(f'{name}_{dtype}_by_{divisor}', dtype, (dtype,), *lines)}({self(a)})"
+
+    def _scalar(self, node: Op) -> str:
+        return self._on_scalars(node, [self(arg) for arg in node.args])
+
+    def _on_scalars(self, node: Op, operands: list[str]) -> str:
+        source, result = node.args[0].dtype.scalar, node.dtype.scalar
+        if node.name == "cast":
+            return scalar_cast(self.unit, source, result, operands[0])
+        if node.name == "bitcast":
+            return scalar_bitcast(self.unit, source, result, operands[0])
+        return scalar_operation(self.unit, node.name, source, result, operands)
+
+    def _compare(self, node: Op) -> str:
+        a, b = node.args
+        return self.vectors.retype(self.vectors.selector(a.dtype), f"({self(a)} {COMPARISONS[node.name]} {self(b)})")
+
+    def _vector(self, node: Op) -> str:
+        if text := self._whole_vector(node):
+            return text
+        types, operands = [arg.dtype for arg in node.args], [self(arg) for arg in node.args]
+        return self.vectors.by_lane(node.name, node.dtype, types, operands, lambda lanes: self._on_scalars(node, lanes))
+
+    def _whole_vector(self, node: Op) -> str | None:
+        name, dtype, args, vectors = node.name, node.dtype, node.args, self.vectors
+        match name, args:
+            case _, (a, b) if name in OPERATORS:
+                return f"({self(a)} {OPERATORS[name]} {self(b)})"
+            case _, (a, b) if name in COMPARISONS:
+                return vectors.resize(vectors.selector(a.dtype), dtype, self._compare(node), is_mask=True)
+            case "neg" | "not", (a,):
+                return f"({'-' if name == 'neg' else '~'}{self(a)})"
+            case "splat", (a,):
+                return vectors.splat(dtype, self(a))
+            case "ramp", (base, step):
+                return vectors.ramp(dtype, self(base), self(step))
+            case "shuffle", (a, b, *picks):
+                return vectors.shuffle(dtype, self(a), self(b), [int(self.constant(k) or 0) for k in picks])
+            case "shl" | "shr", (a, b):
+                count = self.uniform(b)
+                places = f"({self(b)} & {dtype.bits - 1})" if count is None else f"({self(count)} & {dtype.bits - 1})"
+                return f"({self(a)} {'<<' if name == 'shl' else '>>'} {places})"
+            case "bitcast", (a,):
+                return vectors.retype(dtype, self(a))
+            case "cast", (a,):
+                return self._vector_cast(a, dtype)
+            case "abs", (a,) if dtype.is_float:
+                return self._expanded(name, args, expansions.magnitude)
+            case "abs", (a,) if dtype.kind == "i":
+                return self.x86.absolute(dtype, self(a)) or self._expanded(name, args, lambda x: select(x < 0, -x, x))
+            case "abs", (a,):
+                return self(a)
+            case "copysign", _:
+                return self._expanded(name, args, expansions.copysign)
+            case "add_overflows" | "sub_overflows", _:
+                return self._expanded(name, args, lambda a, b: expansions.overflows(name, a, b))
+            case "sqrt", (a,):
+                return self.x86.sqrt(dtype, self(a))
+            case "fma", _:
+                return self.x86.fma(dtype, [self(arg) for arg in args])
+            case _, (a,) if name in _ROUNDINGS:
+                return self.x86.round(name, dtype, self(a))
+        return None
+
+    def _vector_cast(self, x: Expr, target: DType) -> str | None:
+        source, vectors = x.dtype, self.vectors
+        if not source.is_float and not target.is_float:
+            text = vectors.resize(source, target, self(x))
+            return f"(-{text})" if source.kind == "b" else text
+        if text := self.x86.convert(source, target, self(x)):
+            return text
+        if self.x86.present and source.is_integer and source.bits == target.bits == 64:
+            return self._expanded(f"to_{target}", (x,), expansions.long_to_double)
+        return vectors.convert(source, target, self(x)) if target.is_float else None
+
+
+def _plain(name: str, a: Expr, b: Expr) -> Expr:
+    """The minimum or maximum as x86 has it: the second operand, unless the first is strictly better."""
+    return select(a < b if name == "min" else b < a, a, b)
+
+
+def _same_lanes(compared: DType, chosen: DType) -> bool:
+    """Whether a comparison's own result selects, with no detour through the width of a mask."""
+    return compared.bits == chosen.bits and "b" not in (compared.kind, chosen.kind) and compared.scalar is not F16

@@ -1,0 +1,114 @@
+"""Vector loads and stores: dense, reversed, strided or scattered, with or without a mask."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kernelbuild.codegen.c.unit import element_type, integer
+from kernelbuild.codegen.c.vectors import Vectors
+from kernelbuild.core.ir import BOOL, INT, U8, DType
+
+
+@dataclass(frozen=True)
+class Access:
+    """Where the lanes lie: `step` elements apart from `pointer`, or at a vector of `offsets` from it."""
+
+    pointer: str
+    step: int | str = 1
+    offsets: str | None = None
+    mask: str | None = None
+
+
+class Memory:
+    def __init__(self, vectors: Vectors) -> None:
+        self.vectors = vectors
+        self.unit = vectors.unit
+
+    def load(self, dtype: DType, access: Access) -> str:
+        vectors, unit, count = self.vectors, self.unit, dtype.lanes
+        if dtype.kind == "b":
+            flags = vectors.retype(integer("i", 8, count), f"({self.load(U8.vector(count), access)} != 0)")
+            return vectors.resize(integer("i", 8, count), dtype, flags, is_mask=True)
+        step = None if access.offsets else access.step
+        if access.mask:
+            return (step == 1 and self._masked(dtype, access, None)) or self._by_lane(dtype, access, None)
+        if step == 0:
+            return vectors.splat(dtype, f"*{access.pointer}")
+        if step == 1:
+            return self._dense(dtype, access.pointer, None)
+        if step == -1:
+            backwards = self._dense(dtype, f"({access.pointer} - {count - 1})", None)
+            return vectors.shuffle(dtype, backwards, unit.vector(dtype, "0"), range(count)[::-1])
+        if step == 2:
+            # The second load ends at the last element, for nothing beyond it need be readable.
+            halves = (self._dense(dtype, f"({access.pointer} + {start})", None) for start in (0, count - 1))
+            return vectors.shuffle(
+                dtype, next(halves), next(halves), [k + (k >= count) for k in range(0, 2 * count, 2)]
+            )
+        return self._by_lane(dtype, access, None)
+
+    def store(self, dtype: DType, access: Access, value: str) -> str:
+        vectors, count = self.vectors, dtype.lanes
+        if dtype.kind == "b":
+            return self.store(U8.vector(count), access, f"(-{vectors.resize(dtype, U8.vector(count), value)})")
+        step = None if access.offsets else access.step
+        if access.mask:
+            return (step == 1 and self._masked(dtype, access, value)) or self._by_lane(dtype, access, value)
+        if step == 1:
+            return self._dense(dtype, access.pointer, value)
+        if step == -1:
+            backwards = vectors.shuffle(dtype, value, self.unit.vector(dtype, "0"), range(count)[::-1])
+            return self._dense(dtype, f"({access.pointer} - {count - 1})", backwards)
+        return self._by_lane(dtype, access, value)
+
+    def _dense(self, dtype: DType, pointer: str, value: str | None) -> str:
+        unit, bits = self.unit, dtype.bits * dtype.lanes
+        whole = bits >= 128
+        # A partial vector moves as one integer.
+        piece = dtype if whole else integer("u", bits)
+        name = f"kb_unaligned_{unit.held(piece)}"
+        unit.define(name, f"typedef {unit.type(piece)} {name} __attribute__((aligned(1), may_alias));")
+        place = f"*({name} *){pointer}"
+        if whole:
+            return f"({place})" if value is None else f"{place} = {value}"
+        if value is None:
+            word = integer("u", max(bits, 32))
+            return self.vectors.retype(dtype, unit.vector(unit.view(dtype, word), [place]))
+        return f"{place} = {self.vectors.retype(unit.view(dtype, piece), value)}[0]"
+
+    def _masked(self, dtype: DType, access: Access, value: str | None) -> str | None:
+        unit, vectors = self.unit, self.vectors
+        if not (text := vectors.x86.masked(dtype, value is not None)):
+            return None
+        selector = vectors.selector(dtype)
+        assert access.mask
+        mask = vectors.resize(_mask_type(dtype), selector, access.mask)
+        if unit.padded(dtype).lanes > dtype.lanes:
+            mask = f"({mask} & {unit.vector(selector, ['-1'] * dtype.lanes)})"
+        parameters = (f"{element_type(dtype)} *", selector)
+        if value is None:
+            return f"{unit.helper(f'load_if_{dtype}', dtype, parameters, f'return {text};')}({access.pointer}, {mask})"
+        function = unit.helper(f"store_if_{dtype}", None, (*parameters, dtype), f"{text};")
+        return f"{function}({access.pointer}, {mask}, {value})"
+
+    def _by_lane(self, dtype: DType, access: Access, value: str | None) -> str:
+        unit, count = self.unit, dtype.lanes
+        parameters: list[DType | str] = [f"{element_type(dtype)} *", INT.vector(count) if access.offsets else INT]
+        operands = [access.pointer, access.offsets or str(access.step)]
+        places = [f"a[b[{k}]]" if access.offsets else f"a[b * {k}]" for k in range(count)]
+        name = f"{'scattered' if access.offsets else 'strided'}_{'if_' * bool(access.mask)}{dtype}"
+        if access.mask:
+            parameters.append(_mask_type(dtype))
+            operands.append(access.mask)
+        if value is None:
+            lanes = [f"c[{k}] ? {place} : 0" if access.mask else place for k, place in enumerate(places)]
+            function = unit.helper(f"load_{name}", dtype, parameters, f"return {unit.vector(dtype, lanes)};")
+            return f"{function}({', '.join(operands)})"
+        lines = [
+            f"if (c[{k}]) {place} = d[{k}];" if access.mask else f"{place} = c[{k}];" for k, place in enumerate(places)
+        ]
+        return f"{unit.helper(f'store_{name}', None, [*parameters, dtype], *lines)}({', '.join(operands)}, {value})"
+
+
+def _mask_type(dtype: DType) -> DType:
+    return BOOL.vector(dtype.lanes)

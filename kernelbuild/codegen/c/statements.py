@@ -1,0 +1,182 @@
+"""The statements that kernels, routines and host programs have in common, as the body of a C function."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+from kernelbuild.codegen.c.expressions import Expressions
+from kernelbuild.codegen.c.messages import failure_text
+from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, string_literal
+from kernelbuild.core import ir
+from kernelbuild.core.ir import Buffer, Const, Expr, Routine, Symbol
+from kernelbuild.core.ir.walk import statements
+
+_TOO_DEEP = ir.Message("maximum recursion depth exceeded")
+
+
+def slot_member(symbol: Expr) -> str:
+    return "pointer" if isinstance(symbol, Buffer) else member(symbol.dtype)
+
+
+def called_routines(bodies: Iterable[ir.Body], routines: Sequence[Routine]) -> list[Routine]:
+    by_name, found = {routine.name: routine for routine in routines}, dict[str, Routine]()
+    pending = list(bodies)
+    while pending:
+        for stmt in statements(pending.pop()):
+            if isinstance(stmt, ir.Call) and stmt.routine not in found:
+                found[stmt.routine] = by_name[stmt.routine]
+                pending.append(by_name[stmt.routine].body)
+    return list(found.values())
+
+
+class FunctionPrinter:
+    """Prints one function, which has `context` in scope and returns 0, or 1 once it has recorded a failure there."""
+
+    stack_array_bytes = 16 * 1024
+    stack_bytes = 64 * 1024
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.text = Expressions(unit)
+        self.lines: list[str] = []
+        self.prologue: list[str] = []
+        self.cleanup: list[str] = []
+        self.indent = 1
+        self.stack_left = self.stack_bytes
+        self.depth = "0"
+        self.labels: dict[str, str] = {}
+        self.serial = 0
+
+    def fresh(self, stem: str) -> str:
+        self.serial += 1
+        return f"{stem}{self.serial}"
+
+    def line(self, *lines: str) -> None:
+        self.lines += ["    " * self.indent + line for line in lines]
+
+    def declaration(self, symbol: Symbol, qualifier: str = "") -> str:
+        if isinstance(symbol, Buffer):
+            return f"{element_type(symbol.dtype)} *{qualifier}{name_of(symbol)}"
+        return f"{self.unit.type(symbol.dtype)} {name_of(symbol)}"
+
+    def finish(self, head: str) -> str:
+        """The whole function. Every way out runs the clean-up."""
+        start = [f"    {line}" for line in ("int status = 1;", *self.prologue)]
+        end = ["    status = 0;", "leave:", *(f"    {line}" for line in self.cleanup), "    return status;"]
+        return "\n".join([f"{head} {{", *start, *self.lines, *end, "}\n"])
+
+    def routine_head(self, routine: Routine) -> str:
+        results = [f"{self.unit.type(var.dtype)} *result{k}" for k, var in enumerate(routine.results)]
+        parameters = ["kb_context *context", "int64_t depth", *map(self.declaration, routine.parameters), *results]
+        return f"static int routine_{routine.name}({', '.join(parameters)})"
+
+    def routine(self, routine: Routine) -> str:
+        self.depth, self.stack_left = "depth + 1", 0
+        self.check("depth < context->recursion_limit", "RecursionError", _TOO_DEEP)
+        self.line(*(f"{self.declaration(var)} = 0;" for var in routine.results))
+        self.block(routine.body)
+        self.line(*(f"*result{k} = {name_of(var)};" for k, var in enumerate(routine.results)))
+        return self.finish(self.routine_head(routine))
+
+    def block(self, body: ir.Body) -> None:
+        for stmt in body:
+            self.statement(stmt)
+
+    def nested(self, head: str, body: ir.Body) -> None:
+        self.line(f"{head} {{".lstrip())
+        self.indent += 1
+        outer = dict(self.text.definitions)
+        self.block(body)
+        self.text.definitions = outer
+        self.indent -= 1
+        self.line("}")
+
+    def statement(self, stmt: ir.Stmt) -> None:
+        text = self.text
+        match stmt:
+            case ir.Let(var, value):
+                self.line(f"{self.declaration(var)} = {text(value)};")
+                text.note(var, value)
+            case ir.Assign(var, value):
+                self.line(f"{name_of(var)} = {text(value)};")
+            case ir.Store(buffer, (index,), value, mask):
+                self.line(text.store(buffer, index, value, mask))
+            case ir.For(var, start, stop, body, _, step):
+                name = name_of(var)
+                self.nested(f"for (int64_t {name} = {text(start)}; {name} < {text(stop)}; {name} += {step})", body)
+            case ir.While(body):
+                self.nested("for (;;)", body)
+            case ir.Block(label, body):
+                self.labels[label] = target = self.fresh(f"after_{label}_")
+                self.nested("", body)
+                self.line(f"{target}:;")
+            case ir.Exit(label):
+                self.line(f"goto {self.labels[label]};")
+            case ir.If(condition, then, otherwise, versioned):
+                self.nested(
+                    f"if (__builtin_expect({text(condition)}, 1))" if versioned else f"if ({text(condition)})", then
+                )
+                if otherwise:
+                    self.nested("else", otherwise)
+            case ir.Check(condition, exception, message):
+                self.check(text(condition), exception, message)
+            case ir.View(buffer, source, offset):
+                self.line(f"{self.declaration(buffer)} = (void *)({name_of(source)} + {text(offset)});")
+            case ir.Allocate():
+                if not self.allocate_on_stack(stmt):
+                    self.allocate(stmt)
+            case ir.Release():
+                pass
+            case ir.Call(routine, arguments, results):
+                self.line(*(f"{self.declaration(var)};" for var in results))
+                operands = ["context", self.depth, *map(text, arguments), *(f"&{name_of(var)}" for var in results)]
+                self.attempt(f"routine_{routine}({', '.join(operands)})")
+            case _:
+                raise ValueError(f"cannot print this {type(stmt).__name__} here: {ir.format_ir((stmt,))}")
+
+    def attempt(self, call: str) -> None:
+        self.line(f"if (KB_UNLIKELY({call})) goto leave;")
+
+    def check(self, condition: str, exception: str, message: ir.Message) -> None:
+        failure, values = failure_text(exception, message)
+        self.line(
+            f"if (KB_UNLIKELY(!({condition}))) {{",
+            *(f"    context->values[{k}].{member(x.dtype)} = {self.text(x)};" for k, x in enumerate(values)),
+            f"    kb_fail(context, {string_literal(failure)});",
+            "    goto leave;",
+            "}",
+        )
+
+    def allocate_on_stack(self, stmt: ir.Allocate) -> bool:
+        extents = [self.text.behind(extent) for extent in stmt.shape]
+        if not all(isinstance(extent, Const) for extent in extents):
+            return False
+        count = math.prod(max(extent.value, 1) for extent in extents if isinstance(extent, Const))
+        size = count * stmt.buffer.dtype.itemsize
+        if size > min(self.stack_array_bytes, self.stack_left):
+            return False
+        self.stack_left -= size
+        self.line(f"_Alignas(64) {element_type(stmt.buffer.dtype)} {name_of(stmt.buffer)}[{count}];")
+        return True
+
+    def byte_count(self, stmt: ir.Allocate) -> str:
+        shape = ", ".join(map(self.text, stmt.shape)) or "0"
+        return f"kb_bytes({stmt.buffer.dtype.itemsize}, {len(stmt.shape)}, (const int64_t[]){{{shape}}})"
+
+    def allocate(self, stmt: ir.Allocate) -> None:
+        """Scratch memory, which this statement keeps from one time that it runs to the next."""
+        memory, size = self.fresh("scratch"), self.fresh("bytes")
+        self.prologue += [f"void *{memory} = 0;", f"uint64_t {memory}_end = 0;"]
+        self.cleanup.append(f"kb_free({memory});")
+        self.line(
+            f"int64_t {size} = {self.byte_count(stmt)};",
+            f"if (KB_UNLIKELY((uint64_t){size} >= {memory}_end)) {{",
+            f"    int64_t room = {size} < 0 || {size} > KB_MAX_SIZE || !{memory} ? {size} : {size} + {size} / 2;",
+            f"    kb_free({memory});",
+            f"    {memory} = kb_allocate(room);",
+            f"    {memory}_end = room + 1;",
+            f"    if (!{memory}) {{ kb_fail_allocation(context, {size}); goto leave; }}",
+            "}",
+            f"{self.declaration(stmt.buffer)} = {memory};",
+        )

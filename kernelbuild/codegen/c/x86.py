@@ -1,0 +1,201 @@
+"""The x86 instructions that C's vector operators cannot ask for.
+
+Most are one line of inline assembly, which, unlike the builtins, is spelt alike in every version of GCC and Clang.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kernelbuild.codegen.c.unit import Unit, integer
+from kernelbuild.core.ir import F32, F64, I16, I32, DType
+
+_ROUNDING = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
+_SIZE = {8: "b", 16: "w", 32: "d", 64: "q"}
+_CONVERSIONS = {
+    ("i32", "f32"): "cvtdq2ps",
+    ("i32", "f64"): "cvtdq2pd",
+    ("f32", "i32"): "cvttps2dq",
+    ("f64", "i32"): "cvttpd2dq",
+    ("f32", "f64"): "cvtps2pd",
+    ("f64", "f32"): "cvtpd2ps",
+}
+_CONVERSIONS_512 = {
+    ("i64", "f64"): "cvtqq2pd",
+    ("u64", "f64"): "cvtuqq2pd",
+    ("i64", "f32"): "cvtqq2ps",
+    ("f64", "i64"): "cvttpd2qq",
+    ("f32", "i64"): "cvttps2qq",
+}
+
+
+class X86:
+    """Each method gives C for an operation, or None where the instruction set lacks it."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.present = "sse2" in unit.features
+        self.avx2 = "avx2" in unit.features
+        self.avx512 = "avx512f" in unit.features
+        self.bits = 512 if self.avx512 else 256 if self.avx2 else 128 if self.present else 0
+
+    def fits(self, *dtypes: DType) -> bool:
+        return self.present and all(dtype.lanes == 1 or self.unit.width(dtype) <= self.bits for dtype in dtypes)
+
+    def _unary(self, mnemonic: str, result: DType, source: DType, a: str, immediate: str = "") -> str:
+        instruction = "v" * self.avx2 + mnemonic + (f" ${immediate}," if immediate else "")
+        line = f'__asm__("{instruction} %1, %0" : "=v"(r) : "v"(a));'
+        name = f"{mnemonic}{immediate}_{source}_{result}"
+        return f"{self.unit.helper(name, result, (source,), f'{self.unit.type(result)} r;', line, 'return r;')}({a})"
+
+    def _binary(self, mnemonic: str, result: DType, source: DType, a: str, b: str) -> str:
+        # A comparison into a vector register has no encoding for the upper sixteen registers.
+        kind = "v" if mnemonic.startswith(("min", "max")) else "x"
+        if self.avx2:
+            line = f'__asm__("v{mnemonic} %2, %1, %0" : "={kind}"(r) : "{kind}"(a), "{kind}"(b));'
+        else:
+            line = f'__asm__("{mnemonic} %2, %0" : "=x"(r) : "0"(a), "x"(b));'
+        body = (f"{self.unit.type(result)} r;", line, "return r;")
+        return f"{self.unit.helper(f'{mnemonic}_{source}', result, (source, source), *body)}({a}, {b})"
+
+    def extremum(self, name: str, dtype: DType, a: str, b: str) -> str | None:
+        """`a < b ? a : b` for min, and `a > b ? a : b` for max."""
+        if not self.fits(dtype):
+            return None
+        if dtype.is_float:
+            return self._binary(name + _suffix(dtype), dtype, dtype, a, b)
+        sign = "s" if dtype.kind == "i" else "u"
+        exists = self.avx512 or (self.avx2 and dtype.bits < 64) or (sign, dtype.bits) in (("u", 8), ("s", 16))
+        return (
+            self._binary(f"p{name}{sign}{_SIZE[dtype.bits]}", dtype, dtype, a, b)
+            if exists and dtype.lanes > 1
+            else None
+        )
+
+    def sqrt(self, dtype: DType, a: str) -> str | None:
+        return self._unary("sqrt" + _suffix(dtype), dtype, dtype, a) if self.fits(dtype) else None
+
+    def round(self, name: str, dtype: DType, a: str) -> str | None:
+        if not (self.avx2 and self.fits(dtype)):
+            return None
+        mnemonic = ("rndscale" if self.avx512 else "round") + _suffix(dtype)
+        return self._unary(mnemonic, dtype, dtype, a, str(_ROUNDING[name]))
+
+    def absolute(self, dtype: DType, a: str) -> str | None:
+        exists = self.fits(dtype) and (self.avx512 or (self.avx2 and dtype.bits < 64))
+        return self._unary(f"pabs{_SIZE[dtype.bits]}", dtype, dtype, a) if exists else None
+
+    def fma(self, dtype: DType, operands: Sequence[str]) -> str | None:
+        """A builtin, so that the compiler may choose which operand to overwrite and fold negations in."""
+        if "fma" not in self.unit.features or not self.fits(dtype):
+            return None
+        ending = {128: "(a, b, c)", 256: "256(a, b, c)", 512: "512_mask(a, b, c, -1, 4)"}[self.unit.width(dtype)]
+        function = self.unit.helper(
+            f"fma_{dtype}",
+            dtype,
+            (dtype,) * 3,
+            "#if defined(__clang__) && __clang_major__ >= 18",
+            "return __builtin_elementwise_fma(a, b, c);",
+            "#else",
+            f"return __builtin_ia32_vfmadd{_suffix(dtype)}{ending};",
+            "#endif",
+        )
+        return f"{function}({', '.join(operands)})"
+
+    def blend(self, dtype: DType, mask: str, then: str, otherwise: str) -> str | None:
+        """`mask` has lanes as wide as those of `dtype`."""
+        bits, width = self.unit.held(dtype).bits, self.unit.width(dtype)
+        # AVX-512 does the three bitwise operations in one instruction.
+        if not self.avx2 or self.avx512 or bits < 32 or width > 256:
+            return None
+        floats = self.unit.view(dtype, F32 if bits == 32 else F64)
+        operands = ", ".join(f"({self.unit.type(floats)}){text}" for text in (otherwise, then, mask))
+        return f"(({self.unit.type(dtype)})__builtin_ia32_blendv{_suffix(floats)}{'256' * (width == 256)}({operands}))"
+
+    def compare_scalars(self, name: str, dtype: DType, a: str, b: str) -> str:
+        """A float whose bits are all set if the comparison holds."""
+        return self._binary(f"cmp{'neq' if name == 'ne' else name}{_suffix(dtype)}", dtype, dtype, a, b)
+
+    def blend_scalars(self, dtype: DType, mask: str, then: str, otherwise: str) -> str:
+        if self.avx2:
+            line = f'__asm__("vblendvp{_suffix(dtype)[1]} %1, %2, %3, %0" : "=x"(a) : "x"(a), "x"(b), "x"(c));'
+            function = self.unit.helper(f"blend_{dtype}", dtype, (dtype,) * 3, line, "return a;")
+            return f"{function}({mask}, {then}, {otherwise})"
+        kept = self._binary("andps", dtype, dtype, "a", "b"), self._binary("andnps", dtype, dtype, "a", "c")
+        line = f"return {self._binary('orps', dtype, dtype, *kept)};"
+        return f"{self.unit.helper(f'blend_{dtype}', dtype, (dtype,) * 3, line)}({mask}, {then}, {otherwise})"
+
+    def any(self, mask: DType, a: str) -> str | None:
+        width = self.unit.width(mask)
+        if not self.fits(mask) or width > 256:
+            return None
+        ending = "256" * (width == 256)
+        if mask.bits >= 32:
+            floats = self.unit.view(mask, F32 if mask.bits == 32 else F64)
+            return f"(__builtin_ia32_movmsk{_suffix(floats)}{ending}(({self.unit.type(floats)}){a}) != 0)"
+        chars = self.unit.define(
+            f"kb_chars{width}", f"typedef char kb_chars{width} __attribute__((vector_size({width // 8})));"
+        )
+        return f"(__builtin_ia32_pmovmskb{width}(({chars}){a}) != 0)"
+
+    def convert(self, source: DType, target: DType, a: str) -> str | None:
+        key = self.unit.held(source).name, self.unit.held(target).name
+        mnemonic = _CONVERSIONS.get(key) or (_CONVERSIONS_512.get(key) if self.avx512 else None)
+        return self._unary(mnemonic, target, source, a) if mnemonic and self.fits(source, target) else None
+
+    def widen(self, source: DType, target: DType, a: str) -> str | None:
+        if not (self.avx2 and self.fits(target)):
+            return None
+        mnemonic = f"pmov{'s' if source.kind == 'i' else 'z'}x{_SIZE[source.bits]}{_SIZE[target.bits]}"
+        return self._unary(mnemonic, target, source, a)
+
+    def narrow(self, source: DType, target: DType, a: str, saturate: bool) -> str | None:
+        """The low part of each lane. With `saturate`, the lanes are known to fit."""
+        unit = self.unit
+        if not self.fits(source):
+            return None
+        if self.avx512:
+            return self._unary(f"pmov{_SIZE[source.bits]}{_SIZE[target.bits]}", target, source, a)
+        half = integer("i", source.bits // 2, source.lanes)
+        whole, register = unit.view(source, integer("i", source.bits)), integer("i", source.bits, 128 // source.bits)
+        lines = [f"{unit.type(whole)} x = ({unit.type(whole)})a;"]
+        if not saturate and source.bits < 64:
+            lines.append(f"x = x << {half.bits} >> {half.bits};")
+        low = high = "x"
+        if whole is not register:
+            count = register.lanes
+            low, high = (unit.shuffle(whole, "x", "x", range(k, k + count), register) for k in (0, count))
+        if source.bits == 64:
+            low, high = (f"({unit.type(F32.vector(4))}){part}" for part in (low, high))
+            packed = unit.shuffle(F32.vector(4), low, high, (0, 2, 4, 6), F32.vector(4))
+        else:
+            packed = self._binary({I32: "packssdw", I16: "packsswb"}[register.scalar], register, register, low, high)
+        lines.append(f"return ({unit.type(half)}){packed};")
+        name = f"{'pack' if saturate else 'halve'}_{source}"
+        text = f"{unit.helper(name, half, (source,), *lines)}({a})"
+        return (
+            f"(({unit.type(target)}){text})" if half.bits == target.bits else self.narrow(half, target, text, saturate)
+        )
+
+    def masked(self, dtype: DType, store: bool) -> str | None:
+        """A load from `a` under the mask `b`, or a store of `c`. The mask's lanes are as wide as those of `dtype`."""
+        unit, width = self.unit, self.unit.width(dtype)
+        if not (self.avx2 and self.fits(dtype)) or dtype.bits < 32:
+            return None
+        floats = unit.view(dtype, F32 if dtype.bits == 32 else F64)
+        word = "int" if dtype.bits == 32 else "long long"
+        name = f"kb_mask{dtype.bits}_{width}"
+        mask = f"({unit.define(name, f'typedef {word} {name} __attribute__((vector_size({width // 8})));')})b"
+        if width == 512:
+            mask = f"__builtin_ia32_cvt{_SIZE[dtype.bits]}2mask512({mask})"
+            load = f"__builtin_ia32_loadu{_suffix(floats)}512_mask((const void *)a, {unit.vector(floats, '0')}, {mask})"
+            write = f"__builtin_ia32_storeu{_suffix(floats)}512_mask((void *)a, ({unit.type(floats)})c, {mask})"
+        else:
+            ending = _suffix(floats) + "256" * (width == 256)
+            load = f"__builtin_ia32_maskload{ending}((const void *)a, {mask})"
+            write = f"__builtin_ia32_maskstore{ending}((void *)a, {mask}, ({unit.type(floats)})c)"
+        return write if store else f"({unit.type(dtype)}){load}"
+
+
+def _suffix(dtype: DType) -> str:
+    return ("s" if dtype.lanes == 1 else "p") + ("s" if dtype.bits == 32 else "d")

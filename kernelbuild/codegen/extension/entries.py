@@ -1,0 +1,60 @@
+"""The functions that an extension exports."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from dataclasses import dataclass
+
+from kernelbuild.core.program import Program
+from kernelbuild.core.signature import ArgumentType, ArrayType, ConstantType, Signature, TupleType
+
+
+@dataclass(frozen=True)
+class Overload:
+    signature: Signature
+    program: Program
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    docstring: str | None
+    parameters: inspect.Signature
+    overloads: tuple[Overload, ...]
+
+    def by_specificity(self) -> list[int]:
+        """The overloads' indices, with each before all that accept more than it does."""
+
+        def demands(index: int) -> int:
+            signature = self.overloads[index].signature
+            return sum(map(_demands, signature)) + len(self.parameters.parameters) - len(signature)
+
+        return sorted(range(len(self.overloads)), key=demands, reverse=True)
+
+
+class Verbatim(str):
+    """Shows in a signature as it is."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _demands(argument: ArgumentType) -> int:
+    if isinstance(argument, ArrayType):
+        return sum(axis.contiguous + (axis.extent is not None) for axis in argument.axes)
+    if isinstance(argument, TupleType):
+        return sum(map(_demands, argument.items))
+    return int(isinstance(argument, ConstantType))
+
+
+def python_literal(value: object) -> str | None:
+    """ASCII source text that needs no names, or None if the value has none."""
+    if type(value) is float and not math.isfinite(value):
+        return "1e999-1e999" if math.isnan(value) else "1e999" if value > 0 else "-1e999"
+    if type(value) is tuple:
+        items = [python_literal(item) for item in value]
+        return None if None in items else f"({', '.join(map(str, items))}{',' * (len(items) == 1)})"
+    if type(value) is complex:
+        return ascii(value) if math.isfinite(abs(value)) else None
+    return ascii(value) if value is None or type(value) in (bool, int, float, str, bytes) else None

@@ -1,0 +1,196 @@
+"""A host program as C: it owns memory, launches kernels and builds the result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from kernelbuild.codegen.c.messages import failure_text, type_letter, typed_values
+from kernelbuild.codegen.c.statements import FunctionPrinter, called_routines, slot_member
+from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, string_literal
+from kernelbuild.core import ir
+from kernelbuild.core.ir import ArrayInput, Buffer, Const, Expr, Symbol, Var
+from kernelbuild.core.ir.walk import statements
+from kernelbuild.core.program import Program
+from kernelbuild.core.target import InstructionSet
+
+_ITERATION_CYCLES = 10
+
+
+def input_slots(item: Var | ArrayInput) -> int:
+    return 3 + 2 * len(item.shape) if isinstance(item, ArrayInput) else 1
+
+
+def _escaping(body: ir.Body) -> set[Expr]:
+    """The buffers whose memory may be used outside the block that defines them."""
+    found: set[Expr] = set()
+    for stmt in reversed(list(statements(body))):
+        if isinstance(stmt, ir.Push):
+            found.update(stmt.values[:1])
+        elif isinstance(stmt, ir.Point | ir.Keep) or (isinstance(stmt, ir.View) and stmt.buffer in found):
+            found.add(stmt.source)
+    return found
+
+
+class _HostPrinter(FunctionPrinter):
+    """A buffer that holds its memory has a variable for the owner, which lives as long as the function does."""
+
+    stack_array_bytes = 1024
+    stack_bytes = 16 * 1024
+
+    def __init__(self, unit: Unit, body: ir.Body) -> None:
+        super().__init__(unit)
+        self.escaping = _escaping(body)
+        self.released = {stmt.buffer for stmt in statements(body) if isinstance(stmt, ir.Release)}
+        self.owners: dict[Expr, str] = {}
+        self.holders: dict[Expr, str] = {}
+        self.prologue.append("kb_call *call = (kb_call *)context;")
+
+    def holder(self, buffer: Buffer) -> str:
+        self.owners[buffer] = self.holders[buffer] = name = self.fresh("owner")
+        self.prologue.append(f"kb_owner *{name} = 0;")
+        self.cleanup.append(f"kb_release({name});")
+        return name
+
+    def slots(self, values: Sequence[Expr]) -> str:
+        items = ", ".join(f"{{.{slot_member(value)} = {self.text(value)}}}" for value in values)
+        return f"(const kb_slot[]){{{items}}}" if values else "0"
+
+    def cache(self) -> str:
+        name = self.fresh("cache")
+        self.prologue.append(f"static void *{name};")
+        return f"&{name}"
+
+    def read_inputs(self, inputs: Sequence[Var | ArrayInput]) -> None:
+        slot, seen = 0, set[Expr]()
+        for item in inputs:
+            fields: list[Expr | None] = [item] if isinstance(item, Var) else []
+            if isinstance(item, ArrayInput):
+                fields = [item.buffer, None, item.writable, *item.shape, *item.strides]
+                self.owners[item.buffer] = f"(kb_owner *)inputs[{slot + 1}].pointer"
+            for k, field in enumerate(fields, slot):
+                if isinstance(field, Symbol) and field not in seen:
+                    seen.add(field)
+                    self.line(f"{self.declaration(field)} = inputs[{k}].{slot_member(field)};")
+            slot += input_slots(item)
+
+    def allocate_on_stack(self, stmt: ir.Allocate) -> bool:
+        return stmt.buffer not in self.escaping and super().allocate_on_stack(stmt)
+
+    def allocate(self, stmt: ir.Allocate) -> None:
+        size = self.fresh("bytes")
+        self.line(
+            f"int64_t {size} = {self.byte_count(stmt)};",
+            f"{self.declaration(stmt.buffer)} = kb_renew(&{self.holder(stmt.buffer)}, {size});",
+            f"if (KB_UNLIKELY(!{name_of(stmt.buffer)})) {{ kb_fail_allocation(context, {size}); goto leave; }}",
+        )
+
+    def statement(self, stmt: ir.Stmt) -> None:
+        text = self.text
+        match stmt:
+            case ir.View(buffer, source) if source in self.owners:
+                super().statement(stmt)
+                # A view can lean on its source's hold, unless that may end while the view is in scope.
+                if source.role == "cell" or source in self.released:
+                    self.line(f"kb_hold(&{self.holder(buffer)}, {self.owners[source]});")
+                else:
+                    self.owners[buffer] = self.owners[source]
+            case ir.Pointer(buffer):
+                self.line(f"{self.declaration(buffer)} = 0;", f"kb_hold(&{self.holder(buffer)}, 0);")
+            case ir.Point(buffer, source, offset):
+                self.line(
+                    f"{name_of(buffer)} = (void *)({name_of(source)} + {text(offset)});",
+                    f"kb_hold(&{self.holders[buffer]}, {self.owners.get(source, '0')});",
+                )
+            case ir.Keep(var, source):
+                self.line(
+                    f"{self.declaration(var)} = kb_keep(call, {name_of(source)}, {self.owners.get(source, '0')});"
+                )
+                self.attempt(f"{name_of(var)} < 0")
+            case ir.Fetch(buffer, handle):
+                kept = f"call->kept[{text(handle)}]"
+                self.line(f"{name_of(buffer)} = {kept}.memory;", f"kb_hold(&{self.holders[buffer]}, {kept}.owner);")
+            case ir.Release(buffer) if buffer in self.holders:
+                self.line(f"kb_hold(&{self.holders[buffer]}, 0);")
+            case ir.Launch(kernel, arguments, begin, end, work, shared, uneven):
+                operands = [self.slots(arguments), *map(text, (begin, end, work, shared)), str(int(uneven))]
+                self.attempt(f"kb_launch(call, variants_{kernel}[kb_isa], {', '.join(operands)})")
+            case ir.Print(message):
+                described, values = failure_text("", message)
+                self.line(*(f"context->values[{k}].{member(x.dtype)} = {text(x)};" for k, x in enumerate(values)))
+                self.attempt(f"kb_print(call, {string_literal(described)})")
+            case ir.Push():
+                self.attempt(self.push(stmt))
+            case ir.For(_, start, stop):
+                length = f"(double){text(stop)} - (double){text(start)}"
+                self.line(f"kb_spend(call, {text(stop)} > {text(start)} ? {_ITERATION_CYCLES} * ({length}) : 0);")
+                super().statement(stmt)
+            case ir.While(body):
+                self.nested(f"for (;; kb_spend(call, {_ITERATION_CYCLES}))", body)
+            case ir.Call():
+                self.line(f"kb_spend(call, {_ITERATION_CYCLES});")
+                super().statement(stmt)
+            case _:
+                super().statement(stmt)
+
+    def push(self, stmt: ir.Push) -> str:
+        if stmt.kind == "scalar":
+            letter, values = typed_values([stmt.tag], stmt.values)
+            return f"kb_push_scalar(call, '{letter}', {self.slots(values)})"
+        if stmt.kind == "constant":
+            return f"kb_push_constant(call, {self.cache()}, {string_literal(stmt.tag)})"
+        if stmt.kind != "array":
+            named = f"{self.cache()}, {string_literal(stmt.tag)}" if stmt.tag else "0, 0"
+            return f"kb_push_collection(call, '{stmt.kind[0]}', {self.text(stmt.values[0])}, {named})"
+        buffer, offset, argument, writable = map(self.text, stmt.values[:4])
+        source, rank = stmt.values[0], (len(stmt.values) - 4) // 2
+        layout = [self.text(x) + f" * {source.dtype.itemsize}" * (k >= rank) for k, x in enumerate(stmt.values[4:])]
+        new = (
+            f"kb_push_array(call, '{type_letter('numpy.' + np.dtype(stmt.tag.removeprefix('numpy.')).name)}', "
+            f"{buffer} + {offset}, {self.owners.get(source, '0')}, {writable}, {rank}, "
+            f"(const int64_t[]){{{', '.join(layout) or 0}}})"
+        )
+        known = self.text.behind(stmt.values[2])
+        if isinstance(known, Const) and known.value < 0:
+            return new
+        return f"{argument} >= 0 ? kb_push_argument(call, {argument}) : {new}"
+
+
+def _table(table: ir.Table) -> str:
+    name = name_of(table.buffer)
+    pieces = "\n    ".join(string_literal(table.data[k : k + 32]) for k in range(0, len(table.data) or 1, 32))
+    return (
+        f"static _Alignas(64) const char data_{name}[] =\n    {pieces};\n"
+        f"static {element_type(table.buffer.dtype)} *const {name} = (void *)data_{name};"
+    )
+
+
+def _variants(kernel: str, kernels: Mapping[str, Sequence[ir.Kernel]], sets: Sequence[InstructionSet]) -> str:
+    """The kernel to run under each instruction set: its own, or else the baseline's."""
+    having = [name for name, listed in kernels.items() if any(item.name == kernel for item in listed)]
+    symbols = [f"{kernel}_{isa.name if isa.name in having else having[0]}" for isa in sets]
+    return (
+        f"kb_kernel {', '.join(dict.fromkeys(symbols))};\n"
+        f"static kb_kernel *const variants_{kernel}[] = {{{', '.join(symbols)}}};"
+    )
+
+
+def host_unit(program: Program, instruction_sets: Sequence[InstructionSet], runtime_header: str) -> str:
+    """C that exports `host_<name>`, a `kb_host`."""
+    function, unit = program.host, Unit()
+    routines = called_routines([function.body], function.routines)
+    everything = [*function.body, *(stmt for routine in routines for stmt in routine.body)]
+    launched = dict.fromkeys(stmt.kernel for stmt in statements(everything) if isinstance(stmt, ir.Launch))
+    printer = _HostPrinter(unit, function.body)
+    printer.prologue[:1] = ["kb_context *context = &call->context;"]
+    printer.read_inputs(function.inputs)
+    printer.block(function.body)
+    return unit.text(
+        runtime_header,
+        *map(_table, function.tables),
+        *(_variants(kernel, program.kernels, instruction_sets) for kernel in launched),
+        *(printer.routine_head(routine) + ";" for routine in routines),
+        *(_HostPrinter(unit, routine.body).routine(routine) for routine in routines),
+        printer.finish(f"int host_{function.name}(kb_call *call, const kb_slot *inputs)"),
+    )

@@ -1,0 +1,110 @@
+/* Aligned, counted blocks of memory. Large ones are reused, since faulting in new pages costs more than filling them. */
+#include <stdlib.h>
+#include <string.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+enum { LARGE = 64 << 10, HUGE_PAGES = 4 << 20, PAGE = 4096, CACHE_BLOCKS = 16, CACHE_BYTES = 256 << 20 };
+
+static struct {
+    _Bool locked;
+    int count;
+    int64_t bytes;
+    kb_owner *blocks[CACHE_BLOCKS]; /* oldest first */
+} cache;
+
+/* It gives up rather than waits, so a lock that was held across a fork only disables the cache. */
+static _Bool lock_cache(void) {
+    for (int attempt = 0; attempt < 64; attempt++)
+        if (!__atomic_test_and_set(&cache.locked, __ATOMIC_ACQUIRE)) return 1;
+    return 0;
+}
+
+static void unlock_cache(void) { __atomic_clear(&cache.locked, __ATOMIC_RELEASE); }
+
+static kb_owner *take_cached(int index) {
+    kb_owner *owner = cache.blocks[index];
+    cache.count--;
+    cache.bytes -= owner->capacity;
+    memmove(&cache.blocks[index], &cache.blocks[index + 1], (size_t)(cache.count - index) * sizeof owner);
+    return owner;
+}
+
+static _Bool suits(const kb_owner *owner, int64_t bytes) {
+    return bytes <= owner->capacity && owner->capacity - bytes <= bytes / 4 + KB_HEADER;
+}
+
+static kb_owner *new_block(int64_t bytes) {
+    char *block = malloc((size_t)bytes + 2 * KB_HEADER);
+    if (!block) return 0;
+    kb_owner *owner = (kb_owner *)(block + (-(uintptr_t)block & (KB_HEADER - 1)));
+    owner->block = block;
+    owner->capacity = bytes;
+#ifdef MADV_HUGEPAGE
+    if (bytes >= HUGE_PAGES) madvise(block + (-(uintptr_t)block & (PAGE - 1)), (size_t)bytes - PAGE, MADV_HUGEPAGE);
+#endif
+    return owner;
+}
+
+void *kb_allocate(int64_t bytes) {
+    if (bytes < 0 || bytes > KB_MAX_SIZE) return 0;
+    kb_owner *owner = 0;
+    if (bytes >= LARGE && lock_cache()) {
+        for (int index = cache.count - 1; index >= 0 && !owner; index--)
+            if (suits(cache.blocks[index], bytes)) owner = take_cached(index);
+        unlock_cache();
+    }
+    if (!owner && !(owner = new_block(bytes))) return 0;
+    owner->references = 1;
+    owner->bytes = bytes;
+    owner->object = 0;
+    return KB_MEMORY(owner);
+}
+
+void kb_free(void *memory) {
+    if (!memory) return;
+    kb_owner *owner = KB_OWNER(memory);
+    if (owner->capacity < LARGE || owner->capacity > CACHE_BYTES || !lock_cache()) {
+        free(owner->block);
+        return;
+    }
+    while (cache.count == CACHE_BLOCKS || cache.bytes + owner->capacity > CACHE_BYTES) free(take_cached(0)->block);
+    cache.blocks[cache.count++] = owner;
+    cache.bytes += owner->capacity;
+    unlock_cache();
+}
+
+/* New memory for a buffer, which is its old memory if that fits and nothing else refers to it. */
+void *kb_renew(kb_owner **owner, int64_t bytes) {
+    if (*owner && (*owner)->references == 1 && bytes >= 0 && suits(*owner, bytes)) {
+        (*owner)->bytes = bytes;
+        return KB_MEMORY(*owner);
+    }
+    kb_release(*owner);
+    void *memory = kb_allocate(bytes);
+    *owner = memory ? KB_OWNER(memory) : 0;
+    return memory;
+}
+
+/* The handle of a buffer that now lives until the call ends, or -1. */
+int64_t kb_keep(kb_call *call, void *memory, kb_owner *owner) {
+    if (call->kept_count == call->kept_capacity) {
+        int64_t capacity = 2 * call->kept_capacity + 16, bytes = capacity * (int64_t)sizeof(kb_kept);
+        kb_kept *kept = realloc(call->kept, (size_t)bytes);
+        if (!kept) {
+            kb_fail_allocation(&call->context, bytes);
+            return -1;
+        }
+        call->kept = kept;
+        call->kept_capacity = capacity;
+    }
+    if (owner) owner->references++;
+    call->kept[call->kept_count] = (kb_kept){memory, owner};
+    return call->kept_count++;
+}
+
+void kb_release_kept(kb_call *call) {
+    for (int64_t index = 0; index < call->kept_count; index++) kb_release(call->kept[index].owner);
+    free(call->kept);
+}

@@ -1,0 +1,117 @@
+/* A call from Python, from its arguments to its result; and the making of the module. */
+
+int kb_isa;
+
+/* Gives each parameter its argument, if the call has the right ones. */
+static _Bool bind(const kb_entry *entry, PyObject *const *arguments, Py_ssize_t count, PyObject *keywords,
+                  PyObject **given) {
+    if (count > entry->positional) return 0;
+    for (int k = 0; k < entry->parameters; k++) given[k] = k < count ? arguments[k] : 0;
+    for (Py_ssize_t index = 0; keywords && index < PyTuple_Size(keywords); index++) {
+        PyObject *names = PyTuple_GetItem(PyTuple_GetItem(objects, entry->description), 1);
+        int k = entry->positional_only;
+        while (k < entry->parameters && !match_constant(PyTuple_GetItem(keywords, index), PyTuple_GetItem(names, k))) k++;
+        if (k == entry->parameters || given[k]) return 0;
+        given[k] = arguments[count + index];
+    }
+    for (int k = (int)count; k < entry->parameters; k++)
+        if (!given[k] && entry->defaults[k] == KB_REQUIRED) return 0;
+    return 1;
+}
+
+static PyObject *refuse(const kb_entry *entry, PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
+    Py_ssize_t total = count + (keywords ? PyTuple_Size(keywords) : 0);
+    PyObject *values = PyTuple_New(total);
+    if (!values) return 0;
+    for (Py_ssize_t k = 0; k < total; k++) PyTuple_SetItem(values, k, Py_NewRef(arguments[k]));
+    PyObject *description = PyTuple_GetItem(objects, entry->description);
+    return support("refuse", Py_BuildValue("(ONO)", description, values, keywords ? keywords : Py_None));
+}
+
+static PyObject *run_host(frame *f, const kb_slot *inputs) {
+    if (f->overflowed) {
+        PyErr_SetString(PyExc_OverflowError, "Python int too large to convert to a 64-bit integer");
+        return 0;
+    }
+    kb_call *call = &f->call;
+    /* Deeper recursion than this could exhaust a thread's stack. */
+    int limit = Py_GetRecursionLimit();
+    call->context.recursion_limit = limit < 10000 ? limit : 10000;
+    call->context.failure = 0;
+    call->work = 0;
+    call->thread = call->kept = 0;
+    call->kept_count = call->kept_capacity = f->result_count = 0;
+    f->results = f->local_results;
+    f->result_capacity = LOCAL_RESULTS;
+
+    int failed = f->overload->host(call, inputs);
+    with_gil(call);
+    if (call->kept) kb_release_kept(call);
+    if (failed && call->context.failure) deliver(f, "fail", call->context.failure);
+    PyObject *result = failed ? 0 : f->result_count ? f->results[--f->result_count] : Py_NewRef(Py_None);
+    while (f->result_count) Py_DECREF(f->results[--f->result_count]);
+    if (f->results != f->local_results) PyMem_Free(f->results);
+    return result;
+}
+
+void *kb_dispatch(const kb_entry *entry, void *const *raw, intptr_t count, void *keywords) {
+    PyObject *const *arguments = (PyObject *const *)raw, *given[entry->parameters + 1];
+    if (!bind(entry, arguments, count, keywords, given)) return refuse(entry, arguments, count, keywords);
+    frame f;
+    for (int convert = 0; convert < 2; convert++) {
+        for (int k = 0; k < entry->overload_count; k++) {
+            f.overload = &entry->overloads[convert ? k : entry->by_specificity[k]];
+            kb_slot inputs[f.overload->slots + 1];
+            kb_owner arrays[f.overload->arrays + 1];
+            PyObject *texts[f.overload->texts + 1];
+            f.slot = inputs, f.arrays = arrays, f.texts = texts, f.convert = convert;
+            int matched = match_overload(&f, entry, given);
+            if (matched) return matched < 0 ? 0 : run_host(&f, inputs);
+        }
+    }
+    return refuse(entry, arguments, count, keywords);
+}
+
+static int prepare(const kb_module *module) {
+    const char *cap = getenv("KERNELBUILD_ISA");
+    int isa = module->choose_isa(cap && *cap ? cap : 0);
+    if (isa < 0) {
+        PyErr_Format(PyExc_ImportError, "KERNELBUILD_ISA is '%s', but must be one of: %s", cap, module->caps);
+        return 1;
+    }
+    kb_isa = isa;
+    if (_import_array() < 0) return 1;
+    for (int type = 0; type < TYPE_COUNT; type++)
+        if (!(descriptors[type] = PyArray_DescrFromType(types[type].number))) return 1;
+    PyObject *numpy = PyImport_ImportModule("numpy");
+    memmap_type = numpy ? PyObject_GetAttrString(numpy, "memmap") : 0;
+    Py_XDECREF(numpy);
+    if (!memmap_type || !(memory_handler = PyCapsule_New(&handler, "mem_handler", 0))) return 1;
+    kb_start_threads();
+    return !(objects = evaluate(module->objects));
+}
+
+static const kb_module *described;
+static PyMethodDef *methods;
+
+static int execute(PyObject *module) {
+    if (!objects && prepare(described)) return -1;
+    return PyModule_AddStringConstant(module, "__isa__", described->isa_names[kb_isa]);
+}
+
+void *kb_create_module(const kb_module *module) {
+    static PyModuleDef_Slot slots[] = {{Py_mod_exec, execute}, {0, 0}};
+    static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_slots = slots};
+    if (!methods) {
+        if (!(methods = calloc((size_t)module->entry_count + 1, sizeof *methods))) return PyErr_NoMemory();
+        for (int k = 0; k < module->entry_count; k++) {
+            const kb_entry *entry = &module->entries[k];
+            methods[k] = (PyMethodDef){entry->name, (PyCFunction)(void (*)(void))entry->function,
+                                       METH_FASTCALL | METH_KEYWORDS, entry->documentation};
+        }
+    }
+    described = module;
+    definition.m_name = module->name;
+    definition.m_methods = methods;
+    return PyModuleDef_Init(&definition);
+}

@@ -1,0 +1,81 @@
+/* What a host program may ask of the runtime and of the binding. Follows abi.h, and needs no Python header. */
+
+/* The counted owner of a block of memory. For memory of our own, it lies in the 64 bytes before the data. */
+typedef struct {
+    int64_t references; /* not atomic: one call at a time can see an owner */
+    int64_t bytes, capacity;
+    void *block;  /* what malloc gave; null for an argument's memory */
+    void *object; /* the array that holds the memory, if there is one yet; borrowed */
+} kb_owner;
+
+#define KB_HEADER 64
+#define KB_OWNER(memory) ((kb_owner *)((char *)(memory) - KB_HEADER))
+#define KB_MEMORY(owner) ((void *)((char *)(owner) + KB_HEADER))
+
+typedef struct {
+    void *memory;
+    kb_owner *owner; /* null for a constant table */
+} kb_kept;
+
+/* One call of a function. A failure that is already a Python exception leaves `context.failure` null. */
+typedef struct {
+    kb_context context;
+    double work;  /* cycles spent so far with the GIL held */
+    void *thread; /* Python's thread state, while the GIL is released */
+    _Bool serial; /* whether a writable argument may overlap itself */
+    kb_kept *kept;
+    int64_t kept_count, kept_capacity;
+} kb_call;
+
+/* A scalar input is one slot, and a complex one two. An array is its memory, its owner, whether it is writable, its
+ * shape and its strides. */
+typedef int kb_host(kb_call *call, const kb_slot *inputs);
+
+/* Entering and leaving a parallel region costs some microseconds, and far more if the threads were asleep. */
+#define KB_THREAD_WORK 6e4
+#define KB_GIL_WORK 1e4
+
+/* The index of the instruction set that was chosen at import. */
+extern int kb_isa;
+
+int kb_parallel_for(kb_kernel *kernel, const kb_slot *arguments, int64_t begin, int64_t end, double work, _Bool uneven,
+                    kb_context *context);
+void kb_start_threads(void);
+void *kb_renew(kb_owner **owner, int64_t bytes);
+int64_t kb_keep(kb_call *call, void *memory, kb_owner *owner);
+void kb_release_kept(kb_call *call);
+
+/* These are the binding's. Each takes the GIL back if it needs it, and returns 1 on failure. */
+void kb_release_gil(kb_call *call);
+int kb_print(kb_call *call, const char *message);
+int kb_push_scalar(kb_call *call, char type, const kb_slot *value);
+int kb_push_constant(kb_call *call, void **cache, const char *literal);
+int kb_push_argument(kb_call *call, int64_t index);
+/* `layout` is the shape, then the strides in bytes. */
+int kb_push_array(kb_call *call, char type, void *memory, kb_owner *owner, _Bool writable, int rank,
+                  const int64_t *layout);
+/* `kind` is 't', 'l' or 'd'. A tuple with a tag is a named one. */
+int kb_push_collection(kb_call *call, char kind, int64_t count, void **cache, const char *tag);
+
+KB_INLINE void kb_release(kb_owner *owner) {
+    if (owner && --owner->references == 0) kb_free(KB_MEMORY(owner));
+}
+
+KB_INLINE void kb_hold(kb_owner **holder, kb_owner *owner) {
+    if (owner) owner->references++;
+    kb_release(*holder);
+    *holder = owner;
+}
+
+KB_INLINE void kb_spend(kb_call *call, double work) {
+    call->work += work;
+    if (KB_UNLIKELY(call->work >= KB_GIL_WORK) && !call->thread) kb_release_gil(call);
+}
+
+KB_INLINE int kb_launch(kb_call *call, kb_kernel *kernel, const kb_slot *arguments, int64_t begin, int64_t end,
+                        double work, _Bool shared, _Bool uneven) {
+    kb_spend(call, work);
+    if (shared && work >= KB_THREAD_WORK && !call->serial)
+        return kb_parallel_for(kernel, arguments, begin, end, work, uneven, &call->context);
+    return kernel(arguments, begin, end, &call->context);
+}

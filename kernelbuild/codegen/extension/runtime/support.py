@@ -1,0 +1,82 @@
+"""The binding's cold paths. This text is embedded in every extension, so it imports nothing from kernelbuild."""
+
+import ast
+import builtins
+import collections
+import importlib
+import sys
+from typing import Any, NoReturn
+
+import numpy as np
+
+
+def fail(literal: str, values: tuple[object, ...]) -> NoReturn:
+    exception, template = ast.literal_eval(literal)
+    module, _, name = exception.rpartition(":")
+    kind: Any = importlib.import_module(module) if module else builtins
+    for part in name.split("."):
+        kind = getattr(kind, part)
+    raise kind(template.format(*values)) if template else kind()
+
+
+def write(literal: str, values: tuple[object, ...]) -> None:
+    if sys.stdout is not None:
+        sys.stdout.write(ast.literal_eval(literal)[1].format(*values))
+
+
+def named_tuple(tag: str) -> Any:
+    name, *fields = tag.split()
+    return collections.namedtuple(name, fields)
+
+
+def same_constant(a: object, b: object) -> bool:
+    """Unlike `==`, this tells 0.0 from -0.0 and (1,) from (1.0,)."""
+    return repr(a) == repr(b)
+
+
+def convert(value: Any, dtype: np.dtype[Any]) -> object:
+    """A Python number as a NumPy scalar of its kind or above, or None if it is out of range."""
+    kinds = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}
+    if dtype.kind not in next(allowed for kind, allowed in kinds.items() if isinstance(value, kind)):
+        return None
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+        return None
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            return dtype.type(value)
+    except (FloatingPointError, OverflowError):
+        return None
+
+
+def describe(value: object, hints: list[str]) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(describe(item, hints) for item in value)}{',' * (len(value) == 1)})"
+    if not isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, list):
+            hints.append("lists are not converted: pass np.asarray(x)")
+        return repr(value)[:60] if value is None or isinstance(value, str) else type(value).__name__
+    dtype = value.dtype
+    name = f"{dtype.kind}{dtype.itemsize * 8}" if dtype.kind in "iufc" and dtype.itemsize > 1 else dtype.name
+    if isinstance(value, np.generic):
+        return "bool_" if name == "bool" else name
+    name += f"[{', '.join(':' * value.ndim) or '()'}] of shape {value.shape}"
+    if type(value) not in (np.ndarray, np.memmap):
+        hints.append(f"a {type(value).__name__} would lose its meaning: pass np.asarray(x) if its plain data will do")
+        return f"{type(value).__name__} {name}"
+    if not dtype.isnative:
+        hints.append("arrays must have native byte order: pass x.astype(x.dtype.newbyteorder('='))")
+        return f"byte-swapped {name}"
+    if not value.flags.aligned:
+        hints.append("arrays must be aligned: pass x.copy()")
+        return f"unaligned {name}"
+    return name if value.flags.c_contiguous else f"{name} and strides {value.strides}"
+
+
+def refuse(description: tuple[Any, ...], values: tuple[object, ...], keywords: tuple[str, ...] | None) -> NoReturn:
+    name, _, signatures = description
+    hints: list[str] = []
+    labels = [""] * (len(values) - len(keywords or ())) + [f"{keyword}=" for keyword in keywords or ()]
+    given = ", ".join(label + describe(value, hints) for label, value in zip(labels, values, strict=True))
+    lines = [f"no signature of {name}() matches its arguments", f"given:\n    {name}({given})", "signatures:"]
+    lines += [f"    {name}({signature})" for signature in signatures]
+    raise TypeError("\n".join(lines + [f"help: {hint}" for hint in dict.fromkeys(hints)]))

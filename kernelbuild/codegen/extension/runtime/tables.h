@@ -1,0 +1,46 @@
+/* How a module describes itself to the binding. Follows runtime.h, and needs no Python header. */
+
+/* A pattern is one of these, followed by its operands. A type is a letter of `kernelbuild.codegen.c.messages`, and an
+ * object is an index into the module's tuple of objects. */
+enum {
+    KB_ARRAY,    /* type, rank, and for each axis its extent or -1 and whether it must be contiguous */
+    KB_SCALAR,   /* type */
+    KB_CONSTANT, /* object */
+    KB_STRING,
+    KB_TUPLE,  /* length, and a pattern for each item */
+    KB_DEFAULT /* the signature leaves this parameter out */
+};
+
+typedef struct {
+    kb_host *host;
+    const int64_t *pattern; /* one for each parameter */
+    int strings;            /* object: the tuple of strings that it knows */
+    int slots, arrays, texts;
+} kb_overload;
+
+typedef struct {
+    const char *name, *documentation;
+    void *(*function)(void *, void *const *, intptr_t, void *);
+    int parameters, positional_only, positional;
+    int description;     /* object: the name, the parameters' names, and the signatures as text */
+    const int *defaults; /* for each parameter an object, KB_REQUIRED or KB_OPAQUE */
+    int overload_count;
+    const kb_overload *overloads; /* as declared */
+    const int *by_specificity;
+} kb_entry;
+
+enum { KB_REQUIRED = -1, KB_OPAQUE = -2 /* a default that has no literal */ };
+
+typedef struct {
+    const char *name;
+    const char *objects; /* a Python expression */
+    int entry_count;
+    const kb_entry *entries;
+    /* The best instruction set that the processor has and that the cap allows, or -1 if the cap means nothing. */
+    int (*choose_isa)(const char *cap);
+    const char *const *isa_names;
+    const char *caps;
+} kb_module;
+
+void *kb_dispatch(const kb_entry *entry, void *const *arguments, intptr_t count, void *keywords);
+void *kb_create_module(const kb_module *module);

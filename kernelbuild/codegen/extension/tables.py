@@ -1,0 +1,125 @@
+"""The tables that describe a module to the binding, as `runtime/tables.h` lays them out."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from kernelbuild.codegen.c.messages import type_letter
+from kernelbuild.codegen.c.unit import string_literal
+from kernelbuild.codegen.extension.entries import Entry, Overload, Verbatim, python_literal
+from kernelbuild.codegen.extension.host import input_slots
+from kernelbuild.core import signature as types
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.ir import ArrayInput
+from kernelbuild.core.target import InstructionSet
+
+_LADDER = ("baseline", "neon", "avx2", "avx512")
+"""One value of KERNELBUILD_ISA serves all modules, so each must know the names of sets that it was built without."""
+
+
+class _Tables:
+    def __init__(self) -> None:
+        self.objects: dict[str, int] = {}
+
+    def index(self, source: str) -> int:
+        return self.objects.setdefault(source, len(self.objects))
+
+    def default(self, value: object) -> int | str:
+        if value is inspect.Parameter.empty:
+            return "KB_REQUIRED"
+        if isinstance(value, np.generic) and (item := python_literal(value.item())):
+            return self.index(f"__import__('numpy').dtype({value.dtype.name!r}).type({item})")
+        source = python_literal(value)
+        return "KB_OPAQUE" if source is None else self.index(source)
+
+    def pattern(self, argument: types.ArgumentType) -> Iterator[int | str]:
+        match argument:
+            case types.ArrayType(dtype, axes):
+                yield from ("KB_ARRAY", repr(type_letter(f"numpy.{dtype.name}")), len(axes))
+                for axis in axes:
+                    yield from (-1 if axis.extent is None else axis.extent, int(axis.contiguous))
+            case types.PythonScalar(kind):
+                yield from ("KB_SCALAR", repr(type_letter(kind)))
+            case types.NumpyScalar(dtype):
+                yield from ("KB_SCALAR", repr(type_letter(f"numpy.{dtype.name}")))
+            case types.ConstantType(value):
+                yield from ("KB_CONSTANT", self.index(ascii(value)))
+            case types.StringType():
+                yield "KB_STRING"
+            case types.TupleType(items):
+                yield from ("KB_TUPLE", len(items))
+                for item in items:
+                    yield from self.pattern(item)
+
+    def overload(self, overload: Overload, parameters: int) -> dict[str, Any]:
+        host = overload.program.host
+        pattern = [code for argument in overload.signature for code in self.pattern(argument)]
+        return {
+            "host": host.name,
+            "pattern": pattern + ["KB_DEFAULT"] * (parameters - len(overload.signature)),
+            "strings": self.index(ascii(host.strings)),
+            "slots": sum(map(input_slots, host.inputs)),
+            "arrays": sum(isinstance(item, ArrayInput) for item in host.inputs),
+            "texts": pattern.count("KB_STRING"),
+        }
+
+    def entry(self, entry: Entry) -> dict[str, Any]:
+        parameters = list(entry.parameters.parameters.values())
+        for parameter in parameters:
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                raise BuildError(f"{entry.name} cannot take {parameter}", help="name each parameter, or pass a tuple")
+        spelt = tuple(_spell(entry.parameters, overload.signature) for overload in entry.overloads)
+        return {
+            "name": entry.name,
+            "documentation": f"{entry.name}{_spell(entry.parameters, (), '({})')}\n--\n\n{entry.docstring or ''}",
+            "positional_only": sum(parameter.kind is parameter.POSITIONAL_ONLY for parameter in parameters),
+            "positional": sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in parameters),
+            "description": self.index(ascii((entry.name, tuple(entry.parameters.parameters), spelt))),
+            "defaults": [self.default(parameter.default) for parameter in parameters],
+            "overloads": [self.overload(overload, len(parameters)) for overload in entry.overloads],
+            "by_specificity": entry.by_specificity(),
+        }
+
+
+def _spell(parameters: inspect.Signature, signature: types.Signature, form: str = "{}") -> str:
+    """The parameters with the signature's types. `inspect` reads defaults back, so they must be literals."""
+    spelt = []
+    for k, parameter in enumerate(parameters.parameters.values()):
+        default = parameter.default.item() if isinstance(parameter.default, np.generic) else parameter.default
+        spelt.append(
+            parameter.replace(
+                annotation=Verbatim(signature[k]) if k < len(signature) else parameter.empty,
+                default=default if default is parameter.empty else Verbatim(python_literal(default) or "..."),
+            )
+        )
+    return form.format(str(inspect.Signature(spelt))[1:-1])
+
+
+def _caps(instruction_sets: Sequence[InstructionSet]) -> dict[str, int]:
+    """For each value of KERNELBUILD_ISA, the index of the best set that it allows."""
+    own = {isa.name: k for k, isa in enumerate(instruction_sets)}
+    return {name: max(own.get(lower, 0) for lower in _LADDER[: k + 1]) for k, name in enumerate(_LADDER)} | own
+
+
+def module_tables(module: str, entries: Sequence[Entry], instruction_sets: Sequence[InstructionSet]) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
+    )
+    environment.filters["c"] = string_literal
+    tables, last = _Tables(), module.rpartition(".")[2]
+    described = [tables.entry(entry) for entry in entries]
+    return environment.get_template("module.c.j2").render(
+        module=module,
+        initializer=f"PyInit_{last}"
+        if last.isascii()
+        else f"PyInitU_{last.encode('punycode').decode().replace('-', '_')}",
+        entries=described,
+        objects=f"({''.join(f'{source}, ' for source in tables.objects)})",
+        instruction_sets=list(instruction_sets),
+        caps=_caps(instruction_sets),
+    )
