@@ -85,12 +85,13 @@ class Expressions:
             return Access(f"({name_of(buffer)} + {self(same)})", 0, mask=masked)
         return Access(name_of(buffer), offsets=self(index), mask=masked)
 
-    def _expanded(self, name: str, operands: Sequence[Expr], expand: Callable[..., Expr]) -> str:
+    def _expanded(self, name: str, operands: Sequence[Expr], expand: Callable[..., Expr | None]) -> str:
         """A call of a helper whose body is the IR that `expand` makes of its parameters."""
         name = "_".join([name, *(str(operand.dtype) for operand in operands)])
         if f"kb_{name}" not in self.unit.definitions:
             parameters = [Var(letter, operand.dtype) for letter, operand in zip("abc", operands, strict=False)]
-            root, inner, lines = expand(*parameters), Expressions(self.unit), []
+            root, inner, lines = expand(*parameters), Expressions(self.unit), list[str]()
+            assert root is not None
             inner.names.update({parameter: parameter.name for parameter in parameters})
             for node in nodes(root):
                 if node.args and node.free:
@@ -253,8 +254,8 @@ class Expressions:
     def _vector_cast(self, x: Expr, target: DType) -> str | None:
         source, vectors = x.dtype, self.vectors
         if not source.is_float and not target.is_float:
-            text = vectors.resize(source, target, self(x))
-            return f"(-{text})" if source.kind == "b" else text
+            resized = vectors.resize(source, target, self(x))
+            return f"(-{resized})" if source.kind == "b" else resized
         if text := self.x86.convert(source, target, self(x)):
             return text
         if self.x86.present and source.is_integer and source.bits == target.bits == 64:
