@@ -45,6 +45,10 @@ def cases(dtype, lanes):
     found += [(f"step {n}", load(q, i * n, n), np.tile(y, 3)[k * n], True) for n in (2, 3)]
     found += [("masked", load(q, mask=op("ne", a, b)), y, x != y)]
     found += [("select", ir.select(op("eq", a, b), a, b), np.where(x == y, x, y), True)]
+    order = ir.ramp(i, Const(1), lanes) if lanes > 1 else i
+    found += [("gather", ir.Load(q, [order * 7 % SIZE]), y[k * 7 % SIZE], True)]
+    found += [(label, b, np.where(x != y, y, np.zeros_like(y)), True) for label in ("store if", "scatter if")]
+    found += [("store reversed", b, y[::-1], True)]
     if lanes > 1:
         some = (x == y).reshape(-1, lanes).any(axis=1).repeat(lanes)
         found += [("any", ir.splat(op("any", op("eq", a, b)), lanes), some, True)]
@@ -59,6 +63,8 @@ def cases(dtype, lanes):
         found.append(("max 0", op("max", a, 0), np.maximum(x, 0), True))
     if dtype.is_integer:
         found += [(f"{name} {n}", op(name, a, n), f(x, n), True) for name, f in INTEGERS.items() for n in (4, 7)]
+        found += [("shl", op("shl", a, b), x << (y & dtype.bits - 1), True), ("neg", -a, -x, True)]
+        found.append(("popcount", op("popcount", a), np.bitwise_count(x.view(f"u{x.itemsize}")).astype(x.dtype), True))
         found.append(("shr", op("shr", a, b), x >> (y & dtype.bits - 1), True))
     if dtype in (F32, F64):
         found.append(("fma", op("fma", a, 2, b), x * 2 + y, True))
@@ -88,7 +94,13 @@ def test_operations(compiler, isa, lanes, tmp_path):
         with np.errstate(all="ignore"):
             buffers, inputs, found = cases(dtype, lanes)
         outputs = [ir.Buffer(f"r{k}", case[1].dtype.scalar) for k, case in enumerate(found)]
-        stores = tuple(ir.Store(output, (index,), case[1]) for output, case in zip(outputs, found, strict=True))
+        differ = op("ne", *(ir.Load(buffer, [index]) for buffer in buffers))
+        backwards = ir.ramp(SIZE - 1 - i, Const(-1), lanes) if lanes > 1 else SIZE - 1 - i
+        places = {"store if": (index, differ), "scatter if": (index + 0, differ), "store reversed": (backwards, None)}
+        stores = ()
+        for output, (label, value, *_) in zip(outputs, found, strict=True):
+            place, mask = places.get(label, (index, None))
+            stores += (ir.Store(output, (place,), value, mask),)
         loop = ir.For(i, ir.Var("begin"), ir.Var("end"), stores, step=lanes)
         kernels.append(ir.Kernel(f"on_{dtype}", (*buffers, *outputs), loop.start, loop.stop, (loop,)))
         runs.append((inputs, found))

@@ -14,10 +14,11 @@ import pytest
 from kernelbuild.codegen.extension import Entry, Overload, extension_sources, stub
 from kernelbuild.core.ir.parser import parse_ir
 from kernelbuild.core.program import Program
-from kernelbuild.core.signature import ArrayType, Axis, NumpyScalar, PythonScalar, StringType
+from kernelbuild.core.signature import ArrayType, Axis, NumpyScalar, PythonScalar, StringType, TupleType
 from kernelbuild.plugins.cpu_openmp.renderer import CRenderer
 from kernelbuild.plugins.cpu_openmp.target import PORTABLE
 
+COMPILER = os.environ.get("CC", "cc")
 VECTOR = ArrayType(np.dtype("f8"), (Axis(),))
 SCALE = """
 def scale(x: array(f64, [n], [s], w), a: f64) -> 'object':
@@ -40,6 +41,50 @@ def results(x: array(f64, [n], [s], w), m: int) -> 'object':
     push('constant', 'None', [])
     push('tuple', 'Results same tail part nothing', [4])
 """
+OWNERS = """
+def owners(n: int) -> 'object':
+    t = table(f64, [2], '000000000000f03f0000000000000040')
+    p = pointer(f64)
+    point(p, t, 0)
+    for i in range(0, n):
+        old = view(f64, p, 0, [], [])
+        new = allocate(f64, [2])
+        launch(step, [old, new, i], 0, 2, 1.0)
+        point(p, new, 0)
+        handle = keep(new)
+        release(new)
+    last = view(f64, p, 0, [], [])
+    push('array', 'float64', [last, 0, -1, True, 2, 1])
+    push('array', 'float64', [last, 0, -1, True, 2, 1])
+    if 0 < n:
+        fetch(p, 0)
+    first = view(f64, p, 0, [], [])
+    push('array', 'float64', [first, 0, -1, True, 2, 1])
+    [depth] = call(count, [int], [n])
+    print('{} deep', ['int'], [depth])
+    push('list', '', [3])
+
+@routine(r=int)
+def count(k: int):
+    if 0 < k:
+        [below] = call(count, [int], [k - 1])
+        r = below + 1
+
+@kernel(b, e)
+def step(x: buffer(f64), y: buffer(f64), m: int):
+    for j in range(b, e):
+        scratch = allocate(f64, [m + j * 100 + 1])
+        scratch[m + j * 100] = x[j]
+        y[j] = scratch[m + j * 100] + 1.0
+"""
+COMPLEX = """
+def part(z: array(f32, [n, 2], [s, 1], w), re: f32, im: f32) -> 'object':
+    push('constant', "'last'", [])
+    push('array', 'complex64', [z, (n - 1) * s, -1, w, 1, s])
+    push('constant', "'swapped'", [])
+    push('scalar', 'numpy.complex64', [im, re])
+    push('dict', '', [2])
+"""
 ECHO = "def {0}(x: {1}) -> 'object':\n    push('scalar', {2!r}, [x])\n"
 
 
@@ -55,7 +100,11 @@ def entries():
         overload(ECHO.format("echo_str", "int", "str"), StringType()),
     )
     scale, results = overload(SCALE, VECTOR, PythonScalar("float")), overload(RESULTS, VECTOR, PythonScalar("int"))
+    single = np.dtype("c8")
+    part = overload(COMPLEX, TupleType((ArrayType(single, (Axis(),)), NumpyScalar(single))))
     return [
+        Entry("owners", None, inspect.signature(lambda n: 0), (overload(OWNERS, PythonScalar("int")),)),
+        Entry("part", None, inspect.signature(lambda pair: 0), (part,)),
         Entry("scale", 'Scales "é" ??/', inspect.signature(lambda x, a=2.0: 0), (scale,)),
         Entry("results", None, inspect.signature(lambda x, m: 0), (results,)),
         Entry("echo", None, inspect.signature(lambda x, unused=0.5: 0), echoes),
@@ -66,12 +115,13 @@ def entries():
 def module(tmp_path_factory):
     folder, exported = tmp_path_factory.mktemp("extension"), entries()
     sources = extension_sources("sample", exported, [PORTABLE], threads=True)
-    sources.append(CRenderer().render("kernels", exported[0].overloads[0].program.host.kernels, (), PORTABLE))
+    kernels = [kernel for entry in exported for item in entry.overloads for kernel in item.program.host.kernels]
+    sources.append(CRenderer().render("kernels", kernels, (), PORTABLE))
     common = ["-fPIC", "-Wall", "-Werror", "-isystem", sysconfig.get_path("include"), "-isystem", np.get_include()]
     for source in sources:
         (folder / f"{source.name}.c").write_text(source.text)
-        subprocess.run(["cc", "-c", *common, *source.flags, f"{source.name}.c"], cwd=folder, check=True)
-    subprocess.run(["cc", "-shared", "-fopenmp", *folder.glob("*.o"), "-o", folder / "sample.so"], check=True)
+        subprocess.run([COMPILER, "-c", *common, *source.flags, f"{source.name}.c"], cwd=folder, check=True)
+    subprocess.run([COMPILER, "-shared", "-fopenmp", *folder.glob("*.o"), "-o", folder / "sample.so"], check=True)
     spec = importlib.util.spec_from_file_location("sample", folder / "sample.so")
     sys.modules["sample"] = loaded = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(loaded)
@@ -129,6 +179,25 @@ def test_other_arguments_are_refused(module, x):
 def test_wrong_calls_are_refused(module, args, keywords):
     with pytest.raises(TypeError, match="no signature of echo"):
         module.echo(*args, **keywords)
+
+
+@pytest.mark.parametrize("n", [0, 1, 40])
+def test_buffers_live_while_something_refers_to_them(module, n, capsys):
+    last, again, first = module.owners(n)
+    assert last.tolist() == [1 + n, 2 + n] and first.tolist() == [1 + bool(n), 2 + bool(n)]
+    assert (last is again) == (n > 0), "a table is copied each time"
+    assert capsys.readouterr().out == f"{n} deep"
+
+
+def test_recursion_is_bounded(module):
+    with pytest.raises(RecursionError):
+        module.owners(sys.getrecursionlimit() + 1)
+
+
+@pytest.mark.parametrize("scalar", [np.complex64(1 + 2j), 1 + 2j])
+def test_complex_numbers_are_pairs(module, scalar):
+    result = module.part(((np.arange(5) * 1j).astype("c8")[::2], scalar))
+    assert result["last"].tolist() == [4j] and result["swapped"] == 2 + 1j
 
 
 def test_functions_look_like_their_source(module):
