@@ -9,6 +9,12 @@ root = mp.sqrt
 TINY = mp.mpf("1e-30")
 QUARTER = (TINY, (mp.pi / 4 * 1.01) ** 2)
 
+
+def scaled_erfc(t: mp.mpf) -> mp.mpf:
+    a = 3 * (1 + t) / (1 - t)
+    return (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a) - 1
+
+
 # Name: what it approximates, the function, its interval, and the number of terms for each width.
 FITS = {
     "EXP": ("(exp(r) - 1 - r) / r**2", lambda r: (mp.expm1(r) - r) / r**2, (-0.3467, 0.3468), {32: 5, 64: 11}),
@@ -21,6 +27,13 @@ FITS = {
     ),
     "SIN": ("(sin(s) / s - 1) / z", lambda z: (mp.sin(root(z)) / root(z) - 1) / z, QUARTER, {32: 3, 64: 6}),
     "COS": ("(cos(s) - 1) / z", lambda z: (mp.cos(root(z)) - 1) / z, QUARTER, {32: 4, 64: 7}),
+    "ERF": ("erf(s) / s - 1", lambda z: mp.erf(root(z)) / root(z) - 1, (TINY, 1), {32: 7, 64: 13}),
+    "ERFC": (
+        "(1 + 2 * a) * exp(a * a) * erfc(a) - 1, of (a - 3) / (a + 3)",
+        scaled_erfc,
+        (-0.72, 0.81),
+        {32: 10, 64: 23},
+    ),
     "ATAN": ("(atan(s) / s - 1) / z", lambda z: (mp.atan(root(z)) / root(z) - 1) / z, (TINY, 1), {32: 9, 64: 21}),
 }
 

@@ -25,6 +25,7 @@ def kernel(name, dtype, isa):
     buffers, index = [ir.Buffer(letter, dtype) for letter in "xyz"], ir.ramp(i, ir.ONE, lanes)
     wide = {ir.Var(buffer.name * 2, dtype): ir.Load(buffer, [index]) for buffer in buffers[: len(MATH[name].operands)]}
     root, body = expand(name, list(wide), isa.fma), []
+    root = ir.op(name, *wide) if root is None else root
     for node in nodes(root):
         if isinstance(node, ir.Const):
             wide[node] = ir.splat(node, lanes)
@@ -61,6 +62,24 @@ def compiled(request, tmp_path_factory):
     return dtype.numpy, call
 
 
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    """C's functions of long doubles."""
+    path = tmp_path_factory.mktemp("reference") / "reference.so"
+    text = "#include <math.h>\n" + "".join(
+        f"void each_{name}(long double *x, long double *y, int n) {{"
+        f" while (n--) x[n] = {name}l({', '.join(['x[n]', 'y[n]'][: len(MATH[name].operands)])}); }}\n"
+        for name in FUNCTIONS
+    )
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", path, "-lm"], input=text, text=True, check=True)
+
+    def call(name, x, y):
+        ctypes.CDLL(path)[f"each_{name}"](x.ctypes, y.ctypes, len(x))
+        return x
+
+    return call
+
+
 def arguments(dtype):
     random, info = np.random.default_rng(0), np.finfo(dtype)
     special = np.array([0, 1, np.inf, np.nan, info.max, info.smallest_normal, info.smallest_subnormal], dtype)
@@ -73,13 +92,12 @@ def arguments(dtype):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_accuracy(compiled, name):
+def test_accuracy(compiled, reference, name):
     dtype, call = compiled
-    reference = getattr(np, name)
     with np.errstate(all="ignore"):
         x, y = arguments(dtype)
         result = call(name, x, y)
-        exact = reference(*(array.astype(np.longdouble) for array in (x, y)[: reference.nin]))
+        exact = reference(name, *(array.astype(np.longdouble) for array in (x, y)))
         rounded = exact.astype(dtype)
         ulps = np.abs(result - exact) / np.spacing(np.minimum(np.abs(rounded), np.finfo(dtype).max * 0.75))
     finite = np.isfinite(rounded)

@@ -8,14 +8,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from kernelbuild.core.ir import F32, F64, Expr
-from kernelbuild.core.library.vector_math import exponential, logarithm, trigonometric
+from kernelbuild.core.library.vector_math import exponential, logarithm, special, trigonometric
 from kernelbuild.core.library.vector_math.arithmetic import Arithmetic
 
-FUNCTIONS: dict[str, Callable[..., Expr]] = {
+FUNCTIONS: dict[str, Callable[..., Expr | None]] = {
     name: getattr(module, name)
     for module, names in (
         (exponential, "exp exp2 expm1 sinh cosh tanh"),
         (logarithm, "log log2 log10 log1p asinh acosh atanh"),
+        (special, "pow cbrt erf erfc"),
         (trigonometric, "sin cos tan atan atan2 asin acos hypot"),
     )
     for name in names.split()

@@ -26,18 +26,18 @@ def _odd(m: Arithmetic, x: Expr) -> Expr:
     return ~((x >= m.least) & (x <= m.greatest))
 
 
-def _log(m: Arithmetic, x: Expr) -> Expr:
+def normal_log(m: Arithmetic, x: Expr) -> Expr:
     n, rest = _split(m, x)
     return m.mad(n, math.log(2), rest)
 
 
 def _log1p(m: Arithmetic, x: Expr) -> Expr:
     rounded = x + 1
-    return _log(m, rounded) + (x - (rounded - 1)) / rounded
+    return normal_log(m, rounded) + (x - (rounded - 1)) / rounded
 
 
 def log(m: Arithmetic, x: Expr) -> Expr:
-    return unless(_odd(m, x), "log", _log(m, x), x)
+    return unless(_odd(m, x), "log", normal_log(m, x), x)
 
 
 def log2(m: Arithmetic, x: Expr) -> Expr:
