@@ -30,7 +30,7 @@ from kernelbuild.core.signature import (
     TupleType,
     dtype_name,
 )
-from kernelbuild.project.suggestions import suggest
+from kernelbuild.core.suggestions import suggest
 
 MAX_SIGNATURES = 256
 """For one kernel. Each is compiled for every instruction set, so more is far likelier a slip than a wish."""

@@ -94,7 +94,8 @@ class _Machine:
                     if label := self.run(then if self.value(condition, scope) else otherwise, scope):
                         return label
                 case s.For(var, start, stop, inner, _, step):
-                    for scope[var] in range(self.value(start, scope), self.value(stop, scope), step):
+                    for index in range(self.value(start, scope), self.value(stop, scope), step):
+                        scope[var] = index
                         if label := self.run(inner, scope):
                             return label
                 case s.While(inner):

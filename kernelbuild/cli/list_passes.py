@@ -1,0 +1,25 @@
+"""List the stages and passes of a target's pipeline, in order."""
+
+from __future__ import annotations
+
+import argparse
+import platform
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--target", default="cpu_openmp", help="by default, %(default)s")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from kernelbuild.core.pipeline import Pipeline
+    from kernelbuild.registry import installed
+
+    target = installed().target(arguments.target)
+    sets = target.instruction_sets(platform.machine())
+    stages = Pipeline(target.capabilities, sets, installed().placements(target)).stages
+    width = max(len(step.name) for stage in stages for step in stage.passes)
+    for stage in stages:
+        print(f"{stage.name} (leaves {stage.level} IR{', for each instruction set' * stage.per_instruction_set})")
+        for step in stage.passes:
+            print(f"  {step.name:{width}}  {step.summary}")
+    return 0

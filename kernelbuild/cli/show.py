@@ -1,0 +1,88 @@
+"""Print a kernel at any stage: IR, generated source or assembly."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from kernelbuild.cli.common import add_selection, selected
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.suggestions import suggest
+
+if TYPE_CHECKING:
+    from kernelbuild.core.ir import Function
+    from kernelbuild.project.generation import Generated, Variant
+
+_OUTPUTS = ("source", "binding", "assembly")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_selection(parser)
+    parser.add_argument(
+        "--stage",
+        default="source",
+        help="frontend; a stage or pass from list-passes; all, for each pass that changes the IR; "
+        "source (the default); binding, for the host program's C; or assembly",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from kernelbuild.project.generation import compiling
+
+    for variant in selected(arguments):
+        with compiling(str(variant)):
+            _show(variant, arguments.stage)
+    return 0
+
+
+def _show(variant: Variant, stage: str) -> None:
+    from kernelbuild.core.ir import format_ir
+    from kernelbuild.core.pipeline import Pipeline
+    from kernelbuild.registry import installed
+
+    registry, target = installed(), variant.target
+    stages = Pipeline(target.capabilities, variant.instruction_sets, registry.placements(target)).stages
+    names = ["frontend", *(one.name for one in stages), "all", *_OUTPUTS]
+    passes = [step.name for one in stages for step in one.passes]
+    if stage not in (*names, *passes):
+        advice = suggest(stage, [*names, *passes], f"the stages are {', '.join(names)}")
+        raise BuildError(f"unknown stage `{stage}`", help=advice)
+    title = f"{variant} for {target.name}, {variant.instruction_sets[0].name}"
+    function = latest = variant.translate(registry)
+    if stage in ("frontend", "all"):
+        print(f"# {title}, from the frontend\n{format_ir(function)}")
+    if stage == "frontend":
+        return
+    # With `optimize = false` a stage may run no pass, and then leaves what an earlier one did.
+    through = names[: names.index(stage) + 1] if stage in names else []
+
+    def observe(stage_name: str, pass_name: str, result: Function, instruction_set: object) -> None:
+        nonlocal latest
+        if (stage == "all" and result != latest) or (stage == pass_name and not through):
+            print(f"# {title}, after {pass_name} in {stage_name}\n{format_ir(result)}")
+        if stage_name in through:
+            latest = result
+
+    generated = variant.generate(function, registry, observe)
+    if stage in _OUTPUTS:
+        print(f"/* {title} */\n{_output(variant, generated, stage)}")
+    elif through and stage != "all":
+        print(f"# {title}, after {stage}\n{format_ir(latest)}")
+
+
+def _output(variant: Variant, generated: Generated, stage: str) -> str:
+    from kernelbuild.codegen.compiler import CCompiler, find_toolchain
+    from kernelbuild.codegen.extension import Entry, Overload, extension_sources
+
+    sources = list(generated.sources.values())
+    if stage == "binding":
+        function, overload = variant.function, Overload(variant.signature, generated.program)
+        entry = Entry(function.name, function.docstring, function.parameters, (overload,))
+        sources = extension_sources(variant.target.name, [entry], variant.instruction_sets, threads=True)
+    if not sources:
+        return "/* It has no loops, so no kernels: see --stage binding. */"
+    if stage != "assembly":
+        return "\n".join(source.text for source in sources)
+    if any(source.language != "c" for source in sources):
+        raise BuildError(f"the target `{variant.target.name}` does not go through C", help="use --stage source")
+    return "\n".join(map(CCompiler(find_toolchain()).assembly, sources))

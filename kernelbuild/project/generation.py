@@ -1,0 +1,94 @@
+"""One function with one signature, through the frontend, the pipeline and a target's renderer."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import SourceFunction, translate
+from kernelbuild.core.ir import Function
+from kernelbuild.core.options import Options
+from kernelbuild.core.pipeline import Pipeline
+from kernelbuild.core.program import Program
+from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.signature import Signature, spell
+from kernelbuild.hooks import InstructionSet, Source, Target
+from kernelbuild.registry import Registry
+
+Observer = Callable[[str, str, Function, InstructionSet | None], None]
+
+
+class InternalError(BuildError):
+    """A fault in kernelbuild or a plugin, met while compiling the user's code."""
+
+
+@contextmanager
+def compiling(what: str) -> Iterator[None]:
+    """Make room on the stack, and report any unexpected exception as an internal error."""
+    try:
+        with deep_recursion():
+            yield
+    except BuildError:
+        raise
+    except OSError as error:
+        raise BuildError(f"cannot compile {what}: {error}") from error
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)[-3:]
+        raise InternalError(
+            f"internal error while compiling {what}: {type(error).__name__}: {error}",
+            notes=[(f"in {frame.name}, at {frame.filename}:{frame.lineno}", None) for frame in reversed(frames)],
+            help="this is a bug in kernelbuild or a plugin: please report it; `optimize = false` may get round it",
+        ) from error
+
+
+def verifying() -> bool:
+    return os.environ.get("KERNELBUILD_VERIFY", "0") not in ("", "0")
+
+
+@dataclass(frozen=True)
+class Generated:
+    program: Program
+    sources: dict[str, Source]
+    """By instruction set."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    """All that decides the code of one overload."""
+
+    function: SourceFunction
+    signature: Signature
+    options: Options
+    target: Target
+    instruction_sets: Sequence[InstructionSet]
+    symbol: str
+    """A C identifier that is unique in the module."""
+
+    def __str__(self) -> str:
+        return f"{self.function.name}({spell(self.signature)})"
+
+    def translate(self, registry: Registry) -> Function:
+        with compiling(str(self)):
+            return replace(translate(self.function, self.signature, self.options, registry.functions), name=self.symbol)
+
+    def generate(self, function: Function, registry: Registry, observe: Observer | None = None) -> Generated:
+        with compiling(str(self)):
+            pipeline = Pipeline(self.target.capabilities, self.instruction_sets, registry.placements(self.target))
+            program = pipeline.run(function, self.options, observe, verify=verifying())
+            renderer = registry.renderer(self.target)
+            sources = {
+                one.name: renderer.render(f"{self.symbol}_{one.name}", kernels, program.host.routines, one)
+                for one in self.instruction_sets
+                if (kernels := program.kernels[one.name])
+            }
+            return Generated(program, sources)
+
+
+def symbol_for(name: str, index: int) -> str:
+    """A C identifier for a kernel's overload. Different names give different ones, whatever else the module holds."""
+    spelt = "".join(c if c.isascii() and (c.isalnum() or c == "_") and c != "Z" else f"Z{ord(c):x}Z" for c in name)
+    return f"k{index}_{spelt}"

@@ -1,0 +1,74 @@
+"""The two ways to put a build on disk: for CMake to link, or linked and importable."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+from kernelbuild.codegen.compiler import Cache, CCompiler
+from kernelbuild.codegen.compiler.cache import write_atomically
+from kernelbuild.core.errors import BuildError
+from kernelbuild.hooks import Toolchain
+from kernelbuild.project.builder import Build, Package
+from kernelbuild.project.package import is_generated
+from kernelbuild.project.settings import SOURCE_DIRECTORIES
+
+_SUFFIX = ".pyd" if sys.platform == "win32" else ".abi3.so"
+
+
+def write_for_cmake(build: Build, directory: Path) -> None:
+    """Python files under `python/`, objects under `objects/`, and `manifest.json`, which kernelbuild.cmake reads.
+
+    Objects are named by their contents, so a change relinks whatever the timestamps say.
+    """
+    manifest = directory / "manifest.json"
+    if manifest.is_file():
+        shutil.rmtree(directory / "python", ignore_errors=True)
+    extensions = []
+    for package in build.packages:
+        for name, text in package.files.items():
+            write_atomically(directory.joinpath("python", *package.name.split("."), name), text.encode())
+        for extension in package.extensions:
+            for path in extension.objects:
+                if not (copy := directory / "objects" / path.name).is_file():
+                    write_atomically(copy, path.read_bytes())
+            extensions.append(
+                {
+                    "name": extension.target,
+                    "destination": package.name.replace(".", "/"),
+                    "objects": [f"objects/{path.name}" for path in extension.objects],
+                    "link_flags": extension.link_flags,
+                }
+            )
+    content = {"extensions": extensions, "inputs": [path.absolute().as_posix() for path in build.inputs]}
+    write_atomically(manifest, json.dumps(content, indent=2, ensure_ascii=False).encode())
+
+
+def source_directory(root: Path, module: str) -> Path:
+    """The directory of a project that holds the top package of a module."""
+    candidates = [root / name for name in SOURCE_DIRECTORIES]
+    holding = [directory for directory in candidates if (directory / module.partition(".")[0]).is_dir()]
+    return holding[0] if holding else next(directory for directory in candidates if directory.is_dir())
+
+
+def write_importable(package: Package, toolchain: Toolchain, base: Path) -> Path:
+    """Link a package, and put it under `base` in place of an earlier build."""
+    directory = base.joinpath(*package.name.split("."))
+    present = [path for path in directory.glob("*") if path.is_file()]
+    if present and not ((directory / "__init__.py").is_file() and is_generated(directory / "__init__.py")):
+        raise BuildError(
+            f"{directory} holds files that kernelbuild did not write", help="move them, or rename the module"
+        )
+    # The ignore file keeps a build in the source tree out of version control, sdists and wheels.
+    files = {name: text.encode() for name, text in {**package.files, ".gitignore": "*\n"}.items()}
+    for extension in package.extensions:
+        library = CCompiler(toolchain).link(extension.objects, extension.link_flags, Cache())
+        files[extension.target + _SUFFIX] = library.read_bytes()
+    for name, data in files.items():
+        write_atomically(directory / name, data)
+    for path in present:
+        if path.name not in files and (path.name.endswith(_SUFFIX) or is_generated(path)):
+            path.unlink()
+    return directory

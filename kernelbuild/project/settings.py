@@ -1,0 +1,221 @@
+"""The table `[tool.kernelbuild]` of pyproject.toml, checked, with each kernel's options resolved."""
+
+from __future__ import annotations
+
+import keyword
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kernelbuild.core.errors import BuildError, BuildErrors, Position
+from kernelbuild.core.options import Options
+from kernelbuild.core.signature import Signature
+from kernelbuild.core.suggestions import suggest
+from kernelbuild.project.options import OPTION_TYPES, read_option, read_types
+from kernelbuild.project.package import is_generated
+from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.project.toml import Node, read_toml
+from kernelbuild.registry import Registry
+
+DEFAULT_TARGET = "cpu_openmp"
+SOURCE_DIRECTORIES = ("src", "python", ".")
+"""Where a project's packages are looked for, as scikit-build-core does."""
+
+_EXAMPLE = """a project lists its kernels like this:
+    [[tool.kernelbuild.modules]]
+    name = "mypkg._fast"
+    source = "src/mypkg/kernels.py"
+    kernels = { softmax = "f32[:, :]" }"""
+
+
+@dataclass(frozen=True)
+class KernelSettings:
+    name: str
+    signatures: tuple[Signature, ...]
+    options: Mapping[str, Options]
+    """By target."""
+    at: Position | None = None
+
+
+@dataclass(frozen=True)
+class ModuleSettings:
+    name: str
+    source: Path
+    roots: tuple[Path, ...]
+    """Where the source's absolute imports resolve."""
+    kernels: tuple[KernelSettings, ...]
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    targets: tuple[str, ...]
+    optional_targets: tuple[str, ...]
+    modules: tuple[ModuleSettings, ...]
+
+
+def load_project(root: Path, registry: Registry, errors: list[BuildError] | None = None) -> Project:
+    """Read the settings in a directory. Given `errors`, faults are added to it and what is sound is returned."""
+    path = root / "pyproject.toml"
+    tools = read_toml(path).table().get("tool", Node({})).table()
+    if "kernelbuild" not in tools:
+        raise BuildError(f"{path} has no table [tool.kernelbuild]", help=_EXAMPLE)
+    reader = _Reader(root, registry)
+    project = reader.project(tools["kernelbuild"])
+    if errors is not None:
+        errors += reader.errors
+    elif reader.errors:
+        raise BuildErrors(reader.errors)
+    return project
+
+
+def import_roots(root: Path, source: Path) -> tuple[Path, ...]:
+    top = source.parent
+    while (top / "__init__.py").is_file() and top != top.parent:
+        top = top.parent
+    usual = [root / name for name in SOURCE_DIRECTORIES if (root / name).is_dir()]
+    return tuple(dict.fromkeys([*usual, top]))
+
+
+@dataclass(frozen=True)
+class _Inherited:
+    """What the enclosing tables have set."""
+
+    options: Mapping[str, Mapping[str, Any]]
+    types: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+class _Reader:
+    def __init__(self, root: Path, registry: Registry) -> None:
+        self.root, self.registry = root, registry
+        self.errors: list[BuildError] = []
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except BuildError as error:
+            self.errors.append(error)
+
+    def table(self, node: Node, own: Sequence[str], outer: _Inherited) -> tuple[dict[str, Node], _Inherited]:
+        """A table's own keys, and the options in force inside it. At one level, a target's table wins."""
+        found: dict[str, Node] = {}
+        shared: dict[str, Any] = {}
+        specific: dict[str, dict[str, Any]] = {name: {} for name in self.registry.targets}
+        types = dict(outer.types)
+        for key, child in self.keys(node, [*own, *OPTION_TYPES, "types", *self.registry.targets]).items():
+            with self.collecting():
+                if key in own:
+                    found[key] = child
+                elif key == "types":
+                    types |= read_types(child)
+                elif key in OPTION_TYPES:
+                    shared[key] = read_option(key, child, self.registry.targets.values())
+                else:
+                    for name, value in self.keys(child, list(OPTION_TYPES)).items():
+                        specific[key][name] = read_option(name, value, [self.registry.targets[key]])
+        options = {name: {**outer.options.get(name, {}), **shared, **specific[name]} for name in specific}
+        return found, _Inherited(options, types)
+
+    def keys(self, node: Node, allowed: Sequence[str]) -> dict[str, Node]:
+        spellings = {name.replace("_", "-"): name for name in allowed}
+        found: dict[str, Node] = {}
+        for key, child in node.table().items():
+            name = spellings.get(key.replace("_", "-"))
+            if name is None:
+                self.errors.append(BuildError(f"unknown key `{key}`", child.key_at, help=suggest(key, allowed)))
+            elif found.setdefault(name, child) is not child:
+                self.errors.append(BuildError(f"`{name}` is set twice", child.key_at, help="`-` and `_` are the same"))
+        return found
+
+    def project(self, node: Node) -> Project:
+        own, inherited = self.table(node, ("targets", "optional-targets", "modules"), _Inherited({}))
+        misspelt = bool(self.errors)
+        targets = self.targets(own.get("targets", Node([DEFAULT_TARGET], ("targets",))), ())
+        optional = self.targets(own["optional-targets"], targets) if "optional-targets" in own else ()
+        if "targets" in own and own["targets"].value == []:
+            self.errors.append(BuildError("`targets` is empty", own["targets"].at, help="one target must always build"))
+        modules: list[ModuleSettings] = []
+        with self.collecting():
+            items = own["modules"].items(_EXAMPLE) if "modules" in own else []
+            if not items and not misspelt:
+                raise BuildError("no modules are listed", node.key_at, help=_EXAMPLE)
+            for item in items:
+                with self.collecting():
+                    modules += self.module(item, inherited, modules, (*targets, *optional))
+        return Project(self.root, targets, optional, tuple(modules))
+
+    def targets(self, node: Node, taken: Sequence[str]) -> tuple[str, ...]:
+        names: list[str] = []
+        with self.collecting():
+            for item in node.strings():
+                with self.collecting():
+                    if item.value in (*taken, *names):
+                        raise BuildError(f"the target `{item.value}` is listed twice", item.at)
+                    names.append(self.registry.target(item.value, item.at).name)
+        return tuple(names)
+
+    def module(
+        self, node: Node, outer: _Inherited, earlier: Sequence[ModuleSettings], targets: Sequence[str]
+    ) -> list[ModuleSettings]:
+        required, before = ("name", "source", "kernels"), len(self.errors)
+        own, inherited = self.table(node, required, outer)
+        if missing := [key for key in required if key not in own]:
+            if len(self.errors) > before:
+                return []
+            raise BuildError(f"this module has no `{missing[0]}`", node.at, help=_EXAMPLE)
+        kernels = []
+        for key, child in own["kernels"].table(_EXAMPLE).items():
+            with self.collecting():
+                if key in targets:
+                    raise BuildError(f"the kernel `{key}` has the name of a target's submodule", child.key_at)
+                kernels += self.kernel(key, child, inherited)
+        if not own["kernels"].value:
+            raise BuildError("this module lists no kernels", own["kernels"].key_at, help=_EXAMPLE)
+        source = self.source(own["source"])
+        name = self.module_name(own["name"], earlier)
+        return [ModuleSettings(name, source, import_roots(self.root, source), tuple(kernels))]
+
+    def module_name(self, node: Node, earlier: Sequence[ModuleSettings]) -> str:
+        name: str = unicodedata.normalize("NFKC", node.expect(str))
+        parts = name.split(".")
+        if not all(part.isidentifier() and not keyword.iskeyword(part) for part in parts):
+            raise BuildError(f"`{name}` cannot be imported", node.at, help="write a dotted name, such as `mypkg._fast`")
+        for other in earlier:
+            if f"{name}.".startswith(f"{other.name}.") or other.name.startswith(f"{name}."):
+                raise BuildError(f"the modules `{other.name}` and `{name}` collide", node.at, help="rename one")
+        for directory in SOURCE_DIRECTORIES:
+            base = self.root.joinpath(directory, *parts)
+            for path in (base.with_suffix(".py"), base / "__init__.py"):
+                if path.is_file() and not is_generated(path):
+                    advice = f"`name` is the module to generate: choose a new one, such as `{parts[0]}._fast`"
+                    raise BuildError(f"the module `{name}` would hide {path}", node.at, help=advice)
+        return name
+
+    def source(self, node: Node) -> Path:
+        path: Path = self.root / node.expect(str).replace("\\", "/")
+        if not path.is_file():
+            near = [file for name in SOURCE_DIRECTORIES for file in (self.root / name).glob("*/*.py")]
+            names = sorted(file.relative_to(self.root).as_posix() for file in [*near, *self.root.glob("*.py")])
+            advice = suggest(node.value, names, "the path starts from the directory of pyproject.toml")
+            raise BuildError(f"there is no file {node.value}", node.at, help=advice)
+        return path
+
+    def kernel(self, name: str, node: Node, inherited: _Inherited) -> list[KernelSettings]:
+        texts, before = node, len(self.errors)
+        if isinstance(node.value, dict):
+            own, inherited = self.table(node, ("signatures",), inherited)
+            if "signatures" not in own and len(self.errors) > before:
+                return []
+            texts = own.get("signatures", Node([]))
+        if not texts.strings():
+            raise BuildError(f"`{name}` has no signatures", node.key_at, help=f'write, for one, {name} = "f64[:], int"')
+        signatures: dict[Signature, None] = {}
+        for text in texts.strings():
+            with self.collecting():
+                signatures |= dict.fromkeys(parse_signatures(text.value, inherited.types, text.at))
+        options = {target: Options(**values) for target, values in inherited.options.items()}
+        return [KernelSettings(unicodedata.normalize("NFKC", name), tuple(signatures), options, node.key_at)]

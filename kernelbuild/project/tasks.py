@@ -1,0 +1,130 @@
+"""A project's overloads as tasks that worker processes translate and generate, unless the cache has the result."""
+
+from __future__ import annotations
+
+import inspect
+import multiprocessing
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+import kernelbuild
+from kernelbuild.codegen.compiler import Cache
+from kernelbuild.codegen.compiler.batch import job_count
+from kernelbuild.codegen.compiler.cache import digest
+from kernelbuild.core.errors import BuildError, BuildErrors
+from kernelbuild.core.frontend import SourceFunction, load_function
+from kernelbuild.core.ir import format_ir
+from kernelbuild.core.signature import spell
+from kernelbuild.project.generation import InternalError, Variant, compiling, symbol_for, verifying
+from kernelbuild.project.options import chosen_sets
+from kernelbuild.project.settings import KernelSettings, ModuleSettings, Project
+from kernelbuild.project.transport import pack
+from kernelbuild.registry import Registry, installed
+
+T = TypeVar("T")
+
+
+def load_kernel(module: ModuleSettings, kernel: KernelSettings) -> SourceFunction:
+    try:
+        with compiling(kernel.name):
+            return load_function(module.source, kernel.name, module.roots)
+    except BuildError as error:
+        error.at = error.at or kernel.at
+        raise
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One signature of one kernel, for one target."""
+
+    module: ModuleSettings
+    kernel: KernelSettings
+    index: int
+    target: str
+    machine: str
+
+    def __str__(self) -> str:
+        return f"{self.kernel.name}({spell(self.kernel.signatures[self.index])})"
+
+    def variant(self, registry: Registry) -> Variant:
+        target, options = registry.target(self.target), self.kernel.options[self.target]
+        function, signature = load_kernel(self.module, self.kernel), self.kernel.signatures[self.index]
+        sets = chosen_sets(target, self.machine, options)
+        return Variant(function, signature, options, target, sets, symbol_for(self.kernel.name, self.index))
+
+
+def project_tasks(project: Project, targets: Sequence[str], machine: str) -> list[Task]:
+    return [
+        Task(module, kernel, index, target, machine)
+        for module in project.modules
+        for target in targets
+        for kernel in module.kernels
+        for index in range(len(kernel.signatures))
+    ]
+
+
+def check_task(task: Task) -> None:
+    task.variant(installed()).translate(installed())
+
+
+def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, list[Path]]:
+    """Where the packed `Generated` is in the cache, and the source files that were read.
+
+    The frontend always runs: its IR holds every helper and constant that the kernel reaches, so it is the key.
+    """
+    registry = installed()
+    variant = task.variant(registry)
+    function = variant.translate(registry)
+    with compiling(str(task)):
+        target = variant.target
+        steering = (variant.options, target.name, target.capabilities, variant.instruction_sets, verifying())
+        key = [fingerprint, format_ir(function), repr(steering), repr(registry.placements(target))]
+        path = store.obtain(key, ".generated", lambda: pack(variant.generate(function, registry)))
+    return path, variant.function.files()
+
+
+def compiler_fingerprint(registry: Registry) -> str:
+    """A hash of the code of kernelbuild and its plugins. Versions would not do while either is being edited."""
+    modules = [kernelbuild, *(inspect.getmodule(plugin) for plugin in registry.plugins.values())]
+    tops = {sys.modules[module.__name__.partition(".")[0]] for module in modules if module}
+    files = []
+    for top in sorted(tops, key=lambda module: module.__name__):
+        found = [path for directory in getattr(top, "__path__", ()) for path in Path(directory).rglob("*")]
+        files += sorted(found) or [Path(top.__file__ or "")]
+    contents = (path.read_bytes() for path in files if path.suffix != ".pyc" and path.is_file())
+    return digest([sys.version, np.__version__, repr(registry.versions), *contents])
+
+
+def run_tasks(work: Callable[[Task], T], tasks: Sequence[Task], errors: list[BuildError]) -> Iterator[tuple[Task, T]]:
+    """Results as they come. Faults are added to `errors` at the end, in the tasks' order and each only once."""
+    failures: dict[Task, BuildError] = {}
+    # Forking spares each worker the imports. No thread of ours has started by then.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPoolExecutor(max(min(job_count(), len(tasks)), 1), context)
+    try:
+        futures = {pool.submit(work, task): task for task in tasks}
+        for future in as_completed(futures):
+            try:
+                result = future.result()
+            except BuildError as error:
+                failures[futures[future]] = error
+            except BrokenProcessPool:
+                lost = ", ".join(str(task) for other, task in futures.items() if other.exception())
+                raise InternalError(f"a worker process died while compiling one of {lost}") from None
+            else:
+                yield futures[future], result
+    finally:
+        pool.shutdown(cancel_futures=True)
+    faults = [failures[task] for task in tasks if task in failures]
+    distinct: dict[object, BuildError] = {}
+    for fault in faults:
+        for one in fault.errors if isinstance(fault, BuildErrors) else [fault]:
+            distinct.setdefault((one.message, one.at), one)
+    errors += distinct.values()

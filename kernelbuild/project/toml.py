@@ -1,0 +1,142 @@
+"""A TOML file as values that know where they were written."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from kernelbuild.core.errors import BuildError, Position
+
+Keys = tuple[str | int, ...]
+
+_STRING = r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\])*"|'[^']*\''''
+_TOKEN = re.compile(rf"""\#[^\n]*|({_STRING}|[\[\]{{}}=,.\n]|[^\s\[\]{{}}=,.\#"']+)""", re.DOTALL)
+_KINDS = {dict: "a table", list: "a list", str: "a string", bool: "true or false", int: "a whole number"}
+
+
+@dataclass(frozen=True)
+class Node:
+    """A value, with the places of its key and of itself. Values from elsewhere than a file have none."""
+
+    value: Any
+    keys: Keys = ()
+    places: dict[Keys, tuple[Position, Position]] = field(default_factory=dict, repr=False)
+
+    @property
+    def name(self) -> str:
+        return next((key for key in reversed(self.keys) if isinstance(key, str)), "")
+
+    @property
+    def key_at(self) -> Position | None:
+        return self.places[self.keys][0] if self.keys in self.places else None
+
+    @property
+    def at(self) -> Position | None:
+        return self.places[self.keys][1] if self.keys in self.places else None
+
+    def expect(self, kind: type, help: str | None = None) -> Any:
+        if type(self.value) is not kind:
+            what = f"an item of `{self.name}`" if isinstance(self.keys[-1], int) else f"`{self.name}`"
+            raise BuildError(f"{what} must be {_KINDS[kind]}", self.at, help=help)
+        return self.value
+
+    def table(self, help: str | None = None) -> dict[str, Node]:
+        return {key: Node(value, (*self.keys, key), self.places) for key, value in self.expect(dict, help).items()}
+
+    def items(self, help: str | None = None) -> list[Node]:
+        values = self.value if isinstance(self.value, tuple) else self.expect(list, help)
+        return [Node(value, (*self.keys, index), self.places) for index, value in enumerate(values)]
+
+    def strings(self) -> list[Node]:
+        """A list of strings, where one string stands for a list of one."""
+        nodes = [self] if isinstance(self.value, str) else self.items("write a string, or a list of strings")
+        for node in nodes:
+            node.expect(str)
+        return nodes
+
+
+def read_toml(path: Path) -> Node:
+    try:
+        text = path.read_bytes().decode("utf-8-sig").replace("\r\n", "\n")
+        value = tomli.loads(text)
+    except OSError as error:
+        raise BuildError(f"cannot read {path}: {error.strerror}", help="name the project's directory") from None
+    except UnicodeDecodeError:
+        raise BuildError(f"{path} is not UTF-8", help="save it as UTF-8") from None
+    except tomli.TOMLDecodeError as error:
+        advice = "write paths with `/`" if "\\" in error.msg else None
+        raise BuildError(
+            f"invalid TOML: {error.msg}", _position(path, text, error.pos, error.pos), help=advice
+        ) from None
+    return Node(value, (), _Locator(path, text).places)
+
+
+def _position(path: Path, text: str, start: int, end: int) -> Position:
+    first = text.rfind("\n", 0, start) + 1
+    line = text[first:].partition("\n")[0]
+    return Position(str(path), text.count("\n", 0, start) + 1, start - first, min(end - first, len(line)), line)
+
+
+class _Locator:
+    """Finds each key and value in text that is known to be valid, since tomli keeps no positions."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self.path, self.text = path, text
+        self.tokens = [match for match in _TOKEN.finditer(text + "\n") if match[1]][::-1]
+        self.places: dict[Keys, tuple[Position, Position]] = {}
+        self.lengths: Counter[Keys] = Counter()
+        table: Keys = ()
+        while self.tokens:
+            if self.accept("["):
+                repeated = self.accept("[")
+                table, at = self.key((), repeated)
+                self.places[table] = at, at
+                while self.accept("]"):
+                    pass
+            elif not self.accept("\n"):
+                self.pair(table)
+
+    def accept(self, *texts: str) -> bool:
+        return self.tokens[-1][0] in texts and bool(self.tokens.pop())
+
+    def key(self, keys: Keys, repeated: bool = False) -> tuple[Keys, Position]:
+        while True:
+            token = self.tokens.pop()
+            keys = (*keys, *tomli.loads(f"{token[0]} = 0"))
+            at = _position(self.path, self.text, *token.span())
+            self.places.setdefault(keys, (at, at))
+            last = not self.accept(".")
+            if last and repeated:
+                self.lengths[keys] += 1
+            if keys in self.lengths:
+                keys = (*keys, self.lengths[keys] - 1)
+            if last:
+                return keys, at
+
+    def pair(self, table: Keys) -> None:
+        keys, at = self.key(table)
+        self.accept("=")
+        self.value(keys, at)
+
+    def value(self, keys: Keys, key_at: Position | None) -> None:
+        first = last = self.tokens.pop()
+        if closer := {"[": "]", "{": "}"}.get(first[0]):
+            index = 0
+            while self.tokens[-1][0] != closer:
+                if self.accept(",", "\n"):
+                    continue
+                if closer == "}":
+                    self.pair(keys)
+                else:
+                    self.value((*keys, index), None)
+                    index += 1
+            last = self.tokens.pop()
+        while self.tokens[-1][0] not in (",", "]", "}", "\n"):
+            last = self.tokens.pop()
+        at = _position(self.path, self.text, first.start(), last.end())
+        self.places[keys] = key_at or at, at
