@@ -84,6 +84,10 @@ class Facts:
         low, high = (polynomial(self.simplify(bound)) if bound.stable else None for bound in (start, stop))
         if low and high:
             facts._bound(high - low - 1)
+            # That the loop runs at all says more of its bounds: max(n - 2, 0) is now n - 2.
+            if (tighter := polynomial(facts.simplify(stop))).terms != high.terms:
+                high = tighter
+                facts._bound(high - low - 1)
         if low:
             facts._bound(polynomial(var) - low)
         if high:
@@ -210,6 +214,8 @@ class Facts:
                 return a if node.name == "min" else b
             case "min" | "max" if self.at_most(b, a):
                 return b if node.name == "min" else a
+            case "max" if self.interval(node)[0] > self.interval(b)[1]:
+                return a
             case "wrap" | "abs" if self.at_most(ZERO, a):
                 return a
             case "wrap" if self.at_most(a, ZERO, 1):

@@ -23,6 +23,7 @@ _INFIX: dict[type, str] = {
 _LOOPS: dict[str, s.LoopKind] = {
     "range": "serial",
     "independent": "independent",
+    "vector": "vector",
     "threaded": "threaded",
     "uneven": "uneven",
 }

@@ -1,0 +1,74 @@
+"""Rough costs, in cycles of scalar code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from kernelbuild.core.analysis.dependence import local_symbols
+from kernelbuild.core.analysis.polynomial import is_ring, polynomial
+from kernelbuild.core.ir import F64, Body, Const, Expr, For, If, Load, Op, Reduce, Stmt, Store, Symbol, While, cast, op
+from kernelbuild.core.ir.ops import MATH
+from kernelbuild.core.ir.walk import bodies, nodes, operands, statements, substitute
+from kernelbuild.core.rewrite import simplify
+
+_SLOW = {"div": 6, "sqrt": 8, "floordiv": 12, "mod": 12, "pow": 60}
+_FREE = ("rounded", "bitcast", "splat", "ramp", "stretch", "broadcast")
+
+UNKNOWN_TRIPS = 16
+"""The guess for a loop whose length depends on data."""
+
+
+def node_cost(node: Expr) -> int:
+    if isinstance(node, Op):
+        return 0 if is_ring(node) or node.name in _FREE else _SLOW.get(node.name, 24 if node.name in MATH else 1)
+    return int(isinstance(node, Load | Reduce))
+
+
+def cost(*roots: Expr, varying: Iterable[Symbol] | None = None) -> int:
+    """The cost of computing expressions once. What does not depend on `varying`, if that is given, is free."""
+    symbols = None if varying is None else set(varying)
+    return sum(map(node_cost, nodes(*roots, enter=lambda node: symbols is None or not symbols.isdisjoint(node.free))))
+
+
+def size(body: Iterable[Stmt]) -> int:
+    """How much code the statements are."""
+    everything = list(statements(body))
+    return len(everything) + cost(*(operand for stmt in everything for operand in operands(stmt)))
+
+
+def work(body: Body) -> Expr:
+    """An f64 estimate of the cycles that statements take, in terms of what is defined outside them."""
+    hidden = local_symbols(body)
+
+    def known(expr: Expr) -> bool:
+        return expr.stable and hidden.isdisjoint(expr.free)
+
+    def block(stmts: Body, middles: dict[Expr, Expr]) -> Expr:
+        own = [operand for stmt in stmts for operand in operands(stmt)]
+        # Vectors and superscalar issue do several operations a cycle.
+        total: Expr = Const((cost(*own) + 2 * sum(isinstance(stmt, Store) for stmt in stmts)) / 4 + 0.25, F64)
+        for stmt in stmts:
+            if isinstance(stmt, For):
+                start, stop = (simplify(substitute(bound, middles)) for bound in (stmt.start, stmt.stop))
+                trips = simplify(stop - start) if polynomial(stop - start).representable else stop
+                count = op("max", cast(trips, F64), 0) if known(trips) else Const(UNKNOWN_TRIPS, F64)
+                total += count * block(stmt.body, {**middles, stmt.var: start + trips // 2})
+            elif isinstance(stmt, While):
+                total += block(stmt.body, middles) * (4 * UNKNOWN_TRIPS)
+            else:
+                for inner in bodies(stmt)[: 1 if isinstance(stmt, If) and stmt.versioned else 2]:
+                    total += block(inner, middles)
+        return total
+
+    return simplify(block(body, {}))
+
+
+def is_uneven(loop: For) -> bool:
+    """Whether the iterations of a loop may differ much in cost."""
+    varying = {loop.var, *local_symbols(loop.body)}
+    counters = {stmt.var for stmt in statements(loop.body) if isinstance(stmt, For)}
+    return any(
+        isinstance(stmt, While)
+        or (isinstance(stmt, For) and not (varying - counters).isdisjoint(simplify(stmt.stop - stmt.start).free))
+        for stmt in statements(loop.body)
+    )

@@ -1,0 +1,84 @@
+"""What a statement reads, writes and may do to the flow of control."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kernelbuild.core.ir import (
+    Assign,
+    Block,
+    Buffer,
+    Call,
+    Check,
+    Exit,
+    Fetch,
+    For,
+    Keep,
+    Launch,
+    Map,
+    Point,
+    Pointer,
+    Print,
+    Push,
+    Release,
+    Stmt,
+    Store,
+    Symbol,
+    View,
+    While,
+)
+from kernelbuild.core.ir.walk import bodies, loads, operands, reductions
+
+
+@dataclass(frozen=True)
+class Effects:
+    reads: frozenset[Buffer] = frozenset()
+    writes: frozenset[Buffer] = frozenset()
+    assigns: frozenset[Symbol] = frozenset()
+    """Cells that get a new value."""
+    exits: frozenset[str] = frozenset()
+    """Labels of enclosing blocks that it may leave."""
+    raises: bool = False
+    loops: bool = False
+    host_only: bool = False
+    """Whether it needs the interpreter or owns memory, which a kernel cannot."""
+
+    def __or__(self, other: Effects) -> Effects:
+        return Effects(
+            self.reads | other.reads,
+            self.writes | other.writes,
+            self.assigns | other.assigns,
+            self.exits | other.exits,
+            self.raises or other.raises,
+            self.loops or other.loops,
+            self.host_only or other.host_only,
+        )
+
+
+def effects(*body: Stmt) -> Effects:
+    total: Effects | None = None
+    for stmt in body:
+        if "_effects" not in stmt.__dict__:
+            stmt.__dict__["_effects"] = _effects(stmt)
+        total = stmt.__dict__["_effects"] if total is None else total | stmt.__dict__["_effects"]
+    return total or Effects()
+
+
+def _effects(stmt: Stmt) -> Effects:
+    inner = effects(*(item for body in bodies(stmt) for item in body))
+    stores: Iterable[Store] = stmt.stores if isinstance(stmt, Map) else (stmt,) if isinstance(stmt, Store) else ()
+    assigned = [stmt.var] if isinstance(stmt, Assign) else [stmt.buffer] if isinstance(stmt, Point | Fetch) else []
+    exits = inner.exits | {stmt.label} if isinstance(stmt, Exit) else inner.exits
+    carried = isinstance(stmt, View) and stmt.source.role == "cell"
+    return Effects(
+        inner.reads | {load.buffer for load in loads(*operands(stmt))},
+        inner.writes | {store.buffer for store in stores},
+        inner.assigns.union(assigned),
+        exits - {stmt.label} if isinstance(stmt, Block) else exits,
+        inner.raises or isinstance(stmt, Check | Call),
+        inner.loops or isinstance(stmt, For | While | Map) or bool(reductions(*operands(stmt))),
+        inner.host_only
+        or carried
+        or isinstance(stmt, Pointer | Point | Keep | Fetch | Release | Print | Push | Launch),
+    )

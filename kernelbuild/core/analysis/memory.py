@@ -1,0 +1,124 @@
+"""The layout of each buffer, and which buffers may share memory."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.ir import (
+    ONE,
+    ZERO,
+    Allocate,
+    ArrayInput,
+    Body,
+    Buffer,
+    Const,
+    Expr,
+    Fetch,
+    Function,
+    Keep,
+    Kernel,
+    Layout,
+    Point,
+    View,
+    fold,
+    op,
+)
+from kernelbuild.core.ir.walk import statements
+from kernelbuild.core.rewrite import simplify
+
+
+def dense(buffer: Buffer, shape: Sequence[Expr]) -> Layout:
+    """The layout of a C-ordered buffer."""
+    strides = tuple(simplify(fold("mul", shape[axis + 1 :], ONE)) for axis in range(len(shape)))
+    return Layout(buffer, tuple(shape), strides)
+
+
+def overlaps(a: Buffer, b: Buffer) -> Expr:
+    return op("overlaps", *sorted((a, b), key=lambda buffer: buffer.name))
+
+
+class Memory:
+    """The buffers of one body. A buffer that it has not been told of is taken to be newly allocated."""
+
+    def __init__(self, body: Body, layouts: Iterable[Layout] = (), shared: Iterable[Buffer] = ()) -> None:
+        self.layouts = {layout.buffer: layout for layout in layouts}
+        self.shared = frozenset(shared)
+        """Buffers that come from outside, and may overlap each other or themselves."""
+        self.views: set[Buffer] = set()
+        self._order: dict[Buffer, int] = {}
+        self._sources: dict[Buffer, set[Buffer]] = defaultdict(set)
+        self._roots: dict[Buffer, frozenset[Buffer]] = {}
+        kept: set[Buffer] = set()
+        for stmt in statements(body):
+            match stmt:
+                case Allocate(buffer, shape):
+                    self.layouts[buffer] = dense(buffer, shape)
+                    self._order[buffer] = len(self._order)
+                case View(buffer, source, _, shape, strides):
+                    self.layouts[buffer] = Layout(buffer, shape, strides)
+                    self._order[buffer] = len(self._order)
+                    self._sources[buffer].add(source)
+                    self.views.add(buffer)
+                case Point(buffer, source):
+                    self._sources[buffer].add(source)
+                case Keep(_, source):
+                    kept.add(source)
+        for stmt in statements(body):
+            if isinstance(stmt, Fetch):
+                self._sources[stmt.buffer] |= kept
+
+    @classmethod
+    def of_function(cls, function: Function) -> Memory:
+        arrays = [item for item in function.inputs if isinstance(item, ArrayInput)]
+        layouts = [Layout(array.buffer, array.shape, array.strides) for array in arrays]
+        layouts += [dense(table.buffer, [Const(extent) for extent in table.shape]) for table in function.tables]
+        return cls(function.body, layouts, (array.buffer for array in arrays))
+
+    @classmethod
+    def of_kernel(cls, kernel: Kernel) -> Memory:
+        buffers = [parameter for parameter in kernel.parameters if isinstance(parameter, Buffer)]
+        return cls(kernel.body, kernel.layouts, (buffer for buffer in buffers if buffer not in kernel.exclusive))
+
+    def sources(self, buffer: Buffer) -> set[Buffer]:
+        """A buffer, and all that it may be a view of, directly or not."""
+        seen, pending = {buffer}, [buffer]
+        while pending:
+            fresh = self._sources.get(pending.pop(), set()) - seen
+            seen |= fresh
+            pending += fresh
+        return seen
+
+    def roots(self, buffer: Buffer) -> frozenset[Buffer]:
+        """The inputs, tables and allocations whose memory a buffer may show."""
+        if buffer not in self._roots:
+            self._roots[buffer] = frozenset(item for item in self.sources(buffer) if item not in self._sources)
+        return self._roots[buffer]
+
+    def may_alias(self, a: Buffer, b: Buffer, facts: Facts) -> bool:
+        if a is b:
+            return True
+        earlier, later = sorted((a, b), key=lambda buffer: self._order.get(buffer, -1))
+        if later in self._order and later not in self.views:
+            # Nothing that was defined before an allocation can show its memory.
+            return False
+        pairs = [(x, y) for x in self.roots(earlier) for y in self.roots(later) if x is y or {x, y} <= self.shared]
+        if all(x is not y and facts.proves(~overlaps(x, y)) for x, y in pairs):
+            return False
+        return not facts.proves(~overlaps(a, b))
+
+    def any_alias(self, these: Iterable[Buffer], those: Iterable[Buffer], facts: Facts) -> bool:
+        return any(self.may_alias(a, b, facts) for a in these for b in those)
+
+    def offset(self, buffer: Buffer, indices: Sequence[Expr]) -> Expr:
+        """The flat position of an element."""
+        strides = self.layouts[buffer].strides
+        return simplify(fold("add", (index * stride for index, stride in zip(indices, strides, strict=True)), ZERO))
+
+    def holds(self, buffer: Buffer, indices: Sequence[Expr], facts: Facts) -> bool:
+        """Whether an element is certain to be in range."""
+        return buffer in self.layouts and all(
+            index.stable and facts.at_most(ZERO, index) and facts.at_most(index, facts.simplify(extent), 1)
+            for index, extent in zip(indices, self.layouts[buffer].shape, strict=True)
+        )

@@ -1,0 +1,281 @@
+"""Works out a guard: conditions that can be tested before a region, hold in the usual case, and make it simpler."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.dependence import accesses, local_symbols
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts, conjuncts, exact_result, slack
+from kernelbuild.core.analysis.memory import Memory, overlaps
+from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
+from kernelbuild.core.analysis.prover import rank
+from kernelbuild.core.analysis.ranges import fits, span
+from kernelbuild.core.analysis.scopes import after, inside, leaves
+from kernelbuild.core.ir import (
+    FALSE,
+    INT,
+    TRUE,
+    ZERO,
+    Body,
+    Buffer,
+    Check,
+    Const,
+    Expr,
+    For,
+    If,
+    Map,
+    Op,
+    Reduce,
+    Stmt,
+    Symbol,
+    Var,
+    fold,
+    op,
+)
+from kernelbuild.core.ir.walk import bodies, free_symbols, in_order, nodes, operands, statements
+from kernelbuild.core.rewrite import simplify
+
+_ROOM = 1 << 62
+_MAX_CONDITIONS = 200
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A point in the region."""
+
+    facts: Facts
+    extents: tuple[tuple[Var, Expr], ...] = ()
+    premise: Expr = TRUE
+    """The conditions around it that can be tested before the region."""
+    murky: bool = False
+    """Whether it is under a test of indices that the facts cannot express, which may be what keeps it in range."""
+
+
+class Speculation:
+    """The guard of one region, as a list of conditions. Each is only meaningful if those before it hold."""
+
+    def __init__(self, region: Body, facts: Facts, memory: Memory) -> None:
+        self.conditions: list[Expr] = []
+        self.entry, self.memory = facts, memory
+        self.locals = local_symbols(region)
+        self.counters = {stmt.var for stmt in statements(region) if isinstance(stmt, For)}
+        self._block(region, _Place(facts))
+        self._layouts(region)
+
+    def available(self, expr: Expr) -> bool:
+        return expr.stable and self.locals.isdisjoint(expr.free)
+
+    def _add(self, condition: Expr, premise: Expr = TRUE) -> None:
+        condition = self.entry.simplify(condition)
+        if isinstance(condition, Const) or len(self.conditions) >= _MAX_CONDITIONS:
+            return
+        if not isinstance(condition := self.entry.simplify(~premise | condition), Const):
+            self.conditions.append(condition)
+            self.entry = self.entry.assume(condition)
+
+    # The walk
+
+    def _block(self, body: Body, place: _Place) -> None:
+        seen = len(self.conditions)
+        for stmt in body:
+            place = replace(place, facts=place.facts.assume(*self.conditions[seen:]))
+            seen = len(self.conditions)
+            self._statement(stmt, place)
+            if isinstance(stmt, If) and leaves(stmt.then) != leaves(stmt.otherwise):
+                place = self._under(~stmt.condition if leaves(stmt.then) else stmt.condition, place)
+            # A check that is not hoisted says nothing of the region's start, but it does hold from here on.
+            place = replace(place, facts=after(stmt, place.facts))
+
+    def _under(self, condition: Expr, place: _Place) -> _Place:
+        for part in conjuncts(place.facts.simplify(condition)):
+            if self.available(part):
+                place = replace(place, premise=simplify(place.premise & part))
+            elif not self.counters.isdisjoint(part.free) and slack(part) is None:
+                place = replace(place, murky=True)
+        return place
+
+    def _statement(self, stmt: Stmt, place: _Place) -> None:
+        if isinstance(stmt, Map):
+            self._over(stmt.axes, stmt.extents, operands(stmt), place)
+            return
+        place = self._expressions([stmt.condition] if isinstance(stmt, Check) else operands(stmt), place)
+        if isinstance(stmt, Check):
+            for part in conjuncts(place.facts.simplify(stmt.condition)):
+                self._require(part, place)
+        for side, (body, facts) in enumerate(zip(bodies(stmt), inside(stmt, place.facts), strict=True)):
+            inner = self._under(~stmt.condition if side else stmt.condition, place) if isinstance(stmt, If) else place
+            if not (isinstance(stmt, If) and stmt.versioned) and not (body and _fails(body)):
+                self._block(body, replace(inner, facts=facts))
+
+    def _over(self, axes: tuple[Var, ...], extents: tuple[Expr, ...], roots: list[Expr], place: _Place) -> None:
+        place = self._expressions(list(extents), place)
+        self.locals.update(axes)
+        ranges = (*place.extents, *zip(axes, extents, strict=True))
+        self._expressions(roots, replace(place, facts=place.facts.over(axes, extents), extents=ranges))
+
+    def _expressions(self, roots: list[Expr], place: _Place) -> _Place:
+        """Speculate on the operations that are usually trivial, operands first."""
+        found: list[Reduce] = []
+
+        def enter(node: Expr) -> bool:
+            if isinstance(node, Reduce):
+                found.append(node)
+            return not isinstance(node, Reduce)
+
+        for node in nodes(*roots, enter=enter):
+            if isinstance(node, Op) and node.name in ("broadcast", "stretch", "wrap", "max"):
+                seen = len(self.conditions)
+                simple = place.facts.simplify(node)
+                if isinstance(simple, Op) and simple.name == node.name:
+                    self._operation(simple, place)
+                if len(self.conditions) > seen:
+                    place = replace(place, facts=place.facts.assume(*self.conditions[seen:]))
+        for reduction in found:
+            self._over(reduction.axes, reduction.extents, [reduction.body], place)
+        return place
+
+    def _operation(self, node: Op, place: _Place) -> None:
+        a, b = node.args
+        match node.name:
+            case "broadcast":
+                self._require(op("eq", a, b), place)
+            case "stretch":
+                extent = next((extent for axis, extent in place.extents if axis is a), None)
+                self._require(op("ne", b, 1) if extent is None else op("eq", b, place.facts.simplify(extent)), place)
+            case "wrap" if not self.available(a) or _mostly_sizes(a):
+                self._require(a >= 0, place)
+            case "max" if b is ZERO and self.available(a) and _mostly_sizes(a):
+                self._require(a >= 0, place)
+
+    # From a condition at one place to conditions at the start
+
+    def _require(self, condition: Expr, place: _Place) -> None:
+        bounds: list[Polynomial] = []
+        match condition:
+            case Op("not", (Op("add_overflows" | "sub_overflows" | "mul_overflows") as test,)):
+                bounds = [exact_result(test) + _ROOM, -exact_result(test) + _ROOM]
+            case _ if (bound := slack(condition)) is not None and not self.available(condition):
+                bounds = [bound]
+            case _ if self.available(condition):
+                self._add(condition, place.premise)
+        if self.available(condition) and bounds:
+            self._add(condition, place.premise)
+        elif not place.murky:
+            worst = [self._worst_cases(bound, place.facts, 0) for bound in bounds]
+            cases = [case for group in worst for case in group or ()]
+            if None not in worst and not any(self.entry.nonnegative(-case - 1) for case in cases):
+                for case in cases:
+                    self._add_bound(case, place.premise)
+
+    def _add_bound(self, value: Polynomial, premise: Expr) -> None:
+        """Add `value >= 0`, after conditions that keep its own arithmetic from overflowing."""
+        if not value.representable or self.entry.nonnegative(value):
+            return
+        if not fits(span(value, self.entry.interval)):
+            limit = 1 << (58 // value.degree + (value.degree > 1) * 2)
+            for atom in value.atoms:
+                self._add(atom <= limit)
+                self._add(atom >= -limit)
+        if fits(span(value, self.entry.interval)):
+            self._add(value.expression() >= 0, premise)
+
+    def _worst_cases(self, value: Polynomial, facts: Facts, depth: int) -> list[Polynomial] | None:
+        """Polynomials of what is available, such that `value` is not negative here if none of them is."""
+        hidden = [atom for atom in value.atoms if not self.available(atom)]
+        if not hidden:
+            return [value]
+        if depth > 8:
+            return None
+        atom = max(hidden, key=lambda atom: rank(atom, facts.depths))
+        slope, rest = value.split(atom)
+        extra = []
+        sign = 1 if facts.nonnegative(slope) else -1 if facts.nonnegative(-slope) else 0
+        if sign == 0:
+            # A stride or a row length that comes in as an argument is hardly ever negative.
+            sign = 1 if all(factor > 0 for factor in slope.terms.values()) else -1
+            extra = [slope * sign]
+        for choice in self._extremes(atom, sign, facts):
+            parts = [
+                self._worst_cases(item, facts, depth + 1) for item in (*extra, *(slope * x + rest for x in choice))
+            ]
+            if None not in parts:
+                return [case for part in parts for case in part or ()]
+        return None
+
+    def _extremes(self, atom: Expr, sign: int, facts: Facts) -> list[list[Polynomial]]:
+        """Ways to bound an atom from below (`sign` is 1) or above. The atom is bounded by one of each list."""
+        if isinstance(atom, Var) and atom in facts.depths:
+            found = []
+            for fact in facts.inequalities.get(atom, ()):
+                factor, rest = fact.split(atom)
+                outer = all(rank(other, facts.depths) < rank(atom, facts.depths) for other in rest.atoms)
+                if factor.constant == sign and outer:
+                    found.append([rest * -sign])
+            return found
+        match atom:
+            case Op("min" | "max" as name, args):
+                sides = [polynomial(arg) for arg in sorted(args, key=lambda arg: not self.available(arg))]
+                return [sides] if (name == "min") == (sign > 0) else [[side] for side in sides]
+            case Op("mod", (_, divisor)) if self.available(divisor):
+                self._add(divisor > 0)
+                positive = self.entry.at_most(ZERO, divisor, 1)
+                return [[polynomial(ZERO) if sign > 0 else polynomial(divisor) - 1]] if positive else []
+            case Op("floordiv", (dividend, Const(divisor))) if divisor > 0:
+                cases = self._worst_cases(polynomial(dividend) * sign, facts, 4)
+                if cases and all(fits(span(case, self.entry.interval)) for case in cases):
+                    return [[polynomial(simplify((case * sign).expression() // divisor)) for case in cases]]
+        return []
+
+    # Layouts
+
+    def _layouts(self, region: Body) -> None:
+        done = effects(*region)
+        outside = [buffer for buffer in in_order(free_symbols(region)) if isinstance(buffer, Buffer)]
+        outside = [buffer for buffer in outside if buffer in self.memory.layouts]
+        moving = {
+            (use.buffer, axis)
+            for use in accesses(region)
+            for axis, index in enumerate(use.indices)
+            if not self.available(index)
+        }
+        for buffer in outside:
+            strides = self.memory.layouts[buffer].strides
+            paired = len(strides) > 1 and isinstance(strides[-1], Const) and (buffer, len(strides) - 1) not in moving
+            if (buffer, len(strides) - 1) in moving:
+                self._add(op("eq", strides[-1], 1))
+            elif paired and (buffer, len(strides) - 2) in moving and self.memory.layouts[buffer].shape[-1] is Const(2):
+                self._add(op("eq", strides[-2], 2))
+        for written in (buffer for buffer in outside if self._touches(buffer, done.writes)):
+            for other in (buffer for buffer in outside if self._touches(buffer, done.reads | done.writes)):
+                if other is written:
+                    roots = self.memory.roots(written) & self.memory.shared
+                    if not all(self.entry.proves(~overlaps(root, root)) for root in roots):
+                        self._add(~overlaps(written, written))
+                elif self.memory.may_alias(written, other, self.entry) and not self._same_memory(written, other):
+                    self._add(~overlaps(written, other))
+
+    def _touches(self, buffer: Buffer, used: Collection[Buffer]) -> bool:
+        return buffer in used or any(item in self.locals and buffer in self.memory.sources(item) for item in used)
+
+    def _same_memory(self, a: Buffer, b: Buffer) -> bool:
+        """Whether two buffers are views of one array, and so are likely to overlap on every call."""
+        return len(self.memory.roots(a) | self.memory.roots(b)) == 1
+
+    @property
+    def guard(self) -> Expr:
+        return fold("and", self.conditions, TRUE)
+
+
+def _fails(body: Body) -> bool:
+    return isinstance(body[-1], Check) and body[-1].condition is FALSE
+
+
+def _mostly_sizes(expr: Expr) -> bool:
+    """Whether an int is an extent with a constant taken off, which is negative only for the smallest arrays."""
+    if expr.dtype is not INT:
+        return False
+    value = polynomial(expr)
+    sizes = all(isinstance(atom, Symbol) and atom.role == "size" for atom in value.atoms)
+    return sizes and all(factor > 0 for monomial, factor in value.terms.items() if monomial)

@@ -1,0 +1,90 @@
+"""What a pass is, and what it is given."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar
+
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.memory import Memory
+from kernelbuild.core.errors import Position
+from kernelbuild.core.ir import Body, Function, Kernel, Names, Routine
+from kernelbuild.core.options import Options
+from kernelbuild.core.program import Remark
+from kernelbuild.core.target import Capabilities, InstructionSet
+
+SCALAR = InstructionSet("scalar", 0)
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a pass may ask beside the IR."""
+
+    names: Names
+    options: Options = field(default_factory=Options)
+    capabilities: Capabilities = field(default_factory=Capabilities)
+    instruction_set: InstructionSet = SCALAR
+    remarks: list[Remark] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """IR in, IR out. A subclass is a frozen dataclass whose fields are its options."""
+
+    optional: ClassVar[bool] = True
+    """Whether `optimize = false` leaves it out."""
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"(?<!^)(?=[A-Z])", "-", type(self).__name__).lower()
+
+    @property
+    def summary(self) -> str:
+        return (type(self).__doc__ or "").strip().partition("\n")[0]
+
+    def run(self, function: Function, context: Context) -> Function:
+        raise NotImplementedError
+
+
+class Unit:
+    """One body under a pass: the function's own, a routine's or a kernel's. Analyses are made when first asked for."""
+
+    def __init__(self, owner: Function | Routine | Kernel, context: Context, source: str) -> None:
+        self.owner, self.context, self._source = owner, context, source
+        self.names, self.math = context.names, context.options.math
+        general = isinstance(owner, Kernel) and owner.general
+        self.facts = Facts(self.math).generalised() if general else Facts(self.math)
+        self.instruction_set = context.instruction_set if isinstance(owner, Kernel) and not general else SCALAR
+
+    @cached_property
+    def memory(self) -> Memory:
+        if isinstance(self.owner, Function):
+            return Memory.of_function(self.owner)
+        return Memory.of_kernel(self.owner) if isinstance(self.owner, Kernel) else Memory(self.owner.body)
+
+    def remark(self, at: Position | None, text: str, *, applied: bool = True) -> None:
+        self.context.remarks.append(Remark(self._source, text, at, applied))
+
+
+@dataclass(frozen=True)
+class BodyPass(Pass):
+    """A pass that rewrites each body on its own."""
+
+    owners: ClassVar[tuple[type, ...]] = (Function, Routine, Kernel)
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        raise NotImplementedError
+
+    def run(self, function: Function, context: Context) -> Function:
+        def body(owner: Function | Routine | Kernel) -> Body:
+            wanted = owner.body and isinstance(owner, self.owners)
+            return self.rewrite(owner.body, Unit(owner, context, self.name)) if wanted else owner.body
+
+        return replace(
+            function,
+            body=body(function),
+            routines=tuple(replace(routine, body=body(routine)) for routine in function.routines),
+            kernels=tuple(replace(kernel, body=body(kernel)) for kernel in function.kernels),
+        )

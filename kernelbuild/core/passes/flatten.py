@@ -1,0 +1,137 @@
+"""Replaces indices by flat offsets, and abbreviations by what they stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.ir import (
+    INT,
+    ONE,
+    TRUE,
+    ZERO,
+    Body,
+    Buffer,
+    Expr,
+    Function,
+    Layout,
+    Load,
+    Op,
+    Stmt,
+    Store,
+    View,
+    cast,
+    fold,
+    op,
+    ramp,
+    select,
+    splat,
+)
+from kernelbuild.core.ir.walk import map_operands, rewrite_statements, transformer
+from kernelbuild.core.passes.base import BodyPass, Context, Unit
+from kernelbuild.core.rewrite import simplify
+
+
+@dataclass(frozen=True)
+class FlattenAccesses(BodyPass):
+    """Address each element by one offset, and spell out the operations that only passes know.
+
+    a[i, ramp(j, 1)]    =>    a[ramp(i * stride + j, 1)]
+    """
+
+    optional = False
+
+    def run(self, function: Function, context: Context) -> Function:
+        function = super().run(function, context)
+        return replace(function, kernels=tuple(replace(kernel, layouts=()) for kernel in function.kernels))
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        memory = unit.memory
+        spell = transformer(lambda node: _spell(node, memory.layouts))
+
+        def offset(buffer: Buffer, indices: Sequence[Expr]) -> Expr:
+            lanes = max((index.dtype.lanes for index in indices), default=1)
+            bases = [index if index.dtype.lanes == 1 else _ramp_part(index, 0) for index in indices]
+            steps = [_ramp_part(index, 1) for index in indices]
+            base = memory.offset(buffer, bases)
+            if lanes == 1:
+                return base
+            step = memory.offset(buffer, steps)
+            scattered = [
+                index if stride is ONE else index * splat(stride, lanes)
+                for index, stride in zip(indices, memory.layouts[buffer].strides, strict=True)
+                if index.dtype.lanes > 1 and not _is_ramp(index)
+            ]
+            regular = splat(base, lanes) if step is ZERO and scattered else ramp(base, step, lanes)
+            return fold("add", [*scattered, *([] if scattered and base is step is ZERO else [regular])], ZERO)
+
+        flat = transformer(
+            lambda node: (
+                Load(node.buffer, [offset(node.buffer, node.indices)], node.mask) if isinstance(node, Load) else node
+            ),
+            enter=lambda node: node.loads,
+        )
+
+        def visit(stmt: Stmt) -> Body:
+            stmt = map_operands(stmt, flat)
+            if isinstance(stmt, Store):
+                stmt = replace(stmt, indices=(offset(stmt.buffer, stmt.indices),))
+            elif isinstance(stmt, View):
+                stmt = replace(stmt, shape=(), strides=())
+            return (map_operands(stmt, spell),)
+
+        return rewrite_statements(body, visit)
+
+
+def _is_ramp(index: Expr) -> bool:
+    return isinstance(index, Op) and index.name == "ramp"
+
+
+def _ramp_part(index: Expr, part: int) -> Expr:
+    return index.args[part] if _is_ramp(index) else ZERO
+
+
+def _spell(node: Expr, layouts: dict[Buffer, Layout]) -> Expr:
+    match node:
+        case Op("wrap", (index, extent)):
+            return select(index < 0, index + extent, index)
+        case Op("stretch", (index, extent)):
+            return index * cast(op("ne", extent, 1), INT)
+        case Op("broadcast", (a, b)):
+            return select(op("eq", a, 1), b, select(op("eq", b, 1), a, op("max", a, b)))
+        case Op("rounded", (value,)):
+            return value
+        case Op("accumulate", (total, term)):
+            return total + term
+        case Op("overlaps", (Buffer() as a, Buffer() as b)):
+            test = _overlaps_itself(layouts[a]) if a is b else _spans_meet(layouts[a], layouts[b])
+            return transformer(lambda part: _spell(part, layouts))(simplify(test))
+    return node
+
+
+def _span(layout: Layout) -> tuple[Expr, Expr]:
+    """The first byte of a buffer, and the one after its last."""
+    reaches = [(extent - 1) * stride for extent, stride in zip(layout.shape, layout.strides, strict=True)]
+    below, above = (fold("add", (op(name, reach, 0) for reach in reaches), ZERO) for name in ("min", "max"))
+    start, itemsize = op("address", layout.buffer), layout.buffer.dtype.itemsize
+    return start + below * itemsize, start + (above + 1) * itemsize
+
+
+def _spans_meet(a: Layout, b: Layout) -> Expr:
+    (a_start, a_end), (b_start, b_end) = _span(a), _span(b)
+    return (a_start < b_end) & (b_start < a_end)
+
+
+def _overlaps_itself(layout: Layout) -> Expr:
+    """False if each axis steps over all the axes after it, or over all those before it."""
+
+    def nested(axes: list[tuple[Expr, Expr]]) -> Expr:
+        holds: Expr = TRUE
+        reach: Expr = ZERO
+        for extent, stride in axes:
+            holds &= (extent <= 1) | (reach < op("abs", stride))
+            reach += (extent - 1) * op("abs", stride)
+        return holds
+
+    axes = list(zip(layout.shape, layout.strides, strict=True))
+    return ~(nested(axes[::-1]) | nested(axes))

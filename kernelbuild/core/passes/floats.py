@@ -1,0 +1,144 @@
+"""Passes that settle how floating-point arithmetic is done: sums in blocks, fused multiply-adds, math functions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from math import inf
+
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.scopes import rewrite_innermost
+from kernelbuild.core.ir import (
+    ZERO,
+    Assign,
+    Body,
+    Const,
+    Expr,
+    For,
+    Kernel,
+    Let,
+    Op,
+    Stmt,
+    Var,
+    op,
+    select,
+)
+from kernelbuild.core.ir.ops import MATH
+from kernelbuild.core.ir.walk import (
+    free_symbols,
+    rewrite_expressions,
+    rewrite_statements,
+    statements,
+    substituter,
+    transformer,
+)
+from kernelbuild.core.library import vector_math
+from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.schedule.widths import plan_vectors
+
+
+@dataclass(frozen=True)
+class BlockSums(BodyPass):
+    """Add up an accurate sum in short blocks, and add the blocks with compensation for rounding.
+
+    The error then does not grow with the length, and the inner loop is a plain sum that can be vectorised.
+    """
+
+    optional = False
+
+    terms: int = 32
+    """How many terms one lane of one register adds in a block."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        errors: dict[Var, Var] = {}
+        in_tiles = {
+            inner.var
+            for stmt in statements(body)
+            if isinstance(stmt, For) and stmt.kind == "vector"
+            for inner in statements(stmt.body)
+            if isinstance(inner, For)
+        }
+
+        def visit(stmt: Stmt, facts: Facts) -> Body:
+            if not isinstance(stmt, For):
+                return (stmt,)
+            outside = free_symbols([stmt])
+            cells = [s.var for s in stmt.body if isinstance(s, Assign) and s.var in outside and _accumulates(s.value)]
+            if not cells:
+                return (stmt,)
+            alone = not (facts.general or stmt.var in in_tiles or effects(*stmt.body).loops)
+            plan = plan_vectors(stmt, facts, unit) if alone and unit.context.options.optimize else ""
+            length = self.terms * (1 if isinstance(plan, str) else plan.lanes * plan.copies)
+            errors.update({cell: unit.names.like(cell) for cell in cells if cell not in errors})
+            return (_in_blocks(stmt, {cell: errors[cell] for cell in cells}, length, unit),)
+
+        def declare(stmt: Stmt) -> Body:
+            if isinstance(stmt, Let) and stmt.var in errors:
+                return (stmt, Let(errors[stmt.var], Const(0, stmt.var.dtype), at=stmt.at))
+            return (stmt,)
+
+        return rewrite_statements(rewrite_innermost(body, unit.facts, visit), declare)
+
+
+def _accumulates(value: Expr) -> bool:
+    return isinstance(value, Op) and value.name == "accumulate"
+
+
+def _in_blocks(loop: For, errors: dict[Var, Var], length: int, unit: Unit) -> For:
+    names, at = unit.names, loop.at
+    block = names.var("block")
+    partials = {cell: names.like(cell) for cell in errors}
+    body = rewrite_expressions(loop.body, substituter(partials))
+    start = loop.start + block * length
+    steps: list[Stmt] = [Let(partial, Const(0, partial.dtype), at=at) for partial in partials.values()]
+    steps.append(replace(loop, start=start, stop=op("min", start + length, loop.stop), body=body))
+    for cell, error in errors.items():
+        old, term = names.var("sum", cell.dtype), names.var("term", cell.dtype)
+        lost = (old + term - old) - term
+        steps += [
+            Let(old, cell, at=at),
+            Let(term, partials[cell] - error, at=at),
+            Assign(cell, old + term, at=at),
+            # Once the sum is infinite there is nothing to correct, and the correction would be NaN.
+            Assign(error, select(op("abs", lost) < inf, lost, 0), at=at),
+        ]
+    return For(block, ZERO, (loop.stop - loop.start + (length - 1)) // length, tuple(steps), at=at)
+
+
+def _is_product(value: Expr) -> bool:
+    return isinstance(value, Op) and value.name == "mul"
+
+
+@dataclass(frozen=True)
+class ContractProducts(BodyPass):
+    """Turn `a * b + c` into one fused multiply-add. A difference of two products is spared, so that it can be 0."""
+
+    owners = (Kernel,)
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def contract(node: Expr) -> Expr:
+            match node:
+                case Op("add" | "accumulate", (a, b)) if node.dtype.is_float and (_is_product(a) or _is_product(b)):
+                    return op("fma", *b.args, a) if _is_product(b) else op("fma", *a.args, b)
+                case Op("sub", (a, b)) if node.dtype.is_float and _is_product(a) != _is_product(b):
+                    return op("fma", *a.args, -b) if _is_product(a) else op("fma", -b.args[0], b.args[1], a)
+            return node
+
+        wanted = unit.instruction_set.fma and unit.math != "strict"
+        return rewrite_expressions(body, transformer(contract)) if wanted else body
+
+
+@dataclass(frozen=True)
+class ExpandMath(BodyPass):
+    """Replace calls such as `exp` by the math library's straight-line code, which vectorises."""
+
+    owners = (Kernel,)
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def expand(node: Expr) -> Expr:
+            if isinstance(node, Op) and node.name in MATH:
+                found = vector_math.expand(node.name, node.args, unit.instruction_set.fma)
+                return node if found is None else found
+            return node
+
+        return rewrite_expressions(body, transformer(expand)) if unit.instruction_set.vector_bits else body

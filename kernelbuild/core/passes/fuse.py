@@ -1,0 +1,107 @@
+"""Merges loops that run over the same range and share data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.accumulators import buffer_accumulator, cell_accumulators
+from kernelbuild.core.analysis.cost import size
+from kernelbuild.core.analysis.dependence import Iterations, accesses
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.nests import contraction
+from kernelbuild.core.analysis.scopes import after, rewrite_each_block
+from kernelbuild.core.ir import Body, Check, For, Stmt
+from kernelbuild.core.ir.walk import exported, free_symbols, rewrite_expressions, substituter
+from kernelbuild.core.passes.base import BodyPass, Unit
+
+
+@dataclass(frozen=True)
+class FuseLoops(BodyPass):
+    """Run two loops as one, where each iteration of the second needs only the same iteration of the first.
+
+    for i in range(0, n): m[i] = ...            for i in range(0, n):
+    for j in range(0, n): b[j] = m[j] ...  =>       m[i] = ...
+                                                    b[i] = m[i] ...
+    """
+
+    lookback: int = 6
+    """How many loops back to look for a partner."""
+    budget: int = 1200
+    """The most code that a fused loop may hold."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        return rewrite_each_block(body, unit.facts, lambda block, facts: self.block(block, facts, unit))
+
+    def block(self, body: Body, facts: Facts, unit: Unit) -> Body:
+        if facts.general:
+            return body
+        result: list[Stmt] = []
+        for stmt in body:
+            partners = [at for at, earlier in enumerate(result) if isinstance(earlier, For)][: -self.lookback - 1 : -1]
+            for at in partners if isinstance(stmt, For) else ():
+                if merged := self.merge(result[at:], stmt, facts, unit):
+                    result[at:] = merged
+                    break
+            else:
+                result.append(stmt)
+            if not any(isinstance(earlier, For) for earlier in result):
+                facts = after(stmt, facts)
+        return tuple(result)
+
+    def merge(self, earlier: list[Stmt], second: Stmt, facts: Facts, unit: Unit) -> list[Stmt] | None:
+        """The statements from the first loop to the second, reordered round the fused loop."""
+        first, *between = earlier
+        assert isinstance(first, For) and isinstance(second, For)
+        one, two = effects(first), effects(second)
+        if (first.start, first.stop) != (second.start, second.stop) or (one | two).exits or (one | two).host_only:
+            return None
+        if (one.reads | one.writes).isdisjoint(two.reads | two.writes) or size([first, second]) > self.budget:
+            return None
+        above: list[Stmt] = []
+        below: list[Stmt] = []
+        for stmt in between:
+            free = all(_commute(other, stmt, facts, unit) for other in (first, *below))
+            (above if free else below).append(stmt)
+        if not all(_commute(stmt, second, facts, unit) for stmt in below) or _share_cells(first, second):
+            return None
+        tail = rewrite_expressions(second.body, substituter({second.var: first.var}))
+        kind = first.kind if first.kind == second.kind else "serial"
+        fused = replace(first, body=first.body + tail, kind=kind)
+        iterations = Iterations(fused, facts, unit.memory)
+        pairs = [(a, b) for a in accesses(first.body) for b in accesses(tail)]
+        if any(iterations.conflict(a, b) or iterations.conflict(b, a) for a, b in pairs):
+            return None
+        if contraction(first, facts, unit.memory) or contraction(second, facts, unit.memory):
+            return None
+        if _shareable(first, facts, unit) != _shareable(second, facts, unit):
+            return None
+        unit.remark(second.at, f"fused with line {first.at.line}" if first.at and first.at != second.at else "fused")
+        return [*above, fused, *below]
+
+
+def _shareable(loop: For, facts: Facts, unit: Unit) -> bool:
+    """Whether a loop's iterations can run side by side. Fusing it with one whose cannot would lose that."""
+    if cell_accumulators(loop, unit.math) is None:
+        return False
+    carried = () if loop.kind != "serial" else Iterations(loop, facts, unit.memory).carried()
+    nested = effects(*loop.body).loops
+    return all(nested and a.buffer is b.buffer and buffer_accumulator(loop, a.buffer, unit.math) for a, b in carried)
+
+
+def _share_cells(a: Stmt, b: Stmt) -> bool:
+    return not (effects(a).assigns.isdisjoint(free_symbols([b])) and effects(b).assigns.isdisjoint(free_symbols([a])))
+
+
+def _commute(earlier: Stmt, later: Stmt, facts: Facts, unit: Unit) -> bool:
+    """Whether two statements may change places."""
+    one, two = effects(earlier), effects(later)
+    if one.exits or two.exits or one.host_only or two.host_only or _share_cells(earlier, later):
+        return False
+    # What follows a check may rely on it.
+    if isinstance(earlier, Check) or (one.raises and not isinstance(earlier, For)):
+        return False
+    if not free_symbols([later]).isdisjoint(exported(earlier)):
+        return False
+    alias = unit.memory.any_alias
+    return not (alias(one.writes, two.reads | two.writes, facts) or alias(one.reads, two.writes, facts))

@@ -1,0 +1,137 @@
+"""Turns expression graphs into a flat listing, each operation computed once and outside the loops it can leave."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from kernelbuild.core.analysis.polynomial import is_ring, polynomial, sum_of
+from kernelbuild.core.ir import (
+    Assign,
+    Body,
+    Check,
+    Const,
+    Expr,
+    For,
+    If,
+    Let,
+    Load,
+    Names,
+    Op,
+    Stmt,
+    Store,
+    While,
+    op,
+    select,
+)
+from kernelbuild.core.ir.walk import defined, exported, map_bodies, map_operands, nodes
+from kernelbuild.core.passes.base import BodyPass, Unit
+
+_SMALL = 12
+
+
+@dataclass(frozen=True)
+class Linearise(BodyPass):
+    """Name every operation, share common subexpressions, and compute each once for each change of its operands.
+
+    for j in range(0, m):                   t = i * stride; u = x * x
+        a[i * stride + j] = x * x   =>      for j in range(0, m): v = t + j; a[v] = u
+    """
+
+    optional = False
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        return _Lineariser(unit.names).block(body, 0, ())
+
+
+@dataclass
+class _Scope:
+    loops: int
+    body: list[Stmt] = field(default_factory=list)
+    named: list[Expr] = field(default_factory=list)
+
+
+class _Lineariser:
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.scopes: list[_Scope] = []
+        self.levels: dict[Expr, int] = {}
+        self.values: dict[Expr, Expr] = {}
+
+    def block(self, body: Body, loops: int, own: tuple[Expr, ...]) -> Body:
+        self.levels.update(dict.fromkeys(own, len(self.scopes)))
+        self.scopes.append(scope := _Scope(loops))
+        for stmt in body:
+            scope.body.append(self.statement(stmt, loops))
+            self.levels.update(dict.fromkeys(exported(stmt), len(self.scopes) - 1))
+        for value in self.scopes.pop().named:
+            del self.values[value]
+        return tuple(scope.body)
+
+    def statement(self, stmt: Stmt, loops: int) -> Stmt:
+        local: dict[Expr, Expr] = {}
+        if isinstance(stmt, Check):
+            # What only a message needs is best computed on the path that fails.
+            values = tuple(value if _is_small(value) else self.atom(value, local) for value in stmt.message.values)
+            return replace(
+                stmt, condition=self.atom(stmt.condition, local), message=replace(stmt.message, values=values)
+            )
+        if isinstance(stmt, Let) and isinstance(stmt.value, Load):
+            return replace(stmt, value=self.operation(stmt.value, local))
+        if isinstance(stmt, Store):
+            place = self.operation(Load(stmt.buffer, stmt.indices, stmt.mask), local)
+            assert isinstance(place, Load)
+            return replace(stmt, indices=place.indices, mask=place.mask, value=self.atom(stmt.value, local))
+        stmt = map_operands(stmt, lambda operand: self.atom(operand, local))
+        return map_bodies(stmt, lambda body: self.block(body, loops + isinstance(stmt, For | While), defined(stmt)))
+
+    def level(self, expr: Expr) -> int:
+        return max((self.levels.get(symbol, 0) for symbol in expr.free), default=0)
+
+    def home(self, expr: Expr) -> _Scope:
+        """Outside every loop that it can leave, but inside every branch that remains."""
+        loops = self.scopes[self.level(expr)].loops if expr.stable else self.scopes[-1].loops
+        return next(scope for scope in reversed(self.scopes) if scope.loops == loops)
+
+    def operation(self, expr: Expr, local: dict[Expr, Expr], regroup: bool = True) -> Expr:
+        if isinstance(expr, Load) and isinstance(index := expr.indices[0], Op) and index.name == "ramp":
+            mask = None if expr.mask is None else self.atom(expr.mask, local)
+            return Load(expr.buffer, [self.operation(index, local)], mask)
+        return expr.with_args([self.atom(arg, local, regroup or not is_ring(arg)) for arg in expr.args])
+
+    def atom(self, expr: Expr, local: dict[Expr, Expr], regroup: bool = True) -> Expr:
+        if not expr.args or (isinstance(expr, Op) and expr.name == "splat" and isinstance(expr.args[0], Const)):
+            return expr
+        known = self.values if expr.stable else local
+        if expr in known:
+            return known[expr]
+        if regroup and is_ring(expr) and (grouped := self.outermost_first(expr)) is not expr:
+            return self.atom(grouped, local, False)
+        home = self.home(expr)
+        if isinstance(expr, Op) and expr.name == "rarely":
+            value = self.rarely(expr, home, local)
+        else:
+            value = self.operation(expr, local, not is_ring(expr))
+        known[expr] = var = self.names.var("t", expr.dtype)
+        home.body.append(Let(var, value))
+        if expr.stable:
+            home.named.append(expr)
+        return var
+
+    def outermost_first(self, expr: Expr) -> Expr:
+        """A sum with its terms in the order of the loops that they vary with, so that its first parts can be hoisted."""
+        terms = [(tuple(sorted(monomial, key=self.level)), n) for monomial, n in polynomial(expr).terms.items()]
+        return sum_of(sorted(terms, key=lambda term: self.level(term[0][-1]) if term[0] else len(self.scopes)))
+
+    def rarely(self, expr: Op, home: _Scope, local: dict[Expr, Expr]) -> Expr:
+        condition, slow, fast = expr.args
+        needed, usual = self.atom(condition, local), self.atom(fast, local)
+        cell = self.names.var("t", expr.dtype, "cell")
+        inputs = slow.with_args([self.atom(arg, local) for arg in slow.args])
+        test = op("any", needed) if expr.dtype.lanes > 1 else needed
+        home.body += [Let(cell, usual), If(test, (Assign(cell, select(needed, inputs, usual)),))]
+        return cell
+
+
+def _is_small(expr: Expr) -> bool:
+    found = nodes(expr)
+    return len(found) <= _SMALL and not any(isinstance(node, Op) and node.name == "rarely" for node in found)

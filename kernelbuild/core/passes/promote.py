@@ -1,0 +1,126 @@
+"""Moves memory traffic out of loops and branches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.dependence import Access, accesses, local_symbols, may_meet
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.scopes import rewrite_innermost
+from kernelbuild.core.analysis.temporaries import redirect
+from kernelbuild.core.ir import Assign, Body, Const, For, If, Kernel, Let, Load, Stmt, Store
+from kernelbuild.core.ir.walk import exported, rewrite_statements
+from kernelbuild.core.passes.base import BodyPass, Unit
+
+
+def _undisturbed(place: Access, others: list[Access], loop: For, facts: Facts, unit: Unit) -> bool:
+    """Whether none of the other accesses in a loop can touch an element that is the same in every iteration."""
+    inside = facts.within(loop.var, loop.start, loop.stop)
+    return not any(
+        may_meet(place, other, inside)
+        if other.buffer is place.buffer and not facts.general
+        else unit.memory.may_alias(place.buffer, other.buffer, facts)
+        for other in others
+    )
+
+
+def _if_it_runs(loop: For, body: Body, safe: bool, facts: Facts) -> Body:
+    return body if safe or facts.at_most(loop.start, loop.stop, 1) else (If(loop.start < loop.stop, body, at=loop.at),)
+
+
+def _certain(loop: For) -> list[Stmt]:
+    """The statements that are sure to run in a loop's first iteration."""
+    done = [effects(stmt) for stmt in loop.body]
+    return list(loop.body[: next((at for at, each in enumerate(done) if each.raises or each.exits), len(done))])
+
+
+@dataclass(frozen=True)
+class PromoteStores(BodyPass):
+    """Keep in a cell an element that a loop updates again and again.
+
+    for k in range(0, n):               y_i: cell = y[i]
+        y[i] = y[i] + a[k]      =>      for k in range(0, n): y_i = y_i + a[k]
+                                        y[i] = y_i
+    """
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def visit(stmt: Stmt, facts: Facts) -> Body:
+            done = effects(stmt)
+            plain = isinstance(stmt, For) and not (done.exits or done.host_only or facts.general)
+            return self.promote(stmt, facts, unit) if plain and isinstance(stmt, For) else (stmt,)
+
+        return rewrite_innermost(body, unit.facts, visit)
+
+    def promote(self, loop: For, facts: Facts, unit: Unit) -> Body:
+        varying = {loop.var, *local_symbols(loop.body)}
+        found = accesses(loop.body)
+        for store in loop.body:
+            if not isinstance(store, Store) or not varying.isdisjoint((load := Load(store.buffer, store.indices)).free):
+                continue
+            place = Access(store.buffer, store.indices, True)
+            others = [use for use in found if (use.buffer, use.indices) != (store.buffer, store.indices)]
+            safe = unit.memory.holds(store.buffer, store.indices, facts)
+            if not all(index.stable for index in store.indices) or not (safe or store in _certain(loop)):
+                continue
+            if not _undisturbed(place, others, loop, facts, unit):
+                continue
+            cell = unit.names.var(store.buffer.name, store.buffer.dtype, "cell")
+            body = redirect(loop.body, [store.buffer], lambda b, i: cell if Load(b, i) is load else Load(b, i))  # noqa: B023
+            rest = self.promote(replace(loop, body=body), facts, unit)
+            return _if_it_runs(loop, (Let(cell, load, at=store.at), *rest, replace(store, value=cell)), safe, facts)
+        return (loop,)
+
+
+@dataclass(frozen=True)
+class HoistLoads(BodyPass):
+    """Read before a loop the elements that it reads in every iteration and never writes.
+
+    for j in range(0, n):               if 0 < n:
+        m = mean[i]             =>          m = mean[i]
+        b[j] = a[j] - m                     for j in range(0, n): b[j] = a[j] - m
+    """
+
+    owners = (Kernel,)
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def visit(stmt: Stmt, facts: Facts) -> Body:
+            if not isinstance(stmt, For):
+                return (stmt,)
+            varying = {stmt.var, *local_symbols(stmt.body)}
+            writes = [use for use in accesses(stmt.body) if use.writes]
+            hoisted: list[Stmt] = []
+            for item in _certain(stmt):
+                if not (isinstance(item, Let) and isinstance(load := item.value, Load) and item.var.role != "cell"):
+                    continue
+                invariant = varying.isdisjoint(load.free) and all(index.stable for index in load.indices)
+                if invariant and _undisturbed(Access(load.buffer, load.indices, False), writes, stmt, facts, unit):
+                    hoisted.append(item)
+                    varying.remove(item.var)
+            if not hoisted:
+                return (stmt,)
+            rest = replace(stmt, body=tuple(item for item in stmt.body if item not in hoisted))
+            return _if_it_runs(stmt, (*hoisted, rest), False, facts)
+
+        return body if unit.facts.general else rewrite_innermost(body, unit.facts, visit)
+
+
+@dataclass(frozen=True)
+class MergeStores(BodyPass):
+    """Store once after a branch whose two sides end by storing to the same element, so that it can become a select."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def visit(stmt: Stmt) -> Body:
+            match stmt:
+                case If(_, (*then, Store() as a), (*otherwise, Store() as b), versioned=False):
+                    place = Load(a.buffer, a.indices)
+                    local = {symbol for item in then for symbol in exported(item)}
+                    stable = all(index.stable for index in a.indices) and local.isdisjoint(place.free)
+                    if place is Load(b.buffer, b.indices) and stable:
+                        cell = unit.names.var(a.buffer.name, a.buffer.dtype, "cell")
+                        sides = (*then, Assign(cell, a.value, at=a.at)), (*otherwise, Assign(cell, b.value, at=b.at))
+                        branch = replace(stmt, then=sides[0], otherwise=sides[1])
+                        return (Let(cell, Const(0, cell.dtype), at=stmt.at), *visit(branch), replace(a, value=cell))
+            return (stmt,)
+
+        return rewrite_statements(body, visit)

@@ -1,0 +1,187 @@
+"""Fuses whole-array statements into the statements that read their results."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from kernelbuild.core.analysis.cost import cost
+from kernelbuild.core.analysis.dependence import Access, accesses
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.scopes import rewrite_each_block
+from kernelbuild.core.analysis.temporaries import temporaries
+from kernelbuild.core.ir import (
+    ONE,
+    ZERO,
+    Allocate,
+    Body,
+    Buffer,
+    Expr,
+    Let,
+    Load,
+    Map,
+    Op,
+    Reduce,
+    Stmt,
+    Symbol,
+    Var,
+    While,
+    op,
+)
+from kernelbuild.core.ir.walk import (
+    free_symbols,
+    operands,
+    reductions,
+    rewrite_expressions,
+    statements,
+    substitute,
+    transformer,
+)
+from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.rewrite import simplify
+
+
+@dataclass(frozen=True)
+class Rangeify(BodyPass):
+    """Replace each load of a temporary by the expression that would have filled it, at the load's own indices.
+
+        for [i] in each(n): t[i] = a[i] * 2.0
+        for [j] in each(n - 1): b[j] = t[j + 1] - t[j]   =>   b[j] = a[j + 1] * 2.0 - a[j] * 2.0
+
+    Slices, transposes and broadcasts are already index arithmetic, so they compose by substitution.
+    """
+
+    shared: bool = True
+    """Whether a value may be recomputed in several statements. Only within one region are its bits sure to agree."""
+    stencil_budget: int = 64
+    """The most work for each element that recomputing a value at several offsets may add."""
+    shared_budget: int = 8
+    """The same, for a value that several statements read. Loop fusion can often share those for nothing."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        private = temporaries(body)
+        return rewrite_each_block(
+            body, unit.facts, lambda block, facts: _Block(self, unit, block, facts, private).run()
+        )
+
+
+class _Block:
+    """Inlines the temporaries that one block allocates."""
+
+    def __init__(
+        self, options: Rangeify, unit: Unit, body: Body, facts: Facts, private: dict[Buffer, tuple[Expr, ...]]
+    ) -> None:
+        self.options, self.unit, self.facts = options, unit, facts
+        self.body: list[Stmt | None] = list(body)
+        self.candidates = {
+            stmt.buffer: at for at, stmt in enumerate(body) if isinstance(stmt, Allocate) and stmt.buffer in private
+        }
+        self.users: dict[Symbol, set[int]] = defaultdict(set)
+        for at, stmt in enumerate(body):
+            for symbol in free_symbols([stmt]):
+                self.users[symbol].add(at)
+
+    def run(self) -> Body:
+        # First what costs nothing, so that the cost of all that is left is known when it is weighed.
+        for duplicate in (False, True, True):
+            for buffer in list(self.candidates):
+                self.consider(buffer, duplicate)
+        return tuple(stmt for stmt in self.body if stmt is not None)
+
+    def statement(self, at: int) -> Stmt:
+        stmt = self.body[at]
+        assert stmt is not None
+        return stmt
+
+    def consider(self, buffer: Buffer, duplicate: bool) -> None:
+        if len(self.users[buffer]) < 2:
+            return
+        first, *rest = sorted(self.users[buffer])
+        producer, consumers = self.statement(first), [self.statement(at) for at in rest]
+        if not isinstance(producer, Map) or not self.defines(producer, buffer) or buffer in effects(*consumers).writes:
+            return
+        if not self.pays(producer, consumers, duplicate):
+            return
+        if not self.stays_valid(producer, first, rest[-1]):
+            self.unit.remark(producer.at, "stored, as what it reads may change before it is used", applied=False)
+            return
+        value = producer.stores[0].value
+        if len(consumers) > 1 and isinstance(value, Op) and value.name == "mul" and value.dtype.is_float:
+            value = op("rounded", value)
+
+        def inline(node: Expr) -> Expr:
+            if not (isinstance(node, Load) and node.buffer is buffer):
+                return node
+            at = dict.fromkeys(producer.axes, ZERO) | dict(zip(producer.stores[0].indices, node.indices, strict=True))
+            return simplify(substitute(self.with_fresh_axes(value), at))
+
+        change = transformer(inline, enter=lambda node: buffer in node.free)
+        for at in rest:
+            (self.body[at],) = rewrite_expressions([self.statement(at)], change)
+        for symbol in free_symbols([producer]):
+            self.users[symbol].remove(first)
+            self.users[symbol].update(rest)
+        self.body[first] = self.body[self.candidates.pop(buffer)] = None
+
+    def with_fresh_axes(self, value: Expr) -> Expr:
+        def rename(node: Expr) -> Expr:
+            if not isinstance(node, Reduce):
+                return node
+            axes = {axis: self.unit.names.like(axis) for axis in node.axes}
+            return Reduce(node.name, list(axes.values()), node.extents, substitute(node.body, axes), node.order)
+
+        return transformer(rename, enter=lambda node: not node.stable)(value)
+
+    def defines(self, producer: Map, buffer: Buffer) -> bool:
+        """Whether a statement gives every element of the buffer its value, and does nothing else."""
+        if len(producer.stores) > 1 or effects(producer).writes != {buffer} or buffer in effects(producer).reads:
+            return False
+        allocation = self.statement(self.candidates[buffer])
+        assert isinstance(allocation, Allocate)
+        extents: dict[Expr, Expr] = dict(zip(producer.axes, producer.extents, strict=True))
+        for index, extent in zip(producer.stores[0].indices, allocation.shape, strict=True):
+            covered = ONE if index is ZERO else extents.pop(index, None)
+            if covered is None or self.facts.simplify(covered) is not self.facts.simplify(extent):
+                return False
+        no_cells = not any(symbol.role == "cell" for symbol in free_symbols([producer]))
+        return no_cells and all(extent is ONE for extent in extents.values())
+
+    def stays_valid(self, producer: Map, first: int, last: int) -> bool:
+        """Whether nothing writes what the producer reads until its last reader has read."""
+        reads_first = isinstance(self.statement(last), Map | Let)
+        between = [stmt for stmt in self.body[first + 1 : last + 1 - reads_first] if stmt is not None]
+        written = {buffer for stmt in between for buffer in effects(stmt).writes}
+        return not self.unit.memory.any_alias(written, effects(producer).reads, self.facts)
+
+    def pays(self, producer: Map, consumers: list[Stmt], duplicate: bool) -> bool:
+        store = producer.stores[0]
+        sites = [use for stmt in consumers for use in accesses([stmt]) if use.buffer is store.buffer]
+        own = cost(store.value, varying=producer.axes)
+        in_while = any(isinstance(stmt, While) for stmt in statements(consumers))
+        if reductions(store.value):
+            (consumer, *others), site = consumers, sites[0]
+            plain = isinstance(consumer, Map) and not reductions(*operands(consumer)) and not others
+            return plain and len(sites) == 1 and not _repeats(site, everywhere=True)
+        if isinstance(store.value, Load) or own == 0:
+            return own <= 1 or (len(sites) == 1 and not in_while and not _repeats(sites[0]))
+        if in_while or any(_repeats(site) for site in sites):
+            return False
+        if len(sites) == 1:
+            return True
+        if not duplicate or (len(consumers) > 1 and not self.options.shared):
+            return False
+        offsets = max(sum(use.buffer is store.buffer for use in accesses([stmt])) for stmt in consumers)
+        budget = self.options.stencil_budget if offsets > 1 else self.options.shared_budget
+        return own * (len(sites) - 1) <= budget
+
+
+def _repeats(site: Access, everywhere: bool = False) -> bool:
+    """Whether a load meets the same element again and again, in a way that hoisting it from loops cannot spare."""
+    used: set[Symbol] = {symbol for index in site.indices for symbol in index.free}
+    if any(not index.stable for index in site.indices):
+        return True
+    loops: list[Var] = [var for var, _, stop in site.loops if stop is not ONE]
+    while loops and loops[-1] not in used and not everywhere:
+        loops.pop()
+    return any(var not in used for var in loops)

@@ -1,0 +1,159 @@
+"""Simplifies every expression with the facts that hold where it stands, and the control flow that follows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.cost import cost
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.scopes import after, descend, leaves
+from kernelbuild.core.ir import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Assign,
+    Block,
+    Body,
+    Check,
+    Const,
+    Exit,
+    Expr,
+    For,
+    If,
+    Let,
+    Map,
+    Stmt,
+    Symbol,
+    Var,
+    select,
+)
+from kernelbuild.core.ir.walk import map_operands, nodes, substitute
+from kernelbuild.core.passes.base import BodyPass, Unit
+
+
+@dataclass(frozen=True)
+class Simplify(BodyPass):
+    """Fold what the facts decide: operations, checks, branches and loops.
+
+        for i in range(0, n):
+            check((-n <= i) & (i < n))          for i in range(0, n):
+            if i < 0: ...                =>         a[i] = x
+            a[wrap(i, n)] = x * 1.0
+
+    Stable values replace their variables, and a branch that only assigns cheap values becomes selects.
+    """
+
+    select_cost: int = 12
+    """The most that a branch may compute and still become selects."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        return self.under(body, unit.facts)
+
+    def under(self, body: Body, facts: Facts) -> Body:
+        """Simplify a block whose variables nothing after it uses."""
+        return _Simplifier(self).block(body, facts)
+
+
+class _Simplifier:
+    def __init__(self, options: Simplify) -> None:
+        self.options = options
+        self.values: dict[Symbol, Expr] = {}
+        self._resolved: dict[Expr, Expr] = {}
+
+    def resolve(self, expr: Expr) -> Expr:
+        """Put in the values of variables. Each is defined before any use, so earlier results stay right."""
+        done, known = self._resolved, self.values.keys()
+        for node in nodes(expr, enter=lambda node: node not in done and not known.isdisjoint(node.free)):
+            if isinstance(node, Symbol):
+                done[node] = self.values[node]
+            else:
+                done[node] = node.with_args([done.get(arg, arg) for arg in node.args])
+        return done.get(expr, expr)
+
+    def changer(self, facts: Facts) -> Callable[[Expr], Expr]:
+        return lambda expr: facts.simplify(self.resolve(expr))
+
+    def block(self, body: Body, facts: Facts) -> Body:
+        result: list[Stmt] = []
+        for stmt in body:
+            for new in self.statement(stmt, facts):
+                result.append(new)
+                if leaves((new,)):
+                    return tuple(result)
+                facts = after(new, facts)
+        return tuple(result)
+
+    def statement(self, stmt: Stmt, facts: Facts) -> Body:
+        if isinstance(stmt, Map):
+            extents = tuple(map(self.changer(facts), stmt.extents))
+            change = self.changer(facts.over(stmt.axes, extents))
+            stores = tuple(map_operands(store, change) for store in stmt.stores)
+            return () if ZERO in extents else (replace(stmt, extents=extents, stores=stores),)
+        match stmt := map_operands(stmt, self.changer(facts)):
+            case Let(var, value) if var.role != "cell" and value.stable:
+                self.values[var] = value
+                return ()
+            case Assign(var, value) if value is var:
+                return ()
+            case Check(condition) if condition is TRUE:
+                return ()
+            case If(condition, then, otherwise) if condition in (TRUE, FALSE):
+                return self.block(then if condition is TRUE else otherwise, facts)
+            case For(_, start, stop) if facts.at_most(stop, start):
+                return ()
+        match stmt := descend(stmt, facts, self.block):
+            case For(body=()):
+                return ()
+            case If(versioned=False):
+                return self.branch(stmt, facts)
+            case Block(label, body):
+                body = _without_last_exits(body, label)
+                return (replace(stmt, body=body),) if label in effects(*body).exits else body
+        return (stmt,)
+
+    def branch(self, stmt: If, facts: Facts) -> Body:
+        condition = stmt.condition
+        match stmt.then, stmt.otherwise:
+            case (Check() as check,), () if check.condition is FALSE and not effects(check).reads:
+                return (replace(check, condition=facts.simplify(~condition)),)
+        then, otherwise = _assignments(stmt.then), _assignments(stmt.otherwise)
+        if then is None or otherwise is None or not condition.stable:
+            return (stmt,)
+        needed_anyway = (condition, *set(nodes(*then.values())).intersection(nodes(*otherwise.values())))
+        if cost(condition, *then.values(), *otherwise.values()) - cost(*needed_anyway) > self.options.select_cost:
+            return (stmt,)
+        return tuple(
+            Assign(var, facts.simplify(select(condition, then.get(var, var), otherwise.get(var, var))), at=stmt.at)
+            for var in {**then, **otherwise}
+        )
+
+
+def _assignments(body: Body) -> dict[Var, Expr] | None:
+    """The values that a block gives to cells, if it does nothing else and each depends on no other cell."""
+    values: dict[Var, Expr] = {}
+    for stmt in body:
+        if not isinstance(stmt, Assign) or stmt.var in values:
+            return None
+        if not substitute(stmt.value, {stmt.var: Const(0, stmt.var.dtype)}).stable:
+            return None
+        values[stmt.var] = stmt.value
+    return values
+
+
+def _without_last_exits(body: Body, label: str) -> Body:
+    """Turn exits to the end of a block into structure: `if c: exit; rest` becomes `if c: pass; else: rest`."""
+    for at, stmt in enumerate(body):
+        if label not in effects(stmt).exits:
+            continue
+        rest = body[at + 1 :]
+        if isinstance(stmt, Exit):
+            return body[:at]
+        if not isinstance(stmt, If) or stmt.versioned or (rest and not (leaves(stmt.then) or leaves(stmt.otherwise))):
+            break
+        then, otherwise = (
+            _without_last_exits(side if leaves(side) else side + rest, label) for side in (stmt.then, stmt.otherwise)
+        )
+        return (*body[:at], replace(stmt, then=then, otherwise=otherwise))
+    return body

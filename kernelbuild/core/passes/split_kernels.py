@@ -1,0 +1,154 @@
+"""Separates the host program from its kernels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.cost import size, work
+from kernelbuild.core.analysis.dependence import local_symbols
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.scopes import rewrite_outermost
+from kernelbuild.core.ir import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Allocate,
+    Assign,
+    Block,
+    Body,
+    Buffer,
+    Const,
+    Exit,
+    Expr,
+    For,
+    Function,
+    If,
+    Kernel,
+    Launch,
+    Layout,
+    Let,
+    Load,
+    Op,
+    Stmt,
+    Store,
+    Symbol,
+    Var,
+    While,
+)
+from kernelbuild.core.ir.walk import (
+    expressions,
+    free_symbols,
+    in_order,
+    nodes,
+    replacer,
+    rewrite_expressions,
+    rewrite_statements,
+    statements,
+)
+from kernelbuild.core.passes.base import Context, Pass, Unit
+
+
+@dataclass(frozen=True)
+class SplitKernels(Pass):
+    """Move each computing loop into a kernel. The host keeps checks, allocation and the loops around launches.
+
+    for i in threaded(0, n):        =>      launch(k, [a, x], 0, n, work)
+        a[i] = x                            def k(a, x): for i in independent(begin, end): a[i] = x
+    """
+
+    optional = False
+
+    def run(self, function: Function, context: Context) -> Function:
+        splitter = _Splitter(function, Unit(function, context, self.name))
+        body = rewrite_outermost(function.body, splitter.unit.facts, splitter.visit)
+        return replace(function, body=body, kernels=tuple(splitter.kernels))
+
+
+def _is_threaded(stmt: Stmt) -> bool:
+    return isinstance(stmt, For) and stmt.kind in ("threaded", "uneven")
+
+
+class _Splitter:
+    def __init__(self, function: Function, unit: Unit) -> None:
+        self.function, self.unit, self.names = function, unit, unit.names
+        self.kernels: list[Kernel] = []
+
+    def visit(self, stmt: Stmt, facts: Facts) -> Body | None:
+        if isinstance(stmt, For) and _is_threaded(stmt):
+            return self.launch(stmt, facts)
+        if not isinstance(stmt, For | While) or effects(stmt).host_only or any(map(_is_threaded, statements([stmt]))):
+            return None
+        # A few cheap iterations, such as those that combine partial sums, cost less than a launch.
+        cheap = isinstance(stmt, For) and not effects(*stmt.body).loops and size([stmt]) < 32
+        if isinstance(stmt, For) and cheap and facts.interval(facts.simplify(stmt.stop - stmt.start))[1] <= 64:
+            return (stmt,)
+        flags = {label: self.names.var("left", TRUE.dtype, "cell") for label in sorted(effects(stmt).exits)}
+        end = self.names.fresh("end")
+
+        def leave(item: Stmt) -> Body:
+            return (
+                (Assign(flags[item.label], TRUE), Exit(end))
+                if isinstance(item, Exit) and item.label in flags
+                else (item,)
+            )
+
+        return (
+            *(Let(flag, FALSE) for flag in flags.values()),
+            *self.launch(Block(end, rewrite_statements([stmt], leave), at=stmt.at) if flags else stmt, facts),
+            *(If(flag, (Exit(label),)) for label, flag in flags.items()),
+        )
+
+    def launch(self, stmt: Stmt, facts: Facts) -> Body:
+        begin, end = self.names.var("begin"), self.names.var("end")
+        launch = Launch(f"{self.function.name}_k{len(self.kernels)}", (), ZERO, ONE, work((stmt,)), FALSE, at=stmt.at)
+        if isinstance(stmt, For) and _is_threaded(stmt):
+            launch = replace(launch, begin=stmt.start, end=stmt.stop, shared=TRUE, uneven=stmt.kind == "uneven")
+            stmt = replace(stmt, start=begin, stop=end, kind="independent")
+        before, body = self.invariants(stmt, {begin, end})
+        afterwards: list[Stmt] = []
+        layouts = []
+        for cell in in_order(free_symbols(body)):
+            if isinstance(cell, Var) and cell.role == "cell":
+                first = self.names.var(cell.name, cell.dtype)
+                before.append(Let(first, cell, at=stmt.at))
+                body = (Let(cell, first), *body)
+                if cell in effects(stmt).assigns:
+                    slot = self.names.buffer(cell.name, cell.dtype)
+                    before.append(Allocate(slot, (ONE,), at=stmt.at))
+                    layouts.append(Layout(slot, (ONE,), (ONE,)))
+                    body = (*body, Store(slot, (ZERO,), cell))
+                    afterwards.append(Assign(cell, Load(slot, (ZERO,)), at=stmt.at))
+        memory, done = self.unit.memory, effects(stmt)
+        used = free_symbols(body) - {begin, end}
+        buffers = [symbol for symbol in in_order(used) if isinstance(symbol, Buffer)]
+        for layout in (memory.layouts[buffer] for buffer in buffers if buffer in memory.layouts):
+            shape, strides = (tuple(map(facts.simplify, part)) for part in (layout.shape, layout.strides))
+            layouts.append(Layout(layout.buffer, shape, strides))
+            used.update(symbol for item in (*shape, *strides) for symbol in item.free)
+        written = {b for b in buffers if any(b in memory.sources(w) for w in done.writes)}
+        exclusive = tuple(
+            buffer
+            for buffer in buffers
+            if not memory.any_alias([buffer], (set(buffers) if buffer in written else written) - {buffer}, facts)
+        )
+        parameters = tuple(in_order(used))
+        self.kernels.append(
+            Kernel(launch.kernel, parameters, begin, end, body, exclusive, facts.general, tuple(layouts))
+        )
+        return (*before, replace(launch, arguments=parameters), *afterwards)
+
+    def invariants(self, stmt: Stmt, bounds: set[Symbol]) -> tuple[list[Stmt], Body]:
+        """Compute on the host the floats that do not vary in a kernel, so that every user sees the same bits."""
+        inner = local_symbols([stmt]) | bounds
+        values: dict[Expr, Var] = {}
+
+        def enter(node: Expr) -> bool:
+            if isinstance(node, Op) and node.dtype.is_float and node.stable and inner.isdisjoint(node.free):
+                values[node] = self.names.var("constant", node.dtype)
+            return node not in values and not isinstance(node, Const)
+
+        nodes(*expressions([stmt]), enter=enter)
+        before: list[Stmt] = [Let(var, value, at=stmt.at) for value, var in values.items()]
+        return before, rewrite_expressions([stmt], replacer(values))

@@ -1,0 +1,68 @@
+"""Reorders loops so that the innermost walks along memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.nests import ReductionNest, contraction, reduction_nest
+from kernelbuild.core.analysis.scopes import rewrite_outermost
+from kernelbuild.core.ir import Allocate, Body, For, If, Let, Load, Op, Stmt, Store, Var, op
+from kernelbuild.core.ir.walk import clone, expressions, nodes
+from kernelbuild.core.passes.base import BodyPass, Unit
+
+
+@dataclass(frozen=True)
+class SwapReductions(BodyPass):
+    """Reduce down columns a row at a time. Each element still meets its terms in the same order.
+
+    for j in range(0, m):                       for j in range(0, m): s[j] = 0.0
+        s: cell = 0.0                   =>      for k in range(0, n):
+        for k in range(0, n): s = s + a[k, j]       for j in range(0, m): s[j] = s[j] + a[k, j]
+    """
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def visit(stmt: Stmt, facts: Facts) -> Body | None:
+            if not isinstance(stmt, For):
+                return None
+            if facts.general or contraction(stmt, facts, unit.memory):
+                return (stmt,)
+            nest = reduction_nest(stmt, facts, unit.memory)
+            return self.swap(nest, unit) if nest and _down_columns(nest) else None
+
+        return rewrite_outermost(body, unit.facts, visit)
+
+    def swap(self, nest: ReductionNest, unit: Unit) -> Body:
+        loop = nest.loop
+        length, at = op("max", loop.stop - loop.start, 0), (loop.var - loop.start,)
+        rows = {cell: unit.names.buffer(cell.name, cell.dtype) for cell in nest.cells}
+        fetch = [Let(cell, Load(row, at), at=loop.at) for cell, row in rows.items()]
+
+        def across(*body: Stmt) -> Body:
+            return clone([replace(loop, body=body, kind="independent")], unit.names)
+
+        reducing = across(*fetch, *nest.steps, *(Store(row, at, cell, at=loop.at) for cell, row in rows.items()))
+        for inner in reversed(nest.inner):
+            reducing = (replace(inner, body=reducing),)
+        swapped = (
+            *(Allocate(row, (length,), at=loop.at) for row in rows.values()),
+            *across(*(Store(rows[cell], at, start, at=loop.at) for cell, start in nest.cells.items())),
+            *clone(reducing, unit.names),
+            *across(*fetch, *nest.finish),
+        )
+        unit.remark(loop.at, "reduced a row at a time")
+        if any(isinstance(node, Op) and node.name == "accumulate" for node in nodes(*expressions(nest.steps))):
+            # NumPy also adds rows one by one, but it sums a lone column pairwise.
+            return (If(length > 1, swapped, (loop,), versioned=True, at=loop.at),)
+        return swapped
+
+
+def _down_columns(nest: ReductionNest) -> bool:
+    column, row = nest.loop.var, nest.inner[-1].var
+
+    def along(load: Load, var: Var) -> bool:
+        moving = [index for index in load.indices if index.free]
+        return var in moving[-1].free
+
+    both = [load for load in nest.loads if {column, row} <= load.free]
+    return sum(along(load, column) for load in both) > sum(along(load, row) for load in both)

@@ -1,0 +1,156 @@
+"""The pipeline: every pass, in order, from the frontend's array IR to the linear form that renderers print."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.ir import Function
+from kernelbuild.core.ir import verify as verifier
+from kernelbuild.core.ir.walk import names_in
+from kernelbuild.core.options import Options
+from kernelbuild.core.passes.base import Context, Pass
+from kernelbuild.core.passes.counters import BoundCounters
+from kernelbuild.core.passes.dead_code import RemoveDeadCode
+from kernelbuild.core.passes.flatten import FlattenAccesses
+from kernelbuild.core.passes.floats import BlockSums, ContractProducts, ExpandMath
+from kernelbuild.core.passes.forward import ForwardValues
+from kernelbuild.core.passes.fuse import FuseLoops
+from kernelbuild.core.passes.linearise import Linearise
+from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
+from kernelbuild.core.passes.placement import Placement
+from kernelbuild.core.passes.promote import HoistLoads, MergeStores, PromoteStores
+from kernelbuild.core.passes.rangeify import Rangeify
+from kernelbuild.core.passes.release import ReleaseBuffers
+from kernelbuild.core.passes.shrink import ShrinkBuffers
+from kernelbuild.core.passes.simplify import Simplify
+from kernelbuild.core.passes.split_buffers import SplitBuffers
+from kernelbuild.core.passes.split_kernels import SplitKernels
+from kernelbuild.core.passes.swap import SwapReductions
+from kernelbuild.core.passes.unroll import UnrollShortAxes
+from kernelbuild.core.passes.version import VersionRegions
+from kernelbuild.core.program import Program
+from kernelbuild.core.schedule.threads import ThreadLoops
+from kernelbuild.core.schedule.tiles import TileContractions
+from kernelbuild.core.schedule.vectors import VectoriseLoops
+from kernelbuild.core.target import Capabilities, InstructionSet
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    level: verifier.Level
+    """The level of the IR that it leaves."""
+    passes: tuple[Pass, ...]
+    per_instruction_set: bool = False
+
+
+TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
+
+STAGES = (
+    Stage("rangeify", "array", (Rangeify(shared=False), *TIDY, BoundCounters(), Rangeify(shared=False))),
+    Stage("version", "array", (VersionRegions(), *TIDY)),
+    Stage("simplify", "array", (UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(), RemoveDeadCode())),
+    Stage("loops", "loops", (LowerMaps(), LowerReductions())),
+    Stage("reorder", "loops", (MergeStores(), ShrinkBuffers(), *TIDY, PromoteStores(), *TIDY, SwapReductions(), *TIDY)),
+    Stage("fuse", "loops", (FuseLoops(), ShrinkBuffers(), *TIDY)),
+    Stage("schedule", "loops", (ThreadLoops(), Simplify())),
+    Stage("split", "kernels", (SplitKernels(), ReleaseBuffers())),
+    Stage("tile", "kernels", (TileContractions(), ForwardValues(), HoistLoads()), True),
+    Stage("vectorise", "kernels", (ExpandMath(), BlockSums(), ContractProducts(), VectoriseLoops()), True),
+    Stage("linearise", "linear", (FlattenAccesses(), Linearise()), True),
+)
+
+Observer = Callable[[str, str, Function, InstructionSet | None], None]
+
+
+def _with_plugins(stage: Stage, placements: Sequence[Placement]) -> Stage:
+    """A stage with plugins' passes in it. Their order depends on their constraints and names alone."""
+    own = len(stage.passes)
+    steps = [*stage.passes, *(placement.step for placement in placements)]
+    graph: dict[int, set[int]] = {at: set() for at in range(len(steps))}
+    for earlier, later in pairwise(range(own)):
+        graph[later].add(earlier)
+    for at, placement in enumerate(placements, own):
+        for name in (*placement.before, *placement.after):
+            if not any(step.name == name for step in steps):
+                raise BuildError(f"the pass {placement.step.name} refers to {name}, which is not in stage {stage.name}")
+        for other, step in enumerate(steps):
+            if step.name in placement.after:
+                graph[at].add(other)
+            if step.name in placement.before:
+                graph[other].add(at)
+    sorter, order, ready = TopologicalSorter(graph), [], list[int]()
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = " -> ".join(steps[at].name for at in error.args[1])
+        raise BuildError(f"the passes of stage {stage.name} must each run before the next: {cycle}") from None
+    while sorter.is_active():
+        ready = sorted([*ready, *sorter.get_ready()])
+        order.append(ready.pop(0))
+        sorter.done(order[-1])
+    return replace(stage, passes=tuple(steps[at] for at in order))
+
+
+class Pipeline:
+    """The stages for one target."""
+
+    def __init__(
+        self,
+        capabilities: Capabilities,
+        instruction_sets: Sequence[InstructionSet],
+        placements: Sequence[Placement] = (),
+    ) -> None:
+        self.capabilities, self.instruction_sets = capabilities, instruction_sets
+        known = [stage.name for stage in STAGES]
+        for placement in placements:
+            if placement.stage not in known:
+                message = f"the pass {placement.step.name} names an unknown stage, {placement.stage}"
+                raise BuildError(message, help=f"the stages are {', '.join(known)}")
+        ordered = sorted(placements, key=lambda placement: placement.step.name)
+        self.stages = tuple(_with_plugins(s, [p for p in ordered if p.stage == s.name]) for s in STAGES)
+
+    def run(
+        self, function: Function, options: Options, observe: Observer | None = None, verify: bool = False
+    ) -> Program:
+        shared = Context(names_in(function), options, self.capabilities)
+
+        def through(function: Function, context: Context, machine: InstructionSet | None) -> Function:
+            level: verifier.Level = "kernels" if machine else "array"
+            for stage in self.stages:
+                if stage.per_instruction_set != (machine is not None):
+                    continue
+                for at, step in enumerate(stage.passes, 1):
+                    if options.optimize or not step.optional:
+                        function = step.run(function, context)
+                    # Nodes that a stage removes may last until its end; those that it brings in are legal at once.
+                    if at == len(stage.passes) or stage.level == "kernels":
+                        level = stage.level
+                    if verify and (stage.level != "linear" or level == "linear"):
+                        _verify(function, level, step)
+                    if observe:
+                        observe(stage.name, step.name, function, machine)
+            return function
+
+        split = through(function, shared, None)
+        special = replace(split, body=(), kernels=tuple(kernel for kernel in split.kernels if not kernel.general))
+        lowered = {
+            machine.name: through(
+                special if at else split, replace(shared, names=names_in(split), instruction_set=machine), machine
+            )
+            for at, machine in enumerate(self.instruction_sets)
+        }
+        host = replace(lowered[self.instruction_sets[0].name], kernels=())
+        kernels = {name: result.kernels for name, result in lowered.items()}
+        return Program(host, kernels, tuple(dict.fromkeys(shared.remarks)))
+
+
+def _verify(function: Function, level: verifier.Level, step: Pass) -> None:
+    try:
+        verifier.verify(function, level)
+    except verifier.InvalidIR as error:
+        raise verifier.InvalidIR(f"after the pass {step.name}: {error}") from None

@@ -1,0 +1,1 @@
+"""Decides how loops run: on threads, in tiles and in vectors."""

@@ -1,0 +1,175 @@
+"""Chooses the loops that run on threads. How work is split depends on shapes alone, never on the thread count."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from kernelbuild.core.analysis.accumulators import buffer_accumulator, carried_cells, cell_accumulator
+from kernelbuild.core.analysis.cost import is_uneven, work
+from kernelbuild.core.analysis.dependence import Iterations
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.scopes import descend, each
+from kernelbuild.core.analysis.temporaries import redirect
+from kernelbuild.core.ir import (
+    F64,
+    INT,
+    ONE,
+    ZERO,
+    Allocate,
+    Assign,
+    Body,
+    Buffer,
+    Const,
+    DType,
+    Expr,
+    For,
+    Function,
+    If,
+    Let,
+    Load,
+    Stmt,
+    Store,
+    Var,
+    While,
+    cast,
+    fold,
+    identity,
+    op,
+)
+from kernelbuild.core.ir.statements import LoopKind
+from kernelbuild.core.ir.walk import clone
+from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.passes.lower_arrays import nest
+from kernelbuild.core.rewrite import simplify
+
+
+@dataclass
+class Sharing:
+    """What a loop accumulates into, with the operation for each."""
+
+    cells: dict[Var, str] = field(default_factory=dict)
+    buffers: dict[Buffer, str] = field(default_factory=dict)
+
+
+def sharing(loop: For, facts: Facts, unit: Unit) -> Sharing | str:
+    """How a loop's iterations can run in any order, or the reason that they cannot."""
+    done, found = effects(loop), Sharing()
+    if done.host_only:
+        return "it prints, or rebinds or keeps an array"
+    if done.exits:
+        return "it may end early"
+    for cell in carried_cells(loop):
+        if not isinstance(cell, Var) or (name := cell_accumulator(loop, cell, unit.math)) is None:
+            return f"each iteration needs the last one's `{_stem(cell.name)}`"
+        found.cells[cell] = name
+    for a, b in Iterations(loop, facts, unit.memory).carried():
+        if a.buffer is b.buffer and a.buffer in found.buffers:
+            continue
+        if a.buffer is b.buffer and (name := buffer_accumulator(loop, a.buffer, unit.math)):
+            found.buffers[a.buffer] = name
+        elif loop.kind == "serial":
+            return f"one iteration may touch an element of `{_stem((a if a.writes else b).buffer.name)}` that another writes"
+    return found
+
+
+def _stem(name: str) -> str:
+    stem, _, number = name.rpartition("_")
+    return stem if number.isdigit() else name
+
+
+def empty_total(name: str, dtype: DType) -> Expr:
+    # Adding -0 changes nothing, not even the sign of a zero.
+    return Const(-0.0, dtype) if name in ("add", "accumulate") else identity(name, dtype)
+
+
+@dataclass(frozen=True)
+class ThreadLoops(BodyPass):
+    """Thread the outermost loop that allows it. What it accumulates is split in parts, which are combined in order.
+
+    for i in range(0, n):               for part in threaded(0, parts):
+        s = s + a[i]            =>          ...; partial[part] = s_part
+                                        for part in range(0, parts): s = s + partial[part]
+    """
+
+    owners = (Function,)
+
+    grain: int = 20_000
+    """The least work for one part, in cycles."""
+    parts: int = 64
+    """The most parts that a sum into scalars is split in."""
+    copies: int = 16
+    """The most private copies of an array that is accumulated into."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        wanted = unit.context.options.parallel and unit.context.capabilities.threads
+        return self.block(body, unit.facts, unit, 0) if wanted else body
+
+    def block(self, body: Body, facts: Facts, unit: Unit, depth: int) -> Body:
+        return tuple(new for stmt, held in each(body, facts) for new in self.statement(stmt, held, unit, depth))
+
+    def statement(self, stmt: Stmt, facts: Facts, unit: Unit, depth: int) -> Body:
+        if isinstance(stmt, For) and self.worth_trying(stmt, depth):
+            found = sharing(stmt, facts, unit)
+            if isinstance(found, str):
+                if not facts.general:
+                    unit.remark(stmt.at, f"not threaded: {found}", applied=False)
+            elif not (found.buffers and facts.general):
+                if not facts.general:
+                    unit.remark(stmt.at, "threaded")
+                kind: LoopKind = "uneven" if is_uneven(stmt) else "threaded"
+                return self.split(stmt, found, unit) if found.cells or found.buffers else (replace(stmt, kind=kind),)
+        deeper = depth + isinstance(stmt, For | While)
+        return (descend(stmt, facts, lambda inner, held: self.block(inner, held, unit, deeper)),)
+
+    def worth_trying(self, loop: For, depth: int) -> bool:
+        total, trips = work((loop,)), simplify(loop.stop - loop.start)
+        if isinstance(total, Const) and total.value < 2 * self.grain:
+            return False
+        if effects(*loop.body).loops:
+            return not (isinstance(trips, Const) and trips.value < 8)
+        # A lone loop deep in sequential ones is short, and a launch would cost more than it does.
+        return depth < 2
+
+    def split(self, loop: For, found: Sharing, unit: Unit) -> Body:
+        names, at = unit.names, loop.at
+        shapes = {buffer: unit.memory.layouts[buffer].shape for buffer in found.buffers}
+        elements = [fold("mul", (cast(extent, F64) for extent in shape), Const(1.0, F64)) for shape in shapes.values()]
+        grain = op("max", fold("add", elements, Const(0.0, F64)) * 8, self.grain)
+        limit = self.copies if shapes else self.parts
+        trips = op("max", loop.stop - loop.start, 0)
+        parts = op("min", cast(op("min", work((loop,)) / grain, limit), INT), trips)
+        parts = op("min", op("max", parts, ONE), limit)
+        part, again = names.var("part"), names.var("part")
+        partials = {total: names.buffer(total.name, total.dtype) for total in (*found.cells, *found.buffers)}
+        own = {cell: names.like(cell) for cell in found.cells}
+
+        def edge(index: Expr) -> Expr:
+            return loop.start + trips // parts * index + op("min", index, trips % parts)
+
+        def over(buffer: Buffer) -> tuple[Var, ...]:
+            return tuple(names.var("i") for _ in shapes[buffer])
+
+        share = replace(loop, start=edge(part), stop=edge(part + 1), kind="serial")
+        shared = redirect(clone([share], names, own), shapes, lambda b, index: Load(partials[b], (part, *index)))
+        starts: list[Stmt] = [
+            Let(own[cell], empty_total(name, cell.dtype), at=at) for cell, name in found.cells.items()
+        ]
+        ends = [Store(partials[cell], (part,), own[cell], at=at) for cell in found.cells]
+        merges: list[Stmt] = [
+            Assign(cell, op(name, cell, Load(partials[cell], (again,))), at=at) for cell, name in found.cells.items()
+        ]
+        for buffer, name in found.buffers.items():
+            first, last = over(buffer), over(buffer)
+            clear = Store(partials[buffer], (part, *first), empty_total(name, buffer.dtype), at=at)
+            merge = Store(buffer, last, op(name, Load(buffer, last), Load(partials[buffer], (again, *last))), at=at)
+            starts += nest(first, shapes[buffer], (clear,), "independent", at)
+            merges += nest(last, shapes[buffer], (merge,), "independent", at)
+        body = (
+            *(Allocate(partials[cell], (Const(limit),), at=at) for cell in found.cells),
+            *(Allocate(partials[buffer], (parts, *shape), at=at) for buffer, shape in shapes.items()),
+            For(part, ZERO, parts, (*starts, *shared, *ends), "uneven" if is_uneven(loop) else "threaded", at=at),
+            For(again, ZERO, parts, tuple(merges), at=at),
+        )
+        # Copies of an array that is large beside the loop's work would cost more than the loop.
+        return (If(parts > 1, body, (replace(loop, kind="serial"),), at=at),) if shapes else body

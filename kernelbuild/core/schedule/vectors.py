@@ -1,0 +1,89 @@
+"""Runs loops on explicit vectors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.scopes import descend, rewrite_outermost
+from kernelbuild.core.ir import Assign, Body, Const, Expr, For, If, Kernel, Let, Op, Stmt, Var, op, splat
+from kernelbuild.core.ir.walk import clone, statements
+from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.schedule.threads import empty_total
+from kernelbuild.core.schedule.widen import Widener
+from kernelbuild.core.schedule.widths import VectorPlan, plan_vectors
+
+
+@dataclass(frozen=True)
+class VectoriseLoops(BodyPass):
+    """Vectorise the innermost loop that allows it and gains by it. What is left over runs as it was.
+
+    for i in range(0, n):               for i in range(0, n // 4 * 4, 4): b[ramp(i, 1)] = a[ramp(i, 1)]
+        b[i] = a[i]             =>      for i in range(n // 4 * 4, n): b[i] = a[i]
+    """
+
+    owners = (Kernel,)
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        return self.block(body, unit.facts, unit) if unit.instruction_set.vector_bits else body
+
+    def block(self, body: Body, facts: Facts, unit: Unit) -> Body:
+        def visit(stmt: Stmt, facts: Facts) -> Body | None:
+            if facts.general:
+                return (stmt,)
+            if not isinstance(stmt, For):
+                return None
+            if stmt.kind != "vector":
+                inner = descend(stmt, facts, lambda block, held: self.block(block, held, unit))
+                if any(isinstance(item, For) and item.step > 1 for item in statements([inner])):
+                    return (inner,)
+            plan = plan_vectors(stmt, facts, unit)
+            if isinstance(plan, str):
+                unit.remark(stmt.at, f"not vectorised: {plan}", applied=False)
+                return (stmt,)
+            unit.remark(stmt.at, f"vectorised, {plan.lanes} lanes ({unit.instruction_set.name})")
+            return _vectorise(plan, unit)
+
+        return rewrite_outermost(body, facts, visit)
+
+
+def _vectorise(plan: VectorPlan, unit: Unit) -> Body:
+    loop, lanes, names = plan.loop, plan.lanes, unit.names
+    totals = {
+        cell: [names.var(cell.name, cell.dtype.vector(lanes), "cell") for _ in range(plan.copies)]
+        for cell in plan.accumulators
+    }
+
+    def edge(step: int) -> Expr:
+        return simplify(loop.start + op("max", loop.stop - loop.start, 0) // step * step)
+
+    def vector_loop(start: Expr, copies: int) -> Body:
+        stop = edge(lanes * copies)
+        if stop is start:
+            return ()
+        body = Widener(plan, copies, names, totals).block(loop.body)
+        return clone([For(loop.var, start, stop, body, step=lanes * copies, at=loop.at)], names)
+
+    body: list[Stmt] = []
+    for cell, name in plan.accumulators.items():
+        body += [Let(total, splat(empty_total(name, cell.dtype), lanes), at=loop.at) for total in totals[cell]]
+    body += vector_loop(loop.start, plan.copies)
+    body += vector_loop(edge(lanes * plan.copies), 1)
+    for cell, name in plan.accumulators.items():
+        body.append(Assign(cell, op(name, cell, _across(name, totals[cell])), at=loop.at))
+    if totals:
+        body = [If(loop.start < edge(lanes), tuple(body), at=loop.at)]
+    return (*body, *([] if edge(lanes) is loop.stop else [replace(loop, start=edge(lanes))]))
+
+
+def _across(name: str, vectors: list[Var]) -> Expr:
+    """All the lanes of all the vectors, combined pairwise."""
+    parts: list[Expr] = list(vectors)
+    while len(parts) > 1:
+        parts = [op(name, a, b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    total, lanes = parts[0], parts[0].dtype.lanes
+    for distance in (lanes >> shift for shift in range(1, lanes.bit_length())):
+        picks = [Const(lane ^ distance) for lane in range(lanes)]
+        total = op(name, total, Op("shuffle", (total, total, *picks), total.dtype))
+    return op("lane", total, 0)

@@ -1,0 +1,170 @@
+"""Decides whether a loop is worth vectorising, with how many lanes, and in how many copies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kernelbuild.core.analysis.cost import node_cost
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.polynomial import is_ring, slope
+from kernelbuild.core.ir import (
+    INT,
+    Assign,
+    Block,
+    Check,
+    Const,
+    Exit,
+    Expr,
+    For,
+    If,
+    Let,
+    Load,
+    Op,
+    Stmt,
+    Store,
+    Symbol,
+    Var,
+    While,
+)
+from kernelbuild.core.ir.ops import MATH
+from kernelbuild.core.ir.walk import nodes, operands, statements
+from kernelbuild.core.passes.base import Unit
+from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.schedule.threads import sharing
+from kernelbuild.core.target import InstructionSet
+
+_SUPPORTED = (Let, Assign, Store, If, Block, Exit, While, For, Check)
+
+
+@dataclass(frozen=True)
+class VectorPlan:
+    loop: For
+    lanes: int
+    copies: int
+    """How many vectors an iteration works on, to hide the latency of what it carries."""
+    varying: frozenset[Symbol]
+    accumulators: dict[Var, str]
+
+
+def lanes_for(values: Iterable[Expr], machine: InstructionSet) -> int:
+    return machine.vector_bits // max((value.dtype.bits for value in values), default=8)
+
+
+def lane_step(index: Expr, var: Var, varying: frozenset[Symbol]) -> Expr | None:
+    """How much an int grows from lane to lane, if that is the same for all lanes."""
+    return slope(index, var) if index.dtype is INT and index.free & varying <= {var} and not index.loads else None
+
+
+def _varying(loop: For, accumulators: Iterable[Var]) -> frozenset[Symbol]:
+    found: set[Symbol] = {loop.var, *accumulators}
+    for stmt in statements(loop.body):
+        if isinstance(stmt, Let) and (stmt.var.role == "cell" or not found.isdisjoint(stmt.value.free)):
+            found.add(stmt.var)
+    return frozenset(found)
+
+
+def plan_vectors(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
+    """A plan, or the reason that there is none."""
+    machine, body = unit.instruction_set, list(statements(loop.body))
+    if not machine.vector_bits or not all(isinstance(stmt, _SUPPORTED) for stmt in body):
+        return "it allocates or calls"
+    found = sharing(loop, facts, unit)
+    if isinstance(found, str):
+        return found
+    if found.buffers:
+        return "several iterations may add to one element"
+    varying = _varying(loop, found.cells)
+    for stmt in body:
+        if isinstance(stmt, For) and not varying.isdisjoint(stmt.start.free | stmt.stop.free):
+            return "an inner loop's length differs from one iteration to the next"
+        if isinstance(stmt, Store) and varying.isdisjoint(Load(stmt.buffer, stmt.indices).free):
+            return "every iteration writes the same element"
+        if isinstance(stmt, If) and stmt.versioned:
+            return "an inner loop has a guard"
+    tally = _Tally(loop, varying, unit)
+    lanes = lanes_for(tally.data, machine)
+    trips = simplify(loop.stop - loop.start)
+    if loop.kind == "vector" and isinstance(trips, Const):
+        lanes = min(lanes, trips.value)
+        return VectorPlan(loop, lanes, trips.value // lanes, varying, found.cells)
+    if facts.interval(trips)[1] < lanes:
+        return "it is shorter than a vector"
+    carried = 3 * any(cell.dtype.is_float for cell in found.cells)
+    if tally.shared + tally.each * lanes > 0.85 * lanes * (tally.scalar + carried):
+        return "it would be no faster, as it works on scattered elements or has operations that vectors lack"
+    if effects(*loop.body).loops:
+        copies = 2 if tally.scalar < 60 else 1
+    else:
+        copies = (4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1) if found.cells else 1
+        copies = min(copies, max(machine.registers // 2 // max(len(found.cells), 1), 1))
+    return VectorPlan(loop, lanes, 1 << (copies.bit_length() - 1), varying, found.cells)
+
+
+class _Tally:
+    """The cost of one iteration: as `scalar` code, and as vector code that is part `shared` and part for `each` lane."""
+
+    def __init__(self, loop: For, varying: frozenset[Symbol], unit: Unit) -> None:
+        self.loop, self.varying, self.unit = loop, varying, unit
+        self.scalar, self.shared, self.each = 1.0, 1.0, 0.0
+        self.data: list[Expr] = []
+        self.seen: set[Expr] = set()
+        for stmt in statements(loop.body):
+            self.statement(stmt)
+
+    def statement(self, stmt: Stmt) -> None:
+        if isinstance(stmt, Store):
+            self.access(Load(stmt.buffer, stmt.indices))
+            self.value(stmt.value)
+        elif isinstance(stmt, Check):
+            self.value(stmt.condition)
+            self.shared += 2
+        else:
+            self.scalar += 4 * isinstance(stmt, If)
+            self.shared += 2 * isinstance(stmt, If)
+            for operand in operands(stmt):
+                self.value(operand)
+
+    def access(self, place: Load) -> None:
+        self.data.append(place)
+        self.scalar += 1
+        step = lane_step(self.unit.memory.offset(place.buffer, place.indices), self.loop.var, self.varying)
+        if isinstance(step, Const) and abs(step.value) <= 2:
+            self.shared += 1 if step.value == 1 else 3
+        else:
+            self.each += 2.5 if step is None else 1.25
+        for index in place.indices:
+            if lane_step(index, self.loop.var, self.varying) is None:
+                self.value(index)
+
+    def value(self, root: Expr) -> None:
+        found: list[Expr] = []
+
+        def enter(node: Expr) -> bool:
+            if node in self.seen or self.varying.isdisjoint(node.free):
+                return False
+            self.seen.add(node)
+            found.append(node)
+            if isinstance(node, Op) and node.name == "rarely":
+                self.seen.add(node.args[1])
+            return not isinstance(node, Load)
+
+        nodes(root, enter=enter)
+        for node in found:
+            if isinstance(node, Load):
+                self.access(node)
+                continue
+            self.data.append(node)
+            price = max(node_cost(node), is_ring(node))
+            self.scalar += price
+            if isinstance(node, Op) and _lane_by_lane(node):
+                self.each += price + 2
+            else:
+                self.shared += price * (3 if node.dtype.is_integer and node.dtype.bits == 64 and price else 1)
+
+
+def _lane_by_lane(node: Op) -> bool:
+    if node.name in ("floordiv", "mod"):
+        return not isinstance(node.args[1], Const) or node.dtype.bits == 64
+    return node.name in ("mul_overflows", "popcount", "clz") or node.name in MATH
