@@ -63,7 +63,7 @@ def assert_close(actual: Any, expected: Any, rtol: float | None = None, what: st
             return
         tolerance = _TOLERANCES[theirs.real.dtype.itemsize] if rtol is None else rtol
         with np.errstate(all="ignore"):
-            finite = np.abs(theirs[np.isfinite(theirs)]).astype(np.float64)
+            finite = np.abs(theirs[np.isfinite(theirs) & (theirs != 0)]).astype(np.float64)
             # The median, as one huge element must not excuse errors in all the others.
             scale = float(np.nan_to_num(np.median(finite))) if finite.size else 0.0
             for part in (np.real, np.imag) if theirs.dtype.kind == "c" else (np.real,):

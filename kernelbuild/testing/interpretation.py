@@ -15,7 +15,9 @@ from kernelbuild.core.ir.interpret import interpret
 from kernelbuild.core.ir.verify import Level, verify
 from kernelbuild.core.options import Options
 from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.project.settings import DEFAULT_TARGET
 from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.registry import installed
 
 
 def interpreted(
@@ -33,7 +35,7 @@ def interpreted(
     overloads = []
     with deep_recursion():
         for one in parse_signatures(signature, variables):
-            translated = translate(source, one, settings)
+            translated = translate(source, one, settings, installed().functions)
             verify(translated, "array")
             overloads.append((one, *_after(stage, translated, settings)))
 
@@ -53,12 +55,11 @@ def _after(stage: str | None, function: Function, options: Options) -> tuple[Fun
     if stage is None:
         return function, "array"
     from kernelbuild.core.pipeline import Pipeline
-    from kernelbuild.plugins.cpu_openmp.target import CpuOpenMP
 
-    target = CpuOpenMP()
+    target = installed().target(DEFAULT_TARGET)
     baseline, *others = target.instruction_sets("x86_64")
     sets = [baseline, *(one for one in others if one.name in options.isa[:1])]
-    pipeline = Pipeline(target.capabilities, sets)
+    pipeline = Pipeline(target.capabilities, sets, installed().placements(target))
     stages = {one.name: one for one in pipeline.stages}
     wanted = list(stages)[: list(stages).index(stage) + 1]
     latest = function = replace(function, name=Names().fresh(function.name))

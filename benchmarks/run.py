@@ -1,0 +1,167 @@
+"""Check and time the workloads beside NumPy and Numba.
+
+python benchmarks/run.py                                    everything
+python benchmarks/run.py softmax dtw --peers expert --only speed
+"""
+
+import argparse
+import json
+import math
+import os
+import platform
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from disassembly import count_loop_arithmetic
+from peers import PEERS, WORKLOADS, Peer, agree
+
+from kernelbuild import BuildError
+from kernelbuild.codegen.compiler import find_toolchain, python_headers
+from kernelbuild.codegen.compiler.batch import job_count
+from kernelbuild.project.builder import build_project
+from kernelbuild.project.generation import symbol_for
+from kernelbuild.project.outputs import write_importable
+from kernelbuild.project.settings import load_project
+from kernelbuild.registry import installed
+
+OURS = "kernelbuild"
+SECTIONS = ("build", "vectors", "calls", "speed")
+PYTHON_LOOPS = ("mandelbrot", "spmv", "dtw")
+"""CPython takes many seconds over the large cases of these."""
+SECONDS_PER_PEER = 2.5
+"""A peer sits out a workload's further rounds once it has used this much."""
+
+
+def parse_arguments(names):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("workloads", nargs="*", help=f"by default all: {', '.join(names)}")
+    parser.add_argument("--peers", nargs="*", choices=[*PEERS][1:], default=["numpy", "numba", "expert"])
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="`build` starts with no cache")
+    parser.add_argument("--small", action="store_true", help="use the small cases")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--python-loops", action="store_true", help=f"time NumPy on {', '.join(PYTHON_LOOPS)} too")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures there as well")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - set(names):
+        parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
+    arguments.workloads = arguments.workloads or names
+    return arguments
+
+
+def processor():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine())
+
+
+def build(project, names, directory):
+    [module] = project.modules
+    module = replace(module, kernels=tuple(kernel for kernel in module.kernels if kernel.name in names))
+    toolchain, started = find_toolchain(), time.perf_counter()
+    [package] = build_project(replace(project, modules=(module,)), toolchain, python_headers(), lambda _: None).packages
+    [library] = write_importable(package, toolchain, directory).glob("*.so")
+    return library, time.perf_counter() - started
+
+
+def report_vectors(library, names):
+    print("\nArithmetic instructions inside loops: full-width vector / narrower vector / scalar float")
+    counts = count_loop_arithmetic(library, {name: symbol_for(name, 0) for name in names})
+    for name, by_isa in counts.items():
+        cells = [f"{isa} {'/'.join(map(str, found)):14}" for isa, found in by_isa.items()]
+        print(f"{name:18} {' '.join(cells)}{'' if all(found[0] for found in by_isa.values()) else 'NOT VECTORISED'}")
+    return counts
+
+
+def report_calls(peers, rounds):
+    timed = {name: [] for name in peers if name in (OURS, "numba", "numpy")}
+    for _ in range(rounds):
+        for name, samples in timed.items():
+            samples.append(peers[name].ask("call_overhead"))
+    best = {name: min(samples) for name, samples in timed.items()}
+    print("\nOne call with three arrays of 4 elements")
+    for name, seconds in best.items():
+        print(f"{name:18} {seconds * 1e9:7.0f} ns" + f"   ours costs {best[OURS] / seconds:.2f} of it" * (name != OURS))
+    return best
+
+
+def measure(name, peers, arguments):
+    """Each peer's seconds, or the reason why it has none."""
+    large = not arguments.small
+    outcome = {}
+    if large and name in PYTHON_LOOPS and not arguments.python_loops and "numpy" in peers:
+        outcome["numpy"] = "skipped"
+    taking_part = {label: peer for label, peer in peers.items() if label not in outcome}
+    # Nothing is timed yet, so the peers may compile at the same time.
+    for peer in taking_part.values():
+        peer.send("prepare", name, large)
+    summaries = {label: peer.receive() for label, peer in taking_part.items()}
+    outcome |= {label: summary for label, summary in summaries.items() if isinstance(summary, str)}
+    # Each has matched the plain function on the small case. On the large one, the most trusted is the reference.
+    trusted = [label for label in ("numpy", "numba", "expert") if label in summaries and label not in outcome]
+    for label in summaries.keys() - outcome.keys():
+        if trusted and not agree(summaries[label], summaries[trusted[0]]):
+            outcome[label] = "WRONG"
+    samples = {label: [] for label in summaries if label not in outcome}
+    for _ in range(arguments.rounds):
+        for label, times in samples.items():
+            if sum(times) < SECONDS_PER_PEER:
+                times.append(peers[label].ask("time"))
+    return outcome | {label: statistics.median(times) for label, times in samples.items()}
+
+
+def report_speed(peers, arguments):
+    others = [label for label in peers if label != OURS]
+    print("\nMilliseconds (the median of the rounds' best), and how many times as fast kernelbuild is")
+    print(f"{'':18}{OURS:>12}" + "".join(f"{label:>22}" for label in others))
+    results, ratios = {}, {label: [] for label in others}
+    for name in arguments.workloads:
+        row = results[name] = measure(name, peers, arguments)
+        cells = {label: value if isinstance(value, str) else f"{value * 1e3:.3f}" for label, value in row.items()}
+        for label in others:
+            if not isinstance(row[OURS], str) and not isinstance(row[label], str):
+                ratios[label].append(row[label] / row[OURS])
+                cells[label] += f" {ratios[label][-1]:8.2f}x"
+        print(f"{name:18}{cells[OURS]:>12}" + "".join(f"{cells[label]:>22}" for label in others), flush=True)
+    means = {label: statistics.geometric_mean(found) if found else math.nan for label, found in ratios.items()}
+    print(f"{'geometric mean':30}" + "".join(f"{f'({len(ratios[k])} cases) {means[k]:8.2f}x':>22}" for k in others))
+    print("skipped: loops in CPython (see --python-loops). refused: the peer cannot compile it. WRONG: results differ.")
+    return results
+
+
+def main():
+    project = load_project(WORKLOADS, installed())
+    arguments = parse_arguments([kernel.name for kernel in project.modules[0].kernels])
+    figures = {"processor": processor(), "cores": job_count()}
+    print(f"{figures['processor']}, {figures['cores']} cores, Python {platform.python_version()}", flush=True)
+    with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
+        if "build" in arguments.only:
+            os.environ["KERNELBUILD_CACHE_DIR"] = str(Path(directory, "cache"))
+        library, seconds = build(project, arguments.workloads, Path(directory))
+        if "build" in arguments.only:
+            again = build(project, arguments.workloads, Path(directory))[1]
+            each = seconds / len(arguments.workloads)
+            print(f"\nCold build: {seconds:.1f} s, or {each:.2f} s a signature. Unchanged rebuild: {again:.1f} s")
+            figures["build"] = {"cold": seconds, "per_signature": each, "rebuild": again}
+        if "vectors" in arguments.only:
+            figures["vectors"] = report_vectors(library, arguments.workloads)
+        if {"calls", "speed"} & set(arguments.only):
+            peers = {label: stack.enter_context(Peer(label, directory)) for label in (OURS, *arguments.peers)}
+        if "calls" in arguments.only:
+            figures["calls"] = report_calls(peers, arguments.rounds)
+        if "speed" in arguments.only:
+            figures["speed"] = report_speed(peers, arguments)
+    if arguments.json:
+        arguments.json.write_text(json.dumps(figures, indent=2))
+    return any(isinstance(row[OURS], str) for row in figures.get("speed", {}).values())
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except BuildError as error:
+        sys.exit(str(error))

@@ -1,0 +1,63 @@
+"""Set up .venv in this checkout, and do one job in it. Needs only Python 3.11 or later and a C compiler.
+
+example      build and install example_project, and print its speed-up over NumPy
+test         run the tests; further arguments go to pytest
+lint         check style, types and the direction of imports
+benchmark    run benchmarks/run.py; further arguments go to it
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+VENV = ROOT / ".venv"
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+
+
+def python(*arguments):
+    environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ.get('PATH', '')}"}
+    if status := subprocess.call([BIN / "python", *arguments], cwd=ROOT, env=environment):
+        sys.exit(status)
+
+
+def set_up(extra):
+    if not list(BIN.glob("pip*")) and subprocess.call([sys.executable, "-m", "venv", VENV]):
+        sys.exit("error: cannot make a virtual environment\nhelp: on Debian and Ubuntu, `apt install python3-venv`")
+    print(f"Installing kernelbuild[{extra}] in {VENV}", flush=True)
+    python("-m", "pip", "install", "--quiet", "--editable", f".[{extra}]")
+
+
+def example(arguments):
+    set_up("cmake")
+    # With isolation, pip would look for kernelbuild in an index, and not in this checkout.
+    python("-m", "pip", "install", "--verbose", "--no-build-isolation", "--no-deps", "./example_project")
+    python("example_project/speedup.py", *arguments)
+
+
+def test(arguments):
+    set_up("test")
+    python("-m", "pytest", "--numprocesses=auto", *arguments)
+
+
+def lint(arguments):
+    set_up("lint")
+    python("-m", "ruff", "check", *arguments)
+    python("-m", "ruff", "format", "--check", *arguments)
+    python("-m", "mypy")
+    python(BIN / "lint-imports")
+
+
+def benchmark(arguments):
+    set_up("bench")
+    python("benchmarks/run.py", *arguments)
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (example, test, lint, benchmark)}
+    if len(sys.argv) < 2 or sys.argv[1] not in jobs:
+        sys.exit(__doc__)
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"error: kernelbuild needs Python 3.11 or later, and this is {sys.version.split()[0]}")
+    jobs[sys.argv[1]](sys.argv[2:])
