@@ -21,10 +21,12 @@ from kernelbuild.core.passes.forward import ForwardValues
 from kernelbuild.core.passes.fuse import FuseLoops
 from kernelbuild.core.passes.linearise import Linearise
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
+from kernelbuild.core.passes.pack import PackArguments
 from kernelbuild.core.passes.placement import Placement
-from kernelbuild.core.passes.promote import HoistLoads, MergeStores, PromoteStores
+from kernelbuild.core.passes.promote import CarryStores, HoistLoads, MergeStores, PromoteStores
 from kernelbuild.core.passes.rangeify import Rangeify
 from kernelbuild.core.passes.release import ReleaseBuffers
+from kernelbuild.core.passes.rolling import RollOverlaps
 from kernelbuild.core.passes.shrink import ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.passes.split_buffers import SplitBuffers
@@ -54,12 +56,12 @@ STAGES = (
     Stage("rangeify", "array", (Rangeify(shared=False), *TIDY, BoundCounters(), Rangeify(shared=False))),
     Stage("version", "array", (VersionRegions(), *TIDY)),
     Stage("simplify", "array", (UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(), RemoveDeadCode())),
-    Stage("loops", "loops", (LowerMaps(), LowerReductions())),
+    Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions())),
     Stage("reorder", "loops", (MergeStores(), ShrinkBuffers(), *TIDY, PromoteStores(), *TIDY, SwapReductions(), *TIDY)),
     Stage("fuse", "loops", (FuseLoops(), ShrinkBuffers(), *TIDY)),
     Stage("schedule", "loops", (ThreadLoops(), Simplify())),
-    Stage("split", "kernels", (SplitKernels(), ReleaseBuffers())),
-    Stage("tile", "kernels", (TileContractions(), ForwardValues(), HoistLoads()), True),
+    Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),
+    Stage("tile", "kernels", (TileContractions(), ForwardValues(), HoistLoads(), CarryStores()), True),
     Stage("vectorise", "kernels", (ExpandMath(), BlockSums(), ContractProducts(), VectoriseLoops()), True),
     Stage("linearise", "linear", (FlattenAccesses(), Linearise()), True),
 )

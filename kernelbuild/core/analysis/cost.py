@@ -6,7 +6,24 @@ from collections.abc import Iterable
 
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.polynomial import is_ring, polynomial
-from kernelbuild.core.ir import F64, Body, Const, Expr, For, If, Load, Op, Reduce, Stmt, Store, Symbol, While, cast, op
+from kernelbuild.core.ir import (
+    F64,
+    Body,
+    Const,
+    Expr,
+    For,
+    If,
+    Launch,
+    Load,
+    Op,
+    Reduce,
+    Stmt,
+    Store,
+    Symbol,
+    While,
+    cast,
+    op,
+)
 from kernelbuild.core.ir.ops import MATH
 from kernelbuild.core.ir.walk import bodies, nodes, operands, statements, substitute
 from kernelbuild.core.rewrite import simplify
@@ -44,7 +61,7 @@ def work(body: Body) -> Expr:
         return expr.stable and hidden.isdisjoint(expr.free)
 
     def block(stmts: Body, middles: dict[Expr, Expr]) -> Expr:
-        own = [operand for stmt in stmts for operand in operands(stmt)]
+        own = [operand for stmt in stmts if not isinstance(stmt, Launch) for operand in operands(stmt)]
         # Vectors and superscalar issue do several operations a cycle.
         total: Expr = Const((cost(*own) + 2 * sum(isinstance(stmt, Store) for stmt in stmts)) / 4 + 0.25, F64)
         for stmt in stmts:
@@ -53,6 +70,9 @@ def work(body: Body) -> Expr:
                 trips = simplify(stop - start) if polynomial(stop - start).representable else stop
                 count = op("max", cast(trips, F64), 0) if known(trips) else Const(UNKNOWN_TRIPS, F64)
                 total += count * block(stmt.body, {**middles, stmt.var: start + trips // 2})
+            elif isinstance(stmt, Launch):
+                estimate = substitute(stmt.work, middles)
+                total += estimate if known(estimate) else Const(UNKNOWN_TRIPS, F64)
             elif isinstance(stmt, While):
                 total += block(stmt.body, middles) * (4 * UNKNOWN_TRIPS)
             else:

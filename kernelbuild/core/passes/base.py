@@ -73,13 +73,16 @@ class BodyPass(Pass):
     """A pass that rewrites each body on its own."""
 
     owners: ClassVar[tuple[type, ...]] = (Function, Routine, Kernel)
+    knows_launches: ClassVar[bool] = False
+    """Whether it may run on a host program, whose launches hide what they read and write."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         raise NotImplementedError
 
     def run(self, function: Function, context: Context) -> Function:
         def body(owner: Function | Routine | Kernel) -> Body:
-            wanted = owner.body and isinstance(owner, self.owners)
+            opaque = owner is function and function.kernels and not self.knows_launches
+            wanted = owner.body and isinstance(owner, self.owners) and not opaque
             return self.rewrite(owner.body, Unit(owner, context, self.name)) if wanted else owner.body
 
         return replace(

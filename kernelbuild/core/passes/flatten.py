@@ -40,6 +40,7 @@ class FlattenAccesses(BodyPass):
     """
 
     optional = False
+    knows_launches = True
 
     def run(self, function: Function, context: Context) -> Function:
         function = super().run(function, context)

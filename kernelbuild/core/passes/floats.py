@@ -45,6 +45,7 @@ class BlockSums(BodyPass):
     """
 
     optional = False
+    knows_launches = True
 
     terms: int = 32
     """How many terms one lane of one register adds in a block."""

@@ -38,6 +38,7 @@ class Linearise(BodyPass):
     """
 
     optional = False
+    knows_launches = True
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         return _Lineariser(unit.names).block(body, 0, ())
@@ -118,7 +119,7 @@ class _Lineariser:
         return var
 
     def outermost_first(self, expr: Expr) -> Expr:
-        """A sum with its terms in the order of the loops that they vary with, so that its first parts can be hoisted."""
+        """A sum with its terms in the order of the loops that they vary with, so that a part can be hoisted."""
         terms = [(tuple(sorted(monomial, key=self.level)), n) for monomial, n in polynomial(expr).terms.items()]
         return sum_of(sorted(terms, key=lambda term: self.level(term[0][-1]) if term[0] else len(self.scopes)))
 

@@ -10,8 +10,9 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.analysis.temporaries import redirect
 from kernelbuild.core.ir import Assign, Body, Const, For, If, Kernel, Let, Load, Stmt, Store
-from kernelbuild.core.ir.walk import exported, rewrite_statements
+from kernelbuild.core.ir.walk import exported, rewrite_statements, substitute
 from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.rewrite import simplify
 
 
 def _undisturbed(place: Access, others: list[Access], loop: For, facts: Facts, unit: Unit) -> bool:
@@ -103,6 +104,42 @@ class HoistLoads(BodyPass):
             return _if_it_runs(stmt, (*hoisted, rest), False, facts)
 
         return body if unit.facts.general else rewrite_innermost(body, unit.facts, visit)
+
+
+@dataclass(frozen=True)
+class CarryStores(BodyPass):
+    """Hand the next iteration the element that this one stored, without a trip through memory.
+
+    for j in range(1, n):               last: cell = a[0]
+        a[j] = a[j - 1] * x     =>      for j in range(1, n): last = last * x; a[j] = last
+    """
+
+    owners = (Kernel,)
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def visit(stmt: Stmt, facts: Facts) -> Body:
+            plain = isinstance(stmt, For) and stmt.kind == "serial" and not effects(*stmt.body).loops
+            return self.carry(stmt, facts, unit) if plain and isinstance(stmt, For) and not facts.general else (stmt,)
+
+        return rewrite_innermost(body, unit.facts, visit)
+
+    def carry(self, loop: For, facts: Facts, unit: Unit) -> Body:
+        local = local_symbols(loop.body)
+        for read in _certain(loop):
+            if not (isinstance(read, Let) and isinstance(load := read.value, Load) and local.isdisjoint(load.free)):
+                continue
+            writers = [s for s in loop.body if unit.memory.any_alias(effects(s).writes, [load.buffer], facts)]
+            if len(writers) != 1 or not isinstance(store := writers[0], Store) or loop.var not in load.free:
+                continue
+            following = simplify(substitute(load, {loop.var: loop.var + 1}))
+            ordered = loop.body.index(read) < loop.body.index(store) and all(index.stable for index in load.indices)
+            if ordered and store.value.stable and following is simplify(Load(store.buffer, store.indices)):
+                cell = unit.names.var(load.buffer.name, load.dtype, "cell")
+                changes = {read: [replace(read, value=cell)], store: [store, Assign(cell, store.value, at=store.at)]}
+                body = tuple(new for stmt in loop.body for new in changes.get(stmt, [stmt]))
+                first = Let(cell, simplify(substitute(load, {loop.var: loop.start})), at=read.at)
+                return _if_it_runs(loop, (first, *self.carry(replace(loop, body=body), facts, unit)), False, facts)
+        return (loop,)
 
 
 @dataclass(frozen=True)

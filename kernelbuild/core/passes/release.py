@@ -15,6 +15,7 @@ class ReleaseBuffers(BodyPass):
 
     owners = (Function,)
     optional = False
+    knows_launches = True
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         return _release(body, False)

@@ -69,7 +69,8 @@ def sharing(loop: For, facts: Facts, unit: Unit) -> Sharing | str:
         if a.buffer is b.buffer and (name := buffer_accumulator(loop, a.buffer, unit.math)):
             found.buffers[a.buffer] = name
         elif loop.kind == "serial":
-            return f"one iteration may touch an element of `{_stem((a if a.writes else b).buffer.name)}` that another writes"
+            written = _stem((a if a.writes else b).buffer.name)
+            return f"one iteration may touch an element of `{written}` that another writes"
     return found
 
 

@@ -26,7 +26,7 @@ from kernelbuild.core.ir import (
     Var,
     op,
 )
-from kernelbuild.core.ir.walk import clone, expressions, nodes, replacer, rewrite_expressions, substitute
+from kernelbuild.core.ir.walk import clone, expressions, nodes, replacer, rewrite_expressions, substitute, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.widths import lanes_for
 
@@ -81,7 +81,7 @@ class _Tiling:
         self.most = options.panels * self.width
 
     def find_packs(self) -> dict[Expr, Buffer]:
-        """The largest subexpressions that vary with the column, and neither with the row nor with the running result."""
+        """The largest subexpressions that vary with the column, but not with the row or the running result."""
         others = {self.i, *self.nest.cells, *local_symbols(self.nest.steps)}
         packs: dict[Expr, Buffer] = {}
 
@@ -103,8 +103,8 @@ class _Tiling:
 
         def on_tile(body: Body, row: Var, column: Var) -> Body:
             place = {self.i: first_row + row, self.j: first_column + column}
-            inner = For(column, ZERO, columns, body, "independent", at=self.at)
-            return clone([For(row, ZERO, rows, (inner,), "independent", at=self.at)], names, place)
+            inner = For(column, ZERO, columns, rewrite_expressions(body, substituter(place)), "independent", at=self.at)
+            return clone([For(row, ZERO, rows, (inner,), "independent", at=self.at)], names)
 
         row, column = names.var("row"), names.var("column")
         varying = {cell: start for cell, start in self.nest.cells.items() if not self.is_invariant(start)}

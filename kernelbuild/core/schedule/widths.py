@@ -103,7 +103,7 @@ def plan_vectors(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
 
 
 class _Tally:
-    """The cost of one iteration: as `scalar` code, and as vector code that is part `shared` and part for `each` lane."""
+    """An iteration's cost as `scalar` code, and as vector code that is part `shared` and part for `each` lane."""
 
     def __init__(self, loop: For, varying: frozenset[Symbol], unit: Unit) -> None:
         self.loop, self.varying, self.unit = loop, varying, unit
