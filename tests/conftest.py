@@ -1,7 +1,67 @@
 """Settings for all tests: the IR is verified after every pass, and the user's own cache is left alone."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
 
 os.environ.setdefault("KERNELBUILD_VERIFY", "1")
 os.environ.setdefault("KERNELBUILD_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "test-cache"))
+
+PYPROJECT = """\
+[build-system]
+requires = ["kernelbuild"]
+build-backend = "kernelbuild.build"
+
+[project]
+name = "some-distribution"
+version = "1.0"
+
+[tool.kernelbuild]
+{top}
+
+[[tool.kernelbuild.modules]]
+name = "pkg._fast"
+source = "src/pkg/kernels.py"
+
+[tool.kernelbuild.modules.kernels]
+{kernels}
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Writes a project whose module `pkg._fast` is built from `src/pkg/kernels.py`, and gives its directory."""
+
+    def write(kernels='scale = "f64[:], float"', source="def scale(x, by):\n    return x * by\n", top="", **files):
+        root = tmp_path / "my pröject"
+        package = root / "src" / "pkg"
+        package.mkdir(parents=True, exist_ok=True)
+        for name, text in {"__init__": "", "kernels": source, **files}.items():
+            (package / f"{name}.py").write_text(text, encoding="utf-8")
+        (root / "pyproject.toml").write_text(PYPROJECT.format(top=top, kernels=kernels), encoding="utf-8")
+        return root
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Runs Python in a new process, and gives all that it printed. It must end with `status`."""
+
+    def run(*arguments, cwd=None, status=0, executable=sys.executable, **environment):
+        done = subprocess.run(
+            [executable, *map(str, arguments)],
+            cwd=cwd,
+            env={**os.environ, "PYTHONUTF8": "1", **{name: str(value) for name, value in environment.items()}},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            timeout=900,
+        )
+        assert done.returncode == status, done.stdout
+        return done.stdout
+
+    return run

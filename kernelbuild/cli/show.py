@@ -53,20 +53,18 @@ def _show(variant: Variant, stage: str) -> None:
         print(f"# {title}, from the frontend\n{format_ir(function)}")
     if stage == "frontend":
         return
-    # With `optimize = false` a stage may run no pass, and then leaves what an earlier one did.
-    through = names[: names.index(stage) + 1] if stage in names else []
 
     def observe(stage_name: str, pass_name: str, result: Function, instruction_set: object) -> None:
         nonlocal latest
-        if (stage == "all" and result != latest) or (stage == pass_name and not through):
+        if (stage == "all" and result != latest) or (stage == pass_name and stage not in names):
             print(f"# {title}, after {pass_name} in {stage_name}\n{format_ir(result)}")
-        if stage_name in through:
+        if stage in (stage_name, "all"):
             latest = result
 
     generated = variant.generate(function, registry, observe)
     if stage in _OUTPUTS:
         print(f"/* {title} */\n{_output(variant, generated, stage)}")
-    elif through and stage != "all":
+    elif stage in names and stage != "all":
         print(f"# {title}, after {stage}\n{format_ir(latest)}")
 
 

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core import signature as types
+from kernelbuild.core.errors import BuildError
 from kernelbuild.core.ir import Function, Names
 from kernelbuild.core.ir.interpret import interpret
 from kernelbuild.core.ir.verify import Level, verify
 from kernelbuild.core.options import Options
 from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.suggestions import suggest
+from kernelbuild.project.options import keyword_options
 from kernelbuild.project.settings import DEFAULT_TARGET
 from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.registry import installed
@@ -25,13 +28,13 @@ def interpreted(
 ) -> Callable[..., Any]:
     """A callable that interprets the function's IR: the frontend's, or what the named stage of the pipeline leaves.
 
-    Stages that run for each instruction set use the first one in the option `isa`, or else the baseline. A call takes
+    Stages that run for each instruction set use the one that the option `isa` names, or else the baseline. A call takes
     the first signature that its arguments match exactly.
     """
     from kernelbuild.core.frontend import from_callable, translate
 
     source, variables = from_callable(function), options.pop("types", None)
-    settings = Options(**options)
+    settings = keyword_options(options, installed().target(DEFAULT_TARGET))
     overloads = []
     with deep_recursion():
         for one in parse_signatures(signature, variables):
@@ -57,23 +60,16 @@ def _after(stage: str | None, function: Function, options: Options) -> tuple[Fun
     from kernelbuild.core.pipeline import Pipeline
 
     target = installed().target(DEFAULT_TARGET)
-    baseline, *others = target.instruction_sets("x86_64")
-    sets = [baseline, *(one for one in others if one.name in options.isa[:1])]
-    pipeline = Pipeline(target.capabilities, sets, installed().placements(target))
-    stages = {one.name: one for one in pipeline.stages}
-    wanted = list(stages)[: list(stages).index(stage) + 1]
-    latest = function = replace(function, name=Names().fresh(function.name))
-    kernels: dict[str, Any] = {}
-
-    def observe(stage_name: str, pass_name: str, result: Function, instruction_set: Any) -> None:
-        nonlocal latest
-        if stage_name in wanted:
-            latest = result
-            # General kernels are built for the baseline alone.
-            kernels.update({kernel.name: kernel for kernel in result.kernels})
-
-    pipeline.run(function, options, observe, verify=True)
-    return replace(latest, kernels=tuple(kernels.values())), stages[stage].level
+    sets = target.instruction_sets("x86_64")
+    chosen = next((one for one in sets if one.name in options.isa), sets[0])
+    pipeline = Pipeline(target.capabilities, [chosen], installed().placements(target))
+    levels = {one.name: one.level for one in pipeline.stages}
+    if stage not in levels:
+        raise BuildError(f"unknown stage `{stage}`", help=suggest(stage, levels))
+    left: dict[str, Function] = {}
+    named = replace(function, name=Names().fresh(function.name))
+    pipeline.run(named, options, lambda name, step, result, isa: left.update({name: result}), verify=True)
+    return left[stage], levels[stage]
 
 
 def _matches(kind: types.ArgumentType, value: Any) -> bool:

@@ -183,7 +183,7 @@ class _Machine:
         values = iter(self.values(exprs, scope))
         found: list[Any] = []
         for name in types:
-            value = complex(next(values), next(values)) if "complex" in name else next(values)
+            value: Any = complex(next(values), next(values)) if "complex" in name else next(values)
             if name == "str":
                 found.append(self.function.strings[value] if value >= 0 else self.strings[-1 - value])
             elif name.startswith("numpy."):
