@@ -1,0 +1,1 @@
+"""What targets share: C printing, the CPython extension, and compiler drivers."""

@@ -1,0 +1,1 @@
+"""The built-in targets. They are ordinary plugins, which nothing else imports."""
