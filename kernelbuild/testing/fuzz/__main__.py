@@ -1,0 +1,100 @@
+"""The fuzzer's command line, and the environment that it runs in."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from kernelbuild.codegen.compiler import find_toolchain
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.pipeline import STAGES
+from kernelbuild.project.linking import require
+from kernelbuild.registry import installed
+from kernelbuild.testing.fuzz.backends import Interpreter, Native
+from kernelbuild.testing.fuzz.campaign import Campaign
+from kernelbuild.testing.fuzz.statements import generate
+
+_SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+_DEFAULTS = {"KERNELBUILD_VERIFY": "1", "OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "python -m kernelbuild.testing.fuzz",
+        description="Compare random kernels with plain Python. The exit status is 1 if any shows a fault.",
+    )
+    add = parser.add_argument
+    add("--target", default="cpu_openmp", metavar="NAME")
+    add("--seed", type=int, default=0, help="of the first kernel; the others count up from it")
+    add("--count", type=int, default=100, help="how many kernels")
+    add("--seconds", type=float, default=math.inf, help="start no more kernels after this long")
+    add("--interpret", action="store_true", help="interpret the IR, with no C compiler")
+    add("--stage", choices=[stage.name for stage in STAGES], help="interpret what this stage leaves")
+    add("--sanitize", action="store_true", help="build with AddressSanitizer and UBSan")
+    add("--jobs", type=int, default=1, help="how many processes; with several, faults are reported at the end")
+    add("--shrink-seconds", type=float, default=30, help="for each fault; 0 reports it as it was found")
+    add("--show", action="store_true", help="print the kernels and run nothing")
+    return parser
+
+
+def _restart_sanitized() -> None:
+    """AddressSanitizer's runtime must be the first library of a process, so Python starts again with it."""
+    toolchain = find_toolchain()
+    # Clang also finds GCC's runtime, which is not the one that it links.
+    for name in (f"libclang_rt.asan-{toolchain.machine}.so", "libasan.so"):
+        command = [*toolchain.command, f"-print-file-name={name}"]
+        runtime = Path(subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip())
+        if runtime.is_absolute():
+            environment = {**os.environ, "LD_PRELOAD": str(runtime), "ASAN_OPTIONS": "detect_leaks=0"}
+            os.execve(sys.executable, sys.orig_argv, environment)
+    raise BuildError("the C compiler has no shared AddressSanitizer runtime", help="install libasan, or use GCC")
+
+
+def _sanitize() -> None:
+    if "asan" not in os.environ.get("LD_PRELOAD", ""):
+        _restart_sanitized()
+    # The C compiler would inherit it, and run much slower.
+    del os.environ["LD_PRELOAD"]
+    os.environ["CFLAGS"] = f"{os.environ.get('CFLAGS', '')} {_SANITIZERS}"
+
+
+def main() -> int:
+    parser = _parser()
+    options = parser.parse_args()
+    interpret = options.interpret or options.stage is not None
+    if options.seed < 0 or options.count < 1 or options.jobs < 1:
+        parser.error("--seed must be at least 0, and --count and --jobs at least 1")
+    if interpret and options.sanitize:
+        parser.error("--sanitize needs native code")
+    seeds = range(options.seed, options.seed + options.count)
+    if options.show:
+        for kernel in map(generate, seeds):
+            print(f"# {kernel.signature}; math={kernel.math}\n{kernel.source}")
+        return 0
+    try:
+        if not interpret:
+            require(installed().target(options.target), find_toolchain())
+        if options.sanitize:
+            _sanitize()
+    except BuildError as error:
+        print(error, file=sys.stderr)
+        return 2
+    backend = Interpreter(options.stage) if interpret else Native(options.target)
+    campaign = Campaign(backend, seeds, time.monotonic() + options.seconds, options.shrink_seconds)
+    with tempfile.TemporaryDirectory(prefix="kernelbuild-fuzz-") as cache:
+        for name, value in {**_DEFAULTS, "KERNELBUILD_CACHE_DIR": cache}.items():
+            os.environ.setdefault(name, value)
+        tally = campaign.run(options.jobs, partial(print, flush=True))
+    print(tally.summary())
+    return int(bool(tally.faults))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

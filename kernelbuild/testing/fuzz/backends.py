@@ -1,0 +1,107 @@
+"""The ways to turn kernels into callables. Native ones share an extension, which spreads the cost of its binding."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kernelbuild.codegen.compiler import Batch, Cache, find_toolchain, python_headers
+from kernelbuild.codegen.compiler.driver import CompilerError
+from kernelbuild.codegen.extension import Entry, Overload
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import from_callable
+from kernelbuild.core.options import Options
+from kernelbuild.project.generation import InternalError, Variant, compiling, symbol_for
+from kernelbuild.project.linking import Binder
+from kernelbuild.project.live import running_set
+from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.registry import installed
+from kernelbuild.testing.fuzz.kernels import Kernel
+from kernelbuild.testing.fuzz.oracle import Verdict
+from kernelbuild.testing.interpretation import interpreted
+
+_MODULE = "fuzzed"
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """The reference interpreter, on the frontend's IR or on what a stage of the pipeline leaves."""
+
+    stage: str | None = None
+
+    def load(self, kernel: Kernel) -> Callable[..., Any]:
+        with compiling(kernel.name):
+            return interpreted(kernel.function(), kernel.signature, stage=self.stage, math=kernel.math)
+
+    def spelling(self, kernel: Kernel) -> str:
+        stage = f', stage="{self.stage}"' if self.stage else ""
+        return f'kernelbuild.testing.interpreted({kernel.name}, "{kernel.signature}", math="{kernel.math}"{stage})'
+
+
+@dataclass(frozen=True)
+class Library:
+    path: Path
+
+    def load(self, kernel: Kernel) -> Callable[..., Any]:
+        loader = importlib.machinery.ExtensionFileLoader(_MODULE, str(self.path))
+        module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(_MODULE, loader, origin=str(self.path)))
+        loader.exec_module(module)
+        function: Callable[..., Any] = getattr(module, kernel.name)
+        return function
+
+
+@dataclass(frozen=True)
+class Native:
+    target: str
+    optimize: bool = True
+
+    def spelling(self, kernel: Kernel) -> str:
+        options = f'target="{self.target}", math="{kernel.math}"' + ("" if self.optimize else ", optimize=False")
+        return f'kernelbuild.compile({kernel.name}, "{kernel.signature}", {options})'
+
+    def build(self, kernels: Sequence[Kernel]) -> list[Library | Verdict]:
+        """For each kernel, the extension that holds it or the reason that none does."""
+        registry, toolchain, store = installed(), find_toolchain(), Cache()
+        target = registry.target(self.target)
+        sets = [running_set(target, toolchain, Options(), store)]
+        compiler = registry.compiler(target, toolchain)
+        binder = Binder(toolchain, python_headers(), store, target.capabilities.threads, warnings.warn)
+        failed: dict[Kernel, Verdict] = {}
+        entries, objects = [], []
+        with Batch(store) as batch:
+            for kernel in kernels:
+                try:
+                    source, (signature,) = from_callable(kernel.function()), parse_signatures(kernel.signature, None)
+                    options = Options(math=kernel.math, optimize=self.optimize)
+                    variant = Variant(source, signature, options, target, sets, symbol_for(kernel.name, 0))
+                    generated = variant.generate(variant.translate(registry), registry)
+                except BuildError as error:
+                    failed[kernel] = build_verdict(error)
+                    continue
+                objects += [batch.submit(compiler, unit) for unit in generated.sources.values()]
+                overloads = (Overload(signature, generated.program),)
+                entries.append(Entry(source.name, source.docstring, source.parameters, overloads))
+            if not entries:
+                return [failed[kernel] for kernel in kernels]
+            objects += binder.submit(_MODULE, entries, sets, batch)
+            path = binder.compiler.link([future.result() for future in objects], binder.openmp.link_flags, store)
+        return [failed.get(kernel, Library(path)) for kernel in kernels]
+
+
+Backend = Interpreter | Native
+
+
+def build_verdict(error: BuildError) -> Verdict:
+    """An error that blames the compiler is a fault, though users meet it as a `BuildError`."""
+    if isinstance(error, InternalError):
+        cause = error.__cause__
+        frames = [note for note, _ in error.notes]
+        return Verdict(f"internal {type(cause).__name__} {frames[0]}", "\n".join([str(cause)[:600], *frames[1:]]))
+    if isinstance(error, CompilerError):
+        return Verdict("invalid C", error.notes[-1][0])
+    return Verdict("refused", str(error))

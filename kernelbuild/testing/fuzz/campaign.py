@@ -1,0 +1,91 @@
+"""A run of many kernels, in batches, and its tally."""
+
+from __future__ import annotations
+
+import multiprocessing
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+
+from kernelbuild.testing.fuzz.backends import Backend, Interpreter
+from kernelbuild.testing.fuzz.inputs import Budget, inputs
+from kernelbuild.testing.fuzz.oracle import PASSES
+from kernelbuild.testing.fuzz.shrinking import Failure, reduce
+from kernelbuild.testing.fuzz.statements import generate
+from kernelbuild.testing.fuzz.trials import build, call
+
+_BATCH = 8
+_NATIVE = (24, Budget(statements=60_000, elements=3_000_000))
+_INTERPRETED = (10, Budget(statements=3000, elements=3000))
+_REPORTS_OF_A_KIND = 3
+
+
+@dataclass
+class Tally:
+    kernels: int = 0
+    calls: Counter[str] = field(default_factory=Counter)
+    refusals: dict[str, list[int]] = field(default_factory=dict)
+    """Seeds, by the first line of the message."""
+    faults: dict[str, list[int]] = field(default_factory=dict)
+    """Seeds, by the kind of fault."""
+
+    def summary(self) -> str:
+        refused, faults = (sum(map(len, group.values())) for group in (self.refusals, self.faults))
+        lines = [
+            f"{label} {len(seeds)} times: {what} (seeds {', '.join(map(str, seeds[:8]))})"
+            for label, group in (("refused", self.refusals), ("fault", self.faults))
+            for what, seeds in sorted(group.items(), key=lambda item: -len(item[1]))
+        ]
+        calls = ", ".join(f"{self.calls[kind]} {kind}" for kind in PASSES)
+        return "\n".join([*lines, f"{self.kernels} kernels, {refused} refused, {faults} faults; calls: {calls}"])
+
+
+@dataclass(frozen=True)
+class Campaign:
+    backend: Backend
+    seeds: range
+    deadline: float
+    """By `time.monotonic`. No batch starts after it."""
+    shrink_seconds: float
+
+    def run(self, jobs: int, say: Callable[[str], None]) -> Tally:
+        tally = Tally()
+        for calls, failure in self._results(jobs):
+            tally.kernels += 1
+            tally.calls += calls
+            if failure is None:
+                continue
+            verdict = failure.verdict
+            if not verdict.fault:
+                tally.refusals.setdefault(verdict.detail.splitlines()[0], []).append(failure.kernel.seed)
+                continue
+            seeds = tally.faults.setdefault(verdict.kind, [])
+            seeds.append(failure.kernel.seed)
+            if len(seeds) <= (1 if verdict.kind.startswith("internal") else _REPORTS_OF_A_KIND):
+                say((reduce(failure, self.shrink_seconds) if self.shrink_seconds else failure).report() + "\n")
+        return tally
+
+    def _results(self, jobs: int) -> Iterator[tuple[Counter[str], Failure | None]]:
+        batches = [self.seeds[at : at + _BATCH] for at in range(0, len(self.seeds), _BATCH)]
+        if jobs == 1:
+            for batch in batches:
+                yield from self._batch(batch)
+            return
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+            # Shrinking forks, which is safe only once the pool's threads have ended.
+            finished = list(pool.map(self._batch, batches))
+        yield from (result for results in finished for result in results)
+
+    def _batch(self, seeds: range) -> list[tuple[Counter[str], Failure | None]]:
+        if time.monotonic() > self.deadline:
+            return []
+        kernels = [generate(seed) for seed in seeds]
+        results = []
+        for kernel, built in zip(kernels, build(self.backend, kernels), strict=True):
+            given = inputs(kernel, *(_INTERPRETED if isinstance(self.backend, Interpreter) else _NATIVE))
+            verdicts = call(built, kernel, given)
+            last = Failure(self.backend, kernel, given[len(verdicts) - 1], verdicts[-1])
+            results.append((Counter(one.kind for one in verdicts), None if last.verdict.kind in PASSES else last))
+        return results

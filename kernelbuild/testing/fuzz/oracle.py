@@ -1,0 +1,145 @@
+"""Decides whether what a compiled kernel did is what the contract allows.
+
+Everything is first compared bit for bit. Where that fails, Python runs again several times with the errors that the
+contract allows. An element may then differ only as far as those runs make it differ: not at all if they never move it,
+a little if it is well conditioned, and freely if it hangs on a comparison that they turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelbuild.testing.fuzz.inputs import Input
+from kernelbuild.testing.fuzz.kernels import Kernel
+from kernelbuild.testing.fuzz.reference import Outcome, Perturbed, Run, Unspecified, outcome_of
+
+_WITNESSES = 40
+_WITNESS_OPERATIONS = 100_000
+_MARGIN = 4
+"""How many times further than any perturbed run an element may be."""
+
+PASSES = ("exact", "close", "raised", "undecided")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: str
+    """One of `PASSES`, `refused`, or a kind of fault."""
+    detail: str = ""
+
+    @property
+    def fault(self) -> bool:
+        return self.kind not in (*PASSES, "refused")
+
+
+def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict:
+    plain = Run(kernel)
+    try:
+        expected = plain(given.arguments(kernel))
+        actual = outcome_of(compiled, given.arguments(kernel))
+        if plain.long_integer and isinstance(actual.error, OverflowError):
+            return Verdict("raised")
+        if expected.error or actual.error:
+            return _errors(kernel, given, plain, expected, actual)
+        for (place, own), (_, right) in zip(_parts(kernel, actual), _parts(kernel, expected), strict=False):
+            if _describe(own, actual) != _describe(right, expected):
+                return Verdict("wrong type", f"{place} is {_describe(own, actual)}, not {_describe(right, expected)}")
+        return _values(kernel, given, plain, expected, actual)
+    except Unspecified:
+        return Verdict("undecided")
+
+
+def _parts(kernel: Kernel, outcome: Outcome) -> Iterator[tuple[str, Any]]:
+    if isinstance(outcome.result, tuple):
+        yield "the number of results", len(outcome.result)
+        yield from ((f"result {at}", item) for at, item in enumerate(outcome.result))
+    else:
+        yield "the result", outcome.result
+    yield from ((f"argument {p.name}", value) for p, value in zip(kernel.parameters, outcome.arguments, strict=True))
+
+
+def _describe(value: Any, outcome: Outcome) -> str:
+    if not isinstance(value, np.ndarray):
+        return f"numpy.{value.dtype}" if isinstance(value, np.generic) else type(value).__name__
+    arrays = [(at, one) for at, one in enumerate(outcome.arguments) if isinstance(one, np.ndarray)]
+    links = [f", which is argument {at}" for at, one in arrays if one is value]
+    links = links or [f", a view of argument {at}" for at, one in arrays if np.may_share_memory(one, value)]
+    return f"{value.dtype}{list(value.shape)}{''.join(links)}"
+
+
+def _same_error(actual: Exception | None, expected: Exception | None) -> bool:
+    if actual is None or expected is None:
+        return actual is expected
+    # NumPy raises private subclasses, whose public base is what callers catch.
+    return isinstance(actual, next(k for k in type(expected).__mro__ if not k.__name__.startswith(("_", "UFunc"))))
+
+
+def _witnesses(kernel: Kernel, given: Input, plain: Run) -> Iterator[Outcome]:
+    if not plain.inexact:
+        return
+    for seed in range(_WITNESSES):
+        if (seed + 1) * plain.operations > _WITNESS_OPERATIONS:
+            raise Unspecified
+        yield Perturbed(kernel, seed)(given.arguments(kernel))
+
+
+def _errors(kernel: Kernel, given: Input, plain: Run, expected: Outcome, actual: Outcome) -> Verdict:
+    if _same_error(actual.error, expected.error):
+        return Verdict("raised")
+    if actual.error and expected.error and not isinstance(actual.error, AssertionError):
+        # Where several errors are due, any may be raised. A statement that lacks its operands may hide one.
+        onward = Run(kernel)
+        onward(given.arguments(kernel), persist=True)
+        if any(_same_error(actual.error, error) for error in onward.errors):
+            return Verdict("raised")
+        if onward.long_integer or any(isinstance(error, NameError) for error in onward.errors):
+            return Verdict("undecided")
+    if any(_same_error(actual.error, other.error) for other in _witnesses(kernel, given, plain)):
+        return Verdict("close")
+    own, right = (repr(one.error) if one.error else "no exception" for one in (actual, expected))
+    kinds = (type(one.error).__name__ if one.error else "no exception" for one in (actual, expected))
+    return Verdict(" for ".join(kinds), f"got {own}, but Python gives {right}")
+
+
+def _flat(kernel: Kernel, outcome: Outcome) -> list[NDArray[Any]]:
+    return [np.ravel(value) for _, value in _parts(kernel, outcome)]
+
+
+def _differs(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:
+    if a.dtype.kind != "f" or b.dtype.kind != "f":
+        return np.asarray(a != b)
+    return np.asarray(((a != b) | (np.signbit(a) != np.signbit(b))) & ~(np.isnan(a) & np.isnan(b)))
+
+
+def _explains(witness: NDArray[Any], own: NDArray[Any], right: NDArray[Any]) -> NDArray[np.bool_]:
+    moved = _differs(witness, right)
+    if right.dtype.kind != "f":
+        return moved
+    with np.errstate(all="ignore"):
+        spread, error = (abs(one.astype(np.longdouble) - right) for one in (witness, own))
+        return np.asarray(moved & (~np.isfinite(spread) | (error <= _MARGIN * spread)))
+
+
+def _values(kernel: Kernel, given: Input, plain: Run, expected: Outcome, actual: Outcome) -> Verdict:
+    own, right = _flat(kernel, actual), _flat(kernel, expected)
+    wrong = [_differs(a, b) for a, b in zip(own, right, strict=True)]
+    if not any(mask.any() for mask in wrong):
+        return Verdict("exact")
+    for witness in _witnesses(kernel, given, plain):
+        if witness.error:
+            return Verdict("undecided")
+        for mask, other, a, b in zip(wrong, _flat(kernel, witness), own, right, strict=True):
+            mask &= ~_explains(other, a, b)
+        if not any(mask.any() for mask in wrong):
+            return Verdict("close")
+    if plain.inexact and plain.out_of_range:
+        return Verdict("undecided")
+    at = next(at for at, mask in enumerate(wrong) if mask.any())
+    place, first = [place for place, _ in _parts(kernel, expected)][at], int(wrong[at].argmax())
+    where = f"{place} differs in {wrong[at].sum()} of {wrong[at].size} elements"
+    return Verdict("wrong value", f"{where}; at flat index {first} it is {own[at][first]}, not {right[at][first]}")

@@ -1,0 +1,199 @@
+"""Runs a kernel in Python, either as written or with the rounding errors that the contract allows."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.testing.fuzz.kernels import Kernel
+
+_OPERATORS = {
+    **{"Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv", "Mod": "mod"},
+    **{"Pow": "pow", "MatMult": "matmul", "LShift": "lshift", "RShift": "rshift", "USub": "neg"},
+}
+_SUMS = frozenset({"sum", "mean", "cumsum", "dot", "matmul"})
+_LIBRARY = frozenset({"sin", "cos", "tanh", "exp", "log", "pow", "prod"})
+_EXTREMES = frozenset({"maximum", "minimum", "max", "min"})
+"""Which of two zeros these return depends on NumPy's own instruction set."""
+_REARRANGED = frozenset({"add", "sub", "mul"})
+
+_LONGEST_INTEGER = 1024
+_MOST_OPERATIONS = 5_000_000
+
+
+class Unspecified(BaseException):
+    """Python gives no answer to hold the kernel to. This passes through the handlers of the kernel's own errors."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Any
+    arguments: tuple[Any, ...]
+    error: Exception | None
+
+
+def outcome_of(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Outcome:
+    try:
+        return Outcome(function(*arguments), arguments, None)
+    except Exception as error:
+        return Outcome(None, arguments, error)
+
+
+class _Instrument(ast.NodeTransformer):
+    """Sends arithmetic through `run`."""
+
+    def __init__(self, persist: bool) -> None:
+        self.persist = persist
+
+    @staticmethod
+    def _call(method: str, name: str, *args: ast.expr, keywords: list[ast.keyword] | None = None) -> ast.expr:
+        function = ast.Attribute(ast.Name("run", ast.Load()), method, ast.Load())
+        return ast.Call(function, [ast.Constant(name), *args], keywords or [])
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        name = _OPERATORS.get(type(node.op).__name__)
+        return self._call("operate", name, node.left, node.right) if name else node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        return self._call("operate", "neg", node.operand) if isinstance(node.op, ast.USub) else node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        match node.func:
+            case ast.Name("abs"):
+                return self._call("operate", "abs", *node.args)
+            case ast.Name("int"):
+                return self._call("operate", "index", node)
+            case ast.Attribute(owner, name) if name in _SUMS | _LIBRARY | _EXTREMES:
+                receiver = [] if isinstance(owner, ast.Name) and owner.id == "np" else [owner]
+                return self._call("call", name, *receiver, *node.args, keywords=node.keywords)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        name = _OPERATORS.get(type(node.op).__name__)
+        old = self.visit(ast.parse(ast.unparse(node.target), mode="eval").body)
+        self.generic_visit(node)
+        return ast.Assign([node.target], self._call("update", name, old, node.value), lineno=0) if name else node
+
+    def visit_While(self, node: ast.While) -> ast.stmt:
+        self.generic_visit(node)
+        node.body.insert(0, ast.Expr(self._call("operate", "index", ast.Constant(0))))
+        return node
+
+    def visit(self, node: ast.AST) -> Any:
+        result = super().visit(node)
+        if not self.persist or not isinstance(node, ast.stmt) or isinstance(node, ast.FunctionDef):
+            return result
+        guarded = ast.parse("try: pass\nexcept Exception as error: run.errors.append(error)").body[0]
+        assert isinstance(guarded, ast.Try)
+        guarded.body = [result]
+        return guarded
+
+
+@lru_cache(maxsize=8)
+def _instrumented(source: str, persist: bool) -> CodeType:
+    tree = _Instrument(persist).visit(ast.parse(source))
+    return compile(ast.unparse(ast.fix_missing_locations(tree)), "<reference>", "exec")
+
+
+class Run:
+    """One call of the function as it is written, which notes where the contract departs from Python."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.operations = 0
+        self.long_integer = False
+        """Whether a Python integer left 64 bits."""
+        self.out_of_range = False
+        """Whether a float overflowed or underflowed."""
+        self.inexact = False
+        """Whether it did anything that has more than one right result."""
+        self.errors: list[Exception] = []
+        self.loose = _SUMS | _LIBRARY | _EXTREMES | (frozenset() if kernel.math == "strict" else _REARRANGED)
+
+    def __call__(self, arguments: tuple[Any, ...], persist: bool = False) -> Outcome:
+        """With `persist`, a statement that raises adds to `errors` and the next one runs."""
+        variables: dict[str, Any] = {"np": np, "run": self}
+        exec(_instrumented(self.kernel.source, persist), variables)
+        with warnings.catch_warnings(), np.errstate(all="log", call=self):
+            warnings.simplefilter("ignore")
+            return outcome_of(variables[self.kernel.name], arguments)
+
+    def write(self, message: str) -> None:
+        """NumPy's log of floating-point events."""
+        if "invalid value encountered in cast" in message:
+            raise Unspecified
+        self.out_of_range |= "underflow" in message or ("overflow" in message and "scalar" not in message)
+
+    def operate(self, name: str, *args: Any) -> Any:
+        return self._evaluate(name, getattr(operator, name), args, {})
+
+    def call(self, name: str, *args: Any, **keywords: Any) -> Any:
+        return self._evaluate(name, getattr(np, name), args, keywords)
+
+    def update(self, name: str, target: Any, value: Any) -> Any:
+        if not isinstance(target, np.ndarray):
+            return self.operate(name, target, value)
+        self.inexact |= name in self.loose and target.dtype.kind == "f"
+        return getattr(operator, f"i{name}")(target, value)
+
+    def _evaluate(self, name: str, function: Callable[..., Any], args: tuple[Any, ...], keywords: Any) -> Any:
+        result = function(*args, **keywords)
+        self.operations += 1
+        if self.operations > _MOST_OPERATIONS:
+            raise Unspecified
+        if type(result) is int:
+            self.long_integer |= not -(2**63) <= result < 2**63
+            if result.bit_length() > _LONGEST_INTEGER:
+                raise Unspecified
+        elif name in self.loose and (type(result) is float or result.dtype.kind == "f"):
+            self.inexact = True
+            if not isinstance(result, np.ndarray) and abs(result) == np.inf:
+                self.out_of_range |= all(np.isfinite(arg).all() for arg in args)
+            return self._round(name, function, args, keywords, result)
+        return result
+
+    def _round(self, name: str, function: Callable[..., Any], args: Any, keywords: Any, result: Any) -> Any:
+        return result
+
+
+class Perturbed(Run):
+    """A call in which each operation that may round otherwise is done in extended precision, and given an error."""
+
+    def __init__(self, kernel: Kernel, seed: int) -> None:
+        super().__init__(kernel)
+        self.random = np.random.default_rng(seed)
+
+    def update(self, name: str, target: Any, value: Any) -> Any:
+        if not isinstance(target, np.ndarray) or target.dtype.kind != "f":
+            return super().update(name, target, value)
+        target[...] = self.operate(name, target, value)
+        return target
+
+    def _round(self, name: str, function: Callable[..., Any], args: Any, keywords: Any, result: Any) -> Any:
+        dtype = np.result_type(result)
+        noise = self.random.uniform(-1, 1, np.shape(result))
+        moved = result
+        with np.errstate(all="ignore"):
+            if name not in _EXTREMES:
+                wide = [np.asarray(arg, dtype).astype(np.longdouble) for arg in args]
+                moved = function(*wide, **keywords)
+                # The error of a sum goes by the size of its terms, however much of them cancels.
+                adds = name in _SUMS or name in ("add", "sub")
+                size = (operator.add if name == "sub" else function)(*map(abs, wide), **keywords) if adds else moved
+                error = noise * size * np.finfo(dtype).eps * (1 if name in _REARRANGED else 4)
+                moved = np.where(np.isfinite(error), moved + error, moved)
+            if name in _EXTREMES or name in _SUMS or name in ("add", "sub"):
+                moved = np.where(moved == 0, np.copysign(0.0, noise), moved)
+            rounded = np.asarray(moved).astype(dtype)
+        return rounded if isinstance(result, np.ndarray) else type(result)(rounded)

@@ -1,0 +1,294 @@
+"""Random kernels, statement by statement. A variable keeps one type, as the contract asks where paths meet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from random import Random
+
+import numpy as np
+
+from kernelbuild.testing.fuzz.expressions import Axis, Counter, Expressions, Shape, Value, apply, convert
+from kernelbuild.testing.fuzz.kernels import WEAK, Kernel, Parameter, Work
+
+_FLOATS = ("float64", "float64", "float32")
+_INTEGERS = ("int64", "int64", "int32", "int32", "uint8", "int16", "int8", "uint16", "uint32", "uint64")
+_DEEPEST = 3
+
+
+def generate(seed: int) -> Kernel:
+    random = Random(seed)
+    pools = random.choices(
+        ([_FLOATS], [_INTEGERS], [_FLOATS, _FLOATS, _INTEGERS], [_INTEGERS] * 2, [_FLOATS, _INTEGERS, ("bool",)]),
+        (10, 3, 3, 2, 1),
+    )[0]
+    types = [random.choice(pool) for pool in pools]
+    extents = ["n", "m", "k"][: random.choice((1, 1, 2, 2, 2, 3))]
+    if random.random() < 0.2:
+        extents.append(random.choice("2334"))
+    ranks = random.choice(((1,), (1, 2), (1, 2, 2), (2,), (1, 2, 2, 3)))
+    parameters: list[Parameter] = []
+    for name in "abcd"[: random.randint(2, 4)]:
+        rank = random.choice(ranks)
+        distinct = rank <= len(extents) and random.random() < 0.8
+        axes = tuple(random.sample(extents, rank) if distinct else random.choices(extents, k=rank))
+        axes = parameters[-1].axes if parameters and random.random() < 0.4 else axes
+        parameters.append(Parameter(name, random.choice(types), axes, contiguous=random.random() < 0.1))
+    extents = list(dict.fromkeys(axis for one in parameters for axis in one.axes))
+    if random.random() < 0.3:
+        kind = random.choice(("int64", "int32"))
+        parameters.append(Parameter("where", kind, (random.choice(extents),), random.choice(extents)))
+    parameters += [Parameter("x", random.choice((types[0], "float" if "float" in types[0] else "int")))]
+    parameters += [Parameter("p", "int")]
+    writer = _Writer(random, extents, types, parameters)
+    body = writer.body()
+    return Kernel(seed, tuple(parameters), body, random.choice(("strict", "default")), frozenset(writer.work))
+
+
+class _Writer(Expressions):
+    def __init__(self, random: Random, extents: list[str], types: list[str], parameters: list[Parameter]) -> None:
+        super().__init__(random, extents, types)
+        self.lines: list[str] = []
+        self.level, self.numbers = 0, count()
+        self.local: set[str] = set()
+        self.returns_early = self.chance(0.12)
+        for one in parameters:
+            value = Value(one.name, one.type, tuple(map(Axis, one.axes)))
+            if one.indexes:
+                self.tables.append((value, one.indexes))
+            else:
+                (self.scope.arrays if one.axes else self.scope.scalars).append(value)
+        for extent in extents:
+            if not extent.isdigit():
+                owner = next(one for one in parameters if extent in one.axes)
+                self.emit(f"{extent} = {owner.name}.shape[{owner.axes.index(extent)}]")
+
+    def body(self) -> str:
+        for _ in range(self.random.randint(1, 5)):
+            self.statement()
+        if self.returns_early:
+            self.emit(f"return {self._answer()}")
+        else:
+            made = [one.text for one in self.scope.arrays if one.text in self.local]
+            # Temporaries that stay inside are the ones that can be fused away.
+            results = [name for name in made if name == made[-1] or self.chance(0.2)]
+            results += [one.text for one in self.scope.variables]
+            if self.chance(0.3):
+                results.append(self.value(self.shape(), 2).text)
+            self.emit(f"return {', '.join(results)}".rstrip())
+        return "\n".join(self.lines)
+
+    def emit(self, line: str) -> None:
+        self.lines.append("    " * self.level + line)
+
+    def fresh(self, stem: str) -> str:
+        name = f"{stem}{next(self.numbers)}"
+        self.local.add(name)
+        return name
+
+    def depth(self) -> int:
+        return self.random.choice((0, 1, 1, 2, 2, 3))
+
+    @contextmanager
+    def block(self, head: str, trips: str | None = None) -> Iterator[None]:
+        self.emit(head)
+        outer, self.scope = self.scope, self.scope.nested()
+        self.scope.loops += (trips,) if trips else ()
+        self.level += 1
+        yield
+        self.level -= 1
+        self.scope = outer
+
+    @contextmanager
+    def loop(self, extent: str, plain: bool = False) -> Iterator[str]:
+        name = self.fresh("i")
+        ranges = ["{n}"] * 10 + ["1, {n} - 1"] * 4 + ["1, {n}", "{n} - 1, -1, -1", "0, {n}, 2", "min(p, {n})"]
+        for outer in self.scope.counters:
+            ranges += [outer.name, f"{outer.name} + 1, {{n}}"] * 2 if outer.extent == extent else []
+        bounds = "{n}" if plain else self.random.choice(ranges)
+        with self.block(f"for {name} in range({bounds.format(n=extent)}):", extent):
+            self.scope.counters.append(Counter(name, extent, bounds == "1, {n} - 1"))
+            self.scope.scalars.append(Value(name, "int"))
+            yield name
+
+    def statements(self) -> None:
+        for _ in range(self.random.choice((1, 1, 2, 2, 3))):
+            self.statement()
+
+    def statement(self) -> None:
+        inside, room = bool(self.scope.counters), max(_DEEPEST - self.level, 0) / _DEEPEST
+        weights = {
+            self._temporary: 0.7 if inside else 6,
+            self._write: 1 if inside else 5,
+            self._store: 7 if inside else 0.3,
+            self._declare: 2 if inside else 0.7,
+            self._update: 4 * bool(self.scope.variables),
+            self._exit: 0.8 * bool(self.scope.loops),
+            self._scatter: 2 * room * bool(self.tables),
+            self._nest: 4 * room,
+            self._accumulate: 2 * room,
+            self._contract: 0.8 * (self.level == 0),
+            self._branch: (2.5 if inside else 0.7) * room,
+            self._while: 0.6 * room,
+            self._iterate: 1.2 * (self.level == 0),
+        }
+        self.random.choices(list(weights), list(weights.values()))[0]()
+
+    def _answer(self) -> str:
+        return convert(self.value((), 1), self.types[0]).text
+
+    def _temporary(self) -> Value:
+        value = self.value(self.shape(), self.depth())
+        if self.chance(0.15):
+            value = apply(self.random.choice(("np.zeros_like({})", "np.ones_like({})", "{}.copy()")), value)
+        array = Value(self.fresh("t"), value.type, value.shape)
+        self.emit(f"{array.text} = {value.text}")
+        self.scope.arrays.append(array)
+        return array
+
+    def _assign(self, target: Value, value: Value) -> None:
+        """To an element or a view. Only the casts that NumPy defines and allows are left implicit."""
+        operator = self.random.choice(("=", "=", "=", "=", "+=", "+=", "-=", "*="))
+        if target.kind == "b" and operator != "=":
+            operator = self.random.choice(("|=", "&=", "^="))
+        result = np.result_type(target.type, WEAK[value.type](0) if value.type in WEAK else value.type)
+        if not np.can_cast(result, target.type, "same_kind") or (target.kind == "i" and result != target.type):
+            value = convert(value, target.type)
+        text = f"{target.text}[:]" if target.shape and operator == "=" and target.text[-1] != "]" else target.text
+        text += "[...]" if target.shape and text.endswith((".T", ")")) else ""
+        self.emit(f"{text} {operator} {value.text}")
+
+    def _write(self) -> None:
+        shape = self.shape()
+        for array in self.random.sample(self.scope.arrays, len(self.scope.arrays)):
+            if target := self.view(array, shape):
+                if self.chance(0.1):
+                    mask = self.condition(shape, 1).text
+                    self.emit(f"{target.text}[{mask}] = {convert(self.leaf((), True), target.type).text}")
+                else:
+                    self._assign(target, self.value(shape, self.depth(), self.chance(0.2)))
+                return
+        self._temporary()
+
+    def _store(self) -> None:
+        walked = {counter.extent for counter in self.scope.counters}
+        for array in sorted(self.scope.arrays, key=lambda a: self.random.random() + (a.shape[-1].extent not in walked)):
+            if target := self.view(array, ()):
+                self._assign(target, self.value((), self.depth()))
+                return
+        self._declare()
+
+    def _declare(self) -> None:
+        value = self.value((), self.depth())
+        variable = Value(self.fresh("s"), value.type)
+        self.emit(f"{variable.text} = {value.text}")
+        self.scope.scalars.append(variable)
+        self.scope.variables.append(variable)
+
+    def _update(self) -> None:
+        variable = self.random.choice(self.scope.variables)
+        self._fold(variable, ("{0} = {1}", "{0} += {1}", "{0} += {1}", "{0} = max({0}, {1})", "{0} = {1} * {0}"))
+
+    def _fold(self, variable: Value, forms: tuple[str, ...]) -> None:
+        value = convert(self.value((), self.depth()), variable.type)
+        form = "{0} ^= {1}" if variable.kind == "b" else self.random.choice(forms)
+        self.emit(form.format(variable.text, value.text))
+
+    def _exit(self) -> None:
+        exits = ["break", "continue"] + ([f"return {self._answer()}"] * 3 if self.returns_early else [])
+        with self.block(f"if {self.test(1)}:"):
+            if self.chance(0.3):
+                self._store()
+            self.emit(self.random.choice(exits))
+
+    def _nest(self) -> None:
+        shape = self.random.choice(self.scope.arrays).shape
+        extents = [axis.extent for axis in shape][: max(_DEEPEST - self.level - self.chance(0.3), 1)]
+        with ExitStack() as stack:
+            for extent in extents[::-1] if self.chance(0.2) else extents:
+                stack.enter_context(self.loop(extent))
+            self.statements()
+
+    def _accumulate(self) -> None:
+        total = Value(self.fresh("s"), self.random.choice(self.types))
+        weak = {"float64": "0.0", "int64": "0"}.get(total.type) if self.chance(0.6) else None
+        self.emit(f"{total.text} = {weak or f'np.{total.type}({self.random.randint(0, 1)})'}")
+        with self.loop(self.random.choice(self.extents)), ExitStack() as stack:
+            if self.chance(0.25):
+                self.statement()
+            if self.chance(0.25):
+                stack.enter_context(self.block(f"if {self.test(1)}:"))
+            sums = ("{0} += {1}",) * 5 + ("{0} -= {1}", "{0} *= {1}")
+            self._fold(total, sums if weak else (*sums, "{0} = max({0}, {1})", "{0} = min({1}, {0})"))
+        if weak:
+            # After no trips, Python still has its own scalar where the contract has promoted it.
+            self.emit(f"{total.text} = np.{total.type}({total.text})")
+        self.scope.scalars.append(total)
+        self.scope.variables.append(total)
+        if self.scope.counters:
+            self._store()
+
+    def _zeros(self, shape: Shape, dtype: str) -> Value:
+        array = Value(self.fresh("t"), dtype, shape)
+        self.emit(f"{array.text} = np.zeros(({', '.join(axis.extent for axis in shape)},), np.{dtype})")
+        self.work.add(Work(self.scope.loops, tuple(axis.extent for axis in shape)))
+        return array
+
+    def _scatter(self) -> None:
+        table, into = self.random.choice(self.tables)
+        given = [one for one in self.scope.arrays if one.shape == (Axis(into),)]
+        bins = self.random.choice(given) if given and self.chance(0.5) else self._zeros((Axis(into),), self.types[0])
+        with self.loop(table.shape[0].extent) as i:
+            self.emit(f"{bins.text}[{table.text}[{i}]] += {convert(self.value((), self.depth()), bins.type).text}")
+        self.scope.arrays.append(bins)
+
+    def _contract(self) -> None:
+        """A matrix product as loops, in any order."""
+        left = self.random.choice([one for one in self.scope.arrays if one.text not in self.local])
+        rows, inner, columns = left.shape[0], left.shape[-1], Axis(self.random.choice(self.extents))
+        operands = [convert(self.leaf(shape, False), self.types[0]) for shape in ((rows, inner), (inner, columns))]
+        a, b = self.fresh("u"), self.fresh("u")
+        self.emit(f"{a}, {b} = {operands[0].text}, {operands[1].text}")
+        given = [one for one in self.scope.arrays if (one.shape, one.type) == ((rows, columns), self.types[0])]
+        out = self.random.choice(given) if given and self.chance(0.5) else self._zeros((rows, columns), self.types[0])
+        order, names = self.random.sample(range(3), 3), {}
+        with ExitStack() as stack:
+            for at in order:
+                names[at] = stack.enter_context(self.loop((rows, columns, inner)[at].extent, self.chance(0.85)))
+            self.work.add(Work(self.scope.loops, ()))
+            i, j, k = (names[at] for at in range(3))
+            self.emit(f"{out.text}[{i}, {j}] {self.random.choice(('+=', '+=', '-='))} {a}[{i}, {k}] * {b}[{k}, {j}]")
+        self.scope.arrays.append(out)
+
+    def _branch(self) -> None:
+        with self.block(f"if {self.test(self.random.randint(0, 1))}:"):
+            self.statements()
+        if self.chance(0.4):
+            with self.block("else:"):
+                self.statements()
+
+    def _while(self) -> None:
+        name = self.fresh("w")
+        self.emit(f"{name} = 0")
+        with self.block(f"while {name} < 4 and {self.test(1)}:", "4"):
+            self.emit(f"{name} += 1")
+            self.scope.scalars.append(Value(name, "int"))
+            self.statements()
+        self.scope.scalars.append(Value(name, "int"))
+
+    def _iterate(self) -> None:
+        """Time steps, which rebind arrays."""
+        first = self._temporary()
+        second = Value(self.fresh("t"), first.type, first.shape)
+        self.emit(f"{second.text} = {convert(self.value(first.shape, 1), first.type).text}")
+        self.scope.arrays.append(second)
+        with self.block(f"for _ in range({self.random.choice(('2', '3', 'p % 4'))}):", "3"), ExitStack() as stack:
+            if self.chance(0.6):
+                self.statement()
+            if self.chance(0.2):
+                stack.enter_context(self.block(f"if {self.test(0)}:"))
+            new = convert(self.value(first.shape, self.depth()), first.type).text
+            forms = ("{0} = {2}", "{0}, {1} = {2}, {0}", "{1}[:] = {2}; {0}, {1} = {1}, {0}")
+            for line in self.random.choice(forms).format(first.text, second.text, new).split("; "):
+                self.emit(line)

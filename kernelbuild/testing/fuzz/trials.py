@@ -1,0 +1,61 @@
+"""Builds kernels and judges their calls, all in child processes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from kernelbuild.core.errors import BuildError
+from kernelbuild.testing.fuzz.backends import Backend, Interpreter, Library, build_verdict
+from kernelbuild.testing.fuzz.inputs import Input
+from kernelbuild.testing.fuzz.isolation import isolated
+from kernelbuild.testing.fuzz.kernels import Kernel
+from kernelbuild.testing.fuzz.oracle import Verdict, judge
+
+Built = Interpreter | Library | Verdict
+
+_BUILD_SECONDS = 120
+_CALL_SECONDS = 60
+
+
+def build(backend: Backend, kernels: Sequence[Kernel]) -> Sequence[Built]:
+    if isinstance(backend, Interpreter):
+        return [backend] * len(kernels)
+
+    def work() -> Sequence[Built]:
+        try:
+            return backend.build(kernels)
+        except BuildError as error:
+            if len(kernels) > 1:
+                raise
+            return [build_verdict(error)]
+
+    built, death = isolated(work, _BUILD_SECONDS + 10 * len(kernels))
+    if death is None:
+        return built
+    if len(kernels) == 1:
+        return [Verdict(f"{death.kind} in the build", death.detail)]
+    return [one for kernel in kernels for one in build(backend, [kernel])]
+
+
+def call(built: Built, kernel: Kernel, inputs: Sequence[Input]) -> list[Verdict]:
+    """A verdict for each input, as far as the first that is a fault or a refusal."""
+    if isinstance(built, Verdict):
+        return [built]
+
+    def work() -> Iterator[Verdict]:
+        try:
+            compiled = built.load(kernel)
+        except BuildError as error:
+            yield build_verdict(error)
+            return
+        for given in inputs:
+            yield (verdict := judge(kernel, compiled, given))
+            if verdict.fault:
+                return
+
+    verdicts, death = isolated(work, _CALL_SECONDS)
+    return [*verdicts, death] if death else verdicts
+
+
+def attempt(backend: Backend, kernel: Kernel, given: Input) -> Verdict:
+    return call(build(backend, [kernel])[0], kernel, [given])[-1]

@@ -1,0 +1,107 @@
+"""A seeded share of the fuzzer, and proof that its oracle, isolation and shrinker can be trusted."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from kernelbuild.testing.fuzz.backends import Interpreter
+from kernelbuild.testing.fuzz.inputs import Budget, Input, inputs
+from kernelbuild.testing.fuzz.isolation import isolated
+from kernelbuild.testing.fuzz.kernels import Kernel, Parameter
+from kernelbuild.testing.fuzz.oracle import judge
+from kernelbuild.testing.fuzz.shrinking import Failure, reduce
+from kernelbuild.testing.fuzz.statements import generate
+
+PARAMETERS = tuple(Parameter(name, "float64", ("n",)) for name in "ab")
+GIVEN = Input(1, {"n": 200}, "rounded", {})
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--seed 0 --count 24", "--seed 1000 --count 40 --interpret", "--seed 2000 --count 4 --sanitize"],
+)
+def test_random_kernels_agree_with_python(options):
+    target = os.environ.get("KERNELBUILD_FUZZ_TARGET", "cpu_openmp")
+    command = [sys.executable, "-m", "kernelbuild.testing.fuzz", "--target", target, *options.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"{options.split()[3]} kernels, 0 refused, 0 faults" in done.stdout
+
+
+def test_python_agrees_with_itself_and_mostly_returns():
+    kinds = Counter(
+        judge(kernel, kernel.function(), given).kind
+        for kernel in map(generate, range(60))
+        for given in inputs(kernel, 6, Budget(1000, 10_000))
+    )
+    assert set(kinds) <= {"exact", "raised", "undecided"}
+    assert kinds["exact"] > 0.8 * kinds.total()
+
+
+def test_a_seed_gives_one_kernel():
+    assert generate(7) == generate(7) != generate(8)
+
+
+@pytest.mark.parametrize(
+    ("body", "math", "other", "kind"),
+    [
+        ("return a + b", "strict", lambda a, b: np.nextafter(a + b, 0), "wrong value"),
+        ("return a + b", "default", lambda a, b: (a + b) * (1 + 1e-13), "wrong value"),
+        ("return a * 0.0", "strict", np.subtract, "wrong value"),
+        ("return -(a - a)", "strict", lambda a, b: a - a, "wrong value"),
+        ("return a + b + 0.1", "strict", lambda a, b: a + (b + 0.1), "wrong value"),
+        ("return a + b + 0.1", "default", lambda a, b: a + (b + 0.1), "close"),
+        ("return a + b - b > a", "default", lambda a, b: a > a, "close"),
+        ("return a + b > a", "default", lambda a, b: b > 0.1, "wrong value"),
+        ("return (a - a.mean()).sum()", "strict", lambda a, b: np.float64(1e-15), "close"),
+        ("return a.sum()", "default", lambda a, b: a[1:].sum(), "wrong value"),
+        ("return np.sin(a), a / b", "strict", lambda a, b: (np.sin(a), a * (1 / b)), "wrong value"),
+        ("return a.sum()", "default", lambda a, b: float(a.sum()), "wrong type"),
+        ("return a[::2]", "default", lambda a, b: a[::2].copy(), "wrong type"),
+        ("a += b", "default", lambda a, b: None, "wrong value"),
+        ("return a[200]", "default", lambda a, b: a[0], "no exception for IndexError"),
+        ("return a[200]", "default", lambda a, b: a + b[1:], "ValueError for IndexError"),
+        ("a[200] = 0\nreturn a + b[1:]", "default", lambda a, b: a + b[1:], "raised"),
+        ("return a.size * 2**62", "default", lambda a, b: np.int64(2**64), "raised"),
+    ],
+)
+def test_the_oracle_allows_what_the_contract_does_and_no_more(body, math, other, kind):
+    assert judge(Kernel(0, PARAMETERS, body, math), other, GIVEN).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("ending", "kind"), [(lambda: signal.raise_signal(signal.SIGKILL), "crash"), (lambda: time.sleep(30), "hang")]
+)
+def test_a_child_that_dies_leaves_its_results(ending, kind):
+    def work():
+        yield "first"
+        ending()
+
+    items, death = isolated(work, 1)
+    assert (items, death.kind) == (["first"], kind)
+
+
+def test_a_failure_shrinks_to_its_cause(monkeypatch):
+    def miscompile(self, kernel):
+        return replace(kernel, body=kernel.body.replace("np.minimum", "np.maximum")).function()
+
+    monkeypatch.setattr(Interpreter, "load", miscompile)
+    body = "t = a * 2\nfor i in range(3):\n    b[i] = t[i]\nreturn t, abs(np.minimum(-a, b)) - 3"
+    kernel = Kernel(0, PARAMETERS, body, "strict")
+    small = reduce(Failure(Interpreter(), kernel, GIVEN, judge(kernel, miscompile(None, kernel), GIVEN)), 60)
+    assert small.kernel.body == "return np.minimum(a, b)"
+    assert small.given.extents["n"] <= 2
+    with pytest.raises(AssertionError, match="the result"):
+        variables = {}
+        exec(small.report().split("compiled =")[0], variables)
+        arguments = variables["a"], variables["b"]
+        variables["kernelbuild"].testing.assert_same(variables["kernel0"], miscompile(None, small.kernel), *arguments)
