@@ -23,7 +23,7 @@ from kernelbuild.core.passes.linearise import Linearise
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
 from kernelbuild.core.passes.pack import PackArguments
 from kernelbuild.core.passes.placement import Placement
-from kernelbuild.core.passes.promote import CarryStores, HoistLoads, MergeStores, PromoteStores
+from kernelbuild.core.passes.promote import CarryStores, HoistLoads, MergeStores, PromoteStores, SpeculateLoads
 from kernelbuild.core.passes.rangeify import Rangeify
 from kernelbuild.core.passes.release import ReleaseBuffers
 from kernelbuild.core.passes.rolling import RollOverlaps
@@ -57,7 +57,11 @@ STAGES = (
     Stage("version", "array", (VersionRegions(), *TIDY)),
     Stage("simplify", "array", (UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(), RemoveDeadCode())),
     Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions())),
-    Stage("reorder", "loops", (MergeStores(), ShrinkBuffers(), *TIDY, PromoteStores(), *TIDY, SwapReductions(), *TIDY)),
+    Stage(
+        "reorder",
+        "loops",
+        (MergeStores(), SpeculateLoads(), ShrinkBuffers(), *TIDY, PromoteStores(), *TIDY, SwapReductions(), *TIDY),
+    ),
     Stage("fuse", "loops", (FuseLoops(), ShrinkBuffers(), *TIDY)),
     Stage("schedule", "loops", (ThreadLoops(), Simplify())),
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),

@@ -78,6 +78,7 @@ class Speculation:
     # The walk
 
     def _block(self, body: Body, place: _Place) -> None:
+        """Checks add no facts here: a bound that one gives is far from the usual case, and would make a bad guard."""
         seen = len(self.conditions)
         for stmt in body:
             place = replace(place, facts=place.facts.assume(*self.conditions[seen:]))
@@ -85,8 +86,7 @@ class Speculation:
             self._statement(stmt, place)
             if isinstance(stmt, If) and leaves(stmt.then) != leaves(stmt.otherwise):
                 place = self._under(~stmt.condition if leaves(stmt.then) else stmt.condition, place)
-            # A check that is not hoisted says nothing of the region's start, but it does hold from here on.
-            place = replace(place, facts=after(stmt, place.facts))
+                place = replace(place, facts=after(stmt, place.facts))
 
     def _under(self, condition: Expr, place: _Place) -> _Place:
         for part in conjuncts(place.facts.simplify(condition)):

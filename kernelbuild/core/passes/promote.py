@@ -9,8 +9,8 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.analysis.temporaries import redirect
-from kernelbuild.core.ir import Assign, Body, Const, For, If, Kernel, Let, Load, Stmt, Store
-from kernelbuild.core.ir.walk import exported, rewrite_statements, substitute
+from kernelbuild.core.ir import Assign, Block, Body, Const, For, Function, If, Kernel, Let, Load, Stmt, Store, While
+from kernelbuild.core.ir.walk import bodies, exported, map_bodies, rewrite_statements, substitute
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 
@@ -104,6 +104,43 @@ class HoistLoads(BodyPass):
             return _if_it_runs(stmt, (*hoisted, rest), False, facts)
 
         return body if unit.facts.general else rewrite_innermost(body, unit.facts, visit)
+
+
+@dataclass(frozen=True)
+class SpeculateLoads(BodyPass):
+    """Read before a branch or a `while` the elements that are in range anyway, so that it needs no masked loads.
+
+    if c:                       x = a[i]
+        x = a[i]        =>      if c:
+        s = x                       s = x
+    """
+
+    owners = (Function,)
+
+    most: int = 8
+    """The most loads to take out of one statement."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def visit(stmt: Stmt, facts: Facts) -> Body:
+            plain = isinstance(stmt, While | Block) or (isinstance(stmt, If) and not stmt.versioned)
+            if not plain or not facts.depths or facts.general or effects(stmt).host_only:
+                return (stmt,)
+            local, written = local_symbols([stmt]), effects(stmt).writes
+            early = [
+                item
+                for item in (item for inner in bodies(stmt) for item in inner)
+                if isinstance(item, Let)
+                and isinstance(load := item.value, Load)
+                and item.var.role == "value"
+                and local.isdisjoint(load.free)
+                and not unit.memory.any_alias(written, [load.buffer], facts)
+                and unit.memory.holds(load.buffer, load.indices, facts)
+            ]
+            if len(early) > self.most:
+                return (stmt,)
+            return (*early, map_bodies(stmt, lambda inner: (item for item in inner if item not in early)))
+
+        return rewrite_innermost(body, unit.facts, visit)
 
 
 @dataclass(frozen=True)
