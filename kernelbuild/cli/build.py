@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+from importlib.util import find_spec
 from pathlib import Path
 
 from kernelbuild.cli.common import add_project, say
@@ -43,7 +44,10 @@ def _build_wheel(root: Path, directory: Path) -> None:
 
     absolute = directory.absolute()
     with contextlib.chdir(root):
-        if missing := backend.get_requires_for_build_wheel():
+        wanted = backend.get_requires_for_build_wheel()
+        if missing := [
+            one for one in wanted for tool in ("cmake", "ninja") if one.startswith(tool) and not find_spec(tool)
+        ]:
             names = " ".join(f"'{requirement}'" for requirement in missing)
             advice = f"run `pip install {names}`, or build with `pip wheel .`, which fetches them"
             raise BuildError("the tools that make a wheel are not installed", help=advice)

@@ -14,7 +14,6 @@ from typing import TypeVar
 
 import numpy as np
 
-import kernelbuild
 from kernelbuild.codegen.compiler import Cache
 from kernelbuild.codegen.compiler.batch import job_count
 from kernelbuild.codegen.compiler.cache import digest
@@ -92,10 +91,10 @@ def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, lis
 
 def compiler_fingerprint(registry: Registry) -> str:
     """A hash of the code of kernelbuild and its plugins. Versions would not do while either is being edited."""
-    modules = [kernelbuild, *(inspect.getmodule(plugin) for plugin in registry.plugins.values())]
-    tops = {sys.modules[module.__name__.partition(".")[0]] for module in modules if module}
+    names = [__name__, *(module.__name__ for module in map(inspect.getmodule, registry.plugins.values()) if module)]
     files = []
-    for top in sorted(tops, key=lambda module: module.__name__):
+    for name in sorted({name.partition(".")[0] for name in names}):
+        top = sys.modules[name]
         found = [path for directory in getattr(top, "__path__", ()) for path in Path(directory).rglob("*")]
         files += sorted(found) or [Path(top.__file__ or "")]
     contents = (path.read_bytes() for path in files if path.suffix != ".pyc" and path.is_file())

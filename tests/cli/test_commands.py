@@ -74,8 +74,9 @@ def test_check_reports_all_errors_in_one_run(command, project):
     ("stage", "expected"),
     [
         ("frontend", "each("),
-        ("loops", "range("),
-        ("all", "after rangeify"),
+        ("loops", "after loops"),
+        ("linearise", "@kernel"),
+        ("all", "after version-regions"),
         ("source", "kb_context"),
         ("binding", "PyInit_"),
         ("assembly", "ret"),
