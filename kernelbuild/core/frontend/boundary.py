@@ -1,0 +1,104 @@
+"""Where a kernel meets Python: its inputs from a signature, and its result as objects."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from kernelbuild.core import ir
+from kernelbuild.core import signature as types
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import arrays, control, iteration, loops, values
+from kernelbuild.core.frontend.context import Abandoned, Context
+from kernelbuild.core.frontend.values import Array, ScalarType, Value
+
+_PYTHON = {"bool": values.BOOL, "int": values.INT, "float": values.FLOAT, "complex": values.COMPLEX}
+
+
+def receive(ctx: Context, name: str, kind: types.ArgumentType, inputs: list[ir.Var | ir.ArrayInput]) -> Value:
+    """The value of an argument. Its inputs are added to the list."""
+    match kind:
+        case types.ConstantType(value):
+            return value
+        case types.TupleType(items):
+            return tuple(receive(ctx, name, item, inputs) for item in items)
+        case types.StringType():
+            inputs.append(code := ctx.var(name))
+            return values.Text(code)
+        case types.ArrayType():
+            return _receive_array(ctx, name, kind, inputs)
+    number = _PYTHON[kind.kind] if isinstance(kind, types.PythonScalar) else ScalarType(values.native(kind.dtype))
+    parts = tuple(ctx.var(name, number.ir) for _ in range(number.width))
+    inputs += parts
+    return values.Scalar(number, parts)
+
+
+def _receive_array(ctx: Context, name: str, kind: types.ArrayType, inputs: list[ir.Var | ir.ArrayInput]) -> Array:
+    dtype = values.native(kind.dtype)
+    buffer, width = ctx.buffer(name, ir.from_numpy(dtype)), arrays.width_of(dtype)
+    shape: list[ir.Expr] = []
+    strides: list[ir.Expr] = []
+    for index, axis in enumerate(kind.axes):
+        shape.append(ctx.var(f"{name}_n{index}", role="size") if axis.extent is None else ir.Const(axis.extent))
+        strides.append(ir.Const(width) if axis.contiguous else ctx.var(f"{name}_s{index}"))
+    if width == 2:
+        shape.append(ir.Const(2))
+        strides.append(ir.ONE)
+    writable = ctx.var(f"{name}_writable", ir.BOOL)
+    position = ir.Const(len(ctx.inputs))
+    inputs.append(ir.ArrayInput(buffer, tuple(shape), tuple(strides), writable))
+    ctx.inputs.add(buffer)
+    return replace(arrays.whole(ctx, buffer, dtype, tuple(shape), tuple(strides)), writable=writable, argument=position)
+
+
+def push(ctx: Context, value: Value) -> str:
+    """Make the Python object for a value, and tell its type as a stub spells it."""
+    match value:
+        case values.Union():
+            seen: list[str] = []
+            control.split(ctx, lambda item: seen.append(push(ctx, item)), value, deep=False)
+            return either(seen)
+        case Array():
+            return _push_array(ctx, arrays.copy(ctx, value) if value.buffer in ctx.tables else value)
+        case values.Text():
+            ctx.emit(ir.Push("scalar", "str", (value.code,)))
+            return "str"
+        case tuple():
+            items = [push(ctx, item) for item in value]
+            tag = " ".join([type(value).__name__, *value._fields]) if hasattr(value, "_fields") else ""
+            ctx.emit(ir.Push("tuple", tag, (ir.Const(len(value)),)))
+            return f"tuple[{', '.join(items) or '()'}]"
+        case values.StaticDict():
+            pairs = [(push(ctx, key.value), push(ctx, item)) for key, item in ctx.contents(value)]
+            ctx.emit(ir.Push("dict", "", (ir.Const(len(pairs)),)))
+            return f"dict[{either([key for key, _ in pairs])}, {either([item for _, item in pairs])}]"
+        case values.StaticList() | values.DynamicList():
+            seen = []
+            source = replace(iteration.indexed(ctx, value), recount=None)
+            loops.count(ctx, source, lambda index: seen.append(push(ctx, source.get(index))), {})
+            ctx.emit(ir.Push("list", "", (source.count,)))
+            return f"list[{either(seen)}]"
+        case None | str():
+            ctx.emit(ir.Push("constant", repr(value)))
+            return "None" if value is None else "str"
+        case int() if not ir.INT.limits[0] <= value <= ir.INT.limits[1]:
+            ctx.emit(ir.Push("constant", repr(value)))
+            return "int"
+        case values.POISON:
+            raise Abandoned
+    if not values.is_number(value):
+        advice = "return numbers, arrays, strings or None, or tuples, lists or dicts of those"
+        raise BuildError(f"a kernel cannot return {values.describe(value)}", help=advice)
+    kind = values.type_of(value)
+    ctx.emit(ir.Push("scalar", str(kind), values.parts_of(value)))
+    return str(kind)
+
+
+def _push_array(ctx: Context, array: Array) -> str:
+    offset = arrays.offset_of(ctx, array)
+    layout = (*array.shape, *arrays.strides_of(ctx, array))
+    ctx.emit(ir.Push("array", array.dtype.name, (array.buffer, offset, array.argument, array.writable, *layout)))
+    return f"numpy.typing.NDArray[numpy.{array.dtype.name}]"
+
+
+def either(spellings: list[str]) -> str:
+    return " | ".join(dict.fromkeys(spellings)) or "typing.Any"

@@ -1,0 +1,269 @@
+"""Calls: finding what a callee means, and inlining it if it has source."""
+
+from __future__ import annotations
+
+import ast
+import cmath
+import inspect
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import (
+    control,
+    expressions,
+    limits,
+    lists,
+    operators,
+    recursion,
+    registry,
+    statements,
+    text,
+    ufuncs,
+    values,
+    variables,
+)
+from kernelbuild.core.frontend.builder import Unreachable
+from kernelbuild.core.frontend.context import Closure, Context, Frame, Refused
+from kernelbuild.core.frontend.live import from_callable
+from kernelbuild.core.frontend.liveness import liveness_of
+from kernelbuild.core.frontend.sources import Definition, SourceFunction, defaults_of, signature_of
+from kernelbuild.core.frontend.values import ExceptionClass, ExceptionValue, Foreign, Lazy, Method, Misuse, Value
+from kernelbuild.core.library import intrinsics
+
+NO_EFFECT = values.Marker("a context that changes nothing in a kernel")
+
+_FOLDED = (
+    *(abs, bin, bool, chr, complex, divmod, float, hex, int, issubclass, ord, repr, round, str),
+    *(np.can_cast, np.dtype, np.finfo, np.iinfo, np.isdtype, np.issubdtype, np.promote_types),
+    *(function for module in (math, cmath) for function in vars(module).values() if inspect.isbuiltin(function)),
+)
+_FOLDED_IDS = {id(function) for function in _FOLDED}
+"""Pure functions, which run at build time when all their arguments are known."""
+
+
+class UnknownFunction(BuildError):
+    pass
+
+
+def closure(ctx: Context, node: Definition) -> Closure:
+    outer = ctx.frame.function
+    defaults = {name: expressions.evaluate(ctx, source) for name, source in defaults_of(node).items()}
+    return Closure(
+        SourceFunction(node, outer.file, outer.namespace, lambda name, _: defaults[name]), ctx.frame, defaults
+    )
+
+
+def call(ctx: Context, callee: Value, /, *args: Value, **keywords: Value) -> Value:
+    if isinstance(callee, values.Union):
+        return control.split(ctx, lambda one: call(ctx, one, *args, **keywords), callee)
+    origin = callee.origin if isinstance(callee, SourceFunction) else callee
+    plugin = ctx.plugins.get(callee.name) if isinstance(callee, Foreign) else registry.plugin_for(origin, ctx.plugins)
+    if plugin is not None and not any(frame.function.origin is plugin for frame in ctx.frames):
+        callee = from_callable(plugin)
+    if getattr(origin, "__module__", None) == intrinsics.__name__:
+        return call_named(ctx, f"intrinsic.{origin.__name__}", *args, **keywords)
+    if isinstance(callee, SourceFunction | Closure):
+        return _call_source(ctx, callee, args, keywords)
+    if isinstance(callee, Method):
+        return call_named(ctx, callee.name, callee.receiver, *args, **keywords)
+    if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
+        return operators.fold(ctx, callee, *args, **keywords)
+    return _split(ctx, lambda *args, **keywords: _call_object(ctx, callee, args, keywords), args, keywords)
+
+
+def _split(ctx: Context, action: Any, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    def apply(*given: Value) -> Value:
+        return action(*given[: len(args)], **dict(zip(keywords, given[len(args) :], strict=True)))
+
+    return control.split(ctx, apply, *args, *keywords.values(), deep=False)
+
+
+def _call_object(ctx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    is_type = isinstance(callee, type)
+    if isinstance(callee, ExceptionClass) or (is_type and issubclass(callee, BaseException)):
+        return _exception(ctx, callee, args, keywords)
+    if (id(callee) in _FOLDED_IDS or _is_method_of_constant(callee)) and values.is_static((*args, *keywords.values())):
+        return variables.adopt(ctx, operators.fold(ctx, callee, *args, **keywords))
+    if name := registry.name_of(callee):
+        return call_named(ctx, name, *args, **keywords)
+    if isinstance(callee, np.ufunc) and ufuncs.is_supported(callee):
+        return _primitive(ctx, f"numpy.{callee.__name__}", ufuncs.apply, (callee, *args), keywords)
+    if is_type and issubclass(callee, np.number | np.bool_):
+        return call_named(ctx, "intrinsic.construct", callee, *args, **keywords)
+    if not (callable(callee) or isinstance(callee, Foreign)):
+        raise Misuse(f"{values.describe(callee)} is not callable")
+    name = callee.name if isinstance(callee, Foreign) else _dotted(callee)
+    if name.startswith("numba.") and name.endswith(".prange"):
+        return call_named(ctx, "builtins.range", *args)
+    if id(callee) in _FOLDED_IDS:
+        raise UnknownFunction(f"a kernel can call {name} only on constants")
+    raise UnknownFunction(f"a kernel cannot call {name}", help=_alternative(name))
+
+
+def _is_method_of_constant(callee: Value) -> bool:
+    return isinstance(getattr(callee, "__self__", None), np.dtype | slice)
+
+
+def _dotted(function: Value) -> str:
+    name = getattr(function, "__name__", type(function).__name__)
+    if getattr(np.random, name, None) is function:
+        return f"numpy.random.{name}"
+    module = getattr(function, "__module__", None) or ""
+    return name if module in ("", "builtins") else f"{module}.{name}"
+
+
+def _alternative(name: str) -> str:
+    if ".random." in f".{name}":
+        return "draw the numbers outside the kernel, and pass them as an array"
+    known = [item for item in registry.names() if item.startswith(("math.", "numpy."))]
+    known += [
+        f"numpy.{key}" for key, item in vars(np).items() if isinstance(item, np.ufunc) and ufuncs.is_supported(item)
+    ]
+    close = [item for item in known if item.rpartition(".")[2] == name.rpartition(".")[2]]
+    close = close or get_close_matches(name, known, n=1, cutoff=0.85)
+    return f"{close[0]} is supported" if close else "call it outside the kernel, or write it as a helper function"
+
+
+def subscript_function(container: Value, method: str) -> str | None:
+    """The registered function for a subscript of `.flat`, or of an object such as `numpy.mgrid`."""
+    if isinstance(container, Lazy):
+        return f"flat.{method}" if container.kind == "flat" else None
+    for name in ("mgrid", "ogrid", "s_", "index_exp", "r_", "c_"):
+        if container is getattr(np, name) and registry.find(f"{name}.{method}"):
+            return f"{name}.{method}"
+    return None
+
+
+def call_named(ctx: Context, name: str, /, *args: Value, **keywords: Value) -> Value:
+    """Call a registered function."""
+    found = registry.find(name)
+    if found is None and name.startswith("str."):
+        if not values.is_static((*args, *keywords.values())):
+            raise BuildError(f"a kernel can call {name} only on constants")
+        made = operators.fold(ctx, getattr(str, name[4:]), *args, **keywords)
+        return variables.adopt(ctx, made, lambda items: lists.new_list(ctx, items))
+    if found is None:
+        raise UnknownFunction(f"a kernel cannot call {name}")
+
+    def apply(*args: Value, **keywords: Value) -> Value:
+        if isinstance(found, SourceFunction):
+            return _call_source(ctx, found, args, keywords, name)
+        return _primitive(ctx, name, found, args, keywords)
+
+    return _split(ctx, apply, args, keywords)
+
+
+_signature = cache(inspect.signature)
+
+
+def _primitive(ctx: Context, name: str, function: Any, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    try:
+        _signature(function).bind(ctx, *args, **keywords)
+    except TypeError as error:
+        raise BuildError(f"a kernel cannot call {name} like this: {error}") from None
+    return function(ctx, *args, **keywords)
+
+
+def _exception(ctx: Context, kind: Value, args: Sequence[Value], keywords: Mapping[str, Value]) -> ExceptionValue:
+    if len(args) > 1 or keywords:
+        raise BuildError("an exception that a kernel raises takes one message at most", help="use an f-string")
+    if isinstance(kind, ExceptionClass):
+        spelling = kind.spelling
+    else:
+        spelling = kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}:{kind.__name__}"
+    return ExceptionValue(spelling, text.as_formatted(text.formatted(ctx, args[0] if args else "")))
+
+
+@lru_cache(maxsize=4096)
+def _binder(node: Definition) -> inspect.Signature:
+    return signature_of(node, lambda *_: values.OMITTED)
+
+
+def bind_arguments(
+    ctx: Context, callee: SourceFunction | Closure, args: Sequence[Value], keywords: Mapping[str, Value], name: str = ""
+) -> dict[str, Value]:
+    function = callee.function if isinstance(callee, Closure) else callee
+    binder = _binder(function.node)
+    try:
+        bound = binder.bind(*args, **keywords)
+    except TypeError as error:
+        if function.is_library:
+            raise BuildError(f"a kernel cannot call {name or function.name} like this: {error}") from None
+        raise Misuse(f"{function.name}(): {error}") from None
+    given = dict(bound.arguments)
+    for key, parameter in binder.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            given[key] = lists.new_dict(ctx, ((values.DictKey(k), v) for k, v in given.get(key, {}).items()))
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            given.setdefault(key, ())
+        elif key not in given:
+            given[key] = variables.adopt(ctx, function.parameters.parameters[key].default)
+    return {key: given[key] for key in binder.parameters}
+
+
+def _call_source(
+    ctx: Context, callee: SourceFunction | Closure, args: Sequence[Value], keywords: Mapping[str, Value], name: str = ""
+) -> Value:
+    given = bind_arguments(ctx, callee, args, keywords, name)
+    function = callee.function if isinstance(callee, Closure) else callee
+    active = [frame for frame in ctx.frames if frame.liveness is liveness_of(function.node)]
+    if active and not function.is_library and recursion.accepts(given):
+        return recursion.call(ctx, callee, given)
+    if len(ctx.frames) > limits.INLINING:
+        what = f"{function.name} calls itself with arrays or lists" if active else "helpers call one another"
+        advice = "only functions of numbers can be recursive: use a loop, with a list as its stack" if active else None
+        raise Refused(BuildError(f"{what} more than {limits.INLINING} deep", ctx.at, help=advice))
+    return inline(ctx, callee, given)
+
+
+def enter(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Value]) -> Frame:
+    function, parent = (callee.function, callee.frame) if isinstance(callee, Closure) else (callee, None)
+    frame = ctx.new_frame(function, liveness_of(function.node), parent)
+    frame.caller = None if function.is_library else frame.caller
+    ctx.state |= {(frame, name): value for name, value in given.items()}
+    frame.assigned = {
+        item.arg: [item] for item in ast.iter_child_nodes(function.node.args) if isinstance(item, ast.arg)
+    }
+    return frame
+
+
+def inline(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Value]) -> Value:
+    frame = enter(ctx, callee, given)
+    end = control.Join(ctx, "return")
+    frame.returns = end.arrive
+    site, node, path = ctx.site, ctx.node, ctx.path
+    ctx.path = (*path, node)
+    try:
+        with ctx.entered(frame), suppress(Unreachable):
+            statements.run(ctx, frame.liveness.body, end.advance)
+            end.arrive()
+    finally:
+        ctx.path = path
+    ctx.site, ctx.node = site, node
+    escapes = any(_holds_code(ctx, item.value) for item in end.paths)
+    value = end.close({frame: frame.liveness.captured if escapes else frozenset()})
+    release(ctx, frame, value)
+    return value
+
+
+def _holds_code(ctx: Context, value: Value) -> bool:
+    for leaf in values.leaves(value):
+        inner = leaf.alternatives if isinstance(leaf, values.Union) else ()
+        inner = ctx.state.get(leaf, ()) if isinstance(leaf, values.Mutable) else inner
+        if isinstance(leaf, Closure | Lazy) or any(_holds_code(ctx, item) for item in inner if item is not leaf):
+            return True
+    return False
+
+
+def release(ctx: Context, frame: Frame, result: Value) -> None:
+    """Forget the variables of a frame that has ended, unless its result may still read them."""
+    if not _holds_code(ctx, result):
+        for name in frame.liveness.locals:
+            ctx.state.pop((frame, name), None)

@@ -1,0 +1,166 @@
+"""The state of one translation: the frames of inlined calls, their variables, and what has been decided so far."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError, Position
+from kernelbuild.core.frontend.builder import Builder
+from kernelbuild.core.frontend.sources import SourceFile, SourceFunction
+from kernelbuild.core.frontend.values import ListType, Mutable, Value
+from kernelbuild.core.options import Options
+
+if TYPE_CHECKING:
+    from kernelbuild.core.frontend.control import Join
+    from kernelbuild.core.frontend.liveness import Liveness
+
+
+class Restart(Exception):
+    """A decision has changed, and what was translated under the old one is void."""
+
+
+class Unroll(Exception):
+    """Asks the loop over this variable to start again, unrolled."""
+
+    def __init__(self, variable: ir.Var) -> None:
+        self.variable = variable
+
+
+class Abandoned(Exception):
+    """A statement depends on one that was refused, so there is nothing new to say about it."""
+
+
+class Refused(Exception):
+    """A limit was reached: translation stops here and now."""
+
+    def __init__(self, error: BuildError) -> None:
+        self.error = error
+
+
+@dataclass(eq=False)
+class Frame:
+    """One inlined call, or one comprehension. Its variables are in the context's state, under (frame, name)."""
+
+    function: SourceFunction
+    liveness: Liveness
+    parent: Frame | None
+    """The frame that it can see into."""
+    serial: int
+    caller: tuple[SourceFile, ast.AST] | None = None
+    returns: Callable[[Value], None] | None = None
+    loops: list[tuple[Callable[[], None], Callable[[], None]]] = field(default_factory=list)
+    """What `break` and `continue` do, in each enclosing loop."""
+    assigned: dict[str, list[ast.AST]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A function that a kernel defines."""
+
+    function: SourceFunction
+    frame: Frame
+    defaults: Mapping[str, Value]
+
+
+Key = tuple[Frame, str] | Mutable
+State = dict[Key, Value]
+Live = Mapping[Frame, frozenset[str]]
+"""The names that may still be read. All the names of a frame that is not listed may be."""
+
+
+@dataclass
+class Decisions:
+    """What outlives a restart."""
+
+    lists: dict[object, ListType] = field(default_factory=dict)
+    results: dict[object, Any] = field(default_factory=dict)
+    """The form of each recursive function's result."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    state: State
+    errors: int
+    arrivals: int
+
+
+class Context(Builder):
+    def __init__(self, options: Options, plugins: Mapping[str, Callable[..., Any]], decisions: Decisions) -> None:
+        super().__init__(options)
+        self.plugins = plugins
+        self.decisions = decisions
+        self.state: State = {}
+        self.frames: list[Frame] = []
+        self.frame_count = 0
+        self.site: tuple[SourceFile, ast.AST] | None = None
+        """The user's code that is being translated. Library code leaves it alone."""
+        self.node: ast.AST | None = None
+        """The code that is being translated, wherever it is."""
+        self.path: tuple[ast.AST | None, ...] = ()
+        """The calls that lead here."""
+        self.errors: list[BuildError] = []
+        self.arrivals: list[Join] = []
+        """The join of each jump so far, so that those of a discarded attempt can be taken back."""
+        self.steps = 0
+        self.loop_depth = 0
+        self.unrolled = 1
+        """How many copies of this code the enclosing unrolled loops make."""
+        self.short_loops: list[ir.Var] = []
+        """The variables of enclosing loops that would rather be unrolled than index a constant at run time."""
+        self.guesses: dict[object, Any] = {}
+        """What loops were found to carry, as a first guess for when an outer loop meets them again."""
+        self.routines: dict[object, ir.Routine | str] = {}
+        self.depth: ir.Expr = ir.ZERO
+        """How deep recursive calls are at run time."""
+        self.inputs: set[ir.Buffer] = set()
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    @property
+    def at(self) -> Position | None:
+        return None if self.site is None else self.site[0].position(self.site[1])
+
+    def new_frame(self, function: SourceFunction, liveness: Liveness, parent: Frame | None) -> Frame:
+        self.frame_count += 1
+        return Frame(function, liveness, parent, self.frame_count, self.site)
+
+    @contextmanager
+    def entered(self, frame: Frame) -> Iterator[None]:
+        self.frames.append(frame)
+        try:
+            yield
+        finally:
+            self.frames.pop()
+
+    def visit(self, node: ast.AST) -> None:
+        self.node = node
+        if not self.frame.function.is_library:
+            self.site = self.frame.function.file, node
+
+    def contents(self, container: Mutable) -> tuple[Value, ...]:
+        found: tuple[Value, ...] | None = self.state.get(container, container.frozen)
+        if found is None:
+            raise BuildError("this list or dict was made in a loop or branch that has ended")
+        return found
+
+    def prefer_constant(self, *indices: ir.Expr) -> None:
+        """Unroll the outermost short loop that these indices depend on, if that makes them constants."""
+        free = frozenset().union(*(index.free for index in indices))
+        if free and free <= set(self.short_loops):
+            raise Unroll(next(variable for variable in self.short_loops if variable in free))
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(dict(self.state), len(self.errors), len(self.arrivals))
+
+    def roll_back(self, point: Checkpoint) -> None:
+        self.state = dict(point.state)
+        del self.errors[point.errors :]
+        while len(self.arrivals) > point.arrivals:
+            self.arrivals.pop().paths.pop()

@@ -1,0 +1,305 @@
+"""Branches and joins: cells that carry values to where paths meet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import partial
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import forms, lists, values
+from kernelbuild.core.frontend.builder import Nest, Region, Unreachable, block, escape
+from kernelbuild.core.frontend.context import Context, Key, Live, State
+from kernelbuild.core.frontend.forms import Form, Leaf, Place
+from kernelbuild.core.frontend.values import UNBOUND, Misuse, Mutable, Union, Value
+from kernelbuild.core.rewrite import simplify
+
+_NOTHING_DEAD: Live = {}
+
+
+class Carrier:
+    """Carries one value. Only its `varying` leaves get cells; the others are the same on every path."""
+
+    def __init__(self, ctx: Context, form: Form, hint: str, leaves: Sequence[Leaf], varying: Collection[int]) -> None:
+        self.ctx, self.form, self.hint, self.slots = ctx, form, hint, form.slots()
+        self.leaves = [ir.Const(0, s.dtype) if x is None else x for x, s in zip(leaves, self.slots, strict=True)]
+        self.cells: dict[int, ir.Symbol] = {}
+        for k in sorted(varying):
+            slot, first = self.slots[k], self.leaves[k]
+            if isinstance(first, ir.Expr) and not slot.is_place:
+                self.cells[k] = ctx.cell(hint, first)
+                continue
+            pointer = self.cells[k] = ctx.buffer(hint, slot.dtype, "cell")
+            ctx.emit(ir.Pointer(pointer))
+            if isinstance(first, Place):
+                ctx.emit(ir.Point(pointer, first.buffer, first.offset))
+
+    def assign(self, leaves: Sequence[Leaf]) -> None:
+        for k, cell in self.cells.items():
+            leaf = leaves[k]
+            if isinstance(leaf, Place) and isinstance(cell, ir.Buffer):
+                self.ctx.emit(ir.Point(cell, leaf.buffer, leaf.offset))
+            elif isinstance(leaf, ir.Expr) and isinstance(cell, ir.Var):
+                self.ctx.emit(ir.Assign(cell, leaf))
+
+    def read(self) -> Value:
+        leaves: list[Leaf] = list(self.leaves)
+        for k, cell in self.cells.items():
+            role: ir.expressions.Role = "size" if self.slots[k].is_size else "value"
+            leaves[k] = Place(cell, ir.ZERO) if isinstance(cell, ir.Buffer) else self.ctx.let(self.hint, cell, role)
+        return self.form.rebuild(self.ctx, iter(leaves))
+
+
+@dataclass(frozen=True)
+class Path:
+    """One way to a join: the region at its end, and the variables and the result that it brings."""
+
+    end: Region
+    state: State
+    value: Value
+
+
+@dataclass(frozen=True)
+class Start:
+    """How things stood where a construct began."""
+
+    state: State
+    birth: int
+    frames: int
+    known: int
+
+    @classmethod
+    def here(cls, ctx: Context) -> Start:
+        return cls(dict(ctx.state), len(ctx.births), ctx.frame_count, len(ctx.known))
+
+    def survives(self, key: Key, live: Live) -> bool:
+        """Whether a variable, or a list or dict from before the construct, can still be read after it."""
+        if isinstance(key, Mutable):
+            return key in self.state
+        frame, name = key
+        return frame.serial <= self.frames and (frame not in live or name in live[frame])
+
+
+def hint_of(key: Key | None) -> str:
+    return key[1] if isinstance(key, tuple) else "t"
+
+
+def joint_form(ctx: Context, key: Key | None, known: Sequence[Form], items: Sequence[Value], birth: int) -> Form:
+    """The form that holds some values of one variable, list or dict."""
+    try:
+        form = forms.join(ctx, *known, *(forms.form_of(ctx, item, birth) for item in items))
+    except BuildError as error:
+        if isinstance(key, tuple) and not key[0].function.is_library:
+            where = key[0].function.file.position
+            error.notes += [(f"{key[1]} is assigned here", where(node)) for node in key[0].assigned.get(key[1], [])[:4]]
+        raise
+    if isinstance(key, Mutable):
+        lists.require_same_layout(ctx, key, form)
+    return form
+
+
+def _containers(value: Value) -> Iterator[Mutable]:
+    for leaf in values.leaves(value):
+        if isinstance(leaf, Union):
+            yield from _containers(leaf.alternatives)
+        elif isinstance(leaf, Mutable) and leaf.frozen is None:
+            yield leaf
+
+
+class Merge:
+    """Works out what must be carried from some paths to their join."""
+
+    def __init__(self, ctx: Context, start: Start, paths: Sequence[Path], live: Live) -> None:
+        self.ctx, self.start, self.paths = ctx, start, paths
+        self.state: State = {}
+        self.carried: dict[Key | None, tuple[Form, list[list[Leaf]]]] = {}
+        ctx.forget(start.known)
+        self._carry(None, [path.value for path in paths])
+        for key in {key: None for path in paths for key in path.state}:
+            if start.survives(key, live):
+                items = [path.state.get(key, UNBOUND) for path in paths]
+                if key in start.state and all(item is start.state[key] for item in items):
+                    self.state[key] = items[0]
+                else:
+                    self._carry(key, items)
+
+    def _carry(self, key: Key | None, items: Sequence[Value]) -> None:
+        form = joint_form(self.ctx, key, [], items, self.start.birth)
+        rows = []
+        for path, item in zip(self.paths, items, strict=True):
+            with self.ctx.inside(path.end):
+                rows.append(form.flatten(self.ctx, item))
+        self.carried[key] = form, rows
+        for container in _containers(tuple(items)):
+            if container not in self.start.state and container not in self.carried:
+                held = [path.state[container] for path in self.paths if container in path.state]
+                if len(held) < len(self.paths):
+                    raise lists.make_dynamic(self.ctx, container)
+                self._carry(container, held)
+
+    def can_select(self) -> bool:
+        if not all(path.end.is_empty() for path in self.paths):
+            return False
+        return not any(slot.is_place for form, _ in self.carried.values() for slot in form.slots())
+
+    def select(self, condition: ir.Expr) -> Value:
+        def choose(a: Leaf, b: Leaf, slot: forms.Slot) -> Leaf:
+            if not (isinstance(a, ir.Expr) and isinstance(b, ir.Expr)):
+                return next((leaf for leaf in (a, b) if leaf is not None), ir.Const(0, slot.dtype))
+            chosen = ir.select(condition, a, b)
+            return a if a is b else simplify(chosen) if slot.dtype in (ir.INT, ir.BOOL) else chosen
+
+        made = self.carried.items()
+        return self._enter(
+            {key: form.rebuild(self.ctx, map(choose, *rows, form.slots())) for key, (form, rows) in made}
+        )
+
+    def declare(self) -> Callable[[], Value]:
+        """Declare the cells here and assign them on each path. The result reads them, after the join."""
+        carriers = {}
+        for key, (form, rows) in self.carried.items():
+            fixed: list[Leaf] = []
+            varying = []
+            for k, column in enumerate(zip(*rows, strict=True)):
+                given = {leaf for leaf in column if leaf is not None}
+                leaf = given.pop() if len(given) == 1 else None
+                shared = isinstance(leaf, ir.Expr) and self.ctx.predates(self.start.birth, leaf)
+                fixed.append(leaf if shared else None)
+                varying += [] if shared else [k]
+            carriers[key] = Carrier(self.ctx, form, hint_of(key), fixed, varying)
+            for path, row in zip(self.paths, rows, strict=True):
+                with self.ctx.inside(path.end):
+                    carriers[key].assign(row)
+        return lambda: self._enter({key: carrier.read() for key, carrier in carriers.items()})
+
+    def _enter(self, merged: dict[Key | None, Value]) -> Value:
+        self.ctx.state = self.state | {key: value for key, value in merged.items() if key is not None}
+        return merged[None]
+
+
+def fork(
+    ctx: Context,
+    condition: ir.Expr,
+    then: Callable[[], Value],
+    otherwise: Callable[[], Value],
+    live: Live = _NOTHING_DEAD,
+) -> Value:
+    """Run one of two actions, and merge their results and their effects on variables."""
+    condition = simplify(condition)
+    if isinstance(condition, ir.Const):
+        return then() if condition.value else otherwise()
+    start, site = Start.here(ctx), ctx.site
+    regions, paths = (Region(), Region()), []
+    for action, region in zip((then, otherwise), regions, strict=True):
+        try:
+            with ctx.inside(region):
+                value = action()
+                paths.append(Path(region, ctx.state, value))
+        except Unreachable:
+            ctx.site = site
+            if not paths:
+                ctx.state = start.state
+                ctx.emit_if(condition, region)
+                return otherwise()
+            ctx.emit_if(simplify(~condition), region)
+            ctx.region.items += regions[0].items
+            ctx.state = paths[0].state
+            return paths[0].value
+        ctx.state, ctx.site = dict(start.state), site
+    merge = Merge(ctx, start, paths, live)
+    if merge.can_select():
+        return merge.select(condition)
+    read = merge.declare()
+    ctx.emit_if(condition, *regions)
+    return read()
+
+
+class Join:
+    """The point that `break`, `continue` or `return` jumps to."""
+
+    def __init__(self, ctx: Context, hint: str) -> None:
+        self.ctx, self.hint, self.label, self.region = ctx, hint, "", ctx.region
+        self.paths: list[Path] = []
+        self.jumps = False
+        self.advance()
+
+    def advance(self) -> None:
+        """Note that nothing before this point jumps here, so that what it defines stays in scope."""
+        if not self.paths:
+            self.start, self.index = Start.here(self.ctx), len(self.region.items)
+
+    def sibling(self) -> Join:
+        """Another join that starts at the same point."""
+        other = copy(self)
+        other.paths = []
+        return other
+
+    def arrive(self, value: Value = None) -> None:
+        ctx = self.ctx
+        self.paths.append(Path(ctx.hole(), dict(ctx.state), value))
+        ctx.arrivals.append(self)
+        self.jumps = ctx.region is not self.region
+        if self.jumps:
+            self.label = self.label or ctx.names.fresh(self.hint)
+            ctx.emit(ir.Exit(self.label))
+        raise Unreachable
+
+    def enclose(self, index: int) -> Nest:
+        """Take the statements from an index on, as the block that the jumps leave."""
+        body, label, at = Region(), self.label, self.ctx.at
+        body.items, self.region.items[index:] = self.region.items[index:], []
+        return Nest(lambda statements: block(label, statements, at), (body,))
+
+    def close(self, live: Live = _NOTHING_DEAD) -> Value:
+        """Go on from the join."""
+        if not self.paths:
+            raise Unreachable
+        if len(self.paths) == 1 and not self.jumps:
+            self.ctx.state = self.paths[0].state
+            return self.paths[0].value
+        merge = Merge(self.ctx, self.start, self.paths, live)
+        body = self.enclose(self.index)
+        read = merge.declare()
+        self.ctx.emit(body)
+        return read()
+
+
+def _replaced(value: Value, union: Union, alternative: Value) -> Value:
+    if isinstance(value, tuple):
+        return values.retuple(value, [_replaced(item, union, alternative) for item in value])
+    if isinstance(value, slice):
+        return slice(*_replaced((value.start, value.stop, value.step), union, alternative))
+    return alternative if value is union else value
+
+
+def split(ctx: Context, action: Callable[..., Value], *operands: Value, deep: bool = True) -> Value:
+    """Apply an action once for each alternative of the unions among its operands, or also within them if `deep`."""
+    union = next((leaf for leaf in (values.leaves(operands) if deep else operands) if isinstance(leaf, Union)), None)
+    if union is None:
+        return action(*operands)
+    misuses: list[Misuse] = []
+
+    def attempt(alternative: Value) -> Value:
+        if alternative is UNBOUND:
+            raise ctx.fail("UnboundLocalError", "cannot access a local variable that is not associated with a value")
+        try:
+            return split(ctx, action, *_replaced(operands, union, alternative), deep=deep)
+        except Misuse as misuse:
+            misuses.append(misuse)
+            ctx.emit(ir.Check(ir.FALSE, misuse.exception, ir.Message(escape(misuse.message))))
+            raise Unreachable from None
+
+    def choose(index: int) -> Value:
+        this = partial(attempt, union.alternatives[index])
+        if index == len(union.alternatives) - 1:
+            return this()
+        return fork(ctx, ir.op("eq", union.tag, index), this, lambda: choose(index + 1))
+
+    try:
+        return choose(0)
+    except Unreachable:
+        if len(misuses) == len(union.alternatives):
+            raise misuses[0] from None
+        raise

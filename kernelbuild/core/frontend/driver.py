@@ -1,0 +1,154 @@
+"""Translates one function for one signature."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from types import MappingProxyType
+from typing import Any
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError, BuildErrors
+from kernelbuild.core.frontend import boundary, calls, casts, control, limits, statements, values, variables
+from kernelbuild.core.frontend.builder import Unreachable, block
+from kernelbuild.core.frontend.context import Abandoned, Context, Decisions, Frame, Refused, Restart
+from kernelbuild.core.frontend.live import from_callable
+from kernelbuild.core.frontend.sources import SourceFunction
+from kernelbuild.core.frontend.values import ScalarType, Value
+from kernelbuild.core.ir import walk
+from kernelbuild.core.options import Options
+from kernelbuild.core.signature import Signature, spell
+
+_PYTHON_FRAMES = 6000
+"""Each level of the source's nesting takes several of the interpreter's own frames."""
+
+
+@contextmanager
+def _deep_stack() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def translate(
+    function: SourceFunction,
+    signature: Signature,
+    options: Options,
+    functions: Mapping[str, Callable[..., Any]] = MappingProxyType({}),
+) -> ir.Function:
+    """The array-level IR of a function. `functions` are those that plugins add, by dotted name."""
+    decisions = Decisions()
+    for _ in range(limits.RESTARTS):
+        ctx = Context(options, functions, decisions)
+        try:
+            with _deep_stack():
+                made = _translate(ctx, function, signature)
+            if not ctx.errors:
+                return made
+        except Restart:
+            continue
+        except Refused as refusal:
+            ctx.errors.append(refusal.error)
+        except BuildError as error:
+            ctx.errors.append(error)
+        except Abandoned:
+            pass
+        break
+    else:
+        ctx.errors = [BuildError("the types of this kernel's lists never settle", help="keep each list's items alike")]
+    errors = list({(error.message, error.at): error for error in ctx.errors}.values())[: limits.ERRORS]
+    for found in errors:
+        found.at, found.within = found.at or ctx.at or function.position, f"{function.name}({spell(signature)})"
+    raise errors[0] if len(errors) == 1 else BuildErrors(errors)
+
+
+def _translate(ctx: Context, function: SourceFunction, signature: Signature) -> ir.Function:
+    name = ctx.names.fresh(function.name)
+    inputs: list[ir.Var | ir.ArrayInput] = []
+    frame = calls.enter(ctx, function, _arguments(ctx, function, signature, inputs))
+    exits = _Exits(ctx, frame)
+    with ctx.entered(frame):
+        with suppress(Unreachable):
+            statements.run(ctx, frame.liveness.body, exits.advance)
+            exits.leave(None)
+        body = exits.finish()
+    routines = tuple(routine for routine in ctx.routines.values() if isinstance(routine, ir.Routine))
+    used = walk.free_symbols([*body, *(stmt for routine in routines for stmt in routine.body)])
+    tables = tuple(
+        ir.Table(buffer, data.shape, data.tobytes()) for buffer, data in ctx.tables.items() if buffer in used
+    )
+    returns = boundary.either(exits.types) if exits.types else "typing.NoReturn"
+    return ir.Function(name, tuple(inputs), body, tables, routines, strings=tuple(ctx.strings), returns=returns)
+
+
+def _arguments(
+    ctx: Context, function: SourceFunction, signature: Signature, inputs: list[ir.Var | ir.ArrayInput]
+) -> dict[str, Value]:
+    parameters = list(function.parameters.parameters.values())
+    if any(item.kind in (item.VAR_POSITIONAL, item.VAR_KEYWORD) for item in parameters):
+        raise BuildError("a kernel cannot take *args or **kwargs", help="name its parameters, or take a tuple")
+    missing = [item.name for item in parameters[len(signature) :] if item.default is item.empty]
+    if missing or len(signature) > len(parameters):
+        complaint = f"{function.name} has {len(parameters)} parameters, but the signature has {len(signature)} types"
+        raise BuildError(complaint, help=f"give a type for each of {', '.join(item.name for item in parameters)}")
+    given = {
+        p.name: boundary.receive(ctx, p.name, kind, inputs) for p, kind in zip(parameters, signature, strict=False)
+    }
+    return given | {item.name: variables.adopt(ctx, item.default) for item in parameters[len(signature) :]}
+
+
+class _Exits:
+    """The kernel's `return` statements. Each makes its own objects, so their types need not agree."""
+
+    def __init__(self, ctx: Context, frame: Frame) -> None:
+        self.ctx, self.frame, self.label = ctx, frame, ctx.names.fresh("done")
+        self.types: list[str] = []
+        self.deferred: list[control.Join] = []
+        """A return within a loop jumps out of it first, so that the loop can become a kernel."""
+        self.advance()
+        frame.returns = self.leave
+
+    def advance(self) -> None:
+        self.anchor = control.Join(self.ctx, "return")
+
+    def leave(self, value: Value) -> None:
+        ctx = self.ctx
+        if ctx.loop_depth and value is not None:
+            self.deferred.append(self.anchor.sibling())
+            self.deferred[-1].arrive(value)
+        if value is not None:
+            with suppress(Abandoned):
+                self.types.append(boundary.push(ctx, value))
+        else:
+            self.types.append("None")
+        ctx.emit(ir.Exit(self.label))
+        raise Unreachable
+
+    def finish(self) -> ir.Body:
+        for join in reversed(self.deferred):
+            with suppress(Unreachable):
+                self.leave(join.close({self.frame: frozenset()}))
+        return block(self.label, self.ctx.region.freeze(), None)
+
+
+_source = cache(from_callable)
+
+
+def trace_scalar(function: Callable[..., Any], *args: Any) -> ir.Expr:
+    """One expression for what straight-line code computes from IR scalars, which it sees as NumPy scalars."""
+    ctx = Context(Options(math="strict", checks=False), {}, Decisions())
+    ctx.pure = True
+    given = [
+        values.scalar(ScalarType(arg.dtype.numpy), ir.cast(arg, ir.from_numpy(arg.dtype.numpy)))
+        if isinstance(arg, ir.Expr)
+        else arg
+        for arg in args
+    ]
+    with _deep_stack():
+        (result,) = values.parts_of(casts.settle(ctx, calls.call(ctx, _source(function), *given)))
+    return result

@@ -1,0 +1,347 @@
+"""The types of values that cross a join, and how such a value is taken apart into IR values and put together again."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import arrays, casts, limits, lists, values
+from kernelbuild.core.frontend.context import Context
+from kernelbuild.core.frontend.values import (
+    POISON,
+    UNBOUND,
+    Array,
+    DType,
+    DynamicList,
+    ListType,
+    Range,
+    Scalar,
+    ScalarType,
+    Shape,
+    StaticList,
+    Text,
+    Union,
+    Value,
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    buffer: ir.Buffer
+    offset: ir.Expr
+
+
+Leaf = ir.Expr | Place | None
+"""None stands for a value that is never read."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The type of a leaf."""
+
+    dtype: ir.DType
+    is_size: bool = False
+    is_place: bool = False
+
+
+_INT, _SIZE, _FLAG = Slot(ir.INT), Slot(ir.INT, is_size=True), Slot(ir.BOOL)
+
+
+class Form(ABC):
+    @abstractmethod
+    def slots(self) -> list[Slot]: ...
+
+    @abstractmethod
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        """The leaves of any value whose form this one holds."""
+
+    @abstractmethod
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value: ...
+
+    def absent(self, ctx: Context) -> list[Leaf]:
+        """Leaves for when a union has another alternative."""
+        return [None] * len(self.slots())
+
+    def settled(self) -> Form:
+        """The same form, forgetting which constants it came from."""
+        return self
+
+
+def _take(leaves: Iterator[Leaf], count: int) -> Shape:
+    taken = [next(leaves) for _ in range(count)]
+    return tuple(leaf for leaf in taken if isinstance(leaf, ir.Expr))
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed(Form):
+    """One value, known at build time."""
+
+    value: Value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fixed) and values.same(self.value, other.value)
+
+    def __hash__(self) -> int:
+        return hash(type(self.value))
+
+    def slots(self) -> list[Slot]:
+        return []
+
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        return []
+
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        return self.value
+
+
+@dataclass(frozen=True)
+class ScalarForm(Form):
+    type: ScalarType
+    constants: tuple[Value, ...] | None = None
+    """All the values, if they are known. A narrower type than Python's may hold them."""
+
+    def slots(self) -> list[Slot]:
+        return [Slot(self.type.ir)] * self.type.width
+
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        return list(casts.convert(ctx, casts.settle(ctx, value), self.type))
+
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        return values.scalar(self.type, *_take(leaves, self.type.width))
+
+    def settled(self) -> Form:
+        return ScalarForm(self.type)
+
+
+@dataclass(frozen=True)
+class TextForm(Form):
+    def slots(self) -> list[Slot]:
+        return [_INT]
+
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        return [value.code]
+
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        return Text(*_take(leaves, 1))
+
+
+@dataclass(frozen=True)
+class ArrayForm(Form):
+    dtype: DType
+    ndim: int
+    home: tuple[ir.Buffer, tuple[Shape, ...], int] | None
+    """The buffer, the steps and the length of the origin, if all the values share them. Then no pointer is needed."""
+
+    def slots(self) -> list[Slot]:
+        place = [Slot(ir.from_numpy(self.dtype), is_place=True), *[_INT] * self.ndim]
+        return [*[_SIZE] * self.ndim, _FLAG, _INT, *([_INT] * self.home[2] if self.home else place)]
+
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        common = [*value.shape, value.writable, value.argument]
+        if self.home:
+            return [*common, *value.origin]
+        return [*common, Place(value.buffer, arrays.offset_of(ctx, value)), *arrays.strides_of(ctx, value)]
+
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        shape, (writable, argument) = _take(leaves, self.ndim), _take(leaves, 2)
+        if self.home:
+            buffer, steps, rank = self.home
+            return Array(buffer, self.dtype, shape, _take(leaves, rank), steps, writable, argument)
+        place = next(leaves)
+        assert isinstance(place, Place)
+        made = arrays.view(ctx, place.buffer, place.offset, self.dtype, shape, _take(leaves, self.ndim))
+        return replace(made, writable=writable, argument=argument)
+
+    def absent(self, ctx: Context) -> list[Leaf]:
+        if self.home:
+            return super().absent(ctx)
+        # A view is made of every alternative, so this one must point somewhere.
+        nothing = arrays.constant_array(ctx, np.zeros(1, self.dtype))
+        return [*[ir.ZERO] * self.ndim, None, None, Place(nothing.buffer, ir.ZERO), *[None] * self.ndim]
+
+
+@dataclass(frozen=True)
+class Compound(Form):
+    """A tuple, a namedtuple, a slice or a range; or, with a list's type as its `kind`, that list's store."""
+
+    kind: type | ListType
+    items: tuple[Form, ...]
+
+    def slots(self) -> list[Slot]:
+        return [slot for item in self.items for slot in item.slots()]
+
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        pairs = zip(self.items, _items(value), strict=True)
+        return [leaf for form, item in pairs for leaf in form.flatten(ctx, item)]
+
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        items = [form.rebuild(ctx, leaves) for form in self.items]
+        if isinstance(self.kind, ListType):
+            return DynamicList(self.kind, *items)
+        return values.retuple(self.kind, items) if issubclass(self.kind, tuple) else self.kind(*items)
+
+    def absent(self, ctx: Context) -> list[Leaf]:
+        return [leaf for item in self.items for leaf in item.absent(ctx)]
+
+    def settled(self) -> Form:
+        return Compound(self.kind, tuple(item.settled() for item in self.items))
+
+
+def _items(value: Value) -> Sequence[Value]:
+    if isinstance(value, DynamicList):
+        return [value.store]
+    return value if isinstance(value, tuple) else [value.start, value.stop, value.step]
+
+
+@dataclass(frozen=True)
+class UnionForm(Form):
+    alternatives: tuple[Form, ...]
+
+    def slots(self) -> list[Slot]:
+        return [_INT, *(slot for form in self.alternatives for slot in form.slots())]
+
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        given = value.alternatives if isinstance(value, Union) else (value,)
+        found: dict[int, list[Leaf]] = {}
+        tag: ir.Expr | None = None
+        for old, item in enumerate(given):
+            new = self._holder(ctx, item)
+            leaves = self.alternatives[new].flatten(ctx, item)
+            if tag is None:
+                tag = ir.Const(new)
+            else:
+                chosen = ir.op("eq", value.tag, old)
+                tag = ir.select(chosen, new, tag)
+                if new in found:
+                    leaves = [ir.select(chosen, a, b) for a, b in zip(leaves, found[new], strict=True)]  # type: ignore[arg-type]
+            found[new] = leaves
+        if len(given) > 1 and list(found) == list(range(len(given))):
+            tag = value.tag
+        parts = [found[k] if k in found else form.absent(ctx) for k, form in enumerate(self.alternatives)]
+        return [tag, *(leaf for leaves in parts for leaf in leaves)]
+
+    def _holder(self, ctx: Context, value: Value) -> int:
+        own = form_of(ctx, value, len(ctx.births))
+        holders = [k for k, form in enumerate(self.alternatives) if _holds(ctx, form, own)]
+        return min(holders, key=lambda k: self.alternatives[k].settled() != own.settled())
+
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        (tag,) = _take(leaves, 1)
+        alternatives = tuple(form.rebuild(ctx, leaves) for form in self.alternatives)
+        return alternatives[tag.value] if isinstance(tag, ir.Const) else Union(tag, alternatives)
+
+    def absent(self, ctx: Context) -> list[Leaf]:
+        return [None, *(leaf for form in self.alternatives for leaf in form.absent(ctx))]
+
+    def settled(self) -> Form:
+        return UnionForm(tuple(form.settled() for form in self.alternatives))
+
+
+def _holds(ctx: Context, form: Form, other: Form) -> bool:
+    joined = _unify(ctx, form, other)
+    return joined is not None and joined.settled() == form.settled()
+
+
+def form_of(ctx: Context, value: Value, birth: int) -> Form:
+    """A value's form, for a place where only symbols older than `birth` are in scope."""
+    match value:
+        case Scalar():
+            return ScalarForm(value.type)
+        case Array():
+            visible = birth > 0 and ctx.predates(birth, value.buffer, *(x for step in value.steps for x in step))
+            home = (value.buffer, value.steps, len(value.origin)) if visible else None
+            return ArrayForm(value.dtype, value.ndim, home)
+        case Text():
+            return TextForm()
+        case Union():
+            return UnionForm(tuple(form_of(ctx, item, birth) for item in value.alternatives))
+        case tuple() | slice() | Range() | DynamicList():
+            kind = value.type if isinstance(value, DynamicList) else type(value)
+            return Compound(kind, tuple(form_of(ctx, item, birth) for item in _items(value)))
+        case values.Method() | values.Formatted() | values.ExceptionValue() | values.Lazy():
+            if not ctx.predates(birth, *_symbols(value)):
+                advice = "make it where it is used"
+                raise BuildError(f"{values.describe(value)} cannot leave the branch or loop that made it", help=advice)
+    return ScalarForm(values.type_of(value), (value,)) if values.is_number(value) else Fixed(value)
+
+
+def _symbols(value: Value) -> Iterator[ir.Expr]:
+    if isinstance(value, ir.Expr):
+        yield value
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _symbols(item)
+    elif type(value).__module__ == values.__name__ and not isinstance(value, ListType | values.Mutable):
+        yield from _symbols(tuple(vars(value).values()))
+
+
+def join(ctx: Context, *forms: Form) -> Form:
+    """The narrowest form that holds them all."""
+    if Fixed(POISON) in forms:
+        return Fixed(POISON)
+    alternatives: list[Form] = []
+    for form in forms:
+        for item in form.alternatives if isinstance(form, UnionForm) else (form,):
+            order = sorted(range(len(alternatives)), key=lambda k: alternatives[k].settled() != item.settled())
+            for k in order:
+                if (joined := _unify(ctx, alternatives[k], item)) is not None:
+                    alternatives[k] = joined
+                    break
+            else:
+                alternatives.append(item)
+    if len(alternatives) > limits.ALTERNATIVES and not all(isinstance(form, Fixed) for form in alternatives):
+        advice = "keep its dtype, its rank and, for a tuple, its length the same on every path"
+        raise BuildError(f"a value has more than {limits.ALTERNATIVES} types where paths meet", help=advice)
+    if len(alternatives) == 1 and any(isinstance(form, UnionForm) for form in forms):
+        return UnionForm((alternatives[0], Fixed(UNBOUND)))
+    return alternatives[0] if len(alternatives) == 1 else UnionForm(tuple(alternatives))
+
+
+def _list_of(form: Form) -> StaticList | ListType | None:
+    if isinstance(form, Fixed) and isinstance(form.value, StaticList) and form.value.frozen is None:
+        return form.value
+    return form.kind if isinstance(form, Compound) and isinstance(form.kind, ListType) else None
+
+
+def _unify(ctx: Context, a: Form, b: Form) -> Form | None:
+    first, second = _list_of(a), _list_of(b)
+    if first is not None and second is not None and first is not second:
+        raise lists.share_type(ctx, first, second)
+    match a, b:
+        case ScalarForm(), ScalarForm():
+            if (kind := _promote(a, b)) is None:
+                return None
+            if a.constants is None or b.constants is None or not kind.weak:
+                return ScalarForm(kind)
+            return ScalarForm(kind, reduce(_add_constant, b.constants, a.constants))
+        case ArrayForm(), ArrayForm() if (a.dtype, a.ndim) == (b.dtype, b.ndim):
+            return a if a.home == b.home else replace(a, home=None)
+        case Compound(), Compound() if a.kind is b.kind and len(a.items) == len(b.items):
+            return Compound(a.kind, tuple(join(ctx, x, y) for x, y in zip(a.items, b.items, strict=True)))
+    return a if a == b else None
+
+
+def _add_constant(known: tuple[Value, ...], value: Value) -> tuple[Value, ...]:
+    return known if any(values.same(item, value) for item in known) else (*known, value)
+
+
+def _promote(a: ScalarForm, b: ScalarForm) -> ScalarType | None:
+    """A type that holds every value of both, unless that would widen the arrays that they are combined with."""
+    if a.type == b.type:
+        return a.type
+    if a.type.weak and b.type.weak:
+        return max(a.type, b.type, key=lambda kind: "bifc".index(kind.kind))
+    weak, strong = (a, b) if a.type.weak else (b, a)
+    dtype = np.promote_types(a.type.dtype, b.type.dtype)
+    if weak.type.weak:
+        if weak.constants is not None and all(casts.fits(item, strong.type.dtype) for item in weak.constants):
+            return strong.type
+        if strong.type.kind in "fc" and dtype != strong.type.dtype and strong.type.ir is not ir.F64:
+            return None
+    return None if dtype.kind == "f" and {a.type.kind, b.type.kind} <= set("iu") else ScalarType(dtype)

@@ -1,0 +1,219 @@
+"""Iterables, seen as a count and a function from an index to an item."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import (
+    arrays,
+    calls,
+    casts,
+    expressions,
+    indexing,
+    limits,
+    lists,
+    loops,
+    operators,
+    statements,
+    subscripts,
+    values,
+)
+from kernelbuild.core.frontend.context import Context, Frame
+from kernelbuild.core.frontend.liveness import Comprehension, liveness_of
+from kernelbuild.core.frontend.values import Array, DynamicList, Lazy, Misuse, Mutable, Range, StaticDict, Value
+from kernelbuild.core.ir import ZERO, Const, Expr, op
+from kernelbuild.core.rewrite import simplify
+
+_LONGEST_UNROLLED_CONSTANTS = 64
+
+
+@dataclass(frozen=True)
+class Indexed:
+    count: Expr
+    get: Callable[[Expr], Value]
+    unroll: bool = False
+    """Whether the items are separate values, so that a loop over them is best unrolled."""
+    recount: Callable[[], Expr] | None = None
+    """The count as it is now, if it can change while a loop runs."""
+    bounds: tuple[Expr, Expr] | None = None
+    """The range that a loop's variable should run over, if not from 0."""
+
+
+def length(ctx: Context, value: Value) -> Expr:
+    match value:
+        case Array() if value.ndim:
+            return value.shape[0]
+        case tuple() | str():
+            return Const(len(value))
+        case Mutable():
+            return Const(len(ctx.contents(value)))
+        case DynamicList():
+            return lists.length(ctx, value)
+        case Range():
+            return indexed(ctx, value).count
+        case Lazy("flat", (array,)):
+            return arrays.product(array.shape)
+        case values.Text() | values.Formatted():
+            raise BuildError("a kernel cannot take the length of a run-time string")
+    raise Misuse(f"{values.describe(value)} has no len()")
+
+
+def consume(ctx: Context, iterator: Lazy) -> None:
+    if iterator.used or iterator.loops != ctx.loop_depth:
+        raise BuildError("a kernel can run through an iterator only once, where it is made", help="make a list of it")
+    iterator.used = True
+
+
+def is_indexable(value: Value) -> bool:
+    match value:
+        case Lazy("generator", (node, _, source)):
+            return len(node.generators) == 1 and not node.generators[0].ifs and is_indexable(source)
+        case Lazy("product"):
+            return False
+    return not isinstance(value, values.Union)
+
+
+def indexed(ctx: Context, value: Value) -> Indexed:
+    match value:
+        case Indexed():
+            return value
+        case Range():
+            return _range(*(casts.index(ctx, item) for item in (value.start, value.stop, value.step)))
+        case Array() if value.ndim == 1:
+            return Indexed(value.shape[0], lambda index: arrays.read(ctx, value, [index]))
+        case Array() if value.ndim:
+            return Indexed(value.shape[0], lambda index: indexing.row(value, index))
+        case tuple() | str():
+            unroll = len(value) <= _LONGEST_UNROLLED_CONSTANTS or not values.is_static(value)
+            return Indexed(Const(len(value)), lambda index: subscripts.pick(ctx, value, index), unroll)
+        case StaticDict():
+            return indexed(ctx, tuple(key.value for key, _ in ctx.contents(value)))
+        case Mutable(frozen=tuple() as items):
+            return indexed(ctx, items)
+        case Mutable():
+            count = length(ctx, value)
+            return Indexed(
+                count, lambda i: subscripts.pick(ctx, ctx.contents(value), i), True, lambda: length(ctx, value)
+            )
+        case DynamicList():
+            recount = (lambda: length(ctx, value)) if value.type.growable else None
+            return Indexed(length(ctx, value), lambda index: lists.get_item(ctx, value, index), recount=recount)
+        case Lazy() if is_indexable(value):
+            consume(ctx, value)
+            return _lazy(ctx, value)
+        case Lazy() | values.Union():
+            raise BuildError(f"a kernel cannot use {values.describe(value)} here", help="make a list of it first")
+    raise Misuse(f"{values.describe(value)} is not iterable")
+
+
+def _range(start: Expr, stop: Expr, step: Expr) -> Indexed:
+    size, span = op("abs", step), ir.select(step > 0, stop - start, start - stop)
+    count = simplify(op("max", span, 0) if step in (ir.ONE, Const(-1)) else op("max", (span - 1) // size + 1, 0))
+    return Indexed(
+        count, lambda index: values.integer(start + index * step), bounds=(start, stop) if step is ir.ONE else None
+    )
+
+
+def _lazy(ctx: Context, iterator: Lazy) -> Indexed:
+    match iterator.kind, iterator.operands:
+        case "flat", (array,):
+            strides = arrays.c_strides(array.shape)
+            return Indexed(
+                arrays.product(array.shape),
+                lambda i: arrays.read(ctx, array, [i // s % n for s, n in zip(strides, array.shape, strict=True)]),
+            )
+        case "enumerate", (source, start):
+            items = indexed(ctx, source)
+
+            def numbered(index: Expr) -> Value:
+                return casts.settle(ctx, operators.binary(ctx, "add", start, values.integer(index))), items.get(index)
+
+            return replace(items, get=numbered)
+        case "reversed", (source,):
+            items = indexed(ctx, source)
+
+            def backwards(index: Expr) -> Value:
+                index = simplify(items.count - 1 - index)
+                if items.recount:
+                    ctx.check(index < items.recount(), "RuntimeError", "list shrank during reversed iteration")
+                return items.get(index)
+
+            return Indexed(items.count, backwards, items.unroll)
+        case "map", (function, source):
+            items = indexed(ctx, source)
+            return replace(items, get=lambda index: calls.call(ctx, function, *items.get(index)))
+        case "generator", (node, parent, source):
+            items = indexed(ctx, source)
+
+            def element(index: Expr) -> Value:
+                item = items.get(index)
+                with ctx.entered(frame := comprehension_frame(ctx, node, parent)):
+                    statements.bind(ctx, node.generators[0].target, item)
+                    made = comprehension_element(ctx, node)
+                calls.release(ctx, frame, made)
+                return made
+
+            return replace(items, get=element)
+    strict, *sources = iterator.operands
+    return _zip(ctx, [indexed(ctx, source) for source in sources], strict)
+
+
+def _zip(ctx: Context, columns: list[Indexed], strict: bool) -> Indexed:
+    def shortest(counts: list[Expr]) -> Expr:
+        return simplify(ir.fold("min", counts, ZERO))
+
+    if strict:
+        equal = arrays.all_of(*(op("eq", column.count, columns[0].count) for column in columns))
+        ctx.check(equal, "ValueError", "zip() arguments differ in length")
+    return Indexed(
+        shortest([column.count for column in columns]),
+        lambda index: tuple(column.get(index) for column in columns),
+        any(column.unroll for column in columns),
+        (lambda: shortest([column.recount() if column.recount else column.count for column in columns]))
+        if any(column.recount for column in columns)
+        else None,
+    )
+
+
+def comprehension_frame(ctx: Context, node: Comprehension, parent: Frame) -> Frame:
+    return ctx.new_frame(parent.function, liveness_of(node), parent)
+
+
+def comprehension_element(ctx: Context, node: Comprehension) -> Value:
+    if isinstance(node, ast.DictComp):
+        return expressions.evaluate(ctx, node.key), expressions.evaluate(ctx, node.value)
+    return expressions.evaluate(ctx, node.elt)
+
+
+def unpack(ctx: Context, value: Value, count: int | None = None) -> list[Value]:
+    """All the items. Their number must be known at build time, or be given and checked at run time."""
+    if isinstance(value, tuple) and count in (None, len(value)):
+        return list(value)
+    if isinstance(value, Lazy) and not is_indexable(value):
+        found: list[Value] = []
+        region = ctx.region
+
+        def take(item: Value) -> None:
+            if ctx.region is not region:
+                raise BuildError("the number of items must be known at build time", help="make a list of them")
+            found.append(item)
+
+        loops.for_each(ctx, value, take, {}, unroll=True)
+        value = tuple(found)
+    items = indexed(ctx, value)
+    if count is not None:
+        ctx.check(
+            items.count >= count, "ValueError", f"not enough values to unpack (expected {count}, got {{}})", items.count
+        )
+        ctx.check(items.count <= count, "ValueError", f"too many values to unpack (expected {count})")
+    elif not isinstance(items.count, Const) or (items.count.value > limits.UNROLL and not items.unroll):
+        ctx.prefer_constant(items.count)
+        advice = "use a tuple, or fix the extent in the signature, as in f64[3]"
+        raise BuildError("the number of items must be small, and known at build time", help=advice)
+    else:
+        count = items.count.value
+    return [items.get(Const(index)) for index in range(count)]

@@ -1,0 +1,31 @@
+"""How much source the frontend takes on. Past any of these it refuses at once."""
+
+STEPS = 100_000
+"""Statements interpreted for one signature, counting each unrolled or inlined copy."""
+
+NESTING = 200
+"""Depth of nested statements and expressions in one function."""
+
+INLINING = 48
+"""Depth of helper calls."""
+
+UNROLL = 1024
+"""Trips of one loop that has to be unrolled."""
+
+SHORT_LOOP = 32
+"""A constant range of at most this many trips is unrolled where that gives better code."""
+
+ALTERNATIVES = 8
+"""Types that one variable may have where paths meet."""
+
+RESTARTS = 200
+"""How often the types of lists and of recursive functions may be revised."""
+
+RECURSION = 1000
+"""Depth of recursive calls at run time, as in CPython."""
+
+CONSTANT_STEPS = 2_000_000
+"""Calls and loop trips spent on evaluating one module-level constant."""
+
+ERRORS = 20
+"""Errors reported for one signature."""

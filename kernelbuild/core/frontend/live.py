@@ -1,0 +1,120 @@
+"""Global names from live objects, for `kernelbuild.compile` and for the library."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend.sources import TRUSTED, Definition, Namespace, SourceFile, SourceFunction
+from kernelbuild.core.frontend.values import ExceptionClass, retuple
+
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def from_callable(function: Callable[..., Any]) -> SourceFunction:
+    """The source of a live function. Its globals are read when it is translated."""
+    plain = _undecorated(function)
+    if not isinstance(plain, FunctionType):
+        raise BuildError(f"{function!r} is not a Python function", help="wrap it in a `def`")
+    return _function(plain, (plain.__module__ or "").partition(".")[0], {})
+
+
+def _undecorated(function: Any) -> Any:
+    """The function under a decorator that does not change its meaning."""
+    module = type(function).__module__
+    if module.startswith("numba.") and hasattr(function, "py_func"):
+        return function.py_func
+    return function.__wrapped__ if module == "functools" and hasattr(function, "cache_info") else function
+
+
+@lru_cache(maxsize=64)
+def _parsed(name: str, text: str) -> SourceFile:
+    return SourceFile(name, text)
+
+
+@lru_cache(maxsize=1024)
+def _definition(code: CodeType, file: SourceFile) -> Definition | None:
+    found: list[Definition] = []
+    for node in ast.walk(file.tree):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            if code.co_firstlineno == min(item.lineno for item in (node, *node.decorator_list)):
+                return node
+        elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>" and node.lineno == code.co_firstlineno:
+            found.append(node)
+    if len(found) > 1:
+        spans = [((line, start), (last, end)) for line, last, start, end in code.co_positions() if start or end]
+        found = [node for node in found if all(_covers(node, *span) for span in spans)]
+    return max(found, key=lambda node: node.col_offset, default=None)
+
+
+def _covers(node: Any, first: Any, last: Any) -> bool:
+    return bool((node.body.lineno, node.body.col_offset) <= first and last <= (node.end_lineno, node.end_col_offset))
+
+
+def _function(function: FunctionType, package: str, files: dict[str, SourceFile]) -> SourceFunction:
+    code = function.__code__
+    if code.co_filename not in files:
+        linecache.checkcache(code.co_filename)
+        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        files[code.co_filename] = _parsed(code.co_filename, text)
+    file = files[code.co_filename]
+    if (node := _definition(code, file)) is None:
+        raise BuildError(f"cannot find the source of {function.__name__}", help="define it with `def`, in a file")
+    cells = {}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            cells[name] = cell.cell_contents
+        except ValueError:
+            continue
+    namespace = LiveModule(function.__globals__, cells, package, files)
+
+    def default(name: str, _: ast.expr) -> Any:
+        return namespace.admit(inspect.signature(function, follow_wrapped=False).parameters[name].default)
+
+    return SourceFunction(node, file, namespace, default, function)
+
+
+class LiveModule(Namespace):
+    def __init__(
+        self, variables: Mapping[str, Any], cells: Mapping[str, Any], package: str, files: dict[str, SourceFile]
+    ) -> None:
+        self.variables, self.cells, self.package, self.files = variables, cells, package, files
+        self.name = variables.get("__name__", "")
+        self.admitted: dict[object, Any] = {}
+
+    def names(self) -> Iterable[str]:
+        return [*self.cells, *self.variables]
+
+    def lookup(self, name: str) -> Any:
+        return self.admit(self.cells[name] if name in self.cells else self.variables[name])
+
+    def admit(self, value: Any) -> Any:
+        value = _undecorated(value)
+        if isinstance(value, tuple):
+            return retuple(value, map(self.admit, value))
+        if type(value) is list:
+            return [self.admit(item) for item in value]
+        if type(value) is dict:
+            return {key: self.admit(item) for key, item in value.items()}
+        if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in TRUSTED:
+            return self.admitted.setdefault(value, LiveModule(vars(value), {}, self.package, self.files))
+        if isinstance(value, type) and issubclass(value, BaseException) and value.__module__ != "builtins":
+            if getattr(sys.modules.get(value.__module__), value.__qualname__, None) is not value:
+                raise BuildError(f"the exception {value.__name__} is not defined at the top level of a module")
+            return ExceptionClass(f"{value.__module__}:{value.__qualname__}")
+        if isinstance(value, FunctionType):
+            package = (value.__module__ or "").partition(".")[0]
+            installed = value.__code__.co_filename.startswith((*_INSTALLED, "<frozen"))
+            if package in (self.package, "kernelbuild") or not (installed or package in TRUSTED):
+                if value not in self.admitted:
+                    self.admitted[value] = _function(value, self.package, self.files)
+                return self.admitted[value]
+        return value

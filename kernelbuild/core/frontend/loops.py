@@ -1,0 +1,293 @@
+"""Loops: unrolled, or translated again and again until what they carry stops changing."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import control, expressions, forms, iteration, limits, statements, values
+from kernelbuild.core.frontend.builder import Nest, Region, Unreachable
+from kernelbuild.core.frontend.context import Closure, Context, Key, Live, State, Unroll
+from kernelbuild.core.frontend.liveness import stored
+from kernelbuild.core.frontend.values import UNBOUND, Lazy, Misuse, Mutable, Value
+from kernelbuild.core.ir import ZERO, Const, Expr
+from kernelbuild.core.ir.statements import LoopKind
+from kernelbuild.core.rewrite import simplify
+
+_MOST_COPIES = 256
+_MOST_PASSES = 64
+
+
+def is_short(ctx: Context, trips: Expr) -> bool:
+    return isinstance(trips, Const) and trips.value <= min(limits.SHORT_LOOP, _MOST_COPIES // ctx.unrolled)
+
+
+def for_each(
+    ctx: Context,
+    source: Value,
+    body: Callable[[Value], None],
+    live: Live,
+    kind: LoopKind = "serial",
+    unroll: bool = False,
+) -> None:
+    """Run a body on each item of an iterable."""
+    if iteration.is_indexable(source):
+        items = iteration.indexed(ctx, source)
+        count(ctx, items, lambda index: body(items.get(index)), live, kind, unroll)
+    elif not isinstance(source, Lazy):
+        control.split(ctx, lambda item: for_each(ctx, item, body, live, kind, unroll), source, deep=False)
+    elif source.kind == "product":
+        iteration.consume(ctx, source)
+
+        def nest(chosen: tuple[Value, ...]) -> None:
+            if len(chosen) == len(source.operands):
+                return body(chosen)
+            for_each(ctx, source.operands[len(chosen)], lambda item: nest((*chosen, item)), live, unroll=unroll)
+
+        nest(())
+    else:
+        iteration.consume(ctx, source)
+        _generate(ctx, source, body, live, unroll)
+
+
+def _generate(ctx: Context, generator: Lazy, body: Callable[[Value], None], live: Live, unroll: bool) -> None:
+    node, parent, first = generator.operands
+    frame = iteration.comprehension_frame(ctx, node, parent)
+
+    def within(action: Callable[..., Value], *args: object) -> Value:
+        with ctx.entered(frame):
+            return action(ctx, *args)
+
+    def clause(depth: int) -> None:
+        if depth == len(node.generators):
+            return body(within(iteration.comprehension_element, node))
+        loop = node.generators[depth]
+        inner = {**live, frame: stored(*(outer.target for outer in node.generators[:depth]))}
+
+        def filtered(tests: Sequence[ast.expr]) -> None:
+            if not tests:
+                return clause(depth + 1)
+            control.fork(ctx, within(expressions.condition, tests[0]), lambda: filtered(tests[1:]), lambda: None, inner)
+
+        def trip(item: Value) -> None:
+            within(statements.bind, loop.target, item)
+            filtered(loop.ifs)
+
+        for_each(ctx, within(expressions.evaluate, loop.iter) if depth else first, trip, inner, unroll=unroll)
+
+    clause(0)
+    ctx.state = {key: value for key, value in ctx.state.items() if isinstance(key, Mutable) or key[0] is not frame}
+
+
+def count(
+    ctx: Context,
+    items: iteration.Indexed,
+    body: Callable[[Expr], None],
+    live: Live,
+    kind: LoopKind = "serial",
+    unroll: bool = False,
+) -> None:
+    """Run a body on each index of an iterable."""
+    known = items.count.value if isinstance(items.count, Const) else None
+    if known is not None and (unroll or items.unroll or ctx.pure or known <= 1):
+        return _unroll(ctx, items, body)
+    if items.recount is not None:
+        return _count_growing(ctx, items.recount, body, live)
+    start, stop = items.bounds or (ZERO, items.count)
+    node, at = ctx.node, ctx.at
+    hint = node.target.id if isinstance(node, ast.For) and isinstance(node.target, ast.Name) else "i"
+    variable, short = ctx.var(hint), is_short(ctx, items.count) and kind == "serial"
+    loop = _Loop(ctx, live, variable if short else None)
+    point, site, depth = ctx.checkpoint(), ctx.site, len(ctx.short_loops)
+    ctx.short_loops += [variable] * short
+    # A constant range may be what makes the body legal, as when its variable is an axis.
+    may_retry = known is not None and known <= limits.UNROLL // ctx.unrolled
+    try:
+        made = loop.solve(
+            lambda: body(simplify(variable - start)), lambda inner: (ir.For(variable, start, stop, inner, kind, at=at),)
+        )
+        if not may_retry or len(ctx.errors) == point.errors:
+            return loop.finish(made)
+    except Unroll as request:
+        if request.variable is not variable:
+            raise
+    except BuildError:
+        if not may_retry:
+            raise
+    finally:
+        del ctx.short_loops[depth:]
+    ctx.roll_back(point)
+    ctx.site = site
+    return _unroll(ctx, items, body)
+
+
+def _unroll(ctx: Context, items: iteration.Indexed, body: Callable[[Expr], None]) -> None:
+    outer, errors, index, trips = ctx.unrolled, len(ctx.errors), 0, items.count
+    try:
+        while isinstance(trips, Const) and index < trips.value and len(ctx.errors) == errors:
+            if trips.value > limits.UNROLL:
+                raise BuildError(f"this loop would be unrolled more than {limits.UNROLL} times", help="use an array")
+            ctx.unrolled = outer * trips.value
+            body(Const(index))
+            index += 1
+            trips = items.recount() if items.recount else trips
+    finally:
+        ctx.unrolled = outer
+
+
+def _count_growing(ctx: Context, recount: Callable[[], Expr], body: Callable[[Expr], None], live: Live) -> None:
+    counter = ctx.cell("position", ZERO)
+
+    def trip(leave: Callable[[], None]) -> None:
+        index = ctx.let("position", counter)
+        control.fork(ctx, index >= recount(), leave, lambda: None)
+        ctx.emit(ir.Assign(counter, index + 1))
+        body(index)
+
+    repeat(ctx, trip, live)
+
+
+def repeat(ctx: Context, body: Callable[[Callable[[], None]], None], live: Live) -> None:
+    """Run a body again and again. It is given the action that ends the loop."""
+    loop, label, at = _Loop(ctx, live, None), ctx.names.fresh("loop"), ctx.at
+
+    def leave() -> None:
+        loop.edges.append(_Edge(ctx.hole(), dict(ctx.state), leaves=True))
+        ctx.emit(ir.Exit(label))
+        raise Unreachable
+
+    def make(inner: ir.Body) -> ir.Body:
+        return (ir.Block(label, (ir.While(inner, at=at),), at=at),) if ends else (ir.While(inner, at=at),)
+
+    made = loop.solve(partial(body, leave), make)
+    ends = any(edge.leaves for edge in loop.edges)
+    loop.finish(made)
+    if not ends:
+        raise Unreachable
+
+
+@dataclass(frozen=True)
+class _Edge:
+    """A path back to the head of a loop, or out of it."""
+
+    end: Region
+    state: State
+    leaves: bool = False
+
+
+@dataclass
+class _Carried:
+    form: forms.Form
+    varying: set[int] = field(default_factory=set)
+
+
+class _Loop:
+    def __init__(self, ctx: Context, live: Live, short: ir.Var | None) -> None:
+        self.ctx, self.live, self.short = ctx, live, short
+        self.start = control.Start.here(ctx)
+        self.entry = {key: value for key, value in ctx.state.items() if self.start.survives(key, live)}
+        self.edges: list[_Edge] = []
+        self.carriers: dict[Key, control.Carrier] = {}
+        summary = tuple((control.hint_of(key), _summary(value)) for key, value in self.entry.items())
+        self.identity = ctx.path, ctx.node, summary
+        self.carried: dict[Key, _Carried] = {
+            (ctx.frame, name): _Carried(form, set(range(len(form.slots()))))
+            for name, form in ctx.guesses.get(self.identity, {}).items()
+        }
+
+    def solve(self, body: Callable[[], None], make: Callable[[ir.Body], ir.Body]) -> Region:
+        ctx, point, site = self.ctx, self.ctx.checkpoint(), self.ctx.site
+        for _ in range(_MOST_PASSES):
+            with ctx.inside(Region()) as whole:
+                head = self._pass(body, make)
+            ctx.site = site
+            refused = any(not isinstance(error, Misuse) for error in ctx.errors[point.errors :])
+            if refused or not self._widen(head):
+                own = {key: item.form for key, item in self.carried.items() if isinstance(key, tuple)}
+                scalars = {key: form for key, form in own.items() if isinstance(form, forms.ScalarForm)}
+                ctx.guesses[self.identity] = {key[1]: form for key, form in scalars.items() if key[0] is ctx.frame}
+                return whole
+            ctx.roll_back(point)
+        raise BuildError("the types of this loop's variables never settle", help="keep each variable's type the same")
+
+    def finish(self, whole: Region) -> None:
+        self.ctx.region.items.append(whole)
+        self.ctx.state = self.entry | {key: carrier.read() for key, carrier in self.carriers.items()}
+
+    def _pass(self, body: Callable[[], None], make: Callable[[ir.Body], ir.Body]) -> State:
+        ctx, self.edges, self.carriers = self.ctx, [], {}
+        for key, item in self.carried.items():
+            leaves = item.form.flatten(ctx, self.entry.get(key, UNBOUND))
+            self.carriers[key] = control.Carrier(ctx, item.form, control.hint_of(key), leaves, item.varying)
+        ctx.emit(Nest(make, (region := Region(),)))
+        with ctx.inside(region):
+            head = self.entry | {key: carrier.read() for key, carrier in self.carriers.items()}
+            ctx.state = dict(head)
+            ctx.loop_depth += 1
+            try:
+                body()
+                self.edges.append(_Edge(ctx.hole(), ctx.state))
+            except Unreachable:
+                pass
+            finally:
+                ctx.loop_depth -= 1
+        return head
+
+    def _widen(self, head: State) -> bool:
+        """Assign the cells on each edge, and tell whether more must be carried than was thought."""
+        ctx, changed = self.ctx, False
+        for key in {key: None for edge in self.edges for key in edge.state}:
+            old = head.get(key, UNBOUND)
+            edges = [edge for edge in self.edges if key in edge.state and not values.same(edge.state[key], old)]
+            if not edges or not self.start.survives(key, self.live):
+                continue
+            if self.short is not None and isinstance(key, Mutable):
+                raise Unroll(self.short)
+            first, item = self.entry.get(key, UNBOUND), self.carried.get(key)
+            news = [edge.state[key] for edge in edges]
+            known, given = ([item.form], news) if item else ([], [first, *news])
+            form = control.joint_form(ctx, key, known, given, self.start.birth).settled()
+            if self.short is not None and _changes_type(form):
+                raise Unroll(self.short)
+            if item is None or item.form != form:
+                item = self.carried[key] = _Carried(form)
+                changed = True
+            with ctx.inside(Region()):
+                before = form.flatten(ctx, first)
+            for edge, new in zip(edges, news, strict=True):
+                with ctx.inside(edge.end):
+                    after = form.flatten(ctx, new)
+                    pairs = enumerate(zip(before, after, strict=True))
+                    varying = {k for k, (a, b) in pairs if a is not b and b is not None}
+                    varying |= {k for k, slot in enumerate(form.slots()) if slot.is_place}
+                    changed |= not varying <= item.varying
+                    item.varying |= varying
+                    if not changed:
+                        self.carriers[key].assign(after)
+        return changed
+
+
+def _changes_type(form: forms.Form) -> bool:
+    return isinstance(form, forms.UnionForm) and sum(item != forms.Fixed(UNBOUND) for item in form.alternatives) > 1
+
+
+def _summary(value: Value) -> Hashable:
+    """All about a value that decides which types a loop that reads it gives to its variables."""
+    match value:
+        case values.Scalar():
+            return value.type
+        case values.Array():
+            return value.dtype, value.ndim
+        case values.Union():
+            return "union", _summary(value.alternatives)
+        case tuple():
+            return tuple(map(_summary, value))
+        case Closure():
+            return value.function.node
+        case values.DynamicList():
+            return value.type
+    return repr(value) if values.is_static(value) else type(value)

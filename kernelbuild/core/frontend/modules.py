@@ -1,0 +1,265 @@
+"""Global names from files, which are parsed and never imported."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import collections
+import importlib
+import typing
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import constants
+from kernelbuild.core.frontend.sources import TRUSTED, Namespace, SourceFile, SourceFunction, suggestion
+from kernelbuild.core.frontend.values import ExceptionClass, Foreign
+
+_HARMLESS_DECORATORS = ("cache", "lru_cache", "jit", "njit", "register_jitable")
+_MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "fill"})
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+def load_function(path: Path, name: str, roots: Sequence[Path]) -> SourceFunction:
+    """A function that a file defines or imports. Absolute imports resolve against `roots`."""
+    module = _Project(roots).module(path)
+    try:
+        found = module.lookup(name)
+    except KeyError:
+        functions = [key for key, nodes in module.bindings.items() if isinstance(nodes[-1], ast.FunctionDef)]
+        advice = suggestion(name, functions) or f"it defines {', '.join(functions) or 'no functions'}"
+        raise BuildError(f"{path} has no function named {name}", help=advice) from None
+    if not isinstance(found, SourceFunction):
+        at = module.file.position(module.bindings[name][-1]) if name in module.bindings else None
+        raise BuildError(f"{name} is not a function whose source is in the project", at)
+    return found
+
+
+class _Project:
+    def __init__(self, roots: Sequence[Path]) -> None:
+        self.roots = list(roots)
+        self.files: dict[str, SourceFile] = {}
+        self.modules: dict[Path, FileModule] = {}
+
+    def module(self, path: Path) -> FileModule:
+        key = path.resolve()
+        if key not in self.modules:
+            self.modules[key] = FileModule(self, path)
+        return self.modules[key]
+
+    def find(self, directory: Path, dotted: str) -> FileModule | None:
+        base = directory.joinpath(*dotted.split("."))
+        for path in (base / "__init__.py", base.parent / f"{base.name}.py"):
+            if path.is_file():
+                return self.module(path)
+        return self.module(base) if base.is_dir() else None
+
+    def absolute(self, dotted: str) -> Any:
+        if dotted.partition(".")[0] in TRUSTED:
+            try:
+                return importlib.import_module(dotted)
+            except ImportError:
+                return Foreign(dotted)
+        return next((found for root in self.roots if (found := self.find(root, dotted))), Foreign(dotted))
+
+    def dotted(self, path: Path) -> str:
+        """The name that a file is imported by."""
+        path = path.resolve().with_suffix("")
+        path = path.parent if path.name == "__init__" else path
+        inside = [path.relative_to(root.resolve()).parts for root in self.roots if path.is_relative_to(root.resolve())]
+        top = path
+        while (top.parent / "__init__.py").is_file():
+            top = top.parent
+        package = path.relative_to(top.parent).parts
+        return ".".join(min((parts for parts in inside if len(parts) >= len(package)), key=len, default=package))
+
+
+class FileModule(Namespace):
+    def __init__(self, project: _Project, path: Path) -> None:
+        self.project, self.path, self.files = project, path, project.files
+        self.name = project.dotted(path)
+        self.file = SourceFile(str(path), "") if path.is_dir() else SourceFile.read(path)
+        if not path.is_dir():
+            self.files[self.file.name] = self.file
+        self.bindings: dict[str, list[ast.stmt]] = {}
+        self.changes: dict[str, ast.AST] = {}
+        """Where the contents of a global may be changed."""
+        self.values: dict[str, Any] = {}
+        self.pending: set[str] = set()
+        for statement in self.file.tree.body:
+            self._scan(statement)
+        for scope in ast.walk(self.file.tree):
+            if isinstance(scope, ast.FunctionDef):
+                self._scan_function(scope)
+
+    def _scan(self, statement: ast.stmt) -> None:
+        if isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
+            return
+        if isinstance(statement, ast.AnnAssign) and statement.value is None:
+            return
+        for node in _own_nodes(statement):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    self.bindings.setdefault(alias.asname or alias.name.partition(".")[0], []).append(node)
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                self.bindings.setdefault(node.name, []).append(statement)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                self.bindings.setdefault(node.id, []).append(statement)
+            elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+                # A call whose result is dropped is there for its effect on what it is given.
+                call = node.value
+                if not ast.unparse(call.func).endswith(("print", "setflags")):
+                    given = (call.func, *call.args, *(keyword.value for keyword in call.keywords))
+                    self.changes |= {name: node for item in given if (name := _root(item))}
+            if name := _changed(node):
+                self.changes[name] = node
+
+    def _scan_function(self, function: ast.FunctionDef) -> None:
+        nodes = list(ast.walk(function))
+        stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        local = stored | {node.arg for node in nodes if isinstance(node, ast.arg)}
+        for node in nodes:
+            if isinstance(node, ast.Global):
+                for shared in stored.intersection(node.names):
+                    self.bindings.setdefault(shared, []).append(node)
+                local -= set(node.names)
+            elif (name := _changed(node)) and name not in local:
+                self.changes[name] = node
+
+    def names(self) -> Iterable[str]:
+        return self.bindings
+
+    def lookup(self, name: str) -> Any:
+        if name not in self.values:
+            if name in self.pending:
+                return self._submodule(name)
+            self.pending.add(name)
+            try:
+                self.values[name] = self._resolve(name)
+            finally:
+                self.pending.discard(name)
+        return self.values[name]
+
+    def _submodule(self, name: str) -> FileModule:
+        directory = self.path if self.path.is_dir() else self.path.parent if self.path.stem == "__init__" else None
+        if directory is None or (found := self.project.find(directory, name)) is None:
+            raise KeyError(name)
+        return found
+
+    def _resolve(self, name: str) -> Any:
+        nodes = self.bindings.get(name)
+        if nodes is None:
+            for star in reversed(self.bindings.get("*", [])):
+                assert isinstance(star, ast.ImportFrom)
+                source = self.imported_module(star)
+                if isinstance(source, Foreign) or name.startswith("_"):
+                    continue
+                try:
+                    if name in constants.exported(source, name):
+                        return constants.member(source, name)
+                except KeyError:
+                    continue
+            return self._submodule(name)
+        if all(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes):
+            first, *others = [self.imported(node, name) for node in nodes]
+            if all(other is first or (isinstance(other, Foreign) and other == first) for other in others):
+                return first
+        if all(isinstance(node, ast.FunctionDef) for node in nodes):
+            nodes = nodes[-1:]
+        if len(nodes) > 1:
+            raise BuildError(
+                f"the global {name} is assigned more than once, so it is not a constant",
+                help="pass it as an argument, or assign it once",
+                notes=[("assigned here", self.file.position(node)) for node in nodes[:3]],
+            )
+        value = self._defined(nodes[0], name)
+        if name in self.changes and isinstance(value, np.ndarray | list | dict | set):
+            raise BuildError(
+                f"the global {name} may be changed after it is made, so it is not a constant",
+                help="pass it as an argument, or make it in one expression or in a function that returns it",
+                notes=[("changed here", self.file.position(self.changes[name]))],
+            )
+        return value
+
+    def _defined(self, node: ast.stmt, name: str) -> Any:
+        match node:
+            case ast.FunctionDef():
+                for decorator in node.decorator_list:
+                    callee = decorator.func if isinstance(decorator, ast.Call) else decorator
+                    if ast.unparse(callee).rpartition(".")[2] not in _HARMLESS_DECORATORS:
+                        advice = "move the body to a plain function, and compile that"
+                        raise BuildError("a kernel cannot use this decorator", self.file.position(callee), help=advice)
+                return self.function(node)
+            case ast.ClassDef():
+                return self._class(node)
+            case ast.Assign(value=ast.Lambda() as source):
+                return self.function(source)
+            case ast.Assign(targets, source) | ast.AnnAssign(target=targets, value=ast.expr() as source):
+                return constants.assigned(self, self.file, targets, source, name)
+        advice = "assign it once, at the top level of the module"
+        raise BuildError(
+            f"the value of {name} is known only by running the module", self.file.position(node), help=advice
+        )
+
+    def function(self, node: ast.FunctionDef | ast.Lambda) -> SourceFunction:
+        return SourceFunction(node, self.file, self, lambda _, source: constants.evaluate(self, self.file, source))
+
+    def _class(self, node: ast.ClassDef) -> Any:
+        bases = [constants.evaluate(self, self.file, base) for base in node.bases]
+        if any(isinstance(b, ExceptionClass) or (isinstance(b, type) and issubclass(b, BaseException)) for b in bases):
+            return ExceptionClass(f"{self.name}:{node.name}")
+        if bases == [typing.NamedTuple] and not any(isinstance(item, ast.FunctionDef) for item in node.body):
+            fields = [item for item in node.body if isinstance(item, ast.AnnAssign)]
+            defaults = [constants.evaluate(self, self.file, item.value) for item in fields if item.value]
+            return collections.namedtuple(node.name, [ast.unparse(item.target) for item in fields], defaults=defaults)
+        advice = "a kernel can use exception classes, and namedtuples without methods"
+        raise BuildError(f"a kernel cannot use the class {node.name}", help=advice)
+
+    def imported_module(self, node: ast.ImportFrom) -> Any:
+        if not node.level:
+            return self.project.absolute(node.module or "")
+        directory = self.path.parent if node.level == 1 else self.path.resolve().parents[node.level - 1]
+        if (found := self.project.find(directory, node.module or "")) is None:
+            raise BuildError("cannot find the source of this module", self.file.position(node))
+        return found
+
+    def imported(self, node: ast.stmt, name: str) -> Any:
+        """What an import statement binds to a name."""
+        assert isinstance(node, ast.Import | ast.ImportFrom)
+        alias = next(alias for alias in node.names if (alias.asname or alias.name.partition(".")[0]) == name)
+        if isinstance(node, ast.Import):
+            return self.project.absolute(alias.name if alias.asname else name)
+        try:
+            return constants.member(self.imported_module(node), alias.name)
+        except KeyError:
+            raise BuildError(f"cannot import {alias.name} from this module", self.file.position(node)) from None
+
+
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    stack = [node]
+    while stack:
+        yield (node := stack.pop())
+        if not isinstance(node, _SCOPES + _COMPREHENSIONS):
+            stack += reversed(list(ast.iter_child_nodes(node)))
+
+
+def _root(node: ast.AST) -> str | None:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) and not hasattr(builtins, node.id) else None
+
+
+def _changed(node: ast.AST) -> str | None:
+    """The name whose contents a node changes."""
+    match node:
+        case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store()):
+            return None if ast.unparse(node).endswith(".flags.writeable") else _root(node)
+        case ast.Call(func=ast.Attribute(value, method)) if method in _MUTATORS:
+            return _root(value)
+        case ast.keyword("out", value):
+            return _root(value)
+    return None

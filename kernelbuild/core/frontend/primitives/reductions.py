@@ -1,0 +1,136 @@
+"""The methods of ufuncs that combine elements: `reduce` and `at`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import arrays, calls, casts, indexing, nested, ufuncs, values
+from kernelbuild.core.frontend.arrays import Index
+from kernelbuild.core.frontend.context import Context
+from kernelbuild.core.frontend.primitives.views import axes_of
+from kernelbuild.core.frontend.registry import primitive
+from kernelbuild.core.frontend.values import OMITTED, Array, DType, Misuse, Parts, ScalarType, Shape, Value
+from kernelbuild.core.ir.expressions import Order
+
+_NUMERIC = {"add": "add", "multiply": "mul", "minimum": "min", "maximum": "max", "fmin": "fmin", "fmax": "fmax"}
+_LOGICAL = {f"{family}_{name}": name for family in ("bitwise", "logical") for name in ("and", "or", "xor")}
+_ON_BOOLEANS = {"add": "or", "mul": "and", "min": "and", "max": "or"}
+
+
+def reduce_parts(ctx: Context, name: str, shape: Shape, element: Callable[[Index], Parts], order: Order) -> Parts:
+    """A reduction by an IR operation, of each part on its own."""
+    if not shape:
+        return element(())
+    result = []
+    while True:
+        axes = ctx.axes(len(shape), "k")
+        parts = element(axes)
+        body = parts[len(result)]
+        how = name if body.dtype.is_float else name.removeprefix("f")
+        how = _ON_BOOLEANS.get(how, how) if body.dtype is ir.BOOL else how
+        wide = ir.cast(body, ir.F32) if body.dtype is ir.F16 else body
+        total = ir.Reduce(how, axes, shape, wide, order if how == "add" and body.dtype.is_float else "any")
+        result.append(ir.cast(total, body.dtype))
+        if len(result) == len(parts):
+            return tuple(result)
+
+
+@primitive("intrinsic.accumulator_dtype")
+def accumulator_dtype(ctx: Context, ufunc: np.ufunc, dtype: DType, requested: Value = None) -> DType:
+    try:
+        sample = ufunc.reduce(np.ones(1, dtype), dtype=None if requested is None else nested.dtype_of(requested))
+    except (TypeError, ValueError) as error:
+        raise Misuse(str(error), type(error).__name__ if type(error) is ValueError else "TypeError") from None
+    return values.native(sample.dtype)
+
+
+@primitive("ufunc.reduce")
+def _reduce(
+    ctx: Context,
+    ufunc: np.ufunc,
+    array: Value,
+    axis: Value = 0,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    initial: Value = OMITTED,
+    where: Value = True,
+) -> Value:
+    source, name = nested.as_array(ctx, array), ufunc.__name__
+    if not isinstance(keepdims, int):
+        raise BuildError("keepdims must be known at build time")
+    axes = sorted(axes_of(ctx, None if not source.ndim and axis in (0, -1) else axis, source.ndim))
+    kept = [k for k in range(source.ndim) if k not in axes]
+    if dtype is None and out is not None and name in ("add", "multiply"):
+        dtype = np.promote_types(out.dtype, source.dtype)
+    kind = ScalarType(accumulator_dtype(ctx, ufunc, source.dtype, dtype))
+    has_initial = initial is not OMITTED and initial is not None
+    inner = tuple(source.shape[k] for k in axes)
+    if ufunc.identity is None and not has_initial:
+        if where is not True:
+            raise ctx.fail(
+                "ValueError", f"reduction operation '{name}' does not have an identity, so specify 'initial'"
+            )
+        complaint = f"zero-size array to reduction operation {name} which has no identity"
+        ctx.check(arrays.all_of(*(extent > 0 for extent in inner)), "ValueError", complaint)
+    mask = None if where is True else calls.call(ctx, np.broadcast_to, where, tuple(map(values.integer, source.shape)))
+    source, mask = (item and arrays.transposed(item, [*kept, *axes]) for item in (source, mask))
+    outer = source.shape[: len(kept)]
+    how = _NUMERIC.get(name) or _LOGICAL.get(name)
+    if how is None or (kind.kind == "c" and how != "add"):
+        start = initial if has_initial else ufunc.identity
+        result = calls.call_named(ctx, "ufunc.reduce_in_order", ufunc, source, len(kept), kind.dtype, start, mask)
+    else:
+        first = casts.for_storing(ctx, initial, kind.dtype) if has_initial else None
+
+        def term(index: Index) -> Parts:
+            parts = casts.cast(arrays.load(source, index), kind)
+            if mask is None:
+                return parts
+            neutral = first if first and ufunc.identity is None else (ir.identity(how, kind.ir),) * 2
+            return tuple(map(ir.select, arrays.load(mask, index) * 2, parts, neutral))
+
+        def element(index: Index) -> Parts:
+            total = reduce_parts(ctx, how, inner, lambda rest: term([*index, *rest]), "accurate")
+            return total if first is None else ufuncs.compute(ctx, name, [first, total], [kind.dtype])[0]
+
+        if outer or keepdims or out is not None:
+            result = arrays.build(ctx, kind.dtype, outer, element)
+        else:
+            return values.scalar(kind, *(ctx.let(how, part) for part in element(())))
+    if keepdims:
+        result = indexing.get(ctx, result, (*(None if k in axes else slice(None) for k in range(source.ndim)), ...))
+    if out is None:
+        return ufuncs.operand(ctx, result)
+    arrays.require_writable(ctx, out, "output array")
+    equal = arrays.all_of(*(ir.op("eq", a, b) for a, b in zip(out.shape, result.shape, strict=False)))
+    ctx.check(
+        equal & (out.ndim == result.ndim),
+        "ValueError",
+        f"output parameter for reduction operation {name} has the wrong shape",
+    )
+    nested.assign(ctx, out, result)
+    return out
+
+
+@primitive("ufunc.at")
+def _at(ctx: Context, ufunc: np.ufunc, a: Value, indices: Value, b: Value = OMITTED, /) -> None:
+    if not isinstance(a, Array) or (b is OMITTED) != (ufunc.nin == 1) or not ufuncs.is_supported(ufunc):
+        raise BuildError(f"a kernel cannot call numpy.{ufunc.__name__}.at like this")
+    arrays.require_writable(ctx, a, "output array")
+    others = [] if b is OMITTED else [ufuncs.operand(ctx, b)]
+    types = ufuncs.resolve(ufunc, [a.dtype, *(values.type_of(item).dtype for item in others), None], None, "unsafe")
+    if ufunc is np.power and types[1].kind == "i":
+        ufuncs.apply(ctx, np.power, 1, others[0])
+
+    def combine(old: Parts, other: Parts) -> Parts:
+        operands = [casts.cast(old, ScalarType(types[0])), other][: ufunc.nin]
+        return casts.cast(ufuncs.compute(ctx, ufunc.__name__, operands, types[-1:])[0], ScalarType(a.dtype))
+
+    indexing.scatter(
+        ctx, indexing.select_from(ctx, a, indices), others[0] if others else 0, ScalarType(types[-2]), combine
+    )

@@ -1,0 +1,84 @@
+"""Recursive functions of numbers, which become routines."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import calls, forms, limits, values
+from kernelbuild.core.frontend.builder import Region, Unreachable
+from kernelbuild.core.frontend.context import Abandoned, Closure, Context, Restart
+from kernelbuild.core.frontend.sources import SourceFunction
+from kernelbuild.core.frontend.values import Value
+from kernelbuild.core.ir import walk
+
+
+def accepts(given: Mapping[str, Value]) -> bool:
+    """Whether a routine can take these arguments. Tuples are left to inlining, which ends when they run out."""
+    return all(
+        values.is_number(x) or isinstance(x, values.Text | str | None | SourceFunction) or callable(x)
+        for x in given.values()
+    )
+
+
+def call(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Value]) -> Value:
+    function = callee.function if isinstance(callee, Closure) else callee
+    arguments = tuple(given.values())
+    form = forms.form_of(ctx, arguments, 0).settled()
+    shape = tuple(
+        item.value.node if isinstance(item, forms.Fixed) and isinstance(item.value, SourceFunction) else item
+        for item in form.items
+    )  # type: ignore[attr-defined]
+    key = function.node, shape
+    if key not in ctx.routines:
+        _define(ctx, key, callee, list(given), form)
+    routine, result = ctx.routines[key], ctx.decisions.results.get(key)
+    slots = [] if result is None else result.slots()
+    outputs = tuple(ctx.var("result", slot.dtype) for slot in slots)
+    inputs = [leaf for leaf in form.flatten(ctx, arguments) if isinstance(leaf, ir.Expr)]
+    ctx.emit(ir.Call(routine if isinstance(routine, str) else routine.name, (ctx.depth + 1, *inputs), outputs))
+    if result is None:
+        raise ctx.fail("RecursionError", "maximum recursion depth exceeded")
+    return result.rebuild(ctx, iter(outputs))
+
+
+def _define(ctx: Context, key: object, callee: SourceFunction | Closure, names: list[str], form: forms.Form) -> None:
+    function = callee.function if isinstance(callee, Closure) else callee
+    name = ctx.routines[key] = ctx.names.fresh(function.name)
+    outer = ctx.state, ctx.known, ctx.depth, ctx.short_loops, ctx.loop_depth
+    depth, errors = ctx.var("depth"), len(ctx.errors)
+    parameters = [ctx.var("argument", slot.dtype) for slot in form.slots()]
+    assumed = ctx.decisions.results.get(key)
+    results = [ctx.var("result", slot.dtype, "cell") for slot in (assumed.slots() if assumed else [])]
+    ctx.state, ctx.known, ctx.depth, ctx.short_loops, ctx.loop_depth = dict(ctx.state), {}, depth, [], 0
+    try:
+        with ctx.inside(Region()) as region, suppress(Unreachable):
+            ctx.check(depth < limits.RECURSION, "RecursionError", "maximum recursion depth exceeded")
+            value = calls.inline(ctx, callee, dict(zip(names, form.rebuild(ctx, iter(parameters)), strict=True)))
+            if len(ctx.errors) > errors:
+                raise Abandoned
+            if any(ctx.state.get(variable) is not old for variable, old in outer[0].items()):
+                raise BuildError(f"{function.name} is recursive, so it cannot change another function's variables")
+            found = forms.join(ctx, *([assumed] if assumed else []), forms.form_of(ctx, value, 0)).settled()
+            if any(isinstance(x, values.Mutable) for x in values.leaves(value)) or any(
+                s.is_place for s in found.slots()
+            ):
+                raise BuildError(f"{function.name} is recursive, so it can return only numbers")
+            if found != assumed:
+                ctx.decisions.results[key] = found
+                raise Restart
+            for cell, leaf in zip(results, found.flatten(ctx, value), strict=True):
+                if isinstance(leaf, ir.Expr):
+                    ctx.emit(ir.Assign(cell, leaf))
+    finally:
+        ctx.state, ctx.known, ctx.depth, ctx.short_loops, ctx.loop_depth = outer
+        del ctx.routines[key]
+    body = region.freeze()
+    if walk.free_symbols(body) - {depth, *parameters, *results, *ctx.tables}:
+        advice = "pass them as arguments"
+        raise BuildError(f"{function.name} is recursive, so it cannot read another function's variables", help=advice)
+    if any(isinstance(stmt, ir.Print | ir.Keep) for stmt in walk.statements(body)):
+        raise BuildError(f"{function.name} is recursive, so it can neither print nor grow lists")
+    ctx.routines[key] = ir.Routine(name, (depth, *parameters), tuple(results), body)

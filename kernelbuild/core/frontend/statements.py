@@ -1,0 +1,260 @@
+"""Statements, and the recovery from a refused one that lets a single run report many."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import (
+    attributes,
+    calls,
+    control,
+    expressions,
+    iteration,
+    limits,
+    lists,
+    loops,
+    operators,
+    subscripts,
+    text,
+    values,
+    variables,
+)
+from kernelbuild.core.frontend.builder import Unreachable
+from kernelbuild.core.frontend.context import Abandoned, Context, Live, Refused, Restart, Unroll
+from kernelbuild.core.frontend.liveness import stored
+from kernelbuild.core.frontend.values import POISON, ExceptionValue, Misuse, Value
+
+_ADVICE: dict[type, tuple[str, str]] = {
+    ast.Try: ("`try`", "test for the fault before it happens, or catch it in the caller"),
+    ast.ClassDef: ("a class definition", "use a tuple or a module-level namedtuple"),
+    ast.Match: ("`match`", "use if and elif"),
+}
+
+
+def run(ctx: Context, body: Sequence[ast.stmt], before_each: Callable[[], None] = lambda: None) -> None:
+    for node in body:
+        before_each()
+        ctx.visit(node)
+        ctx.steps += 1
+        if ctx.steps > limits.STEPS:
+            complaint = f"this kernel has more than {limits.STEPS} statements once it is inlined and unrolled"
+            raise Refused(BuildError(complaint, ctx.at, help="split it, or loop over arrays instead of tuples"))
+        if ctx.frame.function.is_library or ctx.pure:
+            _execute(ctx, node)
+        else:
+            _execute_or_report(ctx, node)
+
+
+def _execute_or_report(ctx: Context, node: ast.stmt) -> None:
+    arrivals = len(ctx.arrivals)
+    try:
+        return _execute(ctx, node)
+    except (Unreachable, Restart, Unroll, Refused):
+        raise
+    except Abandoned:
+        error = None
+    except BuildError as refusal:
+        error = refusal
+    except RecursionError:
+        raise Refused(BuildError("this code is nested too deeply", ctx.at, help="split it up")) from None
+    except Exception as fault:
+        error = BuildError(f"a kernel cannot do this ({type(fault).__name__}: {fault})")
+        error.__cause__ = fault
+    if error is not None:
+        error.at = error.at or ctx.at
+        callers = [
+            frame.caller for frame in reversed(ctx.frames) if frame.caller and not frame.liveness.is_comprehension
+        ]
+        error.notes += [("called from here", file.position(site)) for file, site in callers[:3]]
+        ctx.errors.append(error)
+        if len(ctx.errors) >= limits.ERRORS and not ctx.loop_depth:
+            raise Refused(error)
+    if isinstance(error, Misuse) and ctx.loop_depth:
+        # A later pass over the loop may find other types here, and then this error is taken back.
+        raise ctx.fail(error.exception, error.message)
+    while len(ctx.arrivals) > arrivals:
+        ctx.arrivals.pop().paths.pop()
+    for name in sorted(stored(node)):
+        variables.write(ctx, name, POISON)
+    if isinstance(node, ast.Return):
+        _return(ctx, POISON)
+    if isinstance(node, ast.Raise):
+        raise Unreachable
+
+
+def _return(ctx: Context, value: Value) -> None:
+    assert ctx.frame.returns is not None
+    ctx.frame.returns(value)
+
+
+def _execute(ctx: Context, node: ast.stmt) -> None:
+    match node:
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+            variables.write(ctx, name, expressions.unsettled(ctx, value), node)
+        case ast.Assign(targets, value):
+            result = expressions.evaluate(ctx, value)
+            for target in targets:
+                bind(ctx, target, result)
+        case ast.AnnAssign(target, _, ast.expr() as value):
+            bind(ctx, target, expressions.evaluate(ctx, value))
+        case ast.AugAssign():
+            _augment(ctx, node)
+        case ast.Expr(value):
+            expressions.evaluate(ctx, value)
+        case ast.If(test, then, otherwise):
+            live = {ctx.frame: ctx.frame.liveness.after[node]}
+            control.fork(ctx, _test(ctx, test), partial(run, ctx, then), partial(run, ctx, otherwise), live)
+        case ast.For() | ast.While():
+            _loop(ctx, node)
+        case ast.Break() | ast.Continue():
+            ctx.frame.loops[-1][isinstance(node, ast.Continue)]()
+        case ast.Return(value):
+            _return(ctx, None if value is None else expressions.evaluate(ctx, value))
+        case ast.Raise(ast.expr() as exception):
+            _raise(ctx, expressions.evaluate(ctx, exception))
+        case ast.Assert(test, message):
+
+            def fail() -> None:
+                _raise(ctx, calls.call(ctx, AssertionError, *([expressions.evaluate(ctx, message)] if message else [])))
+
+            control.fork(ctx, ~expressions.condition(ctx, test), fail, lambda: None)
+        case ast.FunctionDef(name=name, decorator_list=[]):
+            variables.write(ctx, name, calls.closure(ctx, node), node)
+        case ast.Delete(targets):
+            for target in targets:
+                _delete(ctx, target)
+        case ast.With(items, body):
+            for item in items:
+                if item.optional_vars or expressions.evaluate(ctx, item.context_expr) is not calls.NO_EFFECT:
+                    raise BuildError("a kernel cannot use `with`, except for numpy.errstate")
+            run(ctx, body)
+        case ast.Import() | ast.ImportFrom():
+            variables.import_names(ctx, node)
+        case ast.Pass() | ast.AnnAssign() | ast.Nonlocal() | ast.Global():
+            pass
+        case _:
+            what, advice = _ADVICE.get(type(node), ("this statement", None))
+            raise BuildError(f"a kernel cannot hold {what}", help=advice)
+
+
+def _test(ctx: Context, test: ast.expr) -> ir.Expr:
+    """A condition; if it depends on a refused statement, an unknown one, so that both branches are still checked."""
+    try:
+        return expressions.condition(ctx, test)
+    except Abandoned:
+        return ctx.var("unknown", ir.BOOL)
+
+
+def bind(ctx: Context, target: ast.expr, value: Value) -> None:
+    match target:
+        case ast.Name(name):
+            variables.write(ctx, name, value, target)
+        case ast.Subscript(container, key):
+            operands = expressions.evaluate(ctx, container), expressions.evaluate(ctx, key)
+            ctx.visit(target)
+            subscripts.put(ctx, *operands, value)
+        case ast.Attribute(owner, name):
+            attributes.put(ctx, expressions.evaluate(ctx, owner), name, value)
+        case ast.Tuple(targets) | ast.List(targets):
+            ctx.visit(target)
+            items = control.split(ctx, partial(_unpack, ctx, targets), value, deep=False)
+            for inner, item in zip(targets, items, strict=True):
+                bind(ctx, inner.value if isinstance(inner, ast.Starred) else inner, item)
+
+
+def _unpack(ctx: Context, targets: Sequence[ast.expr], value: Value) -> tuple[Value, ...]:
+    star = next((index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    if star is None:
+        return tuple(iteration.unpack(ctx, value, len(targets)))
+    items = iteration.unpack(ctx, value)
+    end = len(items) - (len(targets) - star - 1)
+    if end < star:
+        raise ctx.fail("ValueError", f"not enough values to unpack (expected at least {len(targets) - 1})")
+    return (*items[:star], lists.new_list(ctx, items[star:end]), *items[end:])
+
+
+def _augment(ctx: Context, node: ast.AugAssign) -> None:
+    name = expressions.OPERATORS[type(node.op)]
+
+    def operand() -> Value:
+        value = expressions.evaluate(ctx, node.value)
+        ctx.visit(node)
+        return value
+
+    match node.target:
+        case ast.Name(variable):
+            old, new = variables.read(ctx, variable), expressions.unsettled(ctx, node.value)
+            variables.write(ctx, variable, operators.in_place(ctx, name, old, new), node)
+        case ast.Subscript(container, key):
+            subscripts.update(ctx, expressions.evaluate(ctx, container), expressions.evaluate(ctx, key), name, operand)
+        case ast.Attribute(source, attribute):
+            owner = expressions.evaluate(ctx, source)
+            old = attributes.get(ctx, owner, attribute)
+            attributes.put(ctx, owner, attribute, operators.in_place(ctx, name, old, operand()))
+
+
+def _delete(ctx: Context, target: ast.expr) -> None:
+    match target:
+        case ast.Name(name):
+            variables.read(ctx, name)
+            variables.write(ctx, name, values.UNBOUND)
+        case ast.Subscript(container, key):
+            calls.call(
+                ctx,
+                attributes.get(ctx, expressions.evaluate(ctx, container), "__delitem__"),
+                expressions.evaluate(ctx, key),
+            )
+        case _:
+            raise BuildError("a kernel can delete only names and the items of lists")
+
+
+def _raise(ctx: Context, exception: Value) -> None:
+    if not isinstance(exception, ExceptionValue):
+        exception = calls.call(ctx, exception)
+    if not isinstance(exception, ExceptionValue):
+        raise Misuse("exceptions must derive from BaseException")
+    ctx.check(ir.FALSE, exception.spelling, text.message(ctx, exception.message))
+
+
+def _loop(ctx: Context, node: ast.For | ast.While) -> None:
+    frame = ctx.frame
+    source = expressions.evaluate(ctx, node.iter) if isinstance(node, ast.For) else None
+    head: Live = {frame: frame.liveness.head[node]}
+    end = control.Join(ctx, "break")
+
+    def body() -> None:
+        again = control.Join(ctx, "continue")
+        frame.loops.append((end.arrive, again.arrive))
+        try:
+            with suppress(Unreachable):
+                run(ctx, node.body, again.advance)
+                again.arrive()
+        finally:
+            frame.loops.pop()
+        again.close(head)
+
+    def for_trip(item: Value) -> None:
+        assert isinstance(node, ast.For)
+        bind(ctx, node.target, item)
+        body()
+
+    def while_trip(leave: Callable[[], None]) -> None:
+        assert isinstance(node, ast.While)
+        control.fork(ctx, ~_test(ctx, node.test), leave, lambda: None)
+        body()
+
+    with suppress(Unreachable):
+        if isinstance(node, ast.For):
+            parallel = frame.function.file.is_marked_parallel(node)
+            loops.for_each(ctx, source, for_trip, head, "independent" if parallel else "serial")
+        else:
+            loops.repeat(ctx, while_trip, head)
+        run(ctx, node.orelse)
+        end.arrive()
+    ctx.visit(node)
+    end.close({frame: frame.liveness.after[node]})

@@ -1,0 +1,336 @@
+"""What the abstract interpreter computes with.
+
+A value that is known at build time is the Python object itself: a number, a string, None, a dtype, a NumPy function.
+Tuples and slices are Python's own too, and may hold any values. The classes here stand for all the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.signature import dtype_name
+
+Value = Any
+DType = np.dtype[Any]
+Parts = tuple[ir.Expr, ...]
+"""A number in the IR: one expression, or the real and the imaginary part."""
+Shape = tuple[ir.Expr, ...]
+
+
+class Misuse(BuildError):
+    """Code that Python itself would reject with `exception`, given these types.
+
+    Where the types are only one of several possibilities, it becomes that exception at run time.
+    """
+
+    def __init__(self, message: str, exception: str = "TypeError", *, help: str | None = None) -> None:
+        super().__init__(message, help=help)
+        self.exception = exception
+
+
+@dataclass(frozen=True)
+class ScalarType:
+    """A NumPy scalar type or, if it is `weak`, the Python number type that has the same values."""
+
+    dtype: DType
+    weak: bool = False
+
+    @property
+    def kind(self) -> str:
+        return self.dtype.kind
+
+    @property
+    def ir(self) -> ir.DType:
+        return ir.INT if self.weak and self.kind == "i" else ir.from_numpy(self.dtype)
+
+    @property
+    def python(self) -> Any:
+        return {"b": bool, "i": int, "f": float, "c": complex}[self.kind] if self.weak else self.dtype.type
+
+    @property
+    def width(self) -> int:
+        return 2 if self.kind == "c" else 1
+
+    def __str__(self) -> str:
+        return self.python.__name__ if self.weak else f"numpy.{self.dtype.name}"
+
+
+BOOL, INT, FLOAT, COMPLEX = (ScalarType(np.dtype(name), True) for name in ("?", "i8", "f8", "c16"))
+_WEAK = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A number that is known only at run time."""
+
+    type: ScalarType
+    parts: Parts
+    overflows: tuple[ir.Expr, ...] = ()
+    """For a Python int, conditions under which it has left 64 bits. They are checked when it is used."""
+    wrapped: ir.Expr | None = None
+    """Its low 64 bits, which are right even then."""
+
+    @property
+    def expr(self) -> ir.Expr:
+        return self.parts[0]
+
+
+NOT_AN_ARGUMENT = ir.Const(-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """A view: element `i` is `buffer[origin + i[0] * steps[0] + i[1] * steps[1] + ...]`.
+
+    The buffer of a complex array has one more axis, for the two parts, which `origin` and `steps` leave out.
+    """
+
+    buffer: ir.Buffer
+    dtype: DType
+    shape: Shape
+    origin: Shape
+    steps: tuple[Shape, ...]
+    writable: ir.Expr = ir.TRUE
+    argument: ir.Expr = NOT_AN_ARGUMENT
+    """Which array argument this very object is."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Union:
+    """One of several values that no one type holds. An operation on it branches on `tag`, the index of the one."""
+
+    tag: ir.Expr
+    alternatives: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class Text:
+    """A run-time string: see `ir.Function.strings`."""
+
+    code: ir.Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Formatted:
+    """Text for a message: a `str.format` template and the scalars and run-time strings that fill it."""
+
+    template: str
+    values: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    start: Value
+    stop: Value
+    step: Value
+
+
+@dataclass(eq=False)
+class Mutable:
+    """A list or dict whose length is known at build time. Its contents are in the context's state, under itself."""
+
+    site: object = None
+    """Where it was made."""
+    frozen: tuple[Value, ...] | None = None
+    """The contents of a module-level constant."""
+
+
+class StaticList(Mutable):
+    pass
+
+
+class StaticDict(Mutable):
+    """Its contents are pairs of a `DictKey` and a value."""
+
+
+@dataclass(frozen=True)
+class DictKey:
+    """A constant, kept from being merged with others where paths meet."""
+
+    value: Value
+
+
+@dataclass(eq=False)
+class ListType:
+    """What the run-time lists made at some sites hold. Translation starts again whenever this grows."""
+
+    element: Any = None
+    """A `forms.Form`, or None while nothing has been stored."""
+    growable: bool = False
+    sites: list[object] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class DynamicList:
+    """A list in memory. `store` holds its rows or, if it can grow, its length, its capacity and a handle on them."""
+
+    type: ListType
+    store: Array
+
+
+@dataclass(eq=False)
+class Lazy:
+    """An iterator: `enumerate`, `zip`, `reversed`, `map`, `product`, `flat` or `generator`, with its operands."""
+
+    kind: str
+    operands: tuple[Value, ...]
+    loops: int
+    """How many run-time loops it was made in."""
+    used: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A registered function, such as `ndarray.sum`, bound to its first argument."""
+
+    name: str
+    receiver: Value
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """A name from a package that the build does not read."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class ExceptionClass:
+    """One of the project's own exception classes, as `module:name`."""
+
+    spelling: str
+
+
+@dataclass(frozen=True, eq=False)
+class ExceptionValue:
+    spelling: str
+    message: Formatted
+
+
+@dataclass(frozen=True)
+class Marker:
+    name: str
+
+
+UNBOUND = Marker("an unbound name")
+POISON = Marker("the result of a statement that was refused")
+OMITTED = Marker("an omitted argument")
+
+RUN_TIME = (Scalar, Array, Union, Text, Formatted, Range, Mutable, DynamicList, Lazy, Method, Foreign, Marker)
+
+
+def is_number(value: Value) -> bool:
+    return isinstance(value, Scalar | int | float | complex | np.number | np.bool_)
+
+
+def is_static(value: Value) -> bool:
+    """Whether it is a real Python object through and through."""
+    return not any(isinstance(leaf, RUN_TIME) for leaf in leaves(value))
+
+
+def leaves(value: Value) -> Iterator[Value]:
+    """The value itself, or all that its tuples and slices hold."""
+    if isinstance(value, tuple | slice):
+        for item in value if isinstance(value, tuple) else (value.start, value.stop, value.step):
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def retuple(like: tuple[Value, ...] | type, items: Any) -> tuple[Value, ...]:
+    """A tuple or namedtuple of the same class."""
+    made: tuple[Value, ...] = tuple.__new__(like if isinstance(like, type) else type(like), items)
+    return made
+
+
+def native(dtype: DType) -> DType:
+    if dtype.kind not in "biufc" or dtype.itemsize > (16 if dtype.kind == "c" else 8) or not dtype.isnative:
+        raise BuildError(f"a kernel cannot hold values of dtype {dtype}", help="use bool, integers, floats or complex")
+    found: DType = np.dtype(dtype.name)
+    return found
+
+
+def type_of(value: Value) -> ScalarType:
+    """The type of a number, or of an array's elements."""
+    if isinstance(value, Scalar):
+        return value.type
+    if isinstance(value, Array | np.generic):
+        return ScalarType(native(value.dtype))
+    for python, found in _WEAK.items():
+        if isinstance(value, python):
+            return found
+    raise Misuse(f"expected a number or an array, not {describe(value)}")
+
+
+def parts_of(value: Value) -> Parts:
+    """The expressions of a number, in its own type."""
+    if isinstance(value, Scalar):
+        return value.parts
+    kind = type_of(value)
+    if kind is INT and not -(1 << 63) <= value < 1 << 63:
+        raise BuildError(f"{value} does not fit in a Python int, which has 64 bits in a kernel", help="use np.uint64")
+    return constant_parts(value, kind.ir, kind.width)
+
+
+def constant_parts(value: Any, dtype: ir.DType, width: int) -> Parts:
+    return (ir.Const(value.real, dtype), ir.Const(value.imag, dtype)) if width == 2 else (ir.Const(value, dtype),)
+
+
+def scalar(kind: ScalarType, *parts: ir.Expr) -> Value:
+    """The number with these parts: a real Python object, if they are constants."""
+    if kind.ir in (ir.INT, ir.BOOL):
+        parts = (simplify(parts[0]),)
+    known = [part.value for part in parts if isinstance(part, ir.Const)]
+    if len(known) == len(parts):
+        return kind.python(complex(*known) if kind.kind == "c" else known[0])
+    return Scalar(kind, parts)
+
+
+def integer(expr: ir.Expr) -> Value:
+    return scalar(INT, expr)
+
+
+def boolean(expr: ir.Expr) -> Value:
+    return scalar(BOOL, expr)
+
+
+def same(a: Value, b: Value) -> bool:
+    """Whether two values are known to be interchangeable."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(same, a, b))
+    if isinstance(a, float | complex | np.generic):
+        return repr(a) == repr(b)
+    return isinstance(a, int | str | np.dtype | Scalar | Text | Foreign | ExceptionClass | DictKey) and bool(a == b)
+
+
+def describe(value: Value) -> str:
+    """A value's type, for an error message."""
+    match value:
+        case Array():
+            return f"an array {dtype_name(value.dtype)}[{', '.join(':' * value.ndim) or '()'}]"
+        case Union():
+            return " or ".join(map(describe, value.alternatives))
+        case Marker() | Foreign():
+            return value.name
+        case None:
+            return "None"
+        case tuple():
+            return f"a tuple of {len(value)}"
+    if is_number(value):
+        return ("a run-time " if isinstance(value, Scalar) else "a ") + str(type_of(value))
+    names: dict[type, str] = {StaticList: "list", DynamicList: "list", StaticDict: "dict", Lazy: "iterator"}
+    names |= {Text: "run-time string", Formatted: "formatted string", Range: "range"}
+    return f"a {names.get(type(value), type(value).__name__.lower())}"

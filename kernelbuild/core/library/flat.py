@@ -1,0 +1,53 @@
+"""Subscripts of `.flat`, and membership in an array."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.library.intrinsics import refuse
+from kernelbuild.core.library.registry import implements
+
+
+def _unravelled(a: Any, key: Any) -> Any:
+    if isinstance(key, slice):
+        span = range(a.size)[key]
+        position = span.start + np.arange(len(span)) * span.step
+    elif isinstance(key, (int, np.integer)):
+        if not -a.size <= key < a.size:
+            raise IndexError(f"index {key} is out of bounds for size {a.size}")
+        position = int(key) + a.size if key < 0 else int(key)
+    else:
+        key = np.asarray(key)
+        if key.dtype.kind not in "iu":
+            refuse("a kernel can index .flat only with integers and slices", "use .ravel()")
+        if ((key < -a.size) | (key >= a.size)).any():
+            raise IndexError(f"an index is out of bounds for size {a.size}")
+        position = key.astype(np.int64) % a.size
+    return tuple([position // math.prod(a.shape[k + 1 :]) % a.shape[k] for k in range(a.ndim)])
+
+
+@implements("flat.__getitem__")
+def flat_get(a: Any, key: Any) -> Any:
+    a = a[None] if a.ndim == 0 else a
+    return a[_unravelled(a, key)]
+
+
+@implements("flat.__setitem__")
+def flat_set(a: Any, key: Any, value: Any) -> None:
+    a = a[None] if a.ndim == 0 else a
+    index = _unravelled(a, key)
+    if np.isscalar(value) or np.isscalar(index[0]):
+        a[index] = value
+        return
+    # The values repeat for as long as there are places.
+    items = np.asarray(value, a.dtype).ravel()
+    if items.size:
+        a[index] = items[np.arange(index[0].size).reshape(index[0].shape) % items.size]
+
+
+@implements("ndarray.__contains__")
+def contains(a: Any, value: Any) -> Any:
+    return bool((a == value).any())

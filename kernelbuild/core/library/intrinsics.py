@@ -1,0 +1,66 @@
+"""What library code can ask of the frontend beyond the kernel language. These mean something only when compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+
+def build(shape: Any, dtype: Any, element: Callable[..., Any]) -> Any:
+    """A new array whose elements are `element(*index)`, cast to `dtype`.
+
+    `element` must come down to one expression. Nothing in it is checked, run-time indices do not count from the end,
+    and both sides of a condition are computed: so every index must be in range, on both sides. It may call `reduce`.
+    """
+    raise NotImplementedError
+
+
+def reduce(name: str, shape: Any, element: Callable[..., Any], order: str = "any") -> Any:
+    """A NumPy scalar: `element(*index)` over a shape, combined by one of `ir.ops.REDUCTIONS`.
+
+    `element` is as for `build`, and `order` as for `ir.Reduce`.
+    """
+    raise NotImplementedError
+
+
+def reindex(array: Any, shape: Any, origin: Any, steps: Any, writable: bool = True) -> Any:
+    """The view whose element `i` is `array[origin + i[0] * steps[0] + ...]`, where each term has an int for each axis.
+
+    A diagonal is `reindex(a, (n,), (0, 0), ((1, 1),))`. Nothing is checked. If elements repeat, it must be read-only.
+    """
+    raise NotImplementedError
+
+
+def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
+    """An `axis` argument (an int, a tuple, or None for all) as constants that count from 0. Raises as NumPy does."""
+    raise NotImplementedError
+
+
+def accumulator_dtype(ufunc: Any, dtype: Any, requested: Any = None) -> Any:
+    """The dtype in which a ufunc reduces elements of `dtype`, given the call's own `dtype` argument."""
+    raise NotImplementedError
+
+
+def raw(name: str, *operands: Any) -> Any:
+    """An operation of `ir.ops.OPS` on real scalars. Python constants take the type of the other operands."""
+    raise NotImplementedError
+
+
+def append(items: Any, value: Any) -> None:
+    """Add an item to a list."""
+    raise NotImplementedError
+
+
+def resize(items: Any, count: Any) -> None:
+    """Give a list a new length. New items must be set before they are read."""
+    raise NotImplementedError
+
+
+def is_constant(value: Any) -> bool:
+    """Whether a value is known at build time."""
+    raise NotImplementedError
+
+
+def refuse(message: str, help: str | None = None) -> NoReturn:
+    """Stop the build, with an error at the user's call."""
+    raise NotImplementedError

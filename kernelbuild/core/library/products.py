@@ -1,0 +1,50 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.library.intrinsics import build, reduce
+from kernelbuild.core.library.registry import implements
+
+
+@implements("numpy.matmul")
+def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
+    a, b = np.asarray(x1), np.asarray(x2)
+    if a.ndim == 0 or b.ndim == 0:
+        raise ValueError("matmul: Input operand does not have enough dimensions")
+    depth, other = a.shape[-1], b.shape[-2 if b.ndim > 1 else 0]
+    if depth != other:
+        raise ValueError(
+            f"matmul: Input operand 1 has a mismatch in its core dimension 0 (size {other} is different from {depth})"
+        )
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
+    a, b = np.broadcast_to(a, (*batch, *rows, depth)), np.broadcast_to(b, batch + b.shape[-2:])
+    dtype = np.result_type(a, b)
+    wide = np.float32 if dtype == np.float16 else dtype
+
+    def element(*index: Any) -> Any:
+        place, row, column = index[: len(batch)], index[: len(batch + rows)], index[len(batch + rows) :]
+        return reduce("add", depth, lambda k: a[(*row, k)].astype(wide) * b[(*place, k, *column)].astype(wide))
+
+    if out is None and not batch + rows + columns:
+        return element().astype(dtype)
+    result = build(batch + rows + columns, dtype, element)
+    if out is None:
+        return result
+    if out.shape[out.ndim - len(rows + columns) :] != rows + columns:
+        raise ValueError("matmul: Output operand 0 has a mismatch in its core dimensions")
+    return np.logical_or(result, False, out=out) if dtype.kind == "b" else np.positive(result, out=out)
+
+
+@implements("numpy.dot", "ndarray.dot")
+def dot(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    if a.ndim == 0 or b.ndim == 0:
+        return a * b
+    if a.ndim == 1 or b.ndim <= 2:
+        return a @ b
+    return (a[(...,) + (None,) * (b.ndim - 1) + (slice(None),)] @ b)[..., 0, :]

@@ -1,0 +1,121 @@
+"""Reductions over axes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.library.intrinsics import axes_of, build, reduce
+from kernelbuild.core.library.registry import implements
+
+
+@implements("numpy.sum", "ndarray.sum")
+def sum_(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return np.add.reduce(a, axis, dtype, out, keepdims, initial, where)
+
+
+@implements("numpy.prod", "ndarray.prod")
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return np.multiply.reduce(a, axis, dtype, out, keepdims, initial, where)
+
+
+@implements("numpy.max", "numpy.amax", "ndarray.max")
+def max_(
+    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
+) -> Any:
+    return np.maximum.reduce(a, axis, None, out, keepdims, initial, where)
+
+
+@implements("numpy.min", "numpy.amin", "ndarray.min")
+def min_(
+    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
+) -> Any:
+    return np.minimum.reduce(a, axis, None, out, keepdims, initial, where)
+
+
+@implements("numpy.any", "ndarray.any")
+def any_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+    return np.logical_or.reduce(a, axis, bool, out, keepdims, where=where)
+
+
+@implements("numpy.all", "ndarray.all")
+def all_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+    return np.logical_and.reduce(a, axis, bool, out, keepdims, where=where)
+
+
+def _count(a: Any, axis: Any) -> Any:
+    return math.prod([a.shape[k] for k in axes_of(axis, a.ndim)])
+
+
+@implements("numpy.mean", "ndarray.mean")
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    result = np.dtype(dtype) if dtype is not None else a.dtype if a.dtype.kind in "fc" else np.dtype(float)
+    total = a.sum(axis, np.float32 if dtype is None and result == np.float16 else result, keepdims=keepdims)
+    return (total / _count(a, axis)).astype(result, copy=False)
+
+
+@implements("numpy.var", "ndarray.var")
+def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    deviation = a - a.mean(axis, dtype, keepdims=True)
+    squares = deviation.real**2 + deviation.imag**2 if deviation.dtype.kind == "c" else deviation**2
+    total = squares.sum(axis, dtype, keepdims=keepdims)
+    return (total / max(_count(a, axis) - ddof, 0)).astype(total.dtype, copy=False)
+
+
+@implements("numpy.std", "ndarray.std")
+def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    return np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+def _position(ufunc: Any, name: str, a: Any, axis: Any, keepdims: Any) -> Any:
+    """Where the extreme element first stands. If there is a NaN, that is the extreme."""
+    a = np.asarray(a)
+    along = axes_of(axis, a.ndim)
+    kept = tuple([k for k in range(a.ndim) if k not in along])
+    moved = a.transpose(kept + along)
+    inner = moved.shape[len(kept) :]
+    if math.prod(inner) == 0:
+        raise ValueError(f"attempt to get {name} of an empty sequence")
+    best = np.asarray(ufunc.reduce(a, along))
+
+    def candidate(place: Any, index: Any) -> Any:
+        x = moved[place + index]
+        flat = sum([index[k] * math.prod(inner[k + 1 :]) for k in range(len(inner))])
+        return flat if (x == best[place]) | (x != x) else math.prod(inner)
+
+    found = build(best.shape, np.intp, lambda *place: reduce("min", inner, lambda *index: candidate(place, index)))
+    return found[tuple([None if k in along else slice(None) for k in range(a.ndim)])] if keepdims else _unwrapped(found)
+
+
+def _unwrapped(a: Any) -> Any:
+    return a[()] if a.ndim == 0 else a
+
+
+@implements("numpy.argmax", "ndarray.argmax")
+def argmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _position(np.maximum, "argmax", a, axis, keepdims)
+
+
+@implements("numpy.argmin", "ndarray.argmin")
+def argmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _position(np.minimum, "argmin", a, axis, keepdims)

@@ -1,0 +1,95 @@
+"""The methods of ufuncs that need loops or views, and the ufuncs that need loops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.library.intrinsics import accumulator_dtype, axes_of, refuse
+from kernelbuild.core.library.registry import implements
+
+
+@implements("ufunc.outer")
+def outer(ufunc: Any, a: Any, b: Any, /, **keywords: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    return ufunc(a[(...,) + (None,) * b.ndim], b, **keywords)
+
+
+@implements("ufunc.accumulate")
+def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    array = np.asarray(array)
+    if array.ndim == 0:
+        raise TypeError("cannot accumulate on a scalar")
+    along = axes_of(axis, array.ndim)
+    if len(along) != 1:
+        raise ValueError("accumulate does not allow multiple axes")
+    if dtype is None and out is not None:
+        dtype = np.promote_types(out.dtype, array.dtype)
+    result = array.astype(accumulator_dtype(ufunc, array.dtype, dtype))
+    if along[0] == array.ndim - 1:
+        for index in np.ndindex(result.shape[:-1]):
+            _scan(ufunc, result[index])
+    else:
+        rows = result.transpose(along + tuple([k for k in range(array.ndim) if k != along[0]]))
+        for k in range(1, len(rows)):
+            rows[k] = ufunc(rows[k - 1], rows[k])
+    if out is None:
+        return result
+    if out.shape != result.shape:
+        raise ValueError("provided out is the wrong size for the accumulation")
+    out[...] = result
+    return out
+
+
+def _scan(ufunc: Any, line: Any) -> None:
+    if len(line):
+        total = line[0]
+        for k in range(1, len(line)):
+            total = ufunc(total, line[k])
+            line[k] = total
+
+
+@implements("ufunc.reduce_in_order")
+def reduce_in_order(ufunc: Any, array: Any, kept: int, dtype: Any, start: Any, mask: Any) -> Any:
+    """A reduction that the IR has no node for, over all but the first `kept` axes."""
+    if array.ndim - kept > 1 and ufunc.identity is None and ufunc not in (np.maximum, np.minimum, np.fmax, np.fmin):
+        raise ValueError("this reduction operation is not reorderable, so at most one axis may be specified")
+    result = np.empty(array.shape[:kept], dtype)
+    for place in np.ndindex(result.shape):
+        terms = array[(*place, ...)]
+        total = terms[(0,) * terms.ndim].astype(dtype) if start is None else dtype.type(start)
+        for index in np.ndindex(terms.shape):
+            if (start is not None or any(index)) and (mask is None or mask[place + index]):
+                total = ufunc(total, terms[index].astype(dtype))
+        result[place] = total
+    return result
+
+
+def _euclid(x: Any, y: Any) -> Any:
+    unsigned = np.dtype("u" + str(x.dtype.itemsize))
+    a, b = np.abs(x).astype(unsigned), np.abs(y).astype(unsigned)
+    while b:
+        a, b = b, a % b
+    return a, np.abs(x).astype(unsigned), np.abs(y).astype(unsigned)
+
+
+def _each_pair(function: Any, x: Any, y: Any, out: Any, where: Any) -> Any:
+    # Adding promotes, checks and broadcasts as these ufuncs do.
+    a = np.asarray(np.add(x, np.multiply(y, False)))
+    b = np.asarray(np.add(np.multiply(x, False), y))
+    if a.dtype.kind not in "iu":
+        refuse("gcd and lcm take integers")
+    for index in np.ndindex(a.shape):
+        a[index] = function(*_euclid(a[index], b[index])).astype(a.dtype)
+    return np.positive(a, out=out, where=where)
+
+
+@implements("numpy.gcd")
+def gcd(x1: Any, x2: Any, /, out: Any = None, *, where: Any = True) -> Any:
+    return _each_pair(lambda divisor, a, b: divisor, x1, x2, out, where)
+
+
+@implements("numpy.lcm")
+def lcm(x1: Any, x2: Any, /, out: Any = None, *, where: Any = True) -> Any:
+    return _each_pair(lambda divisor, a, b: a // divisor * b, x1, x2, out, where)
