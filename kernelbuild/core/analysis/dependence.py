@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import gcd
 
@@ -120,7 +120,7 @@ class Iterations:
             return False
         return self.facts.at_most(ZERO, step, 1) or self.facts.at_most(step, ZERO, 1)
 
-    def carried(self) -> Iterator[tuple[Access, Access]]:
-        """Each pair of accesses that forbids running the iterations in another order."""
-        found = accesses(self.loop.body)
+    def carried(self, among: Collection[Buffer] | None = None) -> Iterator[tuple[Access, Access]]:
+        """Each pair of accesses, to any buffers or to some, that forbids running the iterations in another order."""
+        found = [access for access in accesses(self.loop.body) if among is None or access.buffer in among]
         return ((earlier, later) for earlier in found for later in found if self.conflict(earlier, later))

@@ -62,6 +62,8 @@ class Facts:
         self._forget()
 
     def _forget(self) -> None:
+        self._derived: dict[object, Facts] = {}
+        """Successive passes walk the same loops and guards, and so find the facts, and all their proofs, ready."""
         self._simplest: dict[Expr, Expr] = {}
         self._intervals: dict[Expr, ranges.Interval] = {}
 
@@ -73,12 +75,18 @@ class Facts:
         return facts
 
     def generalised(self) -> Facts:
-        facts = copy(self)
-        facts.general = True
-        return facts
+        if None not in self._derived:
+            self._derived[None] = self._copy()
+            self._derived[None].general = True
+        return self._derived[None]
 
     def within(self, var: Var, start: Expr, stop: Expr) -> Facts:
         """The facts in the body of a loop."""
+        if (var, start, stop) not in self._derived:
+            self._derived[var, start, stop] = self._enter(var, start, stop)
+        return self._derived[var, start, stop]
+
+    def _enter(self, var: Var, start: Expr, stop: Expr) -> Facts:
         facts = self._copy()
         facts.depths = {**self.depths, var: len(self.depths) + 1}
         low, high = (polynomial(self.simplify(bound)) if bound.stable else None for bound in (start, stop))
@@ -105,7 +113,9 @@ class Facts:
         for condition in conditions:
             for part in conjuncts(simplify(condition)):
                 for fact in conjuncts(facts.simplify(part)) if part.stable else ():
-                    facts = facts._learn(fact)
+                    if fact not in facts._derived:
+                        facts._derived[fact] = facts._learn(fact)
+                    facts = facts._derived[fact]
         return facts
 
     def _learn(self, fact: Expr) -> Facts:

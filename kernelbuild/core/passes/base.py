@@ -28,6 +28,10 @@ class Context:
     instruction_set: InstructionSet = SCALAR
     remarks: list[Remark] = field(default_factory=list)
 
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts(self.options.math)
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -55,7 +59,7 @@ class Unit:
         self.owner, self.context, self._source = owner, context, source
         self.names, self.math = context.names, context.options.math
         general = isinstance(owner, Kernel) and owner.general
-        self.facts = Facts(self.math).generalised() if general else Facts(self.math)
+        self.facts = context.facts.generalised() if general else context.facts
         self.instruction_set = context.instruction_set if isinstance(owner, Kernel) and not general else SCALAR
 
     @cached_property

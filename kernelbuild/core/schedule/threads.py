@@ -63,11 +63,10 @@ def sharing(loop: For, facts: Facts, unit: Unit) -> Sharing | str:
         if not isinstance(cell, Var) or (name := cell_accumulator(loop, cell, unit.math)) is None:
             return f"each iteration needs the last one's `{_stem(cell.name)}`"
         found.cells[cell] = name
-    for a, b in Iterations(loop, facts, unit.memory).carried():
-        if a.buffer is b.buffer and a.buffer in found.buffers:
-            continue
-        if a.buffer is b.buffer and (name := buffer_accumulator(loop, a.buffer, unit.math)):
-            found.buffers[a.buffer] = name
+    updated = {buffer: name for buffer in done.writes if (name := buffer_accumulator(loop, buffer, unit.math))}
+    for a, b in Iterations(loop, facts, unit.memory).carried(None if loop.kind == "serial" else updated):
+        if a.buffer is b.buffer and a.buffer in updated:
+            found.buffers[a.buffer] = updated[a.buffer]
         elif loop.kind == "serial":
             written = _stem((a if a.writes else b).buffer.name)
             return f"one iteration may touch an element of `{written}` that another writes"

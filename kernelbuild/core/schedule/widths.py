@@ -91,7 +91,8 @@ def plan_vectors(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
         return VectorPlan(loop, lanes, trips.value // lanes, varying, found.cells)
     if facts.interval(trips)[1] < lanes:
         return "it is shorter than a vector"
-    carried = 3 * any(cell.dtype.is_float for cell in found.cells)
+    # A lone sum waits for each addition, unless it waits for scattered loads anyway.
+    carried = 3 * any(cell.dtype.is_float for cell in found.cells) * (not tally.gathers)
     if tally.shared + tally.each * lanes > 0.85 * lanes * (tally.scalar + carried):
         return "it would be no faster, as it works on scattered elements or has operations that vectors lack"
     if effects(*loop.body).loops:
@@ -108,6 +109,7 @@ class _Tally:
     def __init__(self, loop: For, varying: frozenset[Symbol], unit: Unit) -> None:
         self.loop, self.varying, self.unit = loop, varying, unit
         self.scalar, self.shared, self.each = 1.0, 1.0, 0.0
+        self.gathers = False
         self.data: list[Expr] = []
         self.seen: set[Expr] = set()
         for stmt in statements(loop.body):
@@ -133,7 +135,8 @@ class _Tally:
         if isinstance(step, Const) and abs(step.value) <= 2:
             self.shared += 1 if step.value == 1 else 3
         else:
-            self.each += 2.5 if step is None else 1.25
+            self.each += 4 if step is None else 1.25
+            self.gathers |= step is None
         for index in place.indices:
             if lane_step(index, self.loop.var, self.varying) is None:
                 self.value(index)
