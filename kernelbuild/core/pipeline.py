@@ -13,6 +13,7 @@ from kernelbuild.core.ir import verify as verifier
 from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.options import Options
 from kernelbuild.core.passes.base import Context, Pass
+from kernelbuild.core.passes.boundaries import PeelBoundaries
 from kernelbuild.core.passes.counters import BoundCounters
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.passes.flatten import FlattenAccesses
@@ -35,6 +36,7 @@ from kernelbuild.core.passes.swap import SwapReductions
 from kernelbuild.core.passes.unroll import UnrollShortAxes
 from kernelbuild.core.passes.version import VersionRegions
 from kernelbuild.core.program import Program
+from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
 from kernelbuild.core.schedule.threads import ThreadLoops
 from kernelbuild.core.schedule.tiles import TileContractions
 from kernelbuild.core.schedule.vectors import VectoriseLoops
@@ -60,12 +62,24 @@ STAGES = (
     Stage(
         "reorder",
         "loops",
-        (MergeStores(), SpeculateLoads(), ShrinkBuffers(), *TIDY, PromoteStores(), *TIDY, SwapReductions(), *TIDY),
+        (
+            MergeStores(),
+            SpeculateLoads(),
+            ShrinkBuffers(),
+            *TIDY,
+            PromoteStores(),
+            *TIDY,
+            SwapLoops(),
+            SwapReductions(),
+            *TIDY,
+        ),
     ),
     Stage("fuse", "loops", (FuseLoops(), ShrinkBuffers(), *TIDY)),
-    Stage("schedule", "loops", (ThreadLoops(), Simplify())),
+    Stage("schedule", "loops", (PeelBoundaries(), ThreadLoops(), *TIDY)),
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),
-    Stage("tile", "kernels", (TileContractions(), ForwardValues(), HoistLoads(), CarryStores()), True),
+    Stage(
+        "tile", "kernels", (TileContractions(), TileTransposes(), ForwardValues(), HoistLoads(), CarryStores()), True
+    ),
     Stage("vectorise", "kernels", (ExpandMath(), BlockSums(), ContractProducts(), VectoriseLoops()), True),
     Stage("linearise", "linear", (FlattenAccesses(), Linearise()), True),
 )

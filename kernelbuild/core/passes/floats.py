@@ -5,9 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import inf
 
-from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.ir import (
     ZERO,
     Assign,
@@ -28,13 +25,12 @@ from kernelbuild.core.ir.walk import (
     free_symbols,
     rewrite_expressions,
     rewrite_statements,
-    statements,
     substituter,
     transformer,
 )
 from kernelbuild.core.library import vector_math
 from kernelbuild.core.passes.base import BodyPass, Unit
-from kernelbuild.core.schedule.widths import plan_vectors
+from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops
 
 
 @dataclass(frozen=True)
@@ -52,24 +48,17 @@ class BlockSums(BodyPass):
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         errors: dict[Var, Var] = {}
-        in_tiles = {
-            inner.var
-            for stmt in statements(body)
-            if isinstance(stmt, For) and stmt.kind == "vector"
-            for inner in statements(stmt.body)
-            if isinstance(inner, For)
-        }
+        plans = choose_vector_loops(body, unit)
 
-        def visit(stmt: Stmt, facts: Facts) -> Body:
+        def visit(stmt: Stmt) -> Body:
             if not isinstance(stmt, For):
                 return (stmt,)
             outside = free_symbols([stmt])
             cells = [s.var for s in stmt.body if isinstance(s, Assign) and s.var in outside and _accumulates(s.value)]
             if not cells:
                 return (stmt,)
-            alone = not (facts.general or stmt.var in in_tiles or effects(*stmt.body).loops)
-            plan = plan_vectors(stmt, facts, unit) if alone and unit.context.options.optimize else ""
-            length = self.terms * (1 if isinstance(plan, str) else plan.lanes * plan.copies)
+            plan = plans.get(stmt.var)
+            length = self.terms * (plan.lanes * plan.copies if isinstance(plan, VectorPlan) else 1)
             errors.update({cell: unit.names.like(cell) for cell in cells if cell not in errors})
             return (_in_blocks(stmt, {cell: errors[cell] for cell in cells}, length, unit),)
 
@@ -78,7 +67,7 @@ class BlockSums(BodyPass):
                 return (stmt, Let(errors[stmt.var], Const(0, stmt.var.dtype), at=stmt.at))
             return (stmt,)
 
-        return rewrite_statements(rewrite_innermost(body, unit.facts, visit), declare)
+        return rewrite_statements(rewrite_statements(body, visit), declare)
 
 
 def _accumulates(value: Expr) -> bool:

@@ -10,7 +10,7 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.analysis.temporaries import redirect
 from kernelbuild.core.ir import Assign, Block, Body, Const, For, Function, If, Kernel, Let, Load, Stmt, Store, While
-from kernelbuild.core.ir.walk import bodies, exported, map_bodies, rewrite_statements, substitute
+from kernelbuild.core.ir.walk import bodies, exported, map_bodies, rewrite_statements, statements, substitute
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 
@@ -56,13 +56,19 @@ class PromoteStores(BodyPass):
     def promote(self, loop: For, facts: Facts, unit: Unit) -> Body:
         varying = {loop.var, *local_symbols(loop.body)}
         found = accesses(loop.body)
-        for store in loop.body:
+        for store in statements(loop.body):
             if not isinstance(store, Store) or not varying.isdisjoint((load := Load(store.buffer, store.indices)).free):
                 continue
             place = Access(store.buffer, store.indices, True)
             others = [use for use in found if (use.buffer, use.indices) != (store.buffer, store.indices)]
             safe = unit.memory.holds(store.buffer, store.indices, facts)
             if not all(index.stable for index in store.indices) or not (safe or store in _certain(loop)):
+                continue
+            # An element that is only sometimes stored is written back always, which no one else may be able to see.
+            private = (
+                unit.memory.roots(store.buffer).isdisjoint(unit.memory.shared) and facts.depths.keys() <= load.free
+            )
+            if not (private or any(stmt is store for stmt in loop.body)):
                 continue
             if not _undisturbed(place, others, loop, facts, unit):
                 continue

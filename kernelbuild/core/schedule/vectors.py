@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.scopes import descend, rewrite_outermost
 from kernelbuild.core.ir import Assign, Body, Const, Expr, For, If, Kernel, Let, Op, Stmt, Var, op, splat
-from kernelbuild.core.ir.walk import clone, statements
+from kernelbuild.core.ir.walk import clone, rewrite_statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.threads import empty_total
 from kernelbuild.core.schedule.widen import Widener
-from kernelbuild.core.schedule.widths import VectorPlan, plan_vectors
+from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops
 
 
 @dataclass(frozen=True)
 class VectoriseLoops(BodyPass):
-    """Vectorise the innermost loop that allows it and gains by it. What is left over runs as it was.
+    """Vectorise, in each nest, the loop that gains most by it. What is left over runs as it was.
 
     for i in range(0, n):               for i in range(0, n // 4 * 4, 4): b[ramp(i, 1)] = a[ramp(i, 1)]
         b[i] = a[i]             =>      for i in range(n // 4 * 4, n): b[i] = a[i]
@@ -26,26 +24,18 @@ class VectoriseLoops(BodyPass):
     owners = (Kernel,)
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        return self.block(body, unit.facts, unit) if unit.instruction_set.vector_bits else body
+        decisions = choose_vector_loops(body, unit)
 
-    def block(self, body: Body, facts: Facts, unit: Unit) -> Body:
-        def visit(stmt: Stmt, facts: Facts) -> Body | None:
-            if facts.general:
-                return (stmt,)
-            if not isinstance(stmt, For):
-                return None
-            if stmt.kind != "vector":
-                inner = descend(stmt, facts, lambda block, held: self.block(block, held, unit))
-                if any(isinstance(item, For) and item.step > 1 for item in statements([inner])):
-                    return (inner,)
-            plan = plan_vectors(stmt, facts, unit)
-            if isinstance(plan, str):
-                unit.remark(stmt.at, f"not vectorised: {plan}", applied=False)
-                return (stmt,)
-            unit.remark(stmt.at, f"vectorised, {plan.lanes} lanes ({unit.instruction_set.name})")
-            return _vectorise(plan, unit)
+        def visit(stmt: Stmt) -> Body:
+            decision = decisions.get(stmt.var) if isinstance(stmt, For) else None
+            if isinstance(decision, VectorPlan):
+                unit.remark(stmt.at, f"vectorised, {decision.lanes} lanes ({unit.instruction_set.name})")
+                return _vectorise(decision, unit)
+            if decision:
+                unit.remark(stmt.at, f"not vectorised: {decision}", applied=False)
+            return (stmt,)
 
-        return rewrite_outermost(body, facts, visit)
+        return rewrite_statements(body, visit)
 
 
 def _vectorise(plan: VectorPlan, unit: Unit) -> Body:

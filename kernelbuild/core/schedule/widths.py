@@ -6,13 +6,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kernelbuild.core.analysis.cost import node_cost
+from kernelbuild.core.analysis.dependence import accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import is_ring, slope
+from kernelbuild.core.analysis.scopes import each, inside
 from kernelbuild.core.ir import (
     INT,
+    ONE,
+    ZERO,
     Assign,
     Block,
+    Body,
     Check,
     Const,
     Exit,
@@ -29,7 +34,7 @@ from kernelbuild.core.ir import (
     While,
 )
 from kernelbuild.core.ir.ops import MATH
-from kernelbuild.core.ir.walk import nodes, operands, statements
+from kernelbuild.core.ir.walk import bodies, nodes, operands, statements
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.threads import sharing
@@ -46,6 +51,8 @@ class VectorPlan:
     """How many vectors an iteration works on, to hide the latency of what it carries."""
     varying: frozenset[Symbol]
     accumulators: dict[Var, str]
+    dense: bool = True
+    """Whether every access in its innermost loops is to neighbouring elements, or to one."""
 
 
 def lanes_for(values: Iterable[Expr], machine: InstructionSet) -> int:
@@ -65,10 +72,37 @@ def _varying(loop: For, accumulators: Iterable[Var]) -> frozenset[Symbol]:
     return frozenset(found)
 
 
-def plan_vectors(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
+def choose_vector_loops(body: Body, unit: Unit) -> dict[Var, VectorPlan | str]:
+    """By the variable of each loop that was considered: its plan, or the reason that it has none.
+
+    The innermost loop that allows it is chosen, unless that only reduces and the loop around it is as dense. Then each
+    lane has a total of its own, and the inner loop may be as short as it likes.
+    """
+
+    def choose(block: Body, outer: Facts) -> dict[Var, VectorPlan | str]:
+        found: dict[Var, VectorPlan | str] = {}
+        for stmt, facts in each(block, outer) if not outer.general else ():
+            inner: dict[Var, VectorPlan | str] = {}
+            for part, held in zip(bodies(stmt), inside(stmt, facts), strict=True):
+                inner |= choose(part, held)
+            plans = [plan for plan in inner.values() if isinstance(plan, VectorPlan)]
+            reducing = all(plan.accumulators and not effects(plan.loop).writes for plan in plans)
+            if isinstance(stmt, For) and (reducing or stmt.kind == "vector"):
+                plan = _plan(stmt, facts, unit)
+                if isinstance(plan, VectorPlan) and (not plans or (plan.dense and not plan.accumulators)):
+                    inner = {stmt.var: plan}
+                elif not plans:
+                    inner[stmt.var] = plan
+            found |= inner
+        return found
+
+    return choose(body, unit.facts) if unit.instruction_set.vector_bits and unit.context.options.optimize else {}
+
+
+def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
     """A plan, or the reason that there is none."""
     machine, body = unit.instruction_set, list(statements(loop.body))
-    if not machine.vector_bits or not all(isinstance(stmt, _SUPPORTED) for stmt in body):
+    if not all(isinstance(stmt, _SUPPORTED) for stmt in body):
         return "it allocates or calls"
     found = sharing(loop, facts, unit)
     if isinstance(found, str):
@@ -96,11 +130,11 @@ def plan_vectors(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
     if tally.shared + tally.each * lanes > 0.85 * lanes * (tally.scalar + carried):
         return "it would be no faster, as it works on scattered elements or has operations that vectors lack"
     if effects(*loop.body).loops:
-        copies = 2 if tally.scalar < 60 else 1
+        copies = 4 if tally.scalar < 12 else 2 if tally.scalar < 60 else 1
     else:
         copies = (4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1) if found.cells else 1
         copies = min(copies, max(machine.registers // 2 // max(len(found.cells), 1), 1))
-    return VectorPlan(loop, lanes, 1 << (copies.bit_length() - 1), varying, found.cells)
+    return VectorPlan(loop, lanes, 1 << (copies.bit_length() - 1), varying, found.cells, tally.dense)
 
 
 class _Tally:
@@ -114,6 +148,12 @@ class _Tally:
         self.seen: set[Expr] = set()
         for stmt in statements(loop.body):
             self.statement(stmt)
+        innermost = [s for s in statements([loop]) if isinstance(s, For) and not effects(*s.body).loops]
+        steps = [self.step(Load(use.buffer, use.indices)) for use in accesses(innermost)]
+        self.dense = ONE in steps and all(step in (ZERO, ONE) for step in steps)
+
+    def step(self, place: Load) -> Expr | None:
+        return lane_step(self.unit.memory.offset(place.buffer, place.indices), self.loop.var, self.varying)
 
     def statement(self, stmt: Stmt) -> None:
         if isinstance(stmt, Store):
@@ -131,7 +171,7 @@ class _Tally:
     def access(self, place: Load) -> None:
         self.data.append(place)
         self.scalar += 1
-        step = lane_step(self.unit.memory.offset(place.buffer, place.indices), self.loop.var, self.varying)
+        step = self.step(place)
         if isinstance(step, Const) and abs(step.value) <= 2:
             self.shared += 1 if step.value == 1 else 3
         else:

@@ -1,0 +1,83 @@
+"""Takes boundary tests out of the interior of loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.cost import size
+from kernelbuild.core.analysis.dependence import local_symbols
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
+from kernelbuild.core.analysis.ranges import fits, span
+from kernelbuild.core.analysis.scopes import rewrite_innermost
+from kernelbuild.core.ir import INT, Body, Check, Expr, For, Function, Op, Stmt, fold, op
+from kernelbuild.core.ir.walk import clone, nodes, operands, statements
+from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.passes.simplify import Simplify
+
+
+@dataclass(frozen=True)
+class PeelBoundaries(BodyPass):
+    """Run the first and last iterations of an innermost loop apart, where only they clamp, wrap or take a branch.
+
+    for j in range(0, m):                   for j in range(0, 1): b[j] = a[max(j - 1, 0)]
+        b[j] = a[max(j - 1, 0)]     =>      for j in range(1, m): b[j] = a[j - 1]
+    """
+
+    owners = (Function,)
+
+    budget: int = 400
+    """The most code that a loop may hold and still be copied."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def visit(stmt: Stmt, facts: Facts) -> Body:
+            if not isinstance(stmt, For) or facts.general or effects(*stmt.body).loops or size([stmt]) > self.budget:
+                return (stmt,)
+            return self.peel(stmt, facts, unit)
+
+        return rewrite_innermost(body, unit.facts, visit)
+
+    def peel(self, loop: For, facts: Facts, unit: Unit) -> Body:
+        start, stop = polynomial(loop.start), polynomial(loop.stop)
+        lows: dict[Expr, None] = {}
+        highs: dict[Expr, None] = {}
+        for point in _turning_points(loop, facts):
+            near_end = (stop - point).constant is not None or not set(point.atoms).isdisjoint(stop.atoms)
+            at_start = (point - start).constant is not None or not near_end
+            (lows if at_start else highs)[point.expression()] = None
+        if not lows and not highs:
+            return (loop,)
+        first, last = fold("max", (loop.start, *lows), loop.start), fold("min", (loop.stop, *highs), loop.stop)
+        first, last = facts.simplify(first), facts.simplify(last)
+        inside = facts.within(loop.var, first, last)
+        inside = inside.assume(*(low <= loop.var for low in (loop.start, *lows)))
+        inside = inside.assume(*(loop.var < high for high in (loop.stop, *highs)))
+        interior = replace(loop, start=first, stop=last, body=Simplify().under(loop.body, inside))
+        unit.remark(loop.at, "boundary tests taken out of the interior")
+        head = [replace(loop, stop=op("min", first, loop.stop))] if lows else []
+        tail = [replace(loop, start=op("max", first, last))] if highs else []
+        return (*clone(head, unit.names), interior, *clone(tail, unit.names))
+
+
+def _turning_points(loop: For, facts: Facts) -> Iterator[Polynomial]:
+    """The values of a loop's variable at which a test in it first gives another answer than just before."""
+    moving = {loop.var, *local_symbols(loop.body), *facts.depths}
+    roots = [item for stmt in statements(loop.body) if not isinstance(stmt, Check) for item in operands(stmt)]
+    for node in nodes(*roots, enter=lambda node: loop.var in node.free):
+        if not isinstance(node, Op) or len(node.args) != 2 or node.args[0].dtype is not INT or not node.stable:
+            continue
+        a, b = map(polynomial, node.args)
+        # Each of these is negative on one side of a turn.
+        tests = {
+            **dict.fromkeys(("lt", "min", "max"), (a - b,)),
+            **{"le": (b - a,), "eq": (a - b, b - a), "ne": (a - b, b - a), "wrap": (a,), "mod": (a, a - b)},
+        }.get(node.name, ())
+        if node.name == "mod" and b.constant is not None:
+            continue
+        for test in tests:
+            step, rest = test.split(loop.var)
+            fixed = all(moving.isdisjoint(atom.free) for atom in rest.atoms)
+            if step.constant in (1, -1) and fixed and fits(span(rest * 2, facts.interval)):
+                yield -rest if step.constant == 1 else rest + 1
