@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+import os
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -190,14 +191,14 @@ class _Reader:
         for directory in SOURCE_DIRECTORIES:
             base = self.root.joinpath(directory, *parts)
             for path in (base.with_suffix(".py"), base / "__init__.py"):
-                if path.is_file() and not is_generated(path):
+                if os.path.isfile(path) and not is_generated(path):
                     advice = f"`name` is the module to generate: choose a new one, such as `{parts[0]}._fast`"
                     raise BuildError(f"the module `{name}` would hide {path}", node.at, help=advice)
         return name
 
     def source(self, node: Node) -> Path:
         path: Path = self.root / node.expect(str).replace("\\", "/")
-        if not path.is_file():
+        if not os.path.isfile(path):
             near = [file for name in SOURCE_DIRECTORIES for file in (self.root / name).glob("*/*.py")]
             names = sorted(file.relative_to(self.root).as_posix() for file in [*near, *self.root.glob("*.py")])
             advice = suggest(node.value, names, "the path starts from the directory of pyproject.toml")

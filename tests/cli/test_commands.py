@@ -117,6 +117,15 @@ def test_a_rebuild_compiles_what_changed_and_no_more(command, python, project, t
     assert unchanged == 0 < edited < cold / 2
 
 
+def test_a_rebuild_notices_one_changed_element_of_a_table(command, python, project):
+    script = "from pkg._fast import look_up; print(look_up(1500))"
+    for value in (1, 2):
+        source = f"import numpy as np\nTABLE = np.arange(3000) == 1500\nVALUES = TABLE * {value}\n"
+        root = project('look_up = "int"', source + "def look_up(k):\n    return VALUES[k]\n")
+        command("build", "--inplace", cwd=root)
+        assert python("-c", script, cwd=root / "src") == f"{value}\n"
+
+
 def test_a_skipped_target_says_why(command, python, project, plugins):
     root = project(top='optional-targets = ["absent"]')
     assert "skipping the optional target absent" in command("build", "--inplace", cwd=root, PYTHONPATH=plugins)

@@ -110,3 +110,39 @@ def test_every_value_is_found_in_the_text(tmp_path):
 def test_the_manual_lists_every_option():
     manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
     assert [name for name in OPTION_TYPES if f"| `{name}` |" not in manual] == []
+
+
+ODD_VALUES = [
+    "1",
+    "1.5",
+    "true",
+    '""',
+    '"\\u0000"',
+    f'"{"x" * 300}"',
+    "[]",
+    "[[]]",
+    "[{}]",
+    "{}",
+    "{ a = {} }",
+    "07:32:00",
+]
+
+
+@pytest.mark.parametrize("value", ODD_VALUES, ids=range(len(ODD_VALUES)))
+def test_no_value_anywhere_gives_a_traceback(project, value):
+    keys = ["targets", "optional-targets", "types", "types.T", "cpu_openmp", "cpu_openmp.isa", "math", "checks"]
+    path = project() / "pyproject.toml"
+    sound = path.read_text()
+    texts = [f"{key} = {value}" for key in ("tool", "tool.kernelbuild", "tool.kernelbuild.modules")]
+    texts += [sound.replace("[tool.kernelbuild]", f"[tool.kernelbuild]\n{key} = {value}") for key in keys]
+    texts += [sound.replace(old, value) for old in ('"pkg._fast"', '"src/pkg/kernels.py"', '"f64[:], float"')]
+    texts += [f"{sound}other.signatures = {value}"]
+    refused = 0
+    for text in texts:
+        path.write_text(text)
+        try:
+            kernels_of(path.parent)
+        except BuildError as error:
+            assert "pyproject.toml" in str(error)
+            refused += 1
+    assert refused > len(texts) / 2

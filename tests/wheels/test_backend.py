@@ -63,3 +63,14 @@ def test_an_error_is_the_last_thing_printed(python, project, changes, place, car
     assert error.startswith("error: ") and arrow == f"  --> {place}" and advice.startswith("help: ")
     assert line[pointer.index("^") : len(pointer)].startswith(carets)
     assert "Traceback" not in output
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="Clang is not installed")
+def test_the_compiler_that_cmake_chose_builds_the_kernels(python, project, install):
+    root = project()
+    python("-m", "build", "--wheel", "--no-isolation", "-Cinstall.strip=false", root, CC="clang")
+    [wheel] = root.glob("dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert b"clang version" in archive.read("pkg/_fast/cpu_openmp.abi3.so")
+    script = "import numpy as np; from pkg._fast import scale; print(scale(np.ones(10**6), 2).sum())"
+    assert python("-c", script, executable=install(wheel)) == "2000000.0\n"
