@@ -209,7 +209,8 @@ def check_shapes(ctx: Context, condition: Expr, template: str, *shapes: Shape, e
 
 def _sources(extent: Expr) -> set[Expr]:
     """An extent, and all that are known to broadcast to it."""
-    found, stack = {ONE}, [extent]
+    found: set[Expr] = {ONE}
+    stack = [extent]
     while stack:
         if (item := stack.pop()) not in found:
             found.add(item)

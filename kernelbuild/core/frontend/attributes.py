@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from types import ModuleType
+from types import GeneratorType, ModuleType
 
 import numpy as np
 
@@ -70,7 +70,13 @@ def real_type(value: Value) -> type | None:
         python: type = value.type.python
         return python
     types: dict[type, type] = {Array: np.ndarray, values.StaticList: list, values.DynamicList: list}
-    types |= {values.StaticDict: dict, values.Text: str, values.Formatted: str, values.Range: range}
+    types |= {
+        values.StaticDict: dict,
+        values.Text: str,
+        values.Formatted: str,
+        values.Range: range,
+        Lazy: GeneratorType,
+    }
     return types.get(type(value), None if isinstance(value, values.RUN_TIME) else type(value))
 
 

@@ -129,8 +129,14 @@ class Builder:
         self.emit(ir.Check(condition, exception, message))
         if condition is ir.FALSE:
             raise Unreachable
-        if condition.stable:
-            self.known[condition] = None
+        self.assume(condition)
+
+    def assume(self, condition: ir.Expr) -> None:
+        """Note that a condition holds for the rest of this region."""
+        pending = [condition] if condition.stable else []
+        while pending:
+            self.known[item := pending.pop()] = None
+            pending += item.args if isinstance(item, ir.Op) and item.name == "and" else ()
 
     def check_range(self, condition: ir.Expr, exception: str, text: str, *numbers: ir.Expr) -> None:
         """A check that `checks = false` drops."""

@@ -8,14 +8,15 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
+from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import (
+    casts,
     control,
     expressions,
     limits,
@@ -63,7 +64,7 @@ def closure(ctx: Context, node: Definition) -> Closure:
 def call(ctx: Context, callee: Value, /, *args: Value, **keywords: Value) -> Value:
     if isinstance(callee, values.Union):
         return control.split(ctx, lambda one: call(ctx, one, *args, **keywords), callee)
-    origin = callee.origin if isinstance(callee, SourceFunction) else callee
+    origin: Any = callee.origin if isinstance(callee, SourceFunction) else callee
     plugin = ctx.plugins.get(callee.name) if isinstance(callee, Foreign) else registry.plugin_for(origin, ctx.plugins)
     if plugin is not None and not any(frame.function.origin is plugin for frame in ctx.frames):
         callee = from_callable(plugin)
@@ -127,7 +128,7 @@ def _alternative(name: str) -> str:
         f"numpy.{key}" for key, item in vars(np).items() if isinstance(item, np.ufunc) and ufuncs.is_supported(item)
     ]
     close = [item for item in known if item.rpartition(".")[2] == name.rpartition(".")[2]]
-    close = close or get_close_matches(name, known, n=1, cutoff=0.85)
+
     return f"{close[0]} is supported" if close else "call it outside the kernel, or write it as a helper function"
 
 
@@ -157,7 +158,33 @@ def call_named(ctx: Context, name: str, /, *args: Value, **keywords: Value) -> V
             return _call_source(ctx, found, args, keywords, name)
         return _primitive(ctx, name, found, args, keywords)
 
+    if "axis" in (parameters := _parameter_names(found)) and args:
+        place = parameters.index("axis")
+        if "axis" in keywords:
+            keywords["axis"] = _each_axis(ctx, keywords["axis"], args)
+        elif place < len(args):
+            args = (*args[:place], _each_axis(ctx, args[place], args), *args[place + 1 :])
     return _split(ctx, apply, args, keywords)
+
+
+@cache
+def _parameter_names(function: Any) -> list[str]:
+    if isinstance(function, SourceFunction):
+        return list(_binder(function.node).parameters)
+    return list(_signature(function).parameters)[1:]
+
+
+def _each_axis(ctx: Context, axis: Value, args: Sequence[Value]) -> Value:
+    """A run-time axis as a choice among constants. The last is out of range, even for a function that adds an axis."""
+    ranks = [leaf.ndim for leaf in values.leaves(tuple(args)) if isinstance(leaf, values.Array)]
+    if not (ranks and isinstance(axis, values.Scalar) and axis.type.kind in "iu"):
+        return axis
+    given, bound = casts.index(ctx, axis), max(ranks) + 1
+    ctx.prefer_constant(given)
+    inside = (given >= -bound) & (given < bound)
+    return values.Union(
+        ir.select(inside, ir.op("min", given, bound) + bound, 2 * bound), tuple(range(-bound, bound + 1))
+    )
 
 
 _signature = cache(inspect.signature)
@@ -237,7 +264,7 @@ def enter(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Va
 def inline(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Value]) -> Value:
     frame = enter(ctx, callee, given)
     end = control.Join(ctx, "return")
-    frame.returns = end.arrive
+    frame.returns, before = end.arrive, end.start.state
     site, node, path = ctx.site, ctx.node, ctx.path
     ctx.path = (*path, node)
     try:
@@ -250,6 +277,8 @@ def inline(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, V
     escapes = any(_holds_code(ctx, item.value) for item in end.paths)
     value = end.close({frame: frame.liveness.captured if escapes else frozenset()})
     release(ctx, frame, value)
+    if frame.function.is_library and not (ctx.frames and ctx.frame.function.is_library) and not escapes:
+        control.drop_unreachable(ctx, before, value)
     return value
 
 

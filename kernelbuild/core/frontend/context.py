@@ -106,7 +106,8 @@ class Context(Builder):
         self.errors: list[BuildError] = []
         self.arrivals: list[Join] = []
         """The join of each jump so far, so that those of a discarded attempt can be taken back."""
-        self.steps = 0
+        self.steps = [0, 0]
+        """Statements interpreted so far: the user's, and the library's."""
         self.loop_depth = 0
         self.unrolled = 1
         """How many copies of this code the enclosing unrolled loops make."""

@@ -108,6 +108,18 @@ def _containers(value: Value) -> Iterator[Mutable]:
             yield leaf
 
 
+def drop_unreachable(ctx: Context, before: State, result: Value) -> None:
+    """Forget the lists and dicts made since `before` that nothing holds, lest every later join look at them."""
+    unreached = {key for key in ctx.state if isinstance(key, Mutable) and key not in before}
+    pending = [result, *(value for key, value in ctx.state.items() if key not in unreached)] if unreached else []
+    while pending:
+        for container in unreached.intersection(_containers(pending.pop())):
+            unreached.remove(container)
+            pending.append(ctx.state[container])
+    for container in unreached:
+        del ctx.state[container]
+
+
 class Merge:
     """Works out what must be carried from some paths to their join."""
 
@@ -188,13 +200,17 @@ def fork(
 ) -> Value:
     """Run one of two actions, and merge their results and their effects on variables."""
     condition = simplify(condition)
-    if isinstance(condition, ir.Const):
-        return then() if condition.value else otherwise()
+    opposite = simplify(~condition)
+    if condition is ir.TRUE or condition in ctx.known:
+        return then()
+    if condition is ir.FALSE or opposite in ctx.known:
+        return otherwise()
     start, site = Start.here(ctx), ctx.site
     regions, paths = (Region(), Region()), []
-    for action, region in zip((then, otherwise), regions, strict=True):
+    for holds, action, region in zip((condition, opposite), (then, otherwise), regions, strict=True):
         try:
             with ctx.inside(region):
+                ctx.assume(holds)
                 value = action()
                 paths.append(Path(region, ctx.state, value))
         except Unreachable:
@@ -202,8 +218,10 @@ def fork(
             if not paths:
                 ctx.state = start.state
                 ctx.emit_if(condition, region)
+                ctx.assume(opposite)
                 return otherwise()
-            ctx.emit_if(simplify(~condition), region)
+            ctx.emit_if(opposite, region)
+            ctx.assume(condition)
             ctx.region.items += regions[0].items
             ctx.state = paths[0].state
             return paths[0].value

@@ -185,7 +185,7 @@ def _pairs(ctx: Context, node: ast.expr) -> Sequence[tuple[values.DictKey, Value
 
 def _call(ctx: Context, node: ast.Call) -> Value:
     callee, args = evaluate(ctx, node.func), _spread(ctx, node.args)
-    keywords = {}
+    keywords: dict[str, Value] = {}
     for keyword in node.keywords:
         if keyword.arg is None:
             keywords |= {key.value: value for key, value in _pairs(ctx, keyword.value)}

@@ -12,7 +12,8 @@ import numpy as np
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import arrays, casts, limits, lists, values
-from kernelbuild.core.frontend.context import Context
+from kernelbuild.core.frontend.builder import Unreachable
+from kernelbuild.core.frontend.context import Closure, Context
 from kernelbuild.core.frontend.values import (
     POISON,
     UNBOUND,
@@ -110,7 +111,11 @@ class ScalarForm(Form):
         return [Slot(self.type.ir)] * self.type.width
 
     def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
-        return list(casts.convert(ctx, casts.settle(ctx, value), self.type))
+        try:
+            return list(casts.convert(ctx, casts.settle(ctx, value), self.type))
+        except Unreachable:
+            # This path raises OverflowError, and the others go on.
+            return [ir.Const(0, self.type.ir)] * self.type.width
 
     def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
         return values.scalar(self.type, *_take(leaves, self.type.width))
@@ -168,9 +173,9 @@ class ArrayForm(Form):
 
 @dataclass(frozen=True)
 class Compound(Form):
-    """A tuple, a namedtuple, a slice or a range; or, with a list's type as its `kind`, that list's store."""
+    """A tuple, a namedtuple, a slice or a range."""
 
-    kind: type | ListType
+    kind: type
     items: tuple[Form, ...]
 
     def slots(self) -> list[Slot]:
@@ -182,8 +187,6 @@ class Compound(Form):
 
     def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
         items = [form.rebuild(ctx, leaves) for form in self.items]
-        if isinstance(self.kind, ListType):
-            return DynamicList(self.kind, *items)
         return values.retuple(self.kind, items) if issubclass(self.kind, tuple) else self.kind(*items)
 
     def absent(self, ctx: Context) -> list[Leaf]:
@@ -194,9 +197,24 @@ class Compound(Form):
 
 
 def _items(value: Value) -> Sequence[Value]:
-    if isinstance(value, DynamicList):
-        return [value.store]
     return value if isinstance(value, tuple) else [value.start, value.stop, value.step]
+
+
+@dataclass(frozen=True)
+class ListForm(Form):
+    type: ListType
+
+    def slots(self) -> list[Slot]:
+        return lists.store_form(self.type).slots()
+
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        return lists.store_form(self.type).flatten(ctx, value.store)
+
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        return DynamicList(self.type, lists.store_form(self.type).rebuild(ctx, leaves))
+
+    def absent(self, ctx: Context) -> list[Leaf]:
+        return lists.store_form(self.type).absent(ctx)
 
 
 @dataclass(frozen=True)
@@ -261,10 +279,11 @@ def form_of(ctx: Context, value: Value, birth: int) -> Form:
             return TextForm()
         case Union():
             return UnionForm(tuple(form_of(ctx, item, birth) for item in value.alternatives))
-        case tuple() | slice() | Range() | DynamicList():
-            kind = value.type if isinstance(value, DynamicList) else type(value)
-            return Compound(kind, tuple(form_of(ctx, item, birth) for item in _items(value)))
-        case values.Method() | values.Formatted() | values.ExceptionValue() | values.Lazy():
+        case DynamicList():
+            return ListForm(value.type)
+        case tuple() | slice() | Range():
+            return Compound(type(value), tuple(form_of(ctx, item, birth) for item in _items(value)))
+        case values.Method() | values.Formatted() | values.ExceptionValue() | values.Lazy() | Closure():
             if not ctx.predates(birth, *_symbols(value)):
                 advice = "make it where it is used"
                 raise BuildError(f"{values.describe(value)} cannot leave the branch or loop that made it", help=advice)
@@ -274,8 +293,8 @@ def form_of(ctx: Context, value: Value, birth: int) -> Form:
 def _symbols(value: Value) -> Iterator[ir.Expr]:
     if isinstance(value, ir.Expr):
         yield value
-    elif isinstance(value, tuple):
-        for item in value:
+    elif isinstance(value, tuple | Closure):
+        for item in value if isinstance(value, tuple) else value.defaults.values():
             yield from _symbols(item)
     elif type(value).__module__ == values.__name__ and not isinstance(value, ListType | values.Mutable):
         yield from _symbols(tuple(vars(value).values()))
@@ -306,7 +325,7 @@ def join(ctx: Context, *forms: Form) -> Form:
 def _list_of(form: Form) -> StaticList | ListType | None:
     if isinstance(form, Fixed) and isinstance(form.value, StaticList) and form.value.frozen is None:
         return form.value
-    return form.kind if isinstance(form, Compound) and isinstance(form.kind, ListType) else None
+    return form.type if isinstance(form, ListForm) else None
 
 
 def _unify(ctx: Context, a: Form, b: Form) -> Form | None:

@@ -1,10 +1,10 @@
 """How much source the frontend takes on. Past any of these it refuses at once."""
 
-STEPS = 100_000
-"""Statements interpreted for one signature, counting each unrolled or inlined copy."""
+STEPS = 20_000
+"""Statements interpreted for one signature, counting each unrolled or inlined copy, and each pass over a loop."""
 
-NESTING = 200
-"""Depth of nested statements and expressions in one function."""
+LIBRARY_STEPS = 200_000
+"""The same, for the statements of library functions."""
 
 INLINING = 48
 """Depth of helper calls."""

@@ -12,7 +12,7 @@ import numpy as np
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import arrays, forms, iteration, limits, loops, values
-from kernelbuild.core.frontend.context import Context, Restart
+from kernelbuild.core.frontend.context import Context, Restart, Unroll
 from kernelbuild.core.frontend.values import Array, DType, DynamicList, ListType, Mutable, StaticDict, StaticList, Value
 from kernelbuild.core.ir import ONE, ZERO, Const, Expr
 from kernelbuild.core.rewrite import simplify
@@ -26,6 +26,8 @@ def _type_at(ctx: Context, site: object) -> ListType:
 
 
 def make_dynamic(ctx: Context, container: Mutable, growable: bool = False) -> Exception:
+    if ctx.short_loops:
+        return Unroll(ctx.short_loops[-1])
     if isinstance(container, StaticDict):
         return BuildError("a dict must have the same keys on every path", help="use an array indexed by the key")
     _type_at(ctx, container.site).growable |= growable
@@ -111,6 +113,10 @@ def _layout(kind: ListType) -> tuple[DType, Expr]:
     slots = [] if kind.element is None else kind.element.slots()
     dtypes = {_WORD if slot.is_place else slot.dtype.numpy for slot in slots}
     return dtypes.pop() if len(dtypes) == 1 else _WORD, Const(max(sum(1 + slot.is_place for slot in slots), 1))
+
+
+def store_form(kind: ListType) -> forms.Form:
+    return forms.ArrayForm(_WORD, 1, None) if kind.growable else forms.ArrayForm(_layout(kind)[0], 2, None)
 
 
 def _allocate(ctx: Context, kind: ListType, count: Expr) -> DynamicList:

@@ -8,6 +8,7 @@ import linecache
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -19,12 +20,21 @@ from kernelbuild.core.frontend.values import ExceptionClass, retuple
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
+@dataclass
+class _Session:
+    """What all the namespaces of one kernel share."""
+
+    package: str
+    files: dict[str, SourceFile] = field(default_factory=dict)
+    functions: dict[FunctionType, SourceFunction] = field(default_factory=dict)
+
+
 def from_callable(function: Callable[..., Any]) -> SourceFunction:
     """The source of a live function. Its globals are read when it is translated."""
     plain = _undecorated(function)
     if not isinstance(plain, FunctionType):
         raise BuildError(f"{function!r} is not a Python function", help="wrap it in a `def`")
-    return _function(plain, (plain.__module__ or "").partition(".")[0], {})
+    return _function(plain, _Session((plain.__module__ or "").partition(".")[0]))
 
 
 def _undecorated(function: Any) -> Any:
@@ -45,7 +55,7 @@ def _definition(code: CodeType, file: SourceFile) -> Definition | None:
     found: list[Definition] = []
     for node in ast.walk(file.tree):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if code.co_firstlineno == min(item.lineno for item in (node, *node.decorator_list)):
+            if code.co_firstlineno == min([node.lineno, *(item.lineno for item in node.decorator_list)]):
                 return node
         elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>" and node.lineno == code.co_firstlineno:
             found.append(node)
@@ -59,8 +69,10 @@ def _covers(node: Any, first: Any, last: Any) -> bool:
     return bool((node.body.lineno, node.body.col_offset) <= first and last <= (node.end_lineno, node.end_col_offset))
 
 
-def _function(function: FunctionType, package: str, files: dict[str, SourceFile]) -> SourceFunction:
-    code = function.__code__
+def _function(function: FunctionType, session: _Session) -> SourceFunction:
+    if function in session.functions:
+        return session.functions[function]
+    code, files = function.__code__, session.files
     if code.co_filename not in files:
         linecache.checkcache(code.co_filename)
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
@@ -74,21 +86,18 @@ def _function(function: FunctionType, package: str, files: dict[str, SourceFile]
             cells[name] = cell.cell_contents
         except ValueError:
             continue
-    namespace = LiveModule(function.__globals__, cells, package, files)
+    namespace = LiveModule(function.__globals__, cells, session)
 
     def default(name: str, _: ast.expr) -> Any:
         return namespace.admit(inspect.signature(function, follow_wrapped=False).parameters[name].default)
 
-    return SourceFunction(node, file, namespace, default, function)
+    return session.functions.setdefault(function, SourceFunction(node, file, namespace, default, function))
 
 
 class LiveModule(Namespace):
-    def __init__(
-        self, variables: Mapping[str, Any], cells: Mapping[str, Any], package: str, files: dict[str, SourceFile]
-    ) -> None:
-        self.variables, self.cells, self.package, self.files = variables, cells, package, files
+    def __init__(self, variables: Mapping[str, Any], cells: Mapping[str, Any], session: _Session) -> None:
+        self.variables, self.cells, self.session, self.files = variables, cells, session, session.files
         self.name = variables.get("__name__", "")
-        self.admitted: dict[object, Any] = {}
 
     def names(self) -> Iterable[str]:
         return [*self.cells, *self.variables]
@@ -105,16 +114,15 @@ class LiveModule(Namespace):
         if type(value) is dict:
             return {key: self.admit(item) for key, item in value.items()}
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in TRUSTED:
-            return self.admitted.setdefault(value, LiveModule(vars(value), {}, self.package, self.files))
+            return LiveModule(vars(value), {}, self.session)
         if isinstance(value, type) and issubclass(value, BaseException) and value.__module__ != "builtins":
-            if getattr(sys.modules.get(value.__module__), value.__qualname__, None) is not value:
-                raise BuildError(f"the exception {value.__name__} is not defined at the top level of a module")
-            return ExceptionClass(f"{value.__module__}:{value.__qualname__}")
+            module, name = value.__module__, value.__qualname__
+            if getattr(sys.modules.get(module), name, None) is not value:
+                raise BuildError(f"the exception {name} is not defined at the top level of a module")
+            return ExceptionClass(f"{module}:{name}")
         if isinstance(value, FunctionType):
             package = (value.__module__ or "").partition(".")[0]
             installed = value.__code__.co_filename.startswith((*_INSTALLED, "<frozen"))
-            if package in (self.package, "kernelbuild") or not (installed or package in TRUSTED):
-                if value not in self.admitted:
-                    self.admitted[value] = _function(value, self.package, self.files)
-                return self.admitted[value]
+            if package in (self.session.package, "kernelbuild") or not (installed or package in TRUSTED):
+                return _function(value, self.session)
         return value

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import control, expressions, forms, iteration, limits, statements, values
 from kernelbuild.core.frontend.builder import Nest, Region, Unreachable
 from kernelbuild.core.frontend.context import Closure, Context, Key, Live, State, Unroll
-from kernelbuild.core.frontend.liveness import stored
+from kernelbuild.core.frontend.liveness import mentioned, stored
 from kernelbuild.core.frontend.values import UNBOUND, Lazy, Misuse, Mutable, Value
 from kernelbuild.core.ir import ZERO, Const, Expr
 from kernelbuild.core.ir.statements import LoopKind
@@ -20,6 +20,7 @@ from kernelbuild.core.rewrite import simplify
 
 _MOST_COPIES = 256
 _MOST_PASSES = 64
+_mentioned = lru_cache(maxsize=1024)(mentioned)
 
 
 def is_short(ctx: Context, trips: Expr) -> bool:
@@ -192,12 +193,23 @@ class _Loop:
         self.entry = {key: value for key, value in ctx.state.items() if self.start.survives(key, live)}
         self.edges: list[_Edge] = []
         self.carriers: dict[Key, control.Carrier] = {}
-        summary = tuple((control.hint_of(key), _summary(value)) for key, value in self.entry.items())
-        self.identity = ctx.path, ctx.node, summary
+        self.identity = (
+            ctx.path,
+            ctx.node,
+            tuple((control.hint_of(key), _summary(x)) for key, x in self._inputs().items()),
+        )
         self.carried: dict[Key, _Carried] = {
             (ctx.frame, name): _Carried(form, set(range(len(form.slots()))))
             for name, form in ctx.guesses.get(self.identity, {}).items()
         }
+
+    def _inputs(self) -> State:
+        """What the loop may read. Of other functions' variables that is none, unless it can run their code."""
+        frame = self.ctx.frame
+        names = _mentioned(self.ctx.node) | frame.liveness.captured
+        own = {k: v for k, v in self.entry.items() if isinstance(k, Mutable) or (k[0] is frame and k[1] in names)}
+        runs_others = any(isinstance(leaf, Closure | Lazy) for leaf in values.leaves(tuple(own.values())))
+        return self.entry if runs_others or frame.parent else own
 
     def solve(self, body: Callable[[], None], make: Callable[[ir.Body], ir.Body]) -> Region:
         ctx, point, site = self.ctx, self.ctx.checkpoint(), self.ctx.site
@@ -290,4 +302,4 @@ def _summary(value: Value) -> Hashable:
             return value.function.node
         case values.DynamicList():
             return value.type
-    return repr(value) if values.is_static(value) else type(value)
+    return repr(value) if values.is_static(value) else type(value).__name__

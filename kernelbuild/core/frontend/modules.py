@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import collections
 import importlib
 import typing
@@ -75,7 +74,8 @@ class _Project:
         while (top.parent / "__init__.py").is_file():
             top = top.parent
         package = path.relative_to(top.parent).parts
-        return ".".join(min((parts for parts in inside if len(parts) >= len(package)), key=len, default=package))
+        whole = sorted((parts for parts in inside if len(parts) >= len(package)), key=len)
+        return ".".join(whole[0] if whole else package)
 
 
 class FileModule(Namespace):
@@ -88,6 +88,8 @@ class FileModule(Namespace):
         self.bindings: dict[str, list[ast.stmt]] = {}
         self.changes: dict[str, ast.AST] = {}
         """Where the contents of a global may be changed."""
+        self.writers: set[str] = set()
+        """Functions that may change what they are given."""
         self.values: dict[str, Any] = {}
         self.pending: set[str] = set()
         for statement in self.file.tree.body:
@@ -95,6 +97,7 @@ class FileModule(Namespace):
         for scope in ast.walk(self.file.tree):
             if isinstance(scope, ast.FunctionDef):
                 self._scan_function(scope)
+        self._scan_aliases()
 
     def _scan(self, statement: ast.stmt) -> None:
         if isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
@@ -129,6 +132,17 @@ class FileModule(Namespace):
                 local -= set(node.names)
             elif (name := _changed(node)) and name not in local:
                 self.changes[name] = node
+            elif name in {item.arg for item in function.args.args}:
+                self.writers.add(function.name)
+
+    def _scan_aliases(self) -> None:
+        for statement in reversed(self.file.tree.body):
+            for node in _own_nodes(statement):
+                if isinstance(node, ast.Call) and ast.unparse(node.func) in self.writers:
+                    self.changes |= {name: node for item in node.args if (name := _root(item))}
+            if isinstance(statement, ast.Assign) and (source := _root(statement.value)):
+                changes = [self.changes[name] for item in statement.targets if (name := _root(item)) in self.changes]
+                self.changes |= {source: changes[0]} if changes else {}
 
     def names(self) -> Iterable[str]:
         return self.bindings
@@ -248,9 +262,13 @@ def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _root(node: ast.AST) -> str | None:
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) and not hasattr(builtins, node.id) else None
+    """The name of what an expression may be a view of."""
+    match node:
+        case ast.Attribute(inner) | ast.Subscript(inner):
+            return _root(inner)
+        case ast.Call(func=ast.Attribute(inner, "reshape" | "ravel" | "view" | "transpose")):
+            return _root(inner)
+    return node.id if isinstance(node, ast.Name) else None
 
 
 def _changed(node: ast.AST) -> str | None:
@@ -260,6 +278,6 @@ def _changed(node: ast.AST) -> str | None:
             return None if ast.unparse(node).endswith(".flags.writeable") else _root(node)
         case ast.Call(func=ast.Attribute(value, method)) if method in _MUTATORS:
             return _root(value)
-        case ast.keyword("out", value):
+        case ast.keyword("out", value) | ast.AugAssign(ast.Name() as value):
             return _root(value)
     return None

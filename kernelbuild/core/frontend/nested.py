@@ -111,9 +111,8 @@ def assign(ctx: Context, target: Array, value: Value) -> None:
     source = value if isinstance(value, Array) else as_array(ctx, value, target.dtype)
     complaint = "could not broadcast input array from shape %s into shape %s"
     arrays.require_broadcasts_to(ctx, source.shape, target.shape, complaint)
-    if (source.buffer, source.origin, source.steps) == (target.buffer, target.origin, target.steps):
-        if source.shape == target.shape:
-            return
+    if all(getattr(source, name) == getattr(target, name) for name in ("buffer", "origin", "steps", "shape")):
+        return
 
     def element(index: arrays.Index) -> list[values.Parts]:
         parts = arrays.load(source, arrays.stretched(source.shape, target.shape, index))

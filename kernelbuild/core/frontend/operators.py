@@ -60,15 +60,16 @@ def binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
 def _binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
     if values.is_static((a, b)):
         _limit_size(name, a, b)
-        return fold(ctx, getattr(operator, name), a, b)
+        made = fold(ctx, getattr(operator, name), a, b)
+        return arrays.copy(ctx, arrays.constant_array(ctx, made)) if isinstance(made, np.ndarray) else made
     if all(values.is_number(x) and values.type_of(x).weak for x in (a, b)):
         return pynumbers.binary(ctx, name, a, b)
     a, b = casts.settle(ctx, a), casts.settle(ctx, b)
     if isinstance(a, str | Text | Formatted) or isinstance(b, str | Text | Formatted):
         return text.binary(ctx, name, a, b)
     if name in ("eq", "ne") and (a is None or b is None):
-        if isinstance(a or b, Array):
-            raise BuildError("comparing an array with None gives an array", help="write `is None`")
+        if isinstance(array := a or b, Array):
+            return arrays.build(ctx, np.dtype(bool), array.shape, lambda _: (ir.Const(name == "ne", ir.BOOL),))
         return name == "ne"
     if name == "mul" and isinstance(b, (tuple, *_LISTS)) and values.is_number(a):
         a, b = b, a
@@ -171,6 +172,8 @@ def contains(ctx: Context, container: Value, item: Value) -> Value:
     def apply(container: Value, item: Value) -> Value:
         if values.is_static((container, item)):
             return fold(ctx, operator.contains, container, item)
+        if isinstance(container, set | frozenset):
+            container = tuple(sorted(container, key=repr))
         if isinstance(container, str | Text):
             raise BuildError("a kernel cannot search a run-time string", help="compare it with == to constants")
         if isinstance(container, Range) and values.is_number(item) and values.type_of(item).kind in "iu":

@@ -27,11 +27,7 @@ def call(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Val
     function = callee.function if isinstance(callee, Closure) else callee
     arguments = tuple(given.values())
     form = forms.form_of(ctx, arguments, 0).settled()
-    shape = tuple(
-        item.value.node if isinstance(item, forms.Fixed) and isinstance(item.value, SourceFunction) else item
-        for item in form.items
-    )  # type: ignore[attr-defined]
-    key = function.node, shape
+    key = (function if callee is function else function.node), form
     if key not in ctx.routines:
         _define(ctx, key, callee, list(given), form)
     routine, result = ctx.routines[key], ctx.decisions.results.get(key)

@@ -40,11 +40,12 @@ def run(ctx: Context, body: Sequence[ast.stmt], before_each: Callable[[], None] 
     for node in body:
         before_each()
         ctx.visit(node)
-        ctx.steps += 1
-        if ctx.steps > limits.STEPS:
-            complaint = f"this kernel has more than {limits.STEPS} statements once it is inlined and unrolled"
+        is_library = ctx.frame.function.is_library
+        ctx.steps[is_library] += 1
+        if ctx.steps[is_library] > (limit := limits.LIBRARY_STEPS if is_library else limits.STEPS):
+            complaint = f"this kernel has more than {limit} statements once it is inlined and unrolled"
             raise Refused(BuildError(complaint, ctx.at, help="split it, or loop over arrays instead of tuples"))
-        if ctx.frame.function.is_library or ctx.pure:
+        if is_library or ctx.pure:
             _execute(ctx, node)
         else:
             _execute_or_report(ctx, node)

@@ -47,7 +47,7 @@ def formatted(ctx: Context, value: Value, spec: Value = "", conversion: str = ""
         return value
     if type(value) in (tuple, values.StaticList) and not spec:
         items = value if isinstance(value, tuple) else ctx.contents(value)
-        opening, closing = ("(", "," * (len(items) == 1) + ")") if isinstance(value, tuple) else "[]"  # type: ignore[misc]
+        opening, closing = ("(", "," * (len(items) == 1) + ")") if isinstance(value, tuple) else "[]"
         return concatenate([opening, joined(", ", [formatted(ctx, item, "", "r") for item in items]), closing])
     raise BuildError(f"a kernel cannot format {values.describe(value)}", help="format its shape, or single elements")
 

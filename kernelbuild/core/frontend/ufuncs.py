@@ -79,10 +79,11 @@ def compute(ctx: Context, name: str, operands: Sequence[Parts], results: Sequenc
 
 def _operand_type(name: str, value: Value, dtype: DType) -> ScalarType:
     """An integer array is compared with any Python int, in range or not."""
-    if name in COMPARISONS and dtype.kind in "iu" and values.type_of(value) == INT:
-        if isinstance(value, Scalar) or not casts.fits(value, dtype):
-            return INT if isinstance(value, Scalar) or value < 1 << 63 else ScalarType(np.dtype(np.uint64))
-    return ScalarType(dtype)
+    if name not in COMPARISONS or dtype.kind not in "iu" or values.type_of(value) != INT:
+        return ScalarType(dtype)
+    if isinstance(value, Scalar):
+        return INT
+    return ScalarType(dtype) if casts.fits(value, dtype) else INT if value < 1 << 63 else ScalarType(np.dtype("u8"))
 
 
 def apply(

@@ -330,7 +330,10 @@ def describe(value: Value) -> str:
         case tuple():
             return f"a tuple of {len(value)}"
     if is_number(value):
-        return ("a run-time " if isinstance(value, Scalar) else "a ") + str(type_of(value))
+        return f"{'an' if type_of(value) == INT else 'a'} {type_of(value)}"
     names: dict[type, str] = {StaticList: "list", DynamicList: "list", StaticDict: "dict", Lazy: "iterator"}
     names |= {Text: "run-time string", Formatted: "formatted string", Range: "range"}
-    return f"a {names.get(type(value), type(value).__name__.lower())}"
+    name = names.get(
+        type(value), "function" if hasattr(value, "node") or hasattr(value, "frame") else type(value).__name__
+    )
+    return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"

@@ -9,9 +9,14 @@ import numpy as np
 from kernelbuild.core.library.registry import implements
 
 
+def _strong(a: Any) -> Any:
+    """An array or a NumPy scalar. Unlike `asarray`, it keeps a number out of memory."""
+    return np.result_type(a).type(a) if np.isscalar(a) else np.asarray(a)
+
+
 @implements("numpy.clip", "ndarray.clip")
 def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    a = np.asarray(a)[()] if not isinstance(a, (np.ndarray, np.generic)) else a
+    a = _strong(a)
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if a.dtype.kind in "iu":
         # A Python int beyond the dtype's range does not bind.
@@ -27,7 +32,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
 
 @implements("numpy.round", "numpy.around", "ndarray.round")
 def round_(a: Any, decimals: Any = 0) -> Any:
-    a = np.asarray(a)[()] if not isinstance(a, (np.ndarray, np.generic)) else a
+    a = _strong(a)
     if a.dtype.kind == "c":
         result = np.empty(a.shape, a.dtype)
         result.real, result.imag = np.round(a.real, decimals), np.round(a.imag, decimals)

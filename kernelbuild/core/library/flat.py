@@ -12,6 +12,7 @@ from kernelbuild.core.library.registry import implements
 
 
 def _unravelled(a: Any, key: Any) -> Any:
+    position: Any
     if isinstance(key, slice):
         span = range(a.size)[key]
         position = span.start + np.arange(len(span)) * span.step

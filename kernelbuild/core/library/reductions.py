@@ -21,7 +21,7 @@ def sum_(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    return np.add.reduce(a, axis, dtype, out, keepdims, initial, where)
+    return np.add.reduce(a, axis, dtype, out, keepdims=keepdims, initial=initial, where=where)
 
 
 @implements("numpy.prod", "ndarray.prod")
@@ -34,31 +34,31 @@ def prod(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    return np.multiply.reduce(a, axis, dtype, out, keepdims, initial, where)
+    return np.multiply.reduce(a, axis, dtype, out, keepdims=keepdims, initial=initial, where=where)
 
 
 @implements("numpy.max", "numpy.amax", "ndarray.max")
 def max_(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
 ) -> Any:
-    return np.maximum.reduce(a, axis, None, out, keepdims, initial, where)
+    return np.maximum.reduce(a, axis, None, out, keepdims=keepdims, initial=initial, where=where)
 
 
 @implements("numpy.min", "numpy.amin", "ndarray.min")
 def min_(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
 ) -> Any:
-    return np.minimum.reduce(a, axis, None, out, keepdims, initial, where)
+    return np.minimum.reduce(a, axis, None, out, keepdims=keepdims, initial=initial, where=where)
 
 
 @implements("numpy.any", "ndarray.any")
 def any_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
-    return np.logical_or.reduce(a, axis, bool, out, keepdims, where=where)
+    return np.logical_or.reduce(a, axis, bool, out, keepdims=keepdims, where=where)
 
 
 @implements("numpy.all", "ndarray.all")
 def all_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
-    return np.logical_and.reduce(a, axis, bool, out, keepdims, where=where)
+    return np.logical_and.reduce(a, axis, bool, out, keepdims=keepdims, where=where)
 
 
 def _count(a: Any, axis: Any) -> Any:

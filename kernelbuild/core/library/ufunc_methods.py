@@ -75,9 +75,9 @@ def _euclid(x: Any, y: Any) -> Any:
 
 
 def _each_pair(function: Any, x: Any, y: Any, out: Any, where: Any) -> Any:
-    # Adding promotes, checks and broadcasts as these ufuncs do.
-    a = np.asarray(np.add(x, np.multiply(y, False)))
-    b = np.asarray(np.add(np.multiply(x, False), y))
+    # These promote, check and broadcast as gcd and lcm do.
+    zero = np.multiply(np.bitwise_and(x, y), False)
+    a, b = np.asarray(zero + x), np.asarray(zero + y)
     if a.dtype.kind not in "iu":
         refuse("gcd and lcm take integers")
     for index in np.ndindex(a.shape):

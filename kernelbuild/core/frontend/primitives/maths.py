@@ -22,11 +22,16 @@ def _at_pole(x: Expr) -> Expr:
     return (x <= 0) & op("eq", x, op("floor", x))
 
 
+def _has_no_remainder(x: Expr, y: Expr) -> Expr:
+    return (is_inf(x) & ~is_nan(y)) | (op("eq", y, 0) & ~is_nan(x))
+
+
 _OUTSIDE: dict[str, Callable[..., Expr]] = {
     **dict.fromkeys(("sin", "cos", "tan"), is_inf),
     **dict.fromkeys(("asin", "acos"), lambda x: op("abs", x) > 1),
     **dict.fromkeys(("log", "log2", "log10"), lambda x: x <= 0),
-    **dict.fromkeys(("fmod", "remainder"), lambda x, y: (is_inf(x) & ~is_nan(y)) | (op("eq", y, 0) & ~is_nan(x))),
+    "fmod": _has_no_remainder,
+    "remainder": _has_no_remainder,
     "sqrt": lambda x: x < 0,
     "log1p": lambda x: x <= -1,
     "acosh": lambda x: x < 1,

@@ -25,7 +25,7 @@ def reduce_parts(ctx: Context, name: str, shape: Shape, element: Callable[[Index
     """A reduction by an IR operation, of each part on its own."""
     if not shape:
         return element(())
-    result = []
+    result: list[ir.Expr] = []
     while True:
         axes = ctx.axes(len(shape), "k")
         parts = element(axes)
@@ -78,7 +78,7 @@ def _reduce(
         complaint = f"zero-size array to reduction operation {name} which has no identity"
         ctx.check(arrays.all_of(*(extent > 0 for extent in inner)), "ValueError", complaint)
     mask = None if where is True else calls.call(ctx, np.broadcast_to, where, tuple(map(values.integer, source.shape)))
-    source, mask = (item and arrays.transposed(item, [*kept, *axes]) for item in (source, mask))
+    source, mask = arrays.transposed(source, [*kept, *axes]), mask and arrays.transposed(mask, [*kept, *axes])
     outer = source.shape[: len(kept)]
     how = _NUMERIC.get(name) or _LOGICAL.get(name)
     if how is None or (kind.kind == "c" and how != "add"):

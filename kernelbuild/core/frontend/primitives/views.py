@@ -113,8 +113,10 @@ def _strides_in_place(ctx: Context, array: Array, shape: Shape) -> tuple[Expr, S
     follows = old[-1][0] * old[-1][1]
     for extent, stride in reversed(old[:-1]):
         apart = ir.fold("or", [op("eq", span, inner) for span in spans], ir.FALSE)
-        possible &= op("eq", extent, 1) | op("eq", inner, 1) | op("eq", stride, follows) | apart
-        strides = [select(span >= inner, span // inner * stride, s) for span, s in zip(spans, strides, strict=True)]
+        breaks = op("ne", extent, 1) & (op("eq", inner, 1) | op("ne", stride, follows))
+        possible &= ~breaks | op("eq", inner, 1) | apart
+        pairs = zip(spans, strides, strict=True)
+        strides = [select(breaks & (span >= inner), span // inner * stride, s) for span, s in pairs]
         inner, follows = simplify(inner * extent), select(op("eq", extent, 1), follows, extent * stride)
     return simplify(possible | op("eq", inner, 0)), tuple(map(simplify, strides))
 

@@ -1,0 +1,58 @@
+"""Sorting."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.library.intrinsics import axes_of, refuse
+from kernelbuild.core.library.registry import implements
+
+
+def _before(a: Any, b: Any) -> Any:
+    """NaN comes last."""
+    return (a < b) | ((b != b) & (a == a))
+
+
+def _stable_order(line: Any) -> Any:
+    """A merge sort of the positions, from the bottom up."""
+    count, width = len(line), 1
+    order, merged = np.arange(count), np.empty(count, np.intp)
+    while width < count:
+        for start in range(0, count, 2 * width):
+            middle, end = min(start + width, count), min(start + 2 * width, count)
+            i, j = start, middle
+            for k in range(start, end):
+                if i >= middle or (j < end and _before(line[order[j]], line[order[i]])):
+                    merged[k] = order[j]
+                    j += 1
+                else:
+                    merged[k] = order[i]
+                    i += 1
+        order, merged = merged, order
+        width *= 2
+    return order
+
+
+def _each_line(function: Any, a: Any, axis: Any, dtype: Any) -> Any:
+    a = np.ravel(a) if axis is None else np.asarray(a)
+    if a.dtype.kind == "c":
+        refuse("a kernel cannot sort complex numbers", "sort by .real or by abs()")
+    along = axes_of(-1 if axis is None else axis, a.ndim)
+    axes = tuple([k for k in range(a.ndim) if k not in along]) + along
+    result = np.empty(a.shape, a.dtype if dtype is None else dtype)
+    source, target = a.transpose(axes), result.transpose(axes)
+    for index in np.ndindex(source.shape[:-1]):
+        target[index] = function(source[index])
+    return result
+
+
+@implements("numpy.sort")
+def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return _each_line(lambda line: line[_stable_order(line)], a, axis, None)
+
+
+@implements("numpy.argsort", "ndarray.argsort")
+def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return _each_line(_stable_order, a, axis, np.intp)

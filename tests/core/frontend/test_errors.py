@@ -1,0 +1,85 @@
+"""What a user is told when a kernel cannot be compiled."""
+
+import numpy as np
+import pytest
+
+from kernelbuild.core.errors import BuildErrors
+
+TABLE = np.zeros(3)
+COUNT = 0
+
+
+def marked(error):
+    return error.at.text[error.at.column : error.at.end_column]
+
+
+@pytest.mark.parametrize(
+    ("function", "complaint", "source"),
+    [
+        (lambda x: np.fft.fft(x), "cannot call numpy.fft.fft", "np.fft.fft"),
+        (lambda x: x + np.random.rand(), "pass them as an array", "np.random.rand"),
+        (lambda x: np.sqrtt(x), "did you mean sqrt", "np.sqrtt"),
+        (lambda x: x.shap, "did you mean shape", "x.shap"),
+        (lambda x: x.tobytes(), "cannot use .tobytes", "x.tobytes"),
+        (lambda x: 1 + x[0, 0], "too many indices", "x[0, 0]"),
+        (lambda x: x[len(x) / 2], "divide with //", "x[len(x) / 2]"),
+        (lambda x: 2 * (x << 1), "left_shift", "x << 1"),
+        (lambda x: 1 + x.transpose(len(x)), "axis must be known", "x.transpose(len(x))"),
+        (lambda x: np.sum(x, colour=1), "cannot call numpy.sum like this", "np.sum(x, colour=1)"),
+        (lambda x: x.astype(object), "dtype object", "x.astype(object)"),
+        (lambda x: {x[0], x[1]}, "cannot hold a set", "{x[0], x[1]}"),
+        (lambda x: tuple(x), "fix the extent", "tuple(x)"),
+        (lambda x: TABLE.fill(1), "module-level array", "TABLE.fill(1)"),
+        (lambda x: print(x), "cannot format an array", "print(x)"),
+    ],
+)
+def test_the_error_points_at_its_cause(refusal, function, complaint, source):
+    error = refusal(function, "f64[:]")
+    assert complaint in str(error)
+    assert (marked(error), error.within) == (source, "<lambda>(f64[:])")
+
+
+def test_independent_errors_are_reported_together(refusal):
+    def helper(x):
+        return np.fft.ifft(x)
+
+    def kernel(x):
+        global COUNT
+        y = np.fft.fft(x)
+        z = y + 1
+        if z[0] > 0:
+            COUNT = 1
+        for _ in range(len(x)):
+            try:
+                x = x + 1
+            finally:
+                pass
+        return helper(TABLE)
+
+    error = refusal(kernel, "f64[:]")
+    assert isinstance(error, BuildErrors)
+    assert [marked(item) for item in error.errors] == ["np.fft.fft", "COUNT = 1", "try:", "np.fft.ifft"]
+    assert "return helper(TABLE)" in str(error.errors[-1])
+
+
+def test_a_type_that_never_settles_names_both_assignments(refusal):
+    def kernel(x, n):
+        y = x
+        for _ in range(n):
+            y = y[None]
+        return y
+
+    text = str(refusal(kernel, "f64[:], int"))
+    assert "y = x" in text and "y = y[None]" in text
+
+
+def test_an_iterator_is_used_once(refusal):
+    def kernel(x):
+        pairs = zip(x, x, strict=True)
+        return sum(a for a, _ in pairs) + sum(b for _, b in pairs)
+
+    assert "only once" in refusal(kernel, "f64[:]").message
+
+
+def test_the_signature_must_fit_the_parameters(refusal):
+    assert refusal(lambda x, y: x, "f64[:]").help == "give a type for each of x, y"
