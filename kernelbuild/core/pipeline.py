@@ -39,6 +39,7 @@ from kernelbuild.core.program import Program
 from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
 from kernelbuild.core.schedule.threads import ThreadLoops
 from kernelbuild.core.schedule.tiles import TileContractions
+from kernelbuild.core.schedule.time_tiles import TileTime
 from kernelbuild.core.schedule.vectors import VectoriseLoops
 from kernelbuild.core.target import Capabilities, InstructionSet
 
@@ -75,7 +76,7 @@ STAGES = (
         ),
     ),
     Stage("fuse", "loops", (FuseLoops(), ShrinkBuffers(), *TIDY)),
-    Stage("schedule", "loops", (PeelBoundaries(), ThreadLoops(), *TIDY)),
+    Stage("schedule", "loops", (TileTime(), PeelBoundaries(), ThreadLoops(), *TIDY)),
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),
     Stage(
         "tile", "kernels", (TileContractions(), TileTransposes(), ForwardValues(), HoistLoads(), CarryStores()), True

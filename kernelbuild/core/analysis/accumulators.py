@@ -21,7 +21,9 @@ def _steps(expr: Expr, is_total: Callable[[Expr], bool], mentions: Callable[[Exp
     holders = [at for at, arg in enumerate(expr.args) if mentions(arg)]
     if expr.name == "select" and holders == [1, 2]:
         own = set()
-    elif len(holders) == 1 and (expr.name in REDUCTIONS or expr.name == "accumulate"):
+    elif (len(holders) == 1 and (expr.name in REDUCTIONS or expr.name == "accumulate")) or (
+        expr.name in ("greater", "lesser") and holders == [0]
+    ):
         own = {expr.name}
     elif (expr.name, holders) in (("sub", [0]), ("fma", [2])):
         own = {"add"}

@@ -29,6 +29,8 @@ _ANY: dict[str, Callable[..., Any]] = {
     "rarely": lambda condition, a, b: a if condition else b,
     "rounded": lambda a: a,
     "accumulate": operator.add,
+    "greater": max,
+    "lesser": min,
     "wrap": lambda index, extent: index + extent if index < 0 else index,
     "stretch": lambda index, extent: 0 if extent == 1 else index,
     "broadcast": lambda a, b: b if a == 1 else a if b == 1 else max(a, b),

@@ -44,6 +44,8 @@ ABBREVIATIONS = {
     **_each("rounded", "T", "T", "f"),
     # accumulate(total, x) is a step of a sum that may be reordered, but must be as accurate as pairwise summation.
     **_each("accumulate", "TT", "T", "f"),
+    # Python's max and min: the first operand, unless the second compares as greater, or as less.
+    **_each("greater lesser", "TT", "T", "f"),
     # select(c, slow, fast), where `slow` is computed only if some lane needs it.
     **_each("rarely", "BTT", "T"),
 }

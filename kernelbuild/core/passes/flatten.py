@@ -100,6 +100,10 @@ def _spell(node: Expr, layouts: dict[Buffer, Layout]) -> Expr:
             return index * cast(op("ne", extent, 1), INT)
         case Op("broadcast", (a, b)):
             return select(op("eq", a, 1), b, select(op("eq", b, 1), a, op("max", a, b)))
+        case Op("greater", (a, b)):
+            return select(a < b, b, a)
+        case Op("lesser", (a, b)):
+            return select(b < a, b, a)
         case Op("rounded", (value,)):
             return value
         case Op("accumulate", (total, term)):

@@ -43,8 +43,8 @@ class BlockSums(BodyPass):
     optional = False
     knows_launches = True
 
-    terms: int = 32
-    """How many terms one lane of one register adds in a block."""
+    terms: int = 16
+    """How many terms one lane of one register adds in a block: as many as in NumPy."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         errors: dict[Var, Var] = {}

@@ -89,6 +89,8 @@ RULES = (
     Rule("select(~p, x, y) => select(p, y, x)"),
     Rule("select(p, q, False) => p & q"),
     Rule("select(p, True, q) => p | q"),
+    Rule("select(p, q, p) => p & q"),
+    Rule("select(p, p, q) => p | q"),
     Rule("select(p, False, q) => ~p & q"),
     Rule("select(p, q, True) => ~p | q"),
     Rule("select(p, select(p, x, y), z) => select(p, x, z)"),
@@ -97,6 +99,8 @@ RULES = (
     Rule("select(x < y, y, x) => max(x, y)", INTEGER),
     Rule("select(x <= y, x, y) => min(x, y)", INTEGER),
     Rule("select(x <= y, y, x) => max(x, y)", INTEGER),
+    Rule("select(x < y, y, x) => greater(x, y)", FLOAT),
+    Rule("select(y < x, y, x) => lesser(x, y)", FLOAT),
     Rule("rarely(False, x, y) => y"),
     Rule("rounded(rounded(x)) => rounded(x)", FLOAT),
 )

@@ -43,6 +43,8 @@ from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.lower_arrays import nest
 from kernelbuild.core.rewrite import simplify
 
+_EXTREMES = {"greater": "max", "lesser": "min"}
+
 
 @dataclass
 class Sharing:
@@ -80,7 +82,7 @@ def _stem(name: str) -> str:
 
 def empty_total(name: str, dtype: DType) -> Expr:
     # Adding -0 changes nothing, not even the sign of a zero.
-    return Const(-0.0, dtype) if name in ("add", "accumulate") else identity(name, dtype)
+    return Const(-0.0, dtype) if name in ("add", "accumulate") else identity(_EXTREMES.get(name, name), dtype)
 
 
 @dataclass(frozen=True)

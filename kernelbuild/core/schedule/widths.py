@@ -109,6 +109,8 @@ def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
         return found
     if found.buffers:
         return "several iterations may add to one element"
+    if unit.math != "fast" and {"greater", "lesser"} & set(found.cells.values()) and _may_tie_zeros(loop):
+        return '`max` and `min` keep the first of 0.0 and -0.0, which lanes would not (`math = "fast"` allows it)'
     varying = _varying(loop, found.cells)
     for stmt in body:
         if isinstance(stmt, For) and not varying.isdisjoint(stmt.start.free | stmt.stop.free):
@@ -205,6 +207,24 @@ class _Tally:
                 self.each += price + 2
             else:
                 self.shared += price * (3 if node.dtype.is_integer and node.dtype.bits == 64 and price else 1)
+
+
+def _may_tie_zeros(loop: For) -> bool:
+    def unsigned(value: Expr) -> bool:
+        match value:
+            case Op("abs" | "hypot", _):
+                return True
+            case Op("mul", (a, b)):
+                return a is b
+            case Op("add" | "sqrt" | "cast", args):
+                return all(not arg.dtype.is_float or unsigned(arg) for arg in args)
+            case Op("fma", (a, b, c)):
+                return a is b and unsigned(c)
+        return False
+
+    assigned = [stmt.value for stmt in statements(loop.body) if isinstance(stmt, Assign)]
+    steps = [node for node in nodes(*assigned) if isinstance(node, Op) and node.name in ("greater", "lesser")]
+    return not all(unsigned(step.args[1]) for step in steps)
 
 
 def _lane_by_lane(node: Op) -> bool:

@@ -1,0 +1,157 @@
+"""Each optimisation applies where it should, and the native code agrees with Python on sizes that reach all its paths."""
+
+import numpy as np
+import pytest
+
+import kernelbuild
+from kernelbuild.core.frontend import from_callable, translate
+from kernelbuild.core.options import Options
+from kernelbuild.core.pipeline import Pipeline
+from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.target import Capabilities, InstructionSet
+from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.testing import assert_same
+
+SHAPES = [(0, 5), (1, 1), (2, 3), (7, 33), (70, 19), (131, 67), (1201, 45), (5, 4099)]
+
+
+def uniform(*shape):
+    return np.random.default_rng(sum(shape)).uniform(-1, 1, shape)
+
+
+def maxwell(ex, ey, hz, steps):
+    for t in range(steps):
+        ey[1:, :] -= 0.5 * (hz[1:, :] - hz[:-1, :])
+        ex[:, 1:] -= 0.5 * (hz[:, 1:] - hz[:, :-1]) + t
+        hz[:-1, :-1] -= 0.7 * (ex[:-1, 1:] - ex[:-1, :-1] + ey[1:, :-1] - ey[:-1, :-1])
+
+
+def smooth_in_place(u):
+    u[2:-1, 1:] = u[:-3, 1:] + u[3:, :-1] - u[2:-1, 1:]
+
+
+def periodic(u):
+    n, m = u.shape
+    out = np.empty((n, m))
+    for i in range(n):
+        for j in range(m):
+            out[i, j] = u[i - 1, j] + u[(i + 1) % n, j - 1] + u[i, (j + 2) % m] + u[i, min(j + 1, m - 1)]
+    return out
+
+
+def gram(a):
+    n, m = a.shape
+    out = np.ones((m, m))
+    for i in range(min(m, 50)):
+        for j in range(min(m, 70)):
+            for k in range(n):
+                out[i, j] += a[k, i] * a[k, j]
+    return out[:50, :70].copy()
+
+
+def city_block(a):
+    return np.abs(a[:, None, :] - a[None, :9, :]).max(axis=-1)
+
+
+def column_sums(a):
+    return a.sum(axis=0), (a * a).sum(axis=0)
+
+
+def down_then_across(a):
+    for j in range(a.shape[1]):
+        for i in range(a.shape[0]):
+            a[i, j] = a[i, j] * i + j
+
+
+def transposed(a):
+    return a.T + 1.0
+
+
+def largest_change(a):
+    change = 0.0
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            change = max(change, abs(a[i, j] - 0.5))
+    return change + a[0, 0]
+
+
+def histogram(a):
+    counts = np.zeros(7, np.int64)
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            k = int(a[i, j] * 9)
+            if 0 <= k < 7:
+                counts[k] += 1
+    return counts
+
+
+def halvings(a):
+    out = np.zeros(a.shape, np.int32)
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            x = abs(a[i, j])
+            while x > 0.01:
+                x *= 0.5
+                if x < 0.02 and j % 3 == 0:
+                    break
+                out[i, j] += 1
+    return out
+
+
+def one(shape):
+    return (uniform(*shape),)
+
+
+def fields(shape):
+    return uniform(*shape), uniform(*shape) * 2, uniform(*shape) + 1, 11
+
+
+CASES = [
+    (maxwell, "f64[:, :], f64[:, :], f64[:, :], int", fields, ["tile-time", "thread-loops", "vectorise-loops"]),
+    (smooth_in_place, "f64[:, :]", one, ["roll-overlaps", "thread-loops", "vectorise-loops"]),
+    (periodic, "f64[:, :]", one, ["peel-boundaries", "thread-loops", "vectorise-loops"]),
+    (gram, "f64[:, :]", one, ["tile-contractions"]),
+    (city_block, "f64[:, :]", one, ["tile-contractions", "thread-loops"]),
+    (column_sums, "f64[:, :]", one, ["swap-reductions", "thread-loops", "vectorise-loops"]),
+    (down_then_across, "f64[:, :]", one, ["swap-loops", "vectorise-loops"]),
+    (transposed, "f64[:, :]", one, ["tile-transposes"]),
+    (largest_change, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
+    (histogram, "f64[:, :]", one, ["thread-loops"]),
+    (halvings, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
+]
+
+
+@pytest.mark.parametrize(("function", "signature", "make", "passes"), CASES, ids=[case[0].__name__ for case in CASES])
+def test_schedule(function, signature, make, passes):
+    [types] = parse_signatures(signature, None)
+    with deep_recursion():
+        pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256, fma=True)])
+        program = pipeline.run(translate(from_callable(function), types, Options()), Options())
+    assert set(passes) <= {remark.source for remark in program.remarks if remark.applied}, program.remarks
+    native = kernelbuild.compile(function, signature)
+    for shape in SHAPES:
+        assert_same(function, native, *make(shape))
+    assert_same(function, native, *(np.asfortranarray(x) if np.ndim(x) else x for x in make((131, 67))))
+
+
+def test_a_long_sum_is_as_accurate_as_numpys():
+    def total(a):
+        return a.sum()
+
+    a = np.full(20_000_000, 0.1, np.float32)
+    exact = float(a[0]) * len(a)
+    native = kernelbuild.compile(total, "f32[:]")
+    for view, want in ((a, exact), (a[::2], exact / 2)):
+        assert abs(float(native(view)) - want) <= max(abs(float(view.sum()) - want), np.spacing(np.float32(want)))
+
+
+def test_a_running_maximum_keeps_the_first_zero():
+    def largest(a):
+        best = a[0]
+        for x in a:
+            best = max(best, x)
+        return best
+
+    a = np.full(400_000, -1.0)
+    a[[1001, 1004, 300_000]] = -0.0, 0.0, 0.0
+    assert np.signbit(kernelbuild.compile(largest, "f64[:]")(a))
