@@ -121,7 +121,8 @@ class _Packer:
         pointer = names.buffer(array.buffer.name, array.buffer.dtype, "cell")
         copy, chosen = dense(names.like(array.buffer), array.shape), names.like(array.buffer)
         strides = {stride: names.like(stride) for stride in array.strides if isinstance(stride, Var)}
-        values.update({array.buffer: chosen, **strides})
+        values[array.buffer] = chosen
+        values.update(strides.items())
         fill = self.copy(Layout(array.buffer, array.shape, array.strides), copy)
         copied = (Allocate(copy.buffer, array.shape), *fill, Point(pointer, copy.buffer, ZERO))
         both = zip(array.strides, copy.strides, strict=True)

@@ -178,7 +178,10 @@ class CarryStores(BodyPass):
             ordered = loop.body.index(read) < loop.body.index(store) and all(index.stable for index in load.indices)
             if ordered and store.value.stable and following is simplify(Load(store.buffer, store.indices)):
                 cell = unit.names.var(load.buffer.name, load.dtype, "cell")
-                changes = {read: [replace(read, value=cell)], store: [store, Assign(cell, store.value, at=store.at)]}
+                changes: dict[Stmt, list[Stmt]] = {
+                    read: [replace(read, value=cell)],
+                    store: [store, Assign(cell, store.value, at=store.at)],
+                }
                 body = tuple(new for stmt in loop.body for new in changes.get(stmt, [stmt]))
                 first = Let(cell, simplify(substitute(load, {loop.var: loop.start})), at=read.at)
                 return _if_it_runs(loop, (first, *self.carry(replace(loop, body=body), facts, unit)), False, facts)

@@ -1,4 +1,4 @@
-"""Each optimisation applies where it should, and the native code agrees with Python on sizes that reach all its paths."""
+"""Each optimisation applies where it should, and agrees with Python on sizes that reach all its paths."""
 
 import numpy as np
 import pytest
