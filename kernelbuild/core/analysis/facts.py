@@ -201,7 +201,10 @@ class Facts:
             decided = self._values.get(result)
             if decided is None and isinstance(result, Op) and not is_ring(result):
                 decided = self._decide(result)
-            done[node] = result if decided is None else self.simplify(decided)
+            # Noted first, as two equalities may lead from an expression back to itself.
+            done[node] = result
+            if decided is not None:
+                done[node] = self.simplify(decided)
         if isinstance(expr, Reduce) and expr not in done:
             extents = [self.simplify(extent) for extent in expr.extents]
             body = self.over(expr.axes, extents).simplify(expr.body)

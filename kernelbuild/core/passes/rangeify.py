@@ -95,9 +95,11 @@ class _Block:
         return stmt
 
     def consider(self, buffer: Buffer, duplicate: bool) -> None:
-        if len(self.users[buffer]) < 2:
+        # A use may have been folded away since it was noted.
+        users = [at for at in self.users[buffer] if (stmt := self.body[at]) and buffer in free_symbols([stmt])]
+        if len(users) < 2:
             return
-        first, *rest = sorted(self.users[buffer])
+        first, *rest = sorted(users)
         producer, consumers = self.statement(first), [self.statement(at) for at in rest]
         if not isinstance(producer, Map) or not self.defines(producer, buffer) or buffer in effects(*consumers).writes:
             return
@@ -120,7 +122,6 @@ class _Block:
         for at in rest:
             (self.body[at],) = rewrite_expressions([self.statement(at)], change)
         for symbol in free_symbols([producer]):
-            self.users[symbol].remove(first)
             self.users[symbol].update(rest)
         self.body[first] = self.body[self.candidates.pop(buffer)] = None
 
