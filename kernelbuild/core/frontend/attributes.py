@@ -57,7 +57,9 @@ def _get(ctx: Context, name: str, owner: Value) -> Value:
         return variables.adopt(ctx, operators.fold(ctx, getattr, owner, name))
     real = real_type(owner)
     if real is None or hasattr(real, name):
-        advice = suggestion(f"{prefix}.{name}", registry.names())
+        known = [item.partition(".")[2] for item in registry.names() if item.startswith(f"{prefix}.")]
+        offered = ", ".join(item for item in known if hasattr(real, item) and not item.startswith("_"))
+        advice = f"the methods that it can call are {offered}" if offered else None
         raise BuildError(f"a kernel cannot use .{name} of {values.describe(owner)}", help=advice)
     raise Misuse(
         f"{values.describe(owner)} has no attribute {name}", "AttributeError", help=suggestion(name, dir(real))

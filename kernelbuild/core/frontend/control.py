@@ -240,7 +240,6 @@ class Join:
     def __init__(self, ctx: Context, hint: str) -> None:
         self.ctx, self.hint, self.label, self.region = ctx, hint, "", ctx.region
         self.paths: list[Path] = []
-        self.jumps = False
         self.advance()
 
     def advance(self) -> None:
@@ -258,10 +257,8 @@ class Join:
         ctx = self.ctx
         self.paths.append(Path(ctx.hole(), dict(ctx.state), value))
         ctx.arrivals.append(self)
-        self.jumps = ctx.region is not self.region
-        if self.jumps:
-            self.label = self.label or ctx.names.fresh(self.hint)
-            ctx.emit(ir.Exit(self.label))
+        self.label = self.label or ctx.names.fresh(self.hint)
+        ctx.region.items.append(ir.Exit(self.label, at=ctx.at))
         raise Unreachable
 
     def enclose(self, index: int) -> Nest:
@@ -274,7 +271,8 @@ class Join:
         """Go on from the join."""
         if not self.paths:
             raise Unreachable
-        if len(self.paths) == 1 and not self.jumps:
+        if len(self.paths) == 1 and self.region.items[-1:] == [ir.Exit(self.label)]:
+            del self.region.items[-2:]
             self.ctx.state = self.paths[0].state
             return self.paths[0].value
         merge = Merge(self.ctx, self.start, self.paths, live)

@@ -62,6 +62,10 @@ def _binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
         _limit_size(name, a, b)
         made = fold(ctx, getattr(operator, name), a, b)
         return arrays.copy(ctx, arrays.constant_array(ctx, made)) if isinstance(made, np.ndarray) else made
+    if isinstance(a, complex | Scalar) and values.type_of(a) == values.COMPLEX and isinstance(b, float | Scalar):
+        # A numpy.float64 is a float, so Python's complex takes it before NumPy is asked.
+        is_double = values.type_of(b).dtype == np.float64 and name not in _COMPARISONS
+        b = values.scalar(values.FLOAT, *values.parts_of(b)) if is_double else b
     if all(values.is_number(x) and values.type_of(x).weak for x in (a, b)):
         return pynumbers.binary(ctx, name, a, b)
     a, b = casts.settle(ctx, a), casts.settle(ctx, b)

@@ -1,4 +1,4 @@
-"""Subscripts of `.flat`, and membership in an array."""
+"""An array as a sequence of elements: `.flat`, membership, `flatten` and `tolist`."""
 
 from __future__ import annotations
 
@@ -52,3 +52,13 @@ def flat_set(a: Any, key: Any, value: Any) -> None:
 @implements("ndarray.__contains__")
 def contains(a: Any, value: Any) -> Any:
     return bool((a == value).any())
+
+
+@implements("ndarray.tolist")
+def tolist(a: Any) -> Any:
+    return [tolist(item) for item in a] if a.ndim else a.item()
+
+
+@implements("ndarray.flatten")
+def flatten(a: Any, order: Any = "C") -> Any:
+    return np.array(a, order=order).ravel(order)

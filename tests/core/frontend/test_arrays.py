@@ -10,6 +10,7 @@ I = np.array([1, -1, 0])  # noqa: E741
 READS = [
     lambda a: (a[1], a[-1, 2, -4], a[..., 1], a[:, None, ::-1, 1:3], a[1, 1, 1, ...], a[()], a.T[1:], a.mT),
     lambda a: a[2],
+    lambda a: (a.flatten(), a.flatten("F"), a.tolist(), a[0, 0, 0].tolist()),
     lambda a: (a[I], a[:, I], a[1, :, I], a[:, I, I], a[I, :, I], a[I[:, None], I, 1], a[..., [0, 3]], a[[]]),
     lambda a: a[:, I * 3],
     lambda a: a[I, I[:2]],

@@ -45,6 +45,17 @@ def while_else(x):
     return i, last
 
 
+def jump_from_else(x):
+    for limit in (0, 4):
+        for v in x:
+            if v < limit:
+                break
+        else:
+            continue
+        return limit
+    return -1
+
+
 def walrus(x):
     i = 0
     while (v := x[i]) > 0 and i + 1 < len(x):
@@ -161,6 +172,7 @@ def static_axes(x):
     [
         *(break_continue_else, search, while_else, walrus, best_or_none, previous_row, maybe_unbound, weak_start),
         *(rank_by_value, boolean_operators, zips, generators, early_helper, counter, dynamic_tuple, static_axes),
+        jump_from_else,
     ],
 )
 def test_on_a_vector(same, function):

@@ -150,6 +150,10 @@ def test_constructors(same):
     )
 
 
+def test_a_python_complex_takes_a_float64_as_a_float(same):
+    same(lambda x: (1j * x, x * 1j, x == 1j), (np.float64(2),), (np.float32(2),))
+
+
 def test_trace_scalar():
     def polynomial(x):
         total = 0.0
