@@ -253,6 +253,9 @@ def _call_source(
 def enter(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Value]) -> Frame:
     function, parent = (callee.function, callee.frame) if isinstance(callee, Closure) else (callee, None)
     frame = ctx.new_frame(function, liveness_of(function.node), parent)
+    if frame.liveness.yields is not None:
+        advice = "use a generator expression, or return a list"
+        raise BuildError("a kernel cannot hold `yield`", function.file.position(frame.liveness.yields), help=advice)
     frame.caller = None if function.is_library else frame.caller
     ctx.state |= {(frame, name): value for name, value in given.items()}
     frame.assigned = {

@@ -56,6 +56,8 @@ def translate(
             ctx.errors.append(refusal.error)
         except BuildError as error:
             ctx.errors.append(error)
+        except RecursionError:
+            ctx.errors.append(BuildError("this code is nested too deeply", help="split it up"))
         except Abandoned:
             pass
         break

@@ -30,7 +30,7 @@ OPERATORS: dict[type, str] = {
     **{ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
     **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
 }
-_NAMES = {ast.Set: "a set", ast.SetComp: "a set", ast.Yield: "`yield`", ast.YieldFrom: "`yield`", ast.Await: "`await`"}
+_NAMES = {ast.Set: "a set", ast.SetComp: "a set"}
 
 
 def evaluate(ctx: Context, node: ast.expr) -> Value:

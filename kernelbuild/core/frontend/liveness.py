@@ -62,6 +62,7 @@ class Liveness:
         """What is live each time that a loop comes round."""
         self.captured = _NONE
         """What closures and generators may read at any time."""
+        self.yields: ast.AST | None = None
         self.is_comprehension = not isinstance(node, Definition)
         self._exposed: dict[ast.stmt, Names] = {}
         if not isinstance(node, Definition):
@@ -70,6 +71,7 @@ class Liveness:
             return
         self.body = node.body if isinstance(node, ast.FunctionDef) else [ast.copy_location(ast.Return(node.body), node)]
         nodes = list(own_nodes(*self.body))
+        self.yields = next((item for item in nodes if isinstance(item, ast.Yield | ast.YieldFrom)), None)
         shared = {name for item in nodes if isinstance(item, ast.Nonlocal | ast.Global) for name in item.names}
         self.locals = (stored(*self.body) | _parameters(node)) - shared
         # A lambda or generator that is passed straight to a call is read by that statement alone.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import collections
 import importlib
 import typing
@@ -170,6 +171,9 @@ class FileModule(Namespace):
             for star in reversed(self.bindings.get("*", [])):
                 assert isinstance(star, ast.ImportFrom)
                 source = self.imported_module(star)
+                if isinstance(source, Foreign) and name in np.__all__ and hasattr(builtins, name):
+                    complaint = f"this import may give {name} another meaning, and the build cannot read it"
+                    raise BuildError(complaint, self.file.position(star), help="import the names that you need")
                 if isinstance(source, Foreign) or name.startswith("_"):
                     continue
                 try:
@@ -208,6 +212,8 @@ class FileModule(Namespace):
                         advice = "move the body to a plain function, and compile that"
                         raise BuildError("a kernel cannot use this decorator", self.file.position(callee), help=advice)
                 return self.function(node)
+            case ast.AsyncFunctionDef():
+                raise BuildError("a kernel cannot be or call an async function", self.file.position(node))
             case ast.ClassDef():
                 return self._class(node)
             case ast.Assign(value=ast.Lambda() as source):
@@ -236,7 +242,8 @@ class FileModule(Namespace):
     def imported_module(self, node: ast.ImportFrom) -> Any:
         if not node.level:
             return self.project.absolute(node.module or "")
-        directory = self.path.parent if node.level == 1 else self.path.resolve().parents[node.level - 1]
+        parents = self.path.resolve().parents
+        directory = self.path.parent if node.level == 1 else parents[min(node.level, len(parents)) - 1]
         if (found := self.project.find(directory, node.module or "")) is None:
             raise BuildError("cannot find the source of this module", self.file.position(node))
         return found

@@ -81,5 +81,13 @@ def test_an_iterator_is_used_once(refusal):
     assert "only once" in refusal(kernel, "f64[:]").message
 
 
+def test_a_generator_function_is_refused_even_if_it_never_yields(refusal):
+    def kernel(n):
+        return n
+        yield n
+
+    assert marked(refusal(kernel, "int")) == "yield n"
+
+
 def test_the_signature_must_fit_the_parameters(refusal):
     assert refusal(lambda x, y: x, "f64[:]").help == "give a type for each of x, y"

@@ -165,6 +165,11 @@ def test_the_projects_own_exception_is_named_by_its_module(load):
     assert "'pkg.errors:Bad'" in format_ir(translated(function))
 
 
+def test_an_unread_star_import_may_hide_a_built_in(load):
+    with pytest.raises(BuildError, match="may give sum another meaning"):
+        translated(load("from pylab import *\ndef f(n):\n    return sum(range(n))"))
+
+
 def test_a_plugin_adds_a_function(load):
     def expit(x):
         return 1 / (1 + np.exp(-x))
