@@ -25,6 +25,9 @@ _UNSAFE = frozenset(
 )
 """Flags that would change results. The option `math` alone decides what may be rearranged."""
 
+_GCC_FLAGS = ("-fno-tree-pre",)
+"""GCC 12's partial redundancy elimination moves vector constructors above their operands. Our own passes do its job."""
+
 _VARIABLES = ("CPATH", "C_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "SDKROOT", "MACOSX_DEPLOYMENT_TARGET")
 _SHOWN_LINES = 20
 
@@ -41,7 +44,10 @@ class CCompiler:
             raise BuildError("no C compiler was found", help="install GCC or Clang, or name one in the variable CC")
         self.toolchain, self.headers = toolchain, headers or Headers()
         self._command = (*toolchain.command, *(flag for flag in toolchain.flags if flag not in _UNSAFE))
-        self._identity = digest([_describe(self._command), *(os.environ.get(name, "") for name in _VARIABLES)])
+        macros = _macros(self._command)
+        if "__clang__" not in macros:
+            self._command += _GCC_FLAGS
+        self._identity = digest([_describe(self._command, macros), *(os.environ.get(name, "") for name in _VARIABLES)])
 
     def identity(self) -> str:
         return self._identity + self.headers.version
@@ -73,9 +79,12 @@ class CCompiler:
 
 
 @cache
-def _describe(command: tuple[str, ...]) -> str:
+def _macros(command: tuple[str, ...]) -> str:
     """The predefined macros give the version, the machine, and what `-march=native` comes to here."""
-    macros = _run([*command, "-dM", "-E", "-x", "c", "-"], "start", "")
+    return _run([*command, "-dM", "-E", "-x", "c", "-"], "start", "")
+
+
+def _describe(command: tuple[str, ...], macros: str) -> str:
     programs = [Path(found).resolve() for word in command if not word.startswith("-") and (found := shutil.which(word))]
     return digest([*command, *sorted(macros.splitlines()), *(f"{path} {path.stat().st_size}" for path in programs)])
 

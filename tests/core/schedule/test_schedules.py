@@ -155,3 +155,12 @@ def test_a_running_maximum_keeps_the_first_zero():
     a = np.full(400_000, -1.0)
     a[[1001, 1004, 300_000]] = -0.0, 0.0, 0.0
     assert np.signbit(kernelbuild.compile(largest, "f64[:]")(a))
+
+
+def test_vectors_of_strided_elements_compile():
+    def truncate(c):
+        c[:, 0] = c[:, 1].astype(np.uint16)
+
+    assert_same(
+        truncate, kernelbuild.compile(truncate, "u64[:, ::1]"), np.arange(0, 2**20, 2**13, np.uint64).reshape(-1, 2)
+    )
