@@ -27,8 +27,9 @@ from kernelbuild.core.passes.placement import Placement
 from kernelbuild.core.passes.promote import CarryStores, HoistLoads, MergeStores, PromoteStores, SpeculateLoads
 from kernelbuild.core.passes.rangeify import Rangeify
 from kernelbuild.core.passes.release import ReleaseBuffers
+from kernelbuild.core.passes.reshapes import FoldReshapes
 from kernelbuild.core.passes.rolling import RollOverlaps
-from kernelbuild.core.passes.shrink import ShrinkBuffers
+from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.passes.split_buffers import SplitBuffers
 from kernelbuild.core.passes.split_kernels import SplitKernels
@@ -37,6 +38,7 @@ from kernelbuild.core.passes.unroll import UnrollShortAxes
 from kernelbuild.core.passes.version import VersionRegions
 from kernelbuild.core.program import Program
 from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
+from kernelbuild.core.schedule.rows import JoinRows
 from kernelbuild.core.schedule.threads import ThreadLoops
 from kernelbuild.core.schedule.tiles import TileContractions
 from kernelbuild.core.schedule.time_tiles import TileTime
@@ -55,35 +57,31 @@ class Stage:
 
 TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
 
+# fmt: off
 STAGES = (
-    Stage("rangeify", "array", (Rangeify(shared=False), *TIDY, BoundCounters(), Rangeify(shared=False))),
+    Stage("rangeify", "array", (
+        FoldReshapes(), Rangeify(shared=False), *TIDY, BoundCounters(), Rangeify(shared=False),
+    )),
     Stage("version", "array", (VersionRegions(), *TIDY)),
     Stage("simplify", "array", (UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(), RemoveDeadCode())),
     Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions())),
-    Stage(
-        "reorder",
-        "loops",
-        (
-            MergeStores(),
-            SpeculateLoads(),
-            ShrinkBuffers(),
-            *TIDY,
-            PromoteStores(),
-            *TIDY,
-            SwapLoops(),
-            SwapReductions(),
-            *TIDY,
-        ),
-    ),
+    Stage("reorder", "loops", (
+        MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
+        PromoteStores(), *TIDY,
+        SwapLoops(), SwapReductions(), *TIDY,
+    )),
     Stage("fuse", "loops", (FuseLoops(), ShrinkBuffers(), *TIDY)),
     Stage("schedule", "loops", (TileTime(), PeelBoundaries(), ThreadLoops(), *TIDY)),
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),
-    Stage(
-        "tile", "kernels", (TileContractions(), TileTransposes(), ForwardValues(), HoistLoads(), CarryStores()), True
-    ),
-    Stage("vectorise", "kernels", (ExpandMath(), BlockSums(), ContractProducts(), VectoriseLoops()), True),
-    Stage("linearise", "linear", (FlattenAccesses(), Linearise()), True),
+    Stage("tile", "kernels", (
+        TileContractions(), TileTransposes(), JoinRows(), ForwardValues(), HoistLoads(), CarryStores(),
+    ), per_instruction_set=True),
+    Stage("vectorise", "kernels", (
+        ExpandMath(), BlockSums(), ContractProducts(), VectoriseLoops(),
+    ), per_instruction_set=True),
+    Stage("linearise", "linear", (FlattenAccesses(), Linearise()), per_instruction_set=True),
 )
+# fmt: on
 
 Observer = Callable[[str, str, Function, InstructionSet | None], None]
 

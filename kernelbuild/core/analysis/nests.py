@@ -43,6 +43,14 @@ def _inline_reads(body: Body, values: dict[Expr, Expr]) -> list[Stmt]:
     return rest
 
 
+def only_loop(stmt: Stmt, facts: Facts) -> For | None:
+    """The loop that is a loop's whole body, if its bounds are the same each time."""
+    match stmt:
+        case For(var, _, _, (For() as inner,)) if var not in inner.start.free | inner.stop.free and not facts.general:
+            return inner
+    return None
+
+
 def is_independent(loop: For, facts: Facts, memory: Memory) -> bool:
     done = effects(loop)
     if done.exits or done.host_only or done.assigns & free_symbols([loop]):

@@ -7,18 +7,11 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.analysis.dependence import accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import contraction, is_independent
+from kernelbuild.core.analysis.nests import contraction, is_independent, only_loop
+from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.ir import ZERO, Body, Const, For, Kernel, Stmt, op
 from kernelbuild.core.passes.base import BodyPass, Unit
-
-
-def _inner_loop(stmt: Stmt, facts: Facts) -> For | None:
-    """The loop that is a loop's whole body, if its bounds are the same each time."""
-    match stmt:
-        case For(var, _, _, (For() as inner,)) if var not in inner.start.free | inner.stop.free and not facts.general:
-            return inner
-    return None
 
 
 def _directions(outer: For, inner: For) -> tuple[int, int]:
@@ -49,7 +42,7 @@ class SwapLoops(BodyPass):
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body:
-            if not isinstance(stmt, For) or (inner := _inner_loop(stmt, facts)) is None:
+            if not isinstance(stmt, For) or (inner := only_loop(stmt, facts)) is None:
                 return (stmt,)
             outward, inward = _directions(stmt, inner)
             short = isinstance(stmt.stop, Const) and stmt.stop.value < 8
@@ -76,7 +69,7 @@ class TileTransposes(BodyPass):
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body:
-            if not isinstance(stmt, For) or (inner := _inner_loop(stmt, facts)) is None or effects(*inner.body).loops:
+            if not isinstance(stmt, For) or (inner := only_loop(stmt, facts)) is None or effects(*inner.body).loops:
                 return (stmt,)
             if not _directions(stmt, inner)[0] or not _commute(stmt, inner, facts, unit):
                 return (stmt,)
@@ -90,5 +83,5 @@ class TileTransposes(BodyPass):
         """A loop over tiles, with no body yet, and the loop over one of them."""
         tile = unit.names.var("tile")
         start = loop.start + tile * self.side
-        tiles = For(tile, ZERO, (loop.stop - loop.start + self.side - 1) // self.side, (), at=loop.at)
+        tiles = For(tile, ZERO, (distance(loop.start, loop.stop) + self.side - 1) // self.side, (), at=loop.at)
         return tiles, replace(loop, start=start, stop=op("min", start + self.side, loop.stop), kind="independent")

@@ -51,8 +51,13 @@ class VectorPlan:
     """How many vectors an iteration works on, to hide the latency of what it carries."""
     varying: frozenset[Symbol]
     accumulators: dict[Var, str]
-    dense: bool = True
-    """Whether every access in its innermost loops is to neighbouring elements, or to one."""
+    steps: frozenset[Expr | None] = frozenset()
+    """How far apart the lanes are, for each access in its innermost loops."""
+
+    def beats(self, inner: VectorPlan) -> bool:
+        """Whether it is better than a plan for a loop inside it that only reduces."""
+        dense = {ZERO, ONE}
+        return not self.accumulators and self.steps <= dense and (ONE in self.steps or not inner.steps <= dense)
 
 
 def lanes_for(values: Iterable[Expr], machine: InstructionSet) -> int:
@@ -89,7 +94,7 @@ def choose_vector_loops(body: Body, unit: Unit) -> dict[Var, VectorPlan | str]:
             reducing = all(plan.accumulators and not effects(plan.loop).writes for plan in plans)
             if isinstance(stmt, For) and (reducing or stmt.kind == "vector"):
                 plan = _plan(stmt, facts, unit)
-                if isinstance(plan, VectorPlan) and (not plans or (plan.dense and not plan.accumulators)):
+                if isinstance(plan, VectorPlan) and all(map(plan.beats, plans)):
                     inner = {stmt.var: plan}
                 elif not plans:
                     inner[stmt.var] = plan
@@ -136,7 +141,7 @@ def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
     else:
         copies = (4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1) if found.cells else 1
         copies = min(copies, max(machine.registers // 2 // max(len(found.cells), 1), 1))
-    return VectorPlan(loop, lanes, 1 << (copies.bit_length() - 1), varying, found.cells, tally.dense)
+    return VectorPlan(loop, lanes, 1 << (copies.bit_length() - 1), varying, found.cells, tally.steps)
 
 
 class _Tally:
@@ -151,8 +156,7 @@ class _Tally:
         for stmt in statements(loop.body):
             self.statement(stmt)
         innermost = [s for s in statements([loop]) if isinstance(s, For) and not effects(*s.body).loops]
-        steps = [self.step(Load(use.buffer, use.indices)) for use in accesses(innermost)]
-        self.dense = ONE in steps and all(step in (ZERO, ONE) for step in steps)
+        self.steps = frozenset(self.step(Load(use.buffer, use.indices)) for use in accesses(innermost))
 
     def step(self, place: Load) -> Expr | None:
         return lane_step(self.unit.memory.offset(place.buffer, place.indices), self.loop.var, self.varying)

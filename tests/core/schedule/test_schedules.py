@@ -98,6 +98,26 @@ def halvings(a):
     return out
 
 
+def with_scratch(a):
+    n, m = a.shape
+    scratch = np.zeros(m)
+    for i in range(n):
+        for j in range(m):
+            scratch[j] = 2 * a[i, j]
+        for j in range(m):
+            a[i, j] = scratch[m - 1 - j]
+
+
+def planes(a):
+    stack = a[None, :, :] * np.arange(3.0)[:, None, None]
+    return stack, (stack[:, 1:] * stack[:, :-1]).sum(axis=2)
+
+
+def scaled(a):
+    a[1:] *= 3.0
+    return (a * a).sum()
+
+
 def one(shape):
     return (uniform(*shape),)
 
@@ -116,6 +136,9 @@ CASES = [
     (down_then_across, "f64[:, :]", one, ["swap-loops", "vectorise-loops"]),
     (transposed, "f64[:, :]", one, ["tile-transposes"]),
     (largest_change, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
+    (with_scratch, "f64[:, :]", one, ["thread-loops"]),
+    (planes, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
+    (scaled, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
     (histogram, "f64[:, :]", one, ["thread-loops"]),
     (halvings, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
 ]
