@@ -108,6 +108,11 @@ class Memory:
             return False
         return not facts.proves(~overlaps(a, b))
 
+    def may_overlap_itself(self, buffer: Buffer, facts: Facts) -> bool:
+        """Whether different indices may name one element, as they do where an argument has a stride of 0."""
+        distinct = all(facts.proves(~overlaps(root, root)) for root in self.roots(buffer) & self.shared)
+        return not distinct and not facts.proves(~overlaps(buffer, buffer))
+
     def any_alias(self, these: Iterable[Buffer], those: Iterable[Buffer], facts: Facts) -> bool:
         return any(self.may_alias(a, b, facts) for a in these for b in those)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
-from kernelbuild.core.ir import INT, MAX_SIZE, Const, Expr, Op, Symbol
+from kernelbuild.core.ir import INT, MAX_SIZE, Const, Expr, Op, Symbol, op
 from kernelbuild.core.ir.walk import nodes
 
 Interval = tuple[int, int]
@@ -38,6 +38,12 @@ def span(value: Polynomial, bounds: Bounds = interval) -> Interval:
 
 def fits(bounds: Interval) -> bool:
     return INT.limits[0] <= bounds[0] and bounds[1] <= INT.limits[1]
+
+
+def distance(start: Expr, stop: Expr) -> Expr:
+    """`stop - start`, or 0 for an empty range whose bounds may be so far apart that their difference would wrap."""
+    safe = span(polynomial(stop) - polynomial(start))[0] >= INT.limits[0]
+    return (stop if safe else op("max", stop, start)) - start
 
 
 def step(node: Expr, bounds: Bounds) -> Interval:

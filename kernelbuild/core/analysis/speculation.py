@@ -9,7 +9,7 @@ from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts, conjuncts, exact_result, slack
 from kernelbuild.core.analysis.memory import Memory, overlaps
-from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
+from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
 from kernelbuild.core.analysis.prover import rank
 from kernelbuild.core.analysis.ranges import fits, span
 from kernelbuild.core.analysis.scopes import after, inside, leaves
@@ -159,7 +159,10 @@ class Speculation:
             case _ if (bound := slack(condition)) is not None and not self.available(condition):
                 bounds = [bound]
             case _ if self.available(condition):
-                self._add(condition, place.premise)
+                # Its arithmetic may be exact only where it stands, under a test that the guard cannot make.
+                sums = [polynomial(node) for node in nodes(condition) if is_ring(node)]
+                if all(self._make_room(value) for value in sums):
+                    self._add(condition, place.premise)
         if self.available(condition) and bounds:
             self._add(condition, place.premise)
         elif not place.murky:
@@ -173,13 +176,17 @@ class Speculation:
         """Add `value >= 0`, after conditions that keep its own arithmetic from overflowing."""
         if not value.representable or self.entry.nonnegative(value):
             return
+        if self._make_room(value):
+            self._add(value.expression() >= 0, premise)
+
+    def _make_room(self, value: Polynomial) -> bool:
+        """Add conditions that keep a polynomial within 64 bits, and say whether they do."""
         if not fits(span(value, self.entry.interval)):
             limit = 1 << (58 // value.degree + (value.degree > 1) * 2)
             for atom in value.atoms:
                 self._add(atom <= limit)
                 self._add(atom >= -limit)
-        if fits(span(value, self.entry.interval)):
-            self._add(value.expression() >= 0, premise)
+        return fits(span(value, self.entry.interval))
 
     def _worst_cases(self, value: Polynomial, facts: Facts, depth: int) -> list[Polynomial] | None:
         """Polynomials of what is available, such that `value` is not negative here if none of them is."""
@@ -250,9 +257,10 @@ class Speculation:
         for written in (buffer for buffer in outside if self._touches(buffer, done.writes)):
             for other in (buffer for buffer in outside if self._touches(buffer, done.reads | done.writes)):
                 if other is written:
-                    roots = self.memory.roots(written) & self.memory.shared
-                    if not all(self.entry.proves(~overlaps(root, root)) for root in roots):
-                        self._add(~overlaps(written, written))
+                    if self.memory.may_overlap_itself(written, self.entry):
+                        # Fast bodies take this for granted, so it is exempt from the limit on conditions.
+                        self.conditions.append(~overlaps(written, written))
+                        self.entry = self.entry.assume(self.conditions[-1])
                 elif self.memory.may_alias(written, other, self.entry) and not self._same_memory(written, other):
                     self._add(~overlaps(written, other))
 

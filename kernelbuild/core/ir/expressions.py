@@ -13,7 +13,7 @@ from zlib import crc32
 
 import numpy as np
 
-from kernelbuild.core.ir.dtypes import BOOL, F64, INT, DType
+from kernelbuild.core.ir.dtypes import BOOL, F64, INT, SCALARS, DType
 from kernelbuild.core.ir.ops import OPS
 
 Number = bool | int | float
@@ -300,6 +300,12 @@ def cast(value: Expr, dtype: DType) -> Expr:
 def bitcast(value: Expr, dtype: DType) -> Expr:
     dtype = dtype.vector(value.dtype.lanes)
     return value if value.dtype is dtype else Op("bitcast", (value,), dtype)
+
+
+def differs(a: Expr, b: Expr) -> Expr:
+    """Whether two scalars have different bits, which tells 0.0 from -0.0 and takes a NaN to be itself."""
+    bits = SCALARS[f"u{a.dtype.bits}"] if a.dtype.is_float else a.dtype
+    return op("ne", bitcast(a, bits), bitcast(b, bits))
 
 
 def select(condition: Expr, then: Expr | Number, otherwise: Expr | Number) -> Expr:

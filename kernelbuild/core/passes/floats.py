@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import inf
 
+from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.ir import (
     ZERO,
     Assign,
@@ -92,7 +93,7 @@ def _in_blocks(loop: For, errors: dict[Var, Var], length: int, unit: Unit) -> Fo
             # Once the sum is infinite there is nothing to correct, and the correction would be NaN.
             Assign(error, select(op("abs", lost) < inf, lost, 0), at=at),
         ]
-    return For(block, ZERO, (loop.stop - loop.start + (length - 1)) // length, tuple(steps), at=at)
+    return For(block, ZERO, (distance(loop.start, loop.stop) + (length - 1)) // length, tuple(steps), at=at)
 
 
 def _is_product(value: Expr) -> bool:

@@ -70,7 +70,8 @@ class _Forwarder:
                 if stmt.value.stable:
                     known[place] = stmt.value
                 if (dead := unread.get(place)) is not None:
-                    result = [other for other in result if other is not dead]
+                    # Unrolling can put one statement object in several places, of which only the latest is dead.
+                    del result[max(at for at, other in enumerate(result[:-1]) if other is dead)]
                 if not isinstance(stmt, Let):
                     unread[place] = stmt
         return tuple(result)
@@ -116,7 +117,8 @@ class _Forwarder:
                 del known[place]
 
     def clobbers(self, stmt: Stmt, load: Load, facts: Facts) -> bool:
-        if isinstance(stmt, Store) and stmt.buffer is load.buffer and not facts.general:
+        same = isinstance(stmt, Store) and stmt.buffer is load.buffer and not facts.general
+        if isinstance(stmt, Store) and same and not self.unit.memory.may_overlap_itself(load.buffer, facts):
             return may_meet(Access(stmt.buffer, stmt.indices, True), Access(load.buffer, load.indices, False), facts)
         return self.unit.memory.any_alias(effects(stmt).writes, [load.buffer], facts)
 

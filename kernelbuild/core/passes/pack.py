@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from kernelbuild.core.analysis.cost import work
 from kernelbuild.core.analysis.effects import effects
@@ -36,13 +37,20 @@ from kernelbuild.core.ir import (
     Var,
     View,
     cast,
+    differs,
     fold,
     op,
     select,
 )
-from kernelbuild.core.ir.walk import clone, free_symbols, rewrite_statements, statements
+from kernelbuild.core.ir.walk import clone, free_symbols, operands, rewrite_statements, statements
 from kernelbuild.core.passes.base import Context, Pass
 from kernelbuild.core.passes.lower_arrays import nest
+
+_Way = Literal["once", "twice", "back"]
+"""An array that is written is copied twice, so that only the elements that changed go back.
+
+The others may be read-only, or another Python thread's to write.
+"""
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ class PackArguments(Pass):
     """Where a guard fails only on strides, and there is work enough, run the same kernels on C-ordered copies.
 
     if guard(stride == 1): fast(a)      if guard(stride == 1): fast(a)
-    else: general(a)                =>  elif it pays: t = copy(a); fast(t); copy back if it was written
+    else: general(a)                =>  elif it pays: t = copy(a); fast(t); copy back what changed
                                         else: general(a)
     """
 
@@ -73,15 +81,20 @@ class _Packer:
     def __init__(self, options: PackArguments, function: Function, context: Context) -> None:
         self.options, self.function, self.names = options, function, context.names
         self.arrays = [item for item in function.inputs if isinstance(item, ArrayInput) and item.shape]
-        self.copiers: dict[tuple[DType, int], Kernel] = {}
+        self.memory = Memory.of_function(function)
+        self.copiers: dict[tuple[DType, int, _Way], Kernel] = {}
 
     def visit(self, stmt: Stmt) -> Body:
         if not (isinstance(stmt, If) and stmt.versioned) or effects(*stmt.then).exits:
             return (stmt,)
         parts = list(conjuncts(stmt.condition))
         viewed = {item.source for item in statements(stmt.then) if isinstance(item, View | Point | Keep)}
-        used = free_symbols(stmt.then) - viewed
-        arrays = [a for a in self.arrays if op("eq", a.strides[-1], 1) in parts and a.buffer in used]
+        used = free_symbols(stmt.then)
+        # A view would still show the original, and code that asks for a stride must get the original's.
+        viewed.update(item for b in used if isinstance(b, Buffer) for item in self.memory.sources(b) - {b})
+        asked = self.operands_of(stmt.otherwise)
+        arrays = [a for a in self.arrays if op("eq", a.strides[-1], 1) in parts and a.buffer in used - viewed]
+        arrays = [a for a in arrays if asked.isdisjoint(a.strides)]
         if not arrays:
             return (stmt,)
         written = self.written(stmt.then)
@@ -93,29 +106,37 @@ class _Packer:
             odd = op("ne", array.strides[-1], 1)
             # The general body is at its worst on a transposed array, so less work makes up for the copy.
             transposed = op("abs", array.strides[0]) < op("abs", array.strides[-1])
-            rate = select(transposed, Const(0.125, F64), 1.5 if array.buffer in written else 1.0)
+            rate = select(transposed, Const(0.125, F64), 2.0 if array.buffer in written else 1.0)
             price += select(odd, _elements(array.shape) * rate, 0)
             parts.remove(op("eq", array.strides[-1], 1))
-            before += self.stand_in(array, odd, values)
+            before += self.stand_in(array, odd, array.buffer in written, values)
             if array.buffer in written:
                 copy = values[array.buffer]
                 assert isinstance(copy, Buffer)
                 original = Layout(array.buffer, array.shape, array.strides)
-                afterwards.append(If(odd, self.copy(dense(copy, array.shape), original)))
+                afterwards.append(If(odd, self.copy(dense(copy, array.shape), original, "back")))
         packed = (*before, *clone(stmt.then, self.names, values), *afterwards)
         pays = fold("and", parts, TRUE) & (price < work(stmt.then))
         return (replace(stmt, otherwise=(If(pays, packed, stmt.otherwise, at=stmt.at),)),)
 
+    def launched(self, body: Body) -> list[Kernel]:
+        names = {stmt.kernel for stmt in statements(body) if isinstance(stmt, Launch)}
+        return [kernel for kernel in self.function.kernels if kernel.name in names]
+
+    def operands_of(self, body: Body) -> set[Expr]:
+        """The symbols that statements and their kernels compute with, as opposed to those that only locate elements."""
+        everything = statements([*body, *(stmt for kernel in self.launched(body) for stmt in kernel.body)])
+        found = (item for stmt in everything if not isinstance(stmt, Launch) for item in operands(stmt))
+        return {symbol for item in found for symbol in item.free}
+
     def written(self, body: Body) -> set[Buffer]:
-        launched = {stmt.kernel for stmt in statements(body) if isinstance(stmt, Launch)}
         found = set(effects(*body).writes)
-        for kernel in self.function.kernels:
-            if kernel.name in launched:
-                memory = Memory.of_kernel(kernel)
-                found.update(source for buffer in effects(*kernel.body).writes for source in memory.sources(buffer))
+        for kernel in self.launched(body):
+            memory = Memory.of_kernel(kernel)
+            found.update(source for buffer in effects(*kernel.body).writes for source in memory.sources(buffer))
         return found
 
-    def stand_in(self, array: ArrayInput, odd: Expr, values: dict[Expr, Expr]) -> Body:
+    def stand_in(self, array: ArrayInput, odd: Expr, written: bool, values: dict[Expr, Expr]) -> Body:
         """Define a buffer that is the array itself or a copy of it, and note its symbols in `values`."""
         names = self.names
         pointer = names.buffer(array.buffer.name, array.buffer.dtype, "cell")
@@ -123,8 +144,9 @@ class _Packer:
         strides = {stride: names.like(stride) for stride in array.strides if isinstance(stride, Var)}
         values[array.buffer] = chosen
         values.update(strides.items())
-        fill = self.copy(Layout(array.buffer, array.shape, array.strides), copy)
-        copied = (Allocate(copy.buffer, array.shape), *fill, Point(pointer, copy.buffer, ZERO))
+        fill = self.copy(Layout(array.buffer, array.shape, array.strides), copy, "twice" if written else "once")
+        room = (Const(2), *array.shape) if written else array.shape
+        copied = (Allocate(copy.buffer, room), *fill, Point(pointer, copy.buffer, ZERO))
         both = zip(array.strides, copy.strides, strict=True)
         return (
             Pointer(pointer),
@@ -133,8 +155,8 @@ class _Packer:
             View(chosen, pointer, ZERO, array.shape, tuple(values.get(stride, stride) for stride in array.strides)),
         )
 
-    def copy(self, source: Layout, target: Layout) -> Body:
-        key = source.buffer.dtype, len(source.shape)
+    def copy(self, source: Layout, target: Layout, way: _Way) -> Body:
+        key = source.buffer.dtype, len(source.shape), way
         if key not in self.copiers:
             self.copiers[key] = self.copier(*key)
         sizes = [Let(self.names.var("size"), value) for value in (*source.shape, *source.strides, *target.strides)]
@@ -142,16 +164,23 @@ class _Packer:
         blocks = (source.shape[-1] + self.options.columns - 1) // self.options.columns
         return (*sizes, Launch(self.copiers[key].name, arguments, ZERO, blocks, _elements(source.shape) * 2))
 
-    def copier(self, dtype: DType, rank: int) -> Kernel:
+    def copier(self, dtype: DType, rank: int, way: _Way) -> Kernel:
         names, columns = self.names, self.options.columns
         source, target = names.buffer("source", dtype), names.buffer("target", dtype)
         shape, reading, writing, axes = (tuple(names.var(hint) for _ in range(rank)) for hint in "nsti")
         begin, end, block = names.var("begin"), names.var("end"), names.var("block")
         stop = op("min", (block + ONE) * columns, shape[-1])
-        row = For(axes[-1], block * columns, stop, (Store(target, axes, Load(source, axes)),))
+        layouts = [Layout(source, shape, reading), Layout(target, shape, writing)]
+        move: Body = (Store(target, axes, Load(source, axes)),)
+        if way == "twice":
+            layouts[1] = Layout(target, (Const(2), *shape), (fold("mul", shape, ONE), *writing))
+            move = tuple(Store(target, (half, *axes), Load(source, axes)) for half in (ZERO, ONE))
+        elif way == "back":
+            layouts[0] = Layout(source, (Const(2), *shape), (fold("mul", shape, ONE), *reading))
+            new, old = (Load(source, (half, *axes)) for half in (ZERO, ONE))
+            move = (If(differs(new, old), (Store(target, axes, new),)),)
+        row = For(axes[-1], block * columns, stop, move)
         body = (For(block, begin, end, nest(axes[:-1], shape[:-1], (row,), "serial", None)),)
-        layouts = (Layout(source, shape, reading), Layout(target, shape, writing))
         name = f"{self.function.name}_copy{len(self.copiers)}"
-        return Kernel(
-            name, (source, target, *shape, *reading, *writing), begin, end, body, (source, target), True, layouts
-        )
+        parameters = (source, target, *shape, *reading, *writing)
+        return Kernel(name, parameters, begin, end, body, (source, target), True, tuple(layouts))

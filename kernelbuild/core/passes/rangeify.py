@@ -172,6 +172,9 @@ class _Block:
             return True
         if not duplicate or (len(consumers) > 1 and not self.options.shared):
             return False
+        # The host rounds products and library functions otherwise than kernels do, and `y - y[0]` must start with 0.
+        if store.value.dtype.is_float and not all(site.loops for site in sites):
+            return False
         offsets = max(sum(use.buffer is store.buffer for use in accesses([stmt])) for stmt in consumers)
         budget = self.options.stencil_budget if offsets > 1 else self.options.shared_budget
         return own * (len(sites) - 1) <= budget

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import ReductionNest, contraction, reduction_nest
+from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import Allocate, Body, For, If, Let, Load, Op, Stmt, Store, Var, op
 from kernelbuild.core.ir.walk import clone, expressions, nodes
@@ -34,7 +35,7 @@ class SwapReductions(BodyPass):
 
     def swap(self, nest: ReductionNest, unit: Unit) -> Body:
         loop = nest.loop
-        length, at = op("max", loop.stop - loop.start, 0), (loop.var - loop.start,)
+        length, at = op("max", distance(loop.start, loop.stop), 0), (loop.var - loop.start,)
         rows = {cell: unit.names.buffer(cell.name, cell.dtype) for cell in nest.cells}
         fetch = [Let(cell, Load(row, at), at=loop.at) for cell, row in rows.items()]
 

@@ -9,6 +9,7 @@ from kernelbuild.core.analysis.cost import is_uneven, work
 from kernelbuild.core.analysis.dependence import Iterations
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import descend, each
 from kernelbuild.core.analysis.temporaries import redirect
 from kernelbuild.core.ir import (
@@ -33,6 +34,7 @@ from kernelbuild.core.ir import (
     Var,
     While,
     cast,
+    differs,
     fold,
     identity,
     op,
@@ -139,7 +141,7 @@ class ThreadLoops(BodyPass):
         elements = [fold("mul", (cast(extent, F64) for extent in shape), Const(1.0, F64)) for shape in shapes.values()]
         grain = op("max", fold("add", elements, Const(0.0, F64)) * 8, self.grain)
         limit = self.copies if shapes else self.parts
-        trips = op("max", loop.stop - loop.start, 0)
+        trips = op("max", distance(loop.start, loop.stop), 0)
         parts = op("min", cast(op("min", work((loop,)) / grain, limit), INT), trips)
         parts = op("min", op("max", parts, ONE), limit)
         part, again = names.var("part"), names.var("part")
@@ -164,7 +166,11 @@ class ThreadLoops(BodyPass):
         for buffer, name in found.buffers.items():
             first, last = over(buffer), over(buffer)
             clear = Store(partials[buffer], (part, *first), empty_total(name, buffer.dtype), at=at)
-            merge = Store(buffer, last, op(name, Load(buffer, last), Load(partials[buffer], (again, *last))), at=at)
+            term = Load(partials[buffer], (again, *last))
+            merge: Stmt = Store(buffer, last, op(name, Load(buffer, last), term), at=at)
+            if not unit.memory.roots(buffer).isdisjoint(unit.memory.shared):
+                # What the loop leaves alone in an argument may be another Python thread's to write.
+                merge = If(differs(term, clear.value), (merge,), at=at)
             starts += nest(first, shapes[buffer], (clear,), "independent", at)
             merges += nest(last, shapes[buffer], (merge,), "independent", at)
         body = (

@@ -8,6 +8,7 @@ from kernelbuild.core.analysis.cost import cost
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import ReductionNest, contraction
+from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import (
     ZERO,
@@ -73,7 +74,7 @@ class _Tiling:
         spare = machine.registers - vectors * len(self.packs) - (2 if arithmetic <= 2 else 4)
         self.height = 1 if arithmetic > 40 else max(min(options.rows, spare // (vectors * len(nest.cells))), 1)
         self.width = vectors * lanes_for([*nest.cells, *self.packs], machine)
-        self.depth = op("max", nest.inner[0].stop - nest.inner[0].start, 0)
+        self.depth = op("max", distance(nest.inner[0].start, nest.inner[0].stop), 0)
         column_bytes = sum(value.dtype.itemsize for value in self.packs) * self.width
         fitting = Const(unit.context.capabilities.level2_bytes // 2 // column_bytes) // op("max", self.depth, 1)
         self.panels = op("max", op("min", fitting, options.panels), 1)
@@ -115,8 +116,8 @@ class _Tiling:
             self.multiply(first_row, columns),
             *on_tile((*fetch, *self.nest.finish), row, column),
         )
-        bands = For(band, ZERO, _blocks(outer.stop - outer.start, self.height), band_body, at=self.at)
-        blocks = _blocks(loop.stop - loop.start, self.panels * self.width)
+        bands = For(band, ZERO, _blocks(distance(outer.start, outer.stop), self.height), band_body, at=self.at)
+        blocks = _blocks(distance(loop.start, loop.stop), self.panels * self.width)
         self.unit.remark(
             self.at, f"tiled {self.height} by {self.width} in registers ({self.unit.instruction_set.name})"
         )

@@ -9,6 +9,7 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import contraction, is_independent
 from kernelbuild.core.analysis.polynomial import polynomial
+from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import ONE, ZERO, Body, Buffer, Const, Expr, For, Function, If, Stmt, fold, op, select
 from kernelbuild.core.ir.walk import free_symbols, in_order, rewrite_expressions, substituter
@@ -46,18 +47,18 @@ class TileTime(BodyPass):
     def tile(self, loop: For, sweeps: list[For], lag: int, unit: Unit) -> For:
         names, at = unit.names, loop.at
         low, high = fold("min", (s.start for s in sweeps), ZERO), fold("max", (s.stop for s in sweeps), ZERO)
-        rows, skew = op("max", high - low, 0), lag * len(sweeps)
+        rows, skew = op("max", distance(low, high), 0), lag * len(sweeps)
         done = effects(loop)
         buffers = in_order((done.reads | done.writes) & free_symbols([loop]))
         row_bytes = fold("add", (_row_bytes(buffer, unit) for buffer in buffers if isinstance(buffer, Buffer)), ONE)
         fitting = Const(unit.context.capabilities.shared_cache_bytes // skew) // row_bytes
-        depth = op("max", op("min", op("min", fitting, rows // (64 * skew)), loop.stop - loop.start), 1)
+        depth = op("max", op("min", op("min", fitting, rows // (64 * skew)), distance(loop.start, loop.stop)), 1)
         # A band must be high enough for its last sweep to have rows; higher ones leave less to the wedges.
         bands = op("max", op("min", rows // (depth * skew * select(depth > 1, Const(8), 2)), self.bands), 1)
         block, phase, band, front, step = map(names.var, ("block", "phase", "band", "front", "step"))
         top, bottom = (low + rows // bands * k + op("min", k, rows % bands) for k in (band, band + 1))
         wedge, last = phase > 0, band >= bands - 1
-        steps = op("min", loop.stop - loop.start - block * depth, depth)
+        steps = op("min", distance(loop.start, loop.stop) - block * depth, depth)
         body: list[Stmt] = []
         for number, sweep in enumerate(sweeps):
             behind = step * skew + number * lag
@@ -71,7 +72,7 @@ class TileTime(BodyPass):
         fronts = For(front, top, stop, (For(step, ZERO, steps, tuple(body), at=at),), at=at)
         phases = For(phase, ZERO, Const(2), (For(band, phase, bands, (fronts,), "independent", at=at),), at=at)
         unit.remark(at, "tiled in time")
-        return For(block, ZERO, (loop.stop - loop.start + depth - 1) // depth, (phases,), at=at)
+        return For(block, ZERO, (distance(loop.start, loop.stop) + depth - 1) // depth, (phases,), at=at)
 
 
 def _row_bytes(buffer: Buffer, unit: Unit) -> Expr:

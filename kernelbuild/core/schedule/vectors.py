@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.ir import Assign, Body, Const, Expr, For, If, Kernel, Let, Op, Stmt, Var, op, splat
 from kernelbuild.core.ir.walk import clone, rewrite_statements
 from kernelbuild.core.passes.base import BodyPass, Unit
@@ -46,7 +47,7 @@ def _vectorise(plan: VectorPlan, unit: Unit) -> Body:
     }
 
     def edge(step: int) -> Expr:
-        return simplify(loop.start + op("max", loop.stop - loop.start, 0) // step * step)
+        return simplify(loop.start + op("max", distance(loop.start, loop.stop), 0) // step * step)
 
     def vector_loop(start: Expr, copies: int) -> Body:
         stop = edge(lanes * copies)
@@ -73,7 +74,7 @@ def _across(name: str, vectors: list[Var]) -> Expr:
     while len(parts) > 1:
         parts = [op(name, a, b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
     total, lanes = parts[0], parts[0].dtype.lanes
-    for distance in (lanes >> shift for shift in range(1, lanes.bit_length())):
-        picks = [Const(lane ^ distance) for lane in range(lanes)]
+    for gap in (lanes >> shift for shift in range(1, lanes.bit_length())):
+        picks = [Const(lane ^ gap) for lane in range(lanes)]
         total = op(name, total, Op("shuffle", (total, total, *picks), total.dtype))
     return op("lane", total, 0)

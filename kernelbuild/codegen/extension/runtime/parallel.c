@@ -5,13 +5,20 @@
 int omp_get_max_threads(void);
 int omp_get_num_threads(void);
 int omp_get_thread_num(void);
+void omp_set_num_threads(int);
 
 enum { CHUNKS_PER_THREAD = 32 };
 
 /* A child of fork has none of its parent's threads, and libgomp would wait for them for ever. */
-static _Bool forked;
+static _Bool forked, started;
 
-static void note_fork(void) { forked = 1; }
+static void note_fork(void) {
+    forked = 1;
+#ifndef __clang__
+    /* A module that the child loads later knows nothing of the fork, but shares libgomp and obeys its limit. */
+    if (started) omp_set_num_threads(1);
+#endif
+}
 
 void kb_start_threads(void) { pthread_atfork(0, 0, note_fork); }
 
@@ -28,6 +35,7 @@ int kb_parallel_for(kb_kernel *kernel, const kb_slot *arguments, int64_t begin, 
     if (length < chunks) chunks = length;
     uint64_t share = length / chunks, extra = length % chunks, next = 0, first_failed = chunks;
     int64_t recursion_limit = context->recursion_limit;
+    __atomic_store_n(&started, 1, __ATOMIC_RELAXED);
 
 #pragma omp parallel
     {
