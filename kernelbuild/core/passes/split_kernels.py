@@ -8,9 +8,11 @@ from kernelbuild.core.analysis.cost import size, work
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.nests import contraction, is_independent, only_loop
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import (
     FALSE,
+    MAX_SIZE,
     ONE,
     TRUE,
     ZERO,
@@ -36,6 +38,7 @@ from kernelbuild.core.ir import (
     Symbol,
     Var,
     While,
+    op,
 )
 from kernelbuild.core.ir.walk import (
     expressions,
@@ -104,8 +107,9 @@ class _Splitter:
         begin, end = self.names.var("begin"), self.names.var("end")
         launch = Launch(f"{self.function.name}_k{len(self.kernels)}", (), ZERO, ONE, work((stmt,)), FALSE, at=stmt.at)
         if isinstance(stmt, For) and _is_threaded(stmt):
-            launch = replace(launch, begin=stmt.start, end=stmt.stop, shared=TRUE, uneven=stmt.kind == "uneven")
-            stmt = replace(stmt, start=begin, stop=end, kind="independent")
+            launch = replace(launch, shared=TRUE, uneven=stmt.kind == "uneven")
+            first_of_all, end_of_all, stmt = self.share_of(stmt, begin, end, facts)
+            launch = replace(launch, begin=first_of_all, end=end_of_all)
         before, body = self.invariants(stmt, {begin, end})
         afterwards: list[Stmt] = []
         layouts = []
@@ -138,6 +142,24 @@ class _Splitter:
             Kernel(launch.kernel, parameters, begin, end, body, exclusive, facts.general, tuple(layouts))
         )
         return (*before, replace(launch, arguments=parameters), *afterwards)
+
+    def share_of(self, loop: For, begin: Var, end: Var, facts: Facts) -> tuple[Expr, Expr, For]:
+        """The range that threads share out, and the loop over one share of it.
+
+        Where it can, the range counts the iterations of two loops, so that a short outer one still fills every thread.
+        """
+        memory, inner = self.unit.memory, only_loop(loop, facts)
+        if inner and effects(*inner.body).loops and not contraction(loop, facts, memory):
+            within = facts.within(loop.var, loop.start, loop.stop)
+            lengths = [facts.simplify(op("max", each.stop - each.start, 0)) for each in (loop, inner)]
+            if is_independent(inner, within, memory) and all(facts.interval(n)[1] <= MAX_SIZE for n in lengths):
+                width = lengths[1]
+                passed = (loop.var - loop.start) * width
+                start, stop = op("max", begin - passed, 0), op("min", end - passed, width)
+                part = replace(inner, start=inner.start + start, stop=inner.start + stop, kind="independent")
+                rows = loop.start + begin // width, loop.start + (end + width - 1) // width
+                return ZERO, lengths[0] * width, For(loop.var, *rows, (part,), "independent", at=loop.at)
+        return loop.start, loop.stop, replace(loop, start=begin, stop=end, kind="independent")
 
     def invariants(self, stmt: Stmt, bounds: set[Symbol]) -> tuple[list[Stmt], Body]:
         """Compute on the host the floats that do not vary in a kernel, so that every user sees the same bits."""
