@@ -51,6 +51,8 @@ class _Place:
     """The conditions around it that can be tested before the region."""
     murky: bool = False
     """Whether it is under a test of indices that the facts cannot express, which may be what keeps it in range."""
+    sheltered: bool = False
+    """Whether it is in a loop or under any other test that cannot be made before the region."""
 
 
 class Speculation:
@@ -92,8 +94,9 @@ class Speculation:
         for part in conjuncts(place.facts.simplify(condition)):
             if self.available(part):
                 place = replace(place, premise=simplify(place.premise & part))
-            elif not self.counters.isdisjoint(part.free) and slack(part) is None:
-                place = replace(place, murky=True)
+            else:
+                murky = not self.counters.isdisjoint(part.free) and slack(part) is None
+                place = replace(place, murky=place.murky or murky, sheltered=True)
         return place
 
     def _statement(self, stmt: Stmt, place: _Place) -> None:
@@ -107,7 +110,7 @@ class Speculation:
         for side, (body, facts) in enumerate(zip(bodies(stmt), inside(stmt, place.facts), strict=True)):
             inner = self._under(~stmt.condition if side else stmt.condition, place) if isinstance(stmt, If) else place
             if not (isinstance(stmt, If) and stmt.versioned) and not (body and _fails(body)):
-                self._block(body, replace(inner, facts=facts))
+                self._block(body, replace(inner, facts=facts, sheltered=inner.sheltered or isinstance(stmt, For)))
 
     def _over(self, axes: tuple[Var, ...], extents: tuple[Expr, ...], roots: list[Expr], place: _Place) -> None:
         place = self._expressions(list(extents), place)
@@ -160,7 +163,7 @@ class Speculation:
                 bounds = [bound]
             case _ if self.available(condition):
                 # Its arithmetic may be exact only where it stands, under a test that the guard cannot make.
-                sums = [polynomial(node) for node in nodes(condition) if is_ring(node)]
+                sums = [polynomial(node) for node in nodes(condition) if place.sheltered and is_ring(node)]
                 if all(self._make_room(value) for value in sums):
                     self._add(condition, place.premise)
         if self.available(condition) and bounds:
