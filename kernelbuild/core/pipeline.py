@@ -43,6 +43,7 @@ from kernelbuild.core.schedule.threads import ThreadLoops
 from kernelbuild.core.schedule.tiles import TileContractions
 from kernelbuild.core.schedule.time_tiles import TileTime
 from kernelbuild.core.schedule.vectors import VectoriseLoops
+from kernelbuild.core.schedule.wavefronts import SkewRecurrences
 from kernelbuild.core.target import Capabilities, InstructionSet
 
 
@@ -71,7 +72,7 @@ STAGES = (
         SwapLoops(), SwapReductions(), *TIDY,
     )),
     Stage("fuse", "loops", (FuseLoops(), ShrinkBuffers(), *TIDY)),
-    Stage("schedule", "loops", (TileTime(), PeelBoundaries(), ThreadLoops(), *TIDY)),
+    Stage("schedule", "loops", (TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(), *TIDY)),
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),
     Stage("tile", "kernels", (
         TileContractions(), TileTransposes(), JoinRows(), ForwardValues(), HoistLoads(), CarryStores(),

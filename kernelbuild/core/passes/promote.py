@@ -10,7 +10,15 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.analysis.temporaries import redirect
 from kernelbuild.core.ir import Assign, Block, Body, Const, For, Function, If, Kernel, Let, Load, Stmt, Store, While
-from kernelbuild.core.ir.walk import bodies, exported, map_bodies, rewrite_statements, statements, substitute
+from kernelbuild.core.ir.walk import (
+    bodies,
+    exported,
+    map_bodies,
+    rewrite_statements,
+    statements,
+    substitute,
+    substituter,
+)
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 
@@ -159,6 +167,9 @@ class CarryStores(BodyPass):
 
     owners = (Kernel,)
 
+    most: int = 16
+    """The most elements that an iteration may write for it to be looked at."""
+
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body:
             plain = isinstance(stmt, For) and stmt.kind == "serial" and not effects(*stmt.body).loops
@@ -167,25 +178,39 @@ class CarryStores(BodyPass):
         return rewrite_innermost(body, unit.facts, visit)
 
     def carry(self, loop: For, facts: Facts, unit: Unit) -> Body:
-        local = local_symbols(loop.body)
-        for read in _certain(loop):
+        # The first value is read as though an iteration before the first had stored it.
+        local, inside = local_symbols(loop.body), facts.within(loop.var, loop.start - 1, loop.stop)
+        writes = [use for use in accesses(loop.body) if use.writes]
+        stores = {simplify(Load(s.buffer, s.indices)): s for s in loop.body if isinstance(s, Store) and s.value.stable}
+        step = substituter({loop.var: loop.var + 1})
+
+        def lasts(store: Store) -> bool:
+            """Whether nothing else in this iteration or the next writes the element."""
+            place = Access(store.buffer, store.indices, True)
+            now = [use for use in writes if use != place]
+            later = [replace(use, indices=tuple(map(step, use.indices))) for use in writes]
+            again = [s for s in statements(loop.body) if isinstance(s, Store) and s.buffer is store.buffer]
+            return sum(s.indices == store.indices for s in again) == 1 and not any(
+                may_meet(place, use, inside, local)
+                if use.buffer is store.buffer
+                else unit.memory.may_alias(store.buffer, use.buffer, facts)
+                for use in (*now, *later)
+            )
+
+        firsts: list[Stmt] = []
+        reads: list[Stmt] = []
+        body = list(loop.body)
+        for read in _certain(loop) if len(writes) <= self.most else ():
             if not (isinstance(read, Let) and isinstance(load := read.value, Load) and local.isdisjoint(load.free)):
                 continue
-            writers = [s for s in loop.body if unit.memory.any_alias(effects(s).writes, [load.buffer], facts)]
-            if len(writers) != 1 or not isinstance(store := writers[0], Store) or loop.var not in load.free:
-                continue
-            following = simplify(substitute(load, {loop.var: loop.var + 1}))
-            ordered = loop.body.index(read) < loop.body.index(store) and all(index.stable for index in load.indices)
-            if ordered and store.value.stable and following is simplify(Load(store.buffer, store.indices)):
+            store = stores.get(simplify(step(load)))
+            if store and read.var.role != "cell" and all(index.stable for index in load.indices) and lasts(store):
                 cell = unit.names.var(load.buffer.name, load.dtype, "cell")
-                changes: dict[Stmt, list[Stmt]] = {
-                    read: [replace(read, value=cell)],
-                    store: [store, Assign(cell, store.value, at=store.at)],
-                }
-                body = tuple(new for stmt in loop.body for new in changes.get(stmt, [stmt]))
-                first = Let(cell, simplify(substitute(load, {loop.var: loop.start})), at=read.at)
-                return _if_it_runs(loop, (first, *self.carry(replace(loop, body=body), facts, unit)), False, facts)
-        return (loop,)
+                firsts.append(Let(cell, simplify(substitute(load, {loop.var: loop.start})), at=read.at))
+                reads.append(replace(read, value=cell))
+                body.remove(read)
+                body.append(Assign(cell, store.value, at=store.at))
+        return _if_it_runs(loop, (*firsts, replace(loop, body=(*reads, *body))), False, facts) if firsts else (loop,)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import contraction, is_independent, only_loop
+from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import (
     FALSE,
@@ -151,7 +152,7 @@ class _Splitter:
         memory, inner = self.unit.memory, only_loop(loop, facts)
         if inner and effects(*inner.body).loops and not contraction(loop, facts, memory):
             within = facts.within(loop.var, loop.start, loop.stop)
-            lengths = [facts.simplify(op("max", each.stop - each.start, 0)) for each in (loop, inner)]
+            lengths = [facts.simplify(op("max", distance(each.start, each.stop), 0)) for each in (loop, inner)]
             if is_independent(inner, within, memory) and all(facts.interval(n)[1] <= MAX_SIZE for n in lengths):
                 width = lengths[1]
                 passed = (loop.var - loop.start) * width
