@@ -118,6 +118,23 @@ def scaled(a):
     return (a * a).sum()
 
 
+def relax(u):
+    for i in range(1, u.shape[0] - 1):
+        for j in range(1, u.shape[1] - 1):
+            u[i, j] = 0.2 * (u[i - 1, j + 1] + u[i + 1, j - 1] + u[i, j - 1] + u[i, j + 1] + u[i - 1, j])
+
+
+def edits(a):
+    table = np.zeros((a.shape[0] + 1, a.shape[1] + 1), np.int32)
+    for i in range(1, table.shape[0]):
+        for j in range(1, table.shape[1]):
+            if a[i - 1, j - 1] > 0.5:
+                table[i, j] = table[i - 1, j - 1] + 1
+            else:
+                table[i, j] = max(table[i - 1, j], table[i, j - 1])
+    return table
+
+
 def one(shape):
     return (uniform(*shape),)
 
@@ -139,6 +156,8 @@ CASES = [
     (with_scratch, "f64[:, :]", one, ["thread-loops"]),
     (planes, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
     (scaled, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
+    (relax, "f64[:, :]", one, ["skew-recurrences"]),
+    (edits, "f64[:, :]", one, ["skew-recurrences"]),
     (histogram, "f64[:, :]", one, ["thread-loops"]),
     (halvings, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
 ]
