@@ -1,0 +1,57 @@
+"""What many of NumPy's functions do with their arguments and results."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.library.intrinsics import axes_of, reindex
+
+
+def items_of(value: Any) -> Any:
+    """An argument that is a number or a sequence of them, as a tuple."""
+    return (value,) if np.ndim(value) == 0 else tuple(value)
+
+
+def one_axis(axis: Any, ndim: int) -> int:
+    return axes_of(operator.index(axis), ndim)[0]
+
+
+def others(axes: Any, ndim: int) -> Any:
+    return tuple([k for k in range(ndim) if k not in axes])
+
+
+def along_axis(axis: int, key: Any) -> Any:
+    """The subscript that applies `key` to one axis."""
+    return (slice(None),) * axis + (key,)
+
+
+def unwrapped(a: Any) -> Any:
+    """A scalar in place of a 0-d array."""
+    return a[()] if a.ndim == 0 else a
+
+
+def inexact(dtype: Any) -> Any:
+    return dtype if dtype.kind in "fc" else np.dtype(float)
+
+
+def into(out: Any, result: Any) -> Any:
+    """The result, stored in `out` if there is one."""
+    if out is None:
+        return result
+    if out.shape != result.shape:
+        raise ValueError("output array has the wrong shape")
+    np.copyto(out, result)
+    return out
+
+
+def element_at(line: Any, i: Any) -> Any:
+    """`line[i]` with no check, for an index that is in range for reasons beyond the prover."""
+    return reindex(line, (), (i,), ())[()]
+
+
+def set_element(line: Any, i: Any, value: Any) -> None:
+    """`line[i] = value` with no check."""
+    reindex(line, (), (i,), ())[()] = value

@@ -1,0 +1,142 @@
+"""Putting arrays together, and taking them apart."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.library.arguments import along_axis, into, one_axis
+from kernelbuild.core.library.intrinsics import refuse
+from kernelbuild.core.library.registry import implements
+
+
+@implements("numpy.stack")
+def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    if isinstance(arrays, np.ndarray):
+        return into(
+            out, np.moveaxis(arrays, 0, axis).astype(arrays.dtype if dtype is None else dtype, "C", "same_kind")
+        )
+    return into(out, np.concatenate([np.expand_dims(a, axis) for a in arrays], axis, dtype=dtype))
+
+
+@implements("numpy.vstack")
+def vstack(tup: Any, *, dtype: Any = None) -> Any:
+    return np.concatenate([np.atleast_2d(a) for a in tup], dtype=dtype)
+
+
+@implements("numpy.hstack")
+def hstack(tup: Any, *, dtype: Any = None) -> Any:
+    pieces = [np.atleast_1d(a) for a in tup]
+    if len(pieces) == 0:
+        raise ValueError("need at least one array to concatenate")
+    return np.concatenate(pieces, 0 if pieces[0].ndim == 1 else 1, dtype=dtype)
+
+
+@implements("numpy.dstack")
+def dstack(tup: Any) -> Any:
+    return np.concatenate([np.atleast_3d(a) for a in tup], 2)
+
+
+def _columns(a: Any) -> Any:
+    return np.atleast_2d(a).T if np.ndim(a) < 2 else np.asarray(a)
+
+
+@implements("numpy.column_stack")
+def column_stack(tup: Any) -> Any:
+    return np.concatenate([_columns(a) for a in tup], 1)
+
+
+@implements("numpy.append")
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return np.concatenate((np.asarray(arr), np.asarray(values)), axis)
+
+
+def _piece(item: Any) -> Any:
+    if isinstance(item, str):
+        refuse("a kernel cannot give np.r_ or np.c_ a directive", "use np.concatenate")
+    if isinstance(item, slice):
+        start = 0 if item.start is None else item.start
+        if isinstance(item.step, complex):
+            return np.linspace(start, item.stop, int(abs(item.step)))
+        return np.arange(start, item.stop, 1 if item.step is None else item.step)
+    return item if np.isscalar(item) else np.asarray(item)
+
+
+def _pieces(key: Any) -> Any:
+    """The items of a subscript, in one dtype. Python's numbers are weak here, unlike in `concatenate`."""
+    items = [_piece(item) for item in (key if isinstance(key, tuple) else (key,))]
+    dtype = np.result_type(*items)
+    return [np.atleast_1d(np.asarray(item, dtype)) for item in items]
+
+
+@implements("r_.__getitem__")
+def rows(key: Any) -> Any:
+    return np.concatenate(_pieces(key))
+
+
+@implements("c_.__getitem__")
+def columns(key: Any) -> Any:
+    return np.concatenate([_columns(item) for item in _pieces(key)], -1)
+
+
+@implements("numpy.array_split")
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    ary = np.asarray(ary)
+    length, along = ary.shape[axis], one_axis(axis, ary.ndim)
+    if np.ndim(indices_or_sections) == 0:
+        count = operator.index(indices_or_sections)
+        if count <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        each, extra = divmod(length, count)
+        cuts = [k * each + min(k, extra) for k in range(count + 1)]
+    else:
+        cuts = [0] + [operator.index(cut) for cut in indices_or_sections] + [length]
+    return [ary[along_axis(along, slice(cuts[k], cuts[k + 1]))] for k in range(len(cuts) - 1)]
+
+
+@implements("numpy.split")
+def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    if isinstance(indices_or_sections, (int, np.integer)) and ary.shape[axis] % indices_or_sections:
+        raise ValueError("array split does not result in an equal division")
+    return array_split(ary, indices_or_sections, axis)
+
+
+@implements("numpy.hsplit")
+def hsplit(ary: Any, indices_or_sections: Any) -> Any:
+    if np.ndim(ary) == 0:
+        raise ValueError("hsplit only works on arrays of 1 or more dimensions")
+    return split(ary, indices_or_sections, 1 if ary.ndim > 1 else 0)
+
+
+@implements("numpy.vsplit")
+def vsplit(ary: Any, indices_or_sections: Any) -> Any:
+    if np.ndim(ary) < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return split(ary, indices_or_sections)
+
+
+@implements("numpy.delete")
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    a = np.ravel(arr) if axis is None else np.asarray(arr)
+    along = one_axis(0 if axis is None else axis, a.ndim)
+    if not isinstance(obj, slice) and np.asarray(obj).dtype.kind == "b" and np.shape(obj) != (a.shape[along],):
+        raise ValueError("boolean array argument obj to delete must be one dimensional and match the axis length")
+    kept = np.ones(a.shape[along], bool)
+    kept[list(obj) if isinstance(obj, tuple) else obj] = False
+    return a[along_axis(along, kept)]
+
+
+@implements("numpy.insert")
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    """At one position."""
+    if not isinstance(obj, (int, np.integer)):
+        refuse("a kernel can insert at only one position at a time", "use np.concatenate")
+    a = np.ravel(arr) if axis is None else np.asarray(arr)
+    along = one_axis(0 if axis is None else axis, a.ndim)
+    if not -a.shape[along] <= obj <= a.shape[along]:
+        raise IndexError(f"index {obj} is out of bounds for axis {along} with size {a.shape[along]}")
+    new = np.moveaxis(np.array(values, a.dtype, copy=None, ndmin=a.ndim), 0, along)
+    new = np.broadcast_to(new, (*a.shape[:along], new.shape[along], *a.shape[along + 1 :]))
+    return np.concatenate((a[along_axis(along, slice(obj))], new, a[along_axis(along, slice(obj, None))]), along)

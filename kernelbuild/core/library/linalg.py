@@ -1,0 +1,220 @@
+"""Norms, and factorisations of the small matrices that kernels use."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelbuild.core.library.arguments import inexact, unwrapped
+from kernelbuild.core.library.intrinsics import axes_of, is_constant, refuse
+from kernelbuild.core.library.registry import implements
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+def _squares(a: Any) -> Any:
+    return a.real * a.real + a.imag * a.imag if a.dtype.kind == "c" else a * a
+
+
+def _vector_norm(a: Any, order: Any, axis: int, keepdims: Any) -> Any:
+    if isinstance(order, str):
+        raise ValueError("Invalid norm order for vectors")
+    if order == np.inf:
+        return np.abs(a).max(axis, keepdims=keepdims, initial=0)
+    if order == -np.inf:
+        return np.abs(a).min(axis, keepdims=keepdims)
+    if order == 0:
+        return (a != 0).sum(axis, a.real.dtype, keepdims=keepdims)
+    if order == 1:
+        return np.abs(a).sum(axis, keepdims=keepdims)
+    if order == 2:
+        return np.sqrt(_squares(a).sum(axis, keepdims=keepdims))
+    return (np.abs(a) ** float(order)).sum(axis, keepdims=keepdims) ** (1 / float(order))
+
+
+def _matrix_norm(a: Any, order: Any, axes: Any, keepdims: Any) -> Any:
+    if not is_constant(order) or order in (2, -2, "nuc"):
+        refuse("a kernel cannot find this matrix norm", "use the constant 'fro', 1, -1, np.inf or -np.inf")
+    if order in ("fro", "f"):
+        return np.sqrt(_squares(a).sum(axes, keepdims=keepdims))
+    if order not in (1, -1, np.inf, -np.inf):
+        raise ValueError("Invalid norm order for matrices.")
+    sums = np.abs(a).sum(axes[0] if abs(order) == 1 else axes[1], keepdims=True)
+    return sums.max(axes, keepdims=keepdims, initial=0) if order > 0 else sums.min(axes, keepdims=keepdims)
+
+
+@implements("numpy.linalg.norm")
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    """Not the matrix norms that need singular values."""
+    a = np.asarray(x)
+    a = a.astype(inexact(a.dtype), copy=False)
+    axes = axes_of(axis, a.ndim)
+    if len(axes) not in (1, 2) and (ord is not None or axis is not None):
+        raise ValueError("Improper number of dimensions to norm.")
+    if ord is None:
+        return np.sqrt(_squares(a).sum(axes, keepdims=keepdims))
+    return _vector_norm(a, ord, axes[0], keepdims) if len(axes) == 1 else _matrix_norm(a, ord, axes, keepdims)
+
+
+def _square(a: Any) -> Any:
+    a = np.asarray(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+    return a
+
+
+def _dtypes(*arrays: Any) -> Any:
+    """Those of the result and of the work. NumPy factorises in double precision whatever it is given."""
+    for a in arrays:
+        if a.dtype == np.float16:
+            raise TypeError("array type float16 is unsupported in linalg")
+    dtype = np.result_type(*[inexact(a.dtype) for a in arrays])
+    return dtype, np.promote_types(dtype, np.float64)
+
+
+def _size(x: Any) -> Any:
+    return abs(x.real) + abs(x.imag) if x.dtype.kind == "c" else abs(x)
+
+
+def _eliminate(m: Any) -> Any:
+    """Gaussian elimination with row exchanges, in place, of a matrix that may have more columns than rows.
+
+    It gives the sign of the permutation, or 0 if the matrix is singular.
+    """
+    rows, columns = m.shape
+    sign = 1
+    for k in range(rows):
+        best = k
+        for i in range(k + 1, rows):
+            if _size(m[i, k]) > _size(m[best, k]):
+                best = i
+        if m[best, k] == 0:
+            return 0
+        if best != k:
+            sign = -sign
+            for j in range(k, columns):
+                m[k, j], m[best, j] = m[best, j], m[k, j]
+        for i in range(k + 1, rows):
+            factor = m[i, k] / m[k, k]
+            for j in range(k + 1, columns):
+                m[i, j] -= factor * m[k, j]
+    return sign
+
+
+def _solved(a: Any, b: Any, dtype: Any, work: Any) -> Any:
+    n, width = a.shape[-1], b.shape[-1]
+    if b.shape[-2] != n:
+        raise ValueError(f"solve: the right-hand side has {b.shape[-2]} rows, not {n}")
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = np.broadcast_to(a, (*batch, n, n)), np.broadcast_to(b, (*batch, n, width))
+    result = np.empty(b.shape, dtype)
+    for index in np.ndindex(batch):
+        m = np.empty((n, n + width), work)
+        m[:, :n], m[:, n:] = a[index], b[index]
+        if _eliminate(m) == 0:
+            raise np.linalg.LinAlgError("Singular matrix")
+        for k in range(n - 1, -1, -1):
+            for j in range(n, n + width):
+                m[k, j] /= m[k, k]
+            for i in range(k):
+                factor = m[i, k]
+                for j in range(n, n + width):
+                    m[i, j] -= factor * m[k, j]
+        result[index] = m[:, n:]
+    return result
+
+
+@implements("numpy.linalg.solve")
+def solve(a: Any, b: Any) -> Any:
+    a, b = _square(a), np.asarray(b)
+    if b.ndim == 0:
+        raise ValueError("solve: the right-hand side does not have enough dimensions")
+    x = _solved(a, b[:, None] if b.ndim == 1 else b, *_dtypes(a, b))
+    return x[..., 0] if b.ndim == 1 else x
+
+
+@implements("numpy.linalg.inv")
+def inv(a: Any) -> Any:
+    a = _square(a)
+    return _solved(a, np.eye(a.shape[-1]), *_dtypes(a))
+
+
+def _signs_and_logs(a: Any, work: Any) -> Any:
+    """Logarithms, since a product of pivots can overflow on the way to a determinant that does not."""
+    signs, logs = np.empty(a.shape[:-2], work), np.empty(a.shape[:-2])
+    for index in np.ndindex(signs.shape):
+        m = a[index].astype(work)
+        sign, total = work.type(_eliminate(m)), np.float64(0)
+        if sign == 0:
+            total = np.float64(-np.inf)
+        else:
+            for k in range(len(m)):
+                sign *= m[k, k] / abs(m[k, k]) if work.kind == "c" else -1.0 if m[k, k] < 0 else 1.0
+                total += np.log(abs(m[k, k]))
+        signs[index], logs[index] = sign, total
+    return signs, logs
+
+
+@implements("numpy.linalg.det")
+def det(a: Any) -> Any:
+    a = _square(a)
+    dtype, work = _dtypes(a)
+    signs, logs = _signs_and_logs(a, work)
+    return (signs * np.exp(logs)).astype(dtype, copy=False)
+
+
+@implements("numpy.linalg.slogdet")
+def slogdet(a: Any) -> Any:
+    a = _square(a)
+    dtype, work = _dtypes(a)
+    signs, logs = _signs_and_logs(a, work)
+    return SlogdetResult(unwrapped(signs.astype(dtype)), unwrapped(logs.astype(np.finfo(dtype).dtype)))
+
+
+def _factorise(a: Any, lower: Any) -> None:
+    for i in range(len(a)):
+        for j in range(i + 1):
+            rest = a[i, j] - lower[i, :j] @ lower[j, :j].conj()
+            if j < i:
+                lower[i, j] = rest / lower[j, j].real
+            elif rest.real <= 0:
+                raise np.linalg.LinAlgError("Matrix is not positive definite")
+            else:
+                lower[i, i] = np.sqrt(rest.real)
+
+
+@implements("numpy.linalg.cholesky")
+def cholesky(a: Any, /, *, upper: Any = False) -> Any:
+    a = _square(a)
+    dtype, work = _dtypes(a)
+    result = np.zeros(a.shape, work)
+    source, lower = (a.mT, result.mT) if upper else (a, result)
+    for index in np.ndindex(a.shape[:-2]):
+        _factorise(source[index], lower[index])
+    return result.astype(dtype, copy=False)
+
+
+@implements("numpy.linalg.matrix_power")
+def matrix_power(a: Any, n: Any) -> Any:
+    """A negative power of an integer matrix raises `ValueError`."""
+    a, n = _square(a), operator.index(n)
+    if n == 1:
+        return a
+    if n < 0:
+        # The dtype would hang on the sign.
+        if a.dtype.kind not in "fc":
+            raise ValueError("a kernel can raise only a matrix of floats to a negative power")
+        a = inv(a)
+    if n == 0:
+        return np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape).copy()
+    result = a
+    for bit in range(abs(n).bit_length() - 2, -1, -1):
+        result = result @ result
+        if abs(n) >> bit & 1:
+            result = result @ a
+    return result

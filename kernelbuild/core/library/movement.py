@@ -1,0 +1,167 @@
+"""Copies that shift, pad, repeat or mask an array."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.library.arguments import along_axis, items_of, one_axis
+from kernelbuild.core.library.intrinsics import build, is_constant, raw, refuse, reindex
+from kernelbuild.core.library.registry import implements
+
+
+@implements("numpy.roll")
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    a = np.asarray(a)
+    if axis is None:
+        return roll(a if a.ndim == 1 else a.ravel(), shift, 0).reshape(a.shape)
+    shifts, axes = items_of(shift), items_of(axis)
+    shifts, axes = shifts * len(axes) if len(shifts) == 1 else shifts, axes * len(shifts) if len(axes) == 1 else axes
+    if len(shifts) != len(axes):
+        raise ValueError("shape mismatch: `shift` and `axis` cannot be broadcast to a single shape")
+    axes = tuple([one_axis(k, a.ndim) for k in axes])
+    totals = [sum([int(shifts[j]) for j in range(len(axes)) if axes[j] == k]) for k in range(a.ndim)]
+    # A constant shift stays one, so that the interior is known to need no wrapping.
+    moves = [totals[k] if is_constant(totals[k]) else totals[k] % max(a.shape[k], 1) for k in range(a.ndim)]
+
+    def element(*i: Any) -> Any:
+        return a[tuple([(i[k] - moves[k]) % a.shape[k] if k in axes else i[k] for k in range(a.ndim)])]
+
+    return build(a.shape, a.dtype, element)
+
+
+def _pairs(value: Any, rank: int) -> Any:
+    """A `(before, after)` for each axis. Constants stay constants."""
+    if isinstance(value, dict):
+        refuse("a kernel cannot give np.pad a dict", "give a (before, after) pair for each axis")
+    if np.isscalar(value):
+        return ((value, value),) * rank
+    if isinstance(value, np.ndarray):
+        table = np.broadcast_to(value, (rank, 2))
+        return tuple([(table[k, 0], table[k, 1]) for k in range(rank)])
+    rows = (value,) if np.isscalar(value[0]) else value
+    if len(rows) not in (1, rank) or max([len(row) for row in rows]) > 2:
+        raise ValueError("np.pad takes one (before, after) pair, or one for each axis")
+    return tuple([(row[0], row[-1]) for row in rows]) * (rank if len(rows) == 1 else 1)
+
+
+def _source(mode: Any, i: Any, n: Any) -> Any:
+    """The index that stands for `i` on an axis of extent `n`."""
+    if mode == "edge":
+        return raw("min", raw("max", i, 0), n - 1)
+    if mode == "wrap":
+        return i % n
+    mirror = 2 * n - (2 if mode == "reflect" else 1)
+    place = i % (raw("max", mirror, 1) if mode == "reflect" else 2 * n)
+    return raw("min", place, mirror - place)
+
+
+@implements("numpy.pad")
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
+    """Modes: constant, edge, wrap, reflect, symmetric."""
+    a = np.asarray(array)
+    if not is_constant(mode) or mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
+        refuse("a kernel pads in one of the modes 'constant', 'edge', 'wrap', 'reflect' and 'symmetric'")
+    if mode != "constant" and constant_values is not None:
+        raise ValueError("unsupported keyword argument for this mode: constant_values")
+    widths = tuple([(operator.index(low), operator.index(high)) for low, high in _pairs(pad_width, a.ndim)])
+    for k in range(a.ndim):
+        if min(widths[k]) < 0:
+            raise ValueError("index can't contain negative values")
+        if mode != "constant" and a.shape[k] == 0 and max(widths[k]) > 0:
+            raise ValueError(f"can't extend empty axis {k} using modes other than 'constant' or 'empty'")
+    shape = tuple([widths[k][0] + a.shape[k] + widths[k][1] for k in range(a.ndim)])
+
+    def source(k: int, i: Any) -> Any:
+        return i if is_constant(widths[k]) and widths[k] == (0, 0) else _source(mode, i - widths[k][0], a.shape[k])
+
+    if mode != "constant":
+        return build(shape, a.dtype, lambda *i: a[tuple([source(k, i[k]) for k in range(a.ndim)])])
+    result = np.empty(shape, a.dtype)
+    result[tuple([slice(widths[k][0], widths[k][0] + a.shape[k]) for k in range(a.ndim)])] = a
+    fills = _pairs(0 if constant_values is None else constant_values, a.ndim)
+    for k in range(a.ndim):
+        result[along_axis(k, slice(widths[k][0]))] = np.asarray(fills[k][0])
+        result[along_axis(k, slice(widths[k][0] + a.shape[k], None))] = np.asarray(fills[k][1])
+    return result
+
+
+@implements("numpy.repeat", "ndarray.repeat")
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    a = np.ravel(a) if axis is None else np.atleast_1d(a)
+    along = one_axis(0 if axis is None else axis, a.ndim)
+    before, length, after = a.shape[:along], a.shape[along], a.shape[along + 1 :]
+    if np.ndim(repeats) == 0:
+        times = int(repeats)
+        copies = np.broadcast_to(np.expand_dims(a, along + 1), (*before, length, times, *after))
+        return copies.copy().reshape((*before, length * times, *after))
+    counts = np.broadcast_to(np.asarray(repeats).astype(np.intp, casting="safe", copy=False), length)
+    if (counts < 0).any():
+        raise ValueError("repeats may not contain negative values.")
+    result, place = np.empty((*before, counts.sum(), *after), a.dtype), 0
+    for k in range(length):
+        for _ in range(counts[k]):
+            result[along_axis(along, place)] = a[along_axis(along, k)]
+            place += 1
+    return result
+
+
+@implements("numpy.tile")
+def tile(A: Any, reps: Any) -> Any:
+    given = tuple([operator.index(count) for count in items_of(reps)])
+    a = np.array(A, copy=None, ndmin=len(given))
+    counts = (1,) * (a.ndim - len(given)) + given
+    spread = tuple([extent for k in range(a.ndim) for extent in (counts[k], a.shape[k])])
+    copies = np.broadcast_to(a[(None, slice(None)) * a.ndim + (...,)], spread)
+    return copies.copy().reshape(tuple([counts[k] * a.shape[k] for k in range(a.ndim)]))
+
+
+@implements("numpy.diag")
+def diag(v: Any, k: Any = 0) -> Any:
+    v = np.asarray(v)
+    if v.ndim == 2:
+        return np.diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    k = operator.index(k)
+    result = np.zeros((len(v) + abs(k), len(v) + abs(k)), v.dtype)
+    reindex(result, len(v), (max(-k, 0), max(k, 0)), ((1, 1),))[:] = v
+    return result
+
+
+@implements("numpy.diagflat")
+def diagflat(v: Any, k: Any = 0) -> Any:
+    return diag(np.ravel(v), k)
+
+
+@implements("numpy.fill_diagonal")
+def fill_diagonal(a: Any, val: Any) -> None:
+    if a.ndim < 2:
+        raise ValueError("array must be at least 2-d")
+    if a.ndim > 2 and min(a.shape) != max(a.shape):
+        raise ValueError("All dimensions of input must be of equal length")
+    line = reindex(a, min(a.shape), (0,) * a.ndim, ((1,) * a.ndim,))
+    if np.isscalar(val):
+        line[:] = val
+    else:
+        line.flat[:] = val
+
+
+def _triangle(m: Any, keeps: Any) -> Any:
+    a = np.asarray(m)
+    if a.ndim == 0:
+        raise TypeError("a triangle needs at least one dimension")
+    a = np.broadcast_to(a, (len(a), len(a))) if a.ndim == 1 else a
+    return build(a.shape, a.dtype, lambda *i: a[i] if keeps(i[-1] - i[-2]) else a.dtype.type(0))
+
+
+@implements("numpy.triu")
+def triu(m: Any, k: Any = 0) -> Any:
+    return _triangle(m, lambda offset: offset >= k)
+
+
+@implements("numpy.tril")
+def tril(m: Any, k: Any = 0) -> Any:
+    return _triangle(m, lambda offset: offset <= k)

@@ -1,0 +1,187 @@
+"""Partitions, medians and quantiles, and sorting in place or by several keys."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.library.arguments import inexact, into, one_axis, others, unwrapped
+from kernelbuild.core.library.intrinsics import axes_of, is_constant, refuse
+from kernelbuild.core.library.quicksort import arrange, gather_numbers
+from kernelbuild.core.library.registry import implements
+
+_FEW = 8
+"""Up to this many quantiles are selected one by one. For more, a sort is quicker."""
+
+
+def _arrange_lines(a: Any, axis: Any, first: Any, last: Any) -> None:
+    lines = np.moveaxis(a, operator.index(axis), -1)
+    for index in np.ndindex(lines.shape[:-1]):
+        arrange(lines[index], gather_numbers(lines[index]), first, last)
+
+
+@implements("ndarray.sort")
+def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
+    if not a.flags.writeable:
+        raise ValueError("sort array is read-only")
+    if kind is None and stable is None:
+        _arrange_lines(a, axis, 0, a.size)
+    else:
+        a[...] = np.sort(a, operator.index(axis), kind, stable=stable)
+
+
+def _positions(kth: Any, a: Any, axis: Any) -> Any:
+    """The least and the greatest position."""
+    places, length = np.asarray(kth), a.shape[one_axis(axis, a.ndim)]
+    if places.dtype.kind not in "iu":
+        raise TypeError("Partition index must be integer")
+    places = np.where(places < 0, places.astype(np.intp) + length, places.astype(np.intp))
+    if a.size and ((places < 0) | (places >= length)).any():
+        raise ValueError(f"kth out of bounds ({length})")
+    return int(places.min(initial=length)), int(places.max(initial=0))
+
+
+@implements("ndarray.partition")
+def partition_in_place(a: Any, kth: Any, axis: Any = -1) -> None:
+    """As for `np.partition`."""
+    if not a.flags.writeable:
+        raise ValueError("partition array is read-only")
+    _arrange_lines(a, axis, *_positions(kth, a, axis))
+
+
+@implements("numpy.partition")
+def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    """The order on each side of `kth`, which NumPy leaves undefined, differs from NumPy's."""
+    result = np.asarray(a).flatten() if axis is None else np.array(a)
+    partition_in_place(result, kth, -1 if axis is None else axis)
+    return result
+
+
+@implements("numpy.argpartition", "ndarray.argpartition")
+def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    """It sorts fully. As for `np.partition`."""
+    a = np.ravel(a) if axis is None else np.asarray(a)
+    _positions(kth, a, -1 if axis is None else axis)
+    return np.argsort(a, axis)
+
+
+@implements("numpy.lexsort")
+def lexsort(keys: Any) -> Any:
+    """Of 1-d keys."""
+    if len(keys) == 0:
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    order = np.arange(np.size(keys[0]))
+    for key in keys:
+        if np.ndim(key) != 1:
+            refuse("a kernel can give lexsort only 1-d keys")
+        if len(key) != len(order):
+            raise ValueError("all keys need to be the same shape")
+        order = order[np.argsort(np.asarray(key)[order], kind="stable")]
+    return order
+
+
+def _lines(a: Any, axis: Any) -> Any:
+    """A copy, in which the axes to be reduced have become one, the last."""
+    axes = axes_of(axis, a.ndim)
+    kept = others(axes, a.ndim)
+    return a.transpose(kept + axes).copy().reshape((*[a.shape[k] for k in kept], np.size(a, axes)))
+
+
+def _restored(result: Any, rank: int, axis: Any, keepdims: Any) -> Any:
+    return np.expand_dims(result, tuple([k - rank for k in axes_of(axis, rank)])) if keepdims else unwrapped(result)
+
+
+def _median(a: Any, axis: Any, keepdims: Any, skips_nan: Any) -> Any:
+    lines = _lines(a, axis)
+    result = np.full(lines.shape[:-1], np.nan, inexact(a.dtype))
+    wide = np.promote_types(result.dtype, np.float32)
+    for index in np.ndindex(result.shape):
+        line = lines[index]
+        count = gather_numbers(line)
+        if count > 0 and (skips_nan or count == len(line)):
+            arrange(line, count, (count - 1) // 2, count // 2)
+            low, high = line[(count - 1) // 2].astype(wide), line[count // 2].astype(wide)
+            result[index] = low if count % 2 else (low + high) / 2
+    return _restored(result, a.ndim, axis, keepdims)
+
+
+@implements("numpy.median")
+def median(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return into(out, _median(np.asarray(a), axis, keepdims, False))
+
+
+@implements("numpy.nanmedian")
+def nanmedian(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return into(out, _median(np.asarray(a), axis, keepdims, True))
+
+
+def _between(low: Any, high: Any, share: Any) -> Any:
+    """Measured from the nearer end, so that both ends are exact."""
+    return high - (high - low) * (1 - share) if share >= 0.5 else low + (high - low) * share
+
+
+def _quantile_of(line: Any, count: Any, level: Any, method: Any, weak: Any) -> Any:
+    place = (count - 1) * level
+    below = min(int(place), count - 1)
+    above = min(below + 1, count - 1)
+    if method in ("linear", "midpoint"):
+        share = place - np.floor(place)
+        share = share if method == "linear" else np.ceil(share) / 2
+        return _between(line[below], line[above], float(share) if weak else share)
+    rounded = place if method == "lower" else np.ceil(place) if method == "higher" else np.rint(place)
+    return line[min(int(rounded), count - 1)]
+
+
+def _quantiles(a: Any, q: Any, full: Any, axis: Any, method: Any, keepdims: Any, skips_nan: Any) -> Any:
+    """`full` is the value of `q` that stands for the greatest element."""
+    if not is_constant(method) or method not in ("linear", "lower", "higher", "nearest", "midpoint"):
+        refuse("a kernel finds quantiles by one of the methods 'linear', 'lower', 'higher', 'nearest' and 'midpoint'")
+    if a.dtype.kind == "c":
+        raise TypeError("a must be an array of real numbers")
+    levels, weak = np.asarray(q if full == 1 else np.true_divide(q, full)), type(q) in (int, float)
+    if not ((levels >= 0) & (levels <= 1)).all():
+        raise ValueError(f"q must be in the range [0, {full}]")
+    method = "lower" if method == "linear" and levels.dtype.kind != "f" else method
+    levels = levels.astype(inexact(levels.dtype), copy=False)
+    dtype = np.result_type(a.dtype, 0.0 if weak else levels.dtype) if method in ("linear", "midpoint") else a.dtype
+    lines = _lines(a, axis)
+    if lines.shape[-1] == 0 and not (skips_nan and dtype.kind == "f"):
+        raise IndexError("cannot take a quantile of no elements")
+    result = np.full(levels.shape + lines.shape[:-1], np.nan if dtype.kind == "f" else 0, dtype)
+    few = levels.size <= _FEW
+    for index in np.ndindex(lines.shape[:-1]):
+        line = lines[index]
+        count = gather_numbers(line)
+        if count > 0 and (skips_nan or count == len(line)):
+            for which in np.ndindex(levels.shape):
+                if few or not any(which):
+                    below = min(int((count - 1) * levels[which]), count - 1)
+                    arrange(line, count, below if few else 0, below + 1 if few else count)
+                result[which + index] = _quantile_of(line, count, levels[which], method, weak)
+    return _restored(result, a.ndim, axis, keepdims)
+
+
+@implements("numpy.quantile")
+def quantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
+    """Methods: linear, lower, higher, nearest, midpoint."""
+    return _quantiles(np.asarray(a), q, 1, axis, method, keepdims, False)
+
+
+@implements("numpy.percentile")
+def percentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
+    """As for `np.quantile`."""
+    return _quantiles(np.asarray(a), q, 100, axis, method, keepdims, False)
+
+
+@implements("numpy.nanquantile")
+def nanquantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
+    """As for `np.quantile`. An empty array gives a NaN for each `q`, where NumPy gives one in all."""
+    return _quantiles(np.asarray(a), q, 1, axis, method, keepdims, True)
+
+
+@implements("numpy.nanpercentile")
+def nanpercentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
+    """As for `np.nanquantile`."""
+    return _quantiles(np.asarray(a), q, 100, axis, method, keepdims, True)
