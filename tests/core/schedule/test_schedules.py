@@ -1,5 +1,7 @@
 """Each optimisation applies where it should, and agrees with Python on sizes that reach all its paths."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -206,3 +208,14 @@ def test_vectors_of_strided_elements_compile():
     assert_same(
         truncate, kernelbuild.compile(truncate, "u64[:, ::1]"), np.arange(0, 2**20, 2**13, np.uint64).reshape(-1, 2)
     )
+
+
+def test_any_axis_of_any_argument_may_turn_out_to_broadcast():
+    def layer(x, weights, bias, gain):
+        hidden = np.tanh(x @ weights + bias)
+        return hidden * gain, bias + gain
+
+    native = kernelbuild.compile(layer, "f64[:, :], f64[:, :], f64[:, :], f64[:, :]")
+    shapes = [(37, 21), (1, 21), (37, 1), (1, 1), (2, 21)]
+    for rows, bias, gain in itertools.product((37, 1), shapes, shapes):
+        assert_same(layer, native, uniform(rows, 9), uniform(9, 21), uniform(*bias), uniform(*gain))
