@@ -91,7 +91,7 @@ def contraction(loop: For, facts: Facts, memory: Memory) -> ReductionNest | None
     Matrix products have this form, and so have all-pairs distances.
     """
     *outer, last = loop.body or (None,)
-    if facts.general or not isinstance(last, For) or not all(stmt and _is_read(stmt) for stmt in outer):
+    if not isinstance(last, For) or not all(stmt and _is_read(stmt) for stmt in outer):
         return None
     nest = reduction_nest(last, facts.within(loop.var, loop.start, loop.stop), memory, loop.body[:-1])
     if nest is None or len(nest.inner) > 1:

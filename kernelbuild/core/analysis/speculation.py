@@ -34,8 +34,18 @@ from kernelbuild.core.ir import (
     fold,
     op,
 )
-from kernelbuild.core.ir.walk import bodies, free_symbols, in_order, nodes, operands, statements
+from kernelbuild.core.ir.walk import (
+    bodies,
+    expressions,
+    free_symbols,
+    in_order,
+    nodes,
+    operands,
+    reductions,
+    statements,
+)
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.integers import broadcast_members
 
 _ROOM = 1 << 62
 _MAX_CONDITIONS = 200
@@ -63,6 +73,7 @@ class Speculation:
         self.entry, self.memory = facts, memory
         self.locals = local_symbols(region)
         self.counters = {stmt.var for stmt in statements(region) if isinstance(stmt, For)}
+        self.loose = _loose_extents(region, memory)
         self._block(region, _Place(facts))
         self._layouts(region)
 
@@ -143,8 +154,13 @@ class Speculation:
         a, b = node.args
         match node.name:
             case "broadcast":
-                self._require(op("eq", a, b), place)
-            case "stretch":
+                members = sorted(broadcast_members(node), key=lambda member: member.key)
+                if all(member in self.loose for member in members):
+                    self.loose.remove(min(members, key=self.loose.index))
+                first, *others = (member for member in members if member not in self.loose)
+                for other in (*others, node):
+                    self._require(op("eq", first, other), place)
+            case "stretch" if b not in self.loose:
                 extent = next((extent for axis, extent in place.extents if axis is a), None)
                 self._require(op("ne", b, 1) if extent is None else op("eq", b, place.facts.simplify(extent)), place)
             case "wrap" if not self.available(a) or _mostly_sizes(a):
@@ -277,6 +293,21 @@ class Speculation:
     @property
     def guard(self) -> Expr:
         return fold("and", self.conditions, TRUE)
+
+
+def _loose_extents(region: Body, memory: Memory) -> list[Expr]:
+    """The extents of arguments that may as well be 1 and broadcast, as the height of a row of biases is.
+
+    Stretching an outer axis costs nothing in the inner loop, so long as no loop has that extent alone.
+    """
+    maps = [stmt for stmt in statements(region) if isinstance(stmt, Map)]
+    extents = [extent for stmt in maps for extent in stmt.extents]
+    extents += [extent for node in reductions(*expressions(region)) for extent in node.extents]
+    extents += [stmt.stop for stmt in statements(region) if isinstance(stmt, For)]
+    alone = set(nodes(*extents, enter=lambda node: not (isinstance(node, Op) and node.name == "broadcast")))
+    layouts = [layout for layout in memory.layouts.values() if layout.buffer in memory.shared]
+    outer = [layout.shape[: -2 if layout.shape[-1:] == (Const(2),) else -1] for layout in layouts]
+    return [extent for shape in outer for extent in shape if isinstance(extent, Var) and extent not in alone]
 
 
 def _fails(body: Body) -> bool:

@@ -92,12 +92,17 @@ def _ramp_part(index: Expr, part: int) -> Expr:
     return index.args[part] if _is_ramp(index) else ZERO
 
 
+def stretched(index: Expr, extent: Expr) -> Expr:
+    """`stretch` as a product, which is affine in the index."""
+    return index * cast(op("ne", extent, 1), INT)
+
+
 def _spell(node: Expr, layouts: dict[Buffer, Layout]) -> Expr:
     match node:
         case Op("wrap", (index, extent)):
             return select(index < 0, index + extent, index)
         case Op("stretch", (index, extent)):
-            return index * cast(op("ne", extent, 1), INT)
+            return stretched(index, extent)
         case Op("broadcast", (a, b)):
             return select(op("eq", a, 1), b, select(op("eq", b, 1), a, op("max", a, b)))
         case Op("greater", (a, b)):

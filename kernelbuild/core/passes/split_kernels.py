@@ -111,6 +111,7 @@ class _Splitter:
             launch = replace(launch, shared=TRUE, uneven=stmt.kind == "uneven")
             first_of_all, end_of_all, stmt = self.share_of(stmt, begin, end, facts)
             launch = replace(launch, begin=first_of_all, end=end_of_all)
+        general = facts.general and not self.is_product(stmt, facts)
         before, body = self.invariants(stmt, {begin, end})
         afterwards: list[Stmt] = []
         layouts = []
@@ -139,9 +140,7 @@ class _Splitter:
             if not memory.any_alias([buffer], (set(buffers) if buffer in written else written) - {buffer}, facts)
         )
         parameters = tuple(in_order(used))
-        self.kernels.append(
-            Kernel(launch.kernel, parameters, begin, end, body, exclusive, facts.general, tuple(layouts))
-        )
+        self.kernels.append(Kernel(launch.kernel, parameters, begin, end, body, exclusive, general, tuple(layouts)))
         return (*before, replace(launch, arguments=parameters), *afterwards)
 
     def share_of(self, loop: For, begin: Var, end: Var, facts: Facts) -> tuple[Expr, Expr, For]:
@@ -161,6 +160,14 @@ class _Splitter:
                 rows = loop.start + begin // width, loop.start + (end + width - 1) // width
                 return ZERO, lengths[0] * width, For(loop.var, *rows, (part,), "independent", at=loop.at)
         return loop.start, loop.stop, replace(loop, start=begin, stop=end, kind="independent")
+
+    def is_product(self, stmt: Stmt, facts: Facts) -> bool:
+        """Whether a nest is a matrix product into a temporary. Packing makes that fast with no help from a guard."""
+        memory = self.unit.memory
+        if not isinstance(stmt, For) or any(memory.may_overlap_itself(b, facts) for b in effects(stmt).writes):
+            return False
+        batched = len(stmt.body) == 1 and self.is_product(stmt.body[0], facts.within(stmt.var, stmt.start, stmt.stop))
+        return batched or contraction(stmt, facts, memory) is not None
 
     def invariants(self, stmt: Stmt, bounds: set[Symbol]) -> tuple[list[Stmt], Body]:
         """Compute on the host the floats that do not vary in a kernel, so that every user sees the same bits."""

@@ -12,10 +12,11 @@ from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.analysis.temporaries import redirect
-from kernelbuild.core.ir import ONE, TRUE, ZERO, Body, Expr, For, Kernel, Load, Stmt, View, op, select
+from kernelbuild.core.ir import ONE, TRUE, ZERO, Body, Expr, For, Kernel, Load, Op, Stmt, View, op, select
 from kernelbuild.core.ir.statements import LoopKind
-from kernelbuild.core.ir.walk import free_symbols, substitute
+from kernelbuild.core.ir.walk import free_symbols, substitute, transformer
 from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.passes.flatten import stretched
 from kernelbuild.core.rewrite import simplify
 
 
@@ -47,7 +48,7 @@ class JoinRows(BodyPass):
             if not local.isdisjoint(place.free) or not all(index.stable for index in place.indices):
                 return None
             if not axes.isdisjoint(place.free):
-                offset = unit.memory.offset(place.buffer, place.indices)
+                offset = simplify(_linear(unit.memory.offset(place.buffer, place.indices)))
                 step = slope(offset, outer.var)
                 if slope(offset, inner.var) is not ONE or step is None or step is ZERO:
                     return None
@@ -83,3 +84,9 @@ class JoinRows(BodyPass):
             ),
             For(row, ZERO, shape[0], (For(column, ZERO, shape[1], body, kind, at=inner.at),), kind, at=outer.at),
         )
+
+
+def _linear(offset: Expr) -> Expr:
+    return transformer(lambda node: stretched(*node.args) if isinstance(node, Op) and node.name == "stretch" else node)(
+        offset
+    )

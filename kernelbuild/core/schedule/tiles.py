@@ -49,7 +49,7 @@ class TileContractions(BodyPass):
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
-            nest = contraction(stmt, facts, unit.memory) if isinstance(stmt, For) else None
+            nest = contraction(stmt, facts, unit.memory) if isinstance(stmt, For) and not facts.general else None
             return _Tiling(self, stmt, nest, unit).build() if nest and isinstance(stmt, For) else None
 
         return rewrite_outermost(body, unit.facts, visit) if unit.instruction_set.vector_bits else body
