@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import replace
 from functools import partial
 from types import GeneratorType, ModuleType
@@ -29,6 +30,8 @@ def family(value: Value) -> str | None:
         return "ndarray"
     if values.is_number(value):
         return "number"
+    if values.is_deque(value):
+        return "deque"
     families: dict[type, str] = {values.StaticList: "list", values.DynamicList: "list", values.StaticDict: "dict"}
     families |= {tuple: "tuple", str: "str", np.ufunc: "ufunc"}
     return next((name for kind, name in families.items() if isinstance(value, kind)), None)
@@ -71,6 +74,8 @@ def real_type(value: Value) -> type | None:
     if isinstance(value, Scalar):
         python: type = value.type.python
         return python
+    if values.is_deque(value):
+        return deque
     types: dict[type, type] = {Array: np.ndarray, values.StaticList: list, values.DynamicList: list}
     types |= {
         values.StaticDict: dict,

@@ -71,6 +71,8 @@ def push(ctx: Context, value: Value) -> str:
             pairs = [(push(ctx, key.value), push(ctx, item)) for key, item in ctx.contents(value)]
             ctx.emit(ir.Push("dict", "", (ir.Const(len(pairs)),)))
             return f"dict[{either([key for key, _ in pairs])}, {either([item for _, item in pairs])}]"
+        case values.DynamicList() if values.is_deque(value):
+            raise BuildError("a kernel cannot return a deque", help="make a list or an array of it")
         case values.StaticList() | values.DynamicList():
             seen = []
             source = replace(iteration.indexed(ctx, value), recount=None)

@@ -213,6 +213,21 @@ def _binder(node: Definition) -> inspect.Signature:
     return signature_of(node, lambda *_: values.OMITTED)
 
 
+def positional_count(callee: Value, keywords: Sequence[str | None]) -> int | None:
+    """How many positional arguments a user's function takes beside these keywords, if only one number will do."""
+    function = callee.function if isinstance(callee, Closure) else callee
+    if not isinstance(function, SourceFunction) or function.is_library or None in keywords:
+        return None
+    count = 0
+    for parameter in _binder(function.node).parameters.values():
+        if parameter.name in keywords or parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
+            break
+        if parameter.kind is parameter.VAR_POSITIONAL or parameter.default is not parameter.empty:
+            return None
+        count += 1
+    return count
+
+
 def bind_arguments(
     ctx: Context, callee: SourceFunction | Closure, args: Sequence[Value], keywords: Mapping[str, Value], name: str = ""
 ) -> dict[str, Value]:
@@ -244,10 +259,21 @@ def _call_source(
     if active and not function.is_library and recursion.accepts(given):
         return recursion.call(ctx, callee, given)
     if len(ctx.frames) > limits.INLINING:
-        what = f"{function.name} calls itself with arrays or lists" if active else "helpers call one another"
-        advice = "only functions of numbers can be recursive: use a loop, with a list as its stack" if active else None
-        raise Refused(BuildError(f"{what} more than {limits.INLINING} deep", ctx.at, help=advice))
+        raise Refused(_too_deep(ctx))
     return inline(ctx, callee, given)
+
+
+def _too_deep(ctx: Context) -> BuildError:
+    """The limit may be met in any helper that a recursive function calls, so the stack is searched for the cause."""
+    seen = set()
+    for frame in ctx.frames:
+        if frame.liveness is liveness_of(frame.function.node) and frame.caller is not None:
+            if frame.function.node in seen:
+                complaint = f"{frame.function.name} calls itself with arrays or lists more than {limits.INLINING} deep"
+                advice = "only functions of numbers can be recursive: use a loop, with a list as its stack"
+                return BuildError(complaint, frame.caller[0].position(frame.caller[1]), help=advice)
+            seen.add(frame.function.node)
+    return BuildError(f"helpers call one another more than {limits.INLINING} deep", ctx.at)
 
 
 def enter(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Value]) -> Frame:

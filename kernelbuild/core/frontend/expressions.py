@@ -183,8 +183,27 @@ def _pairs(ctx: Context, node: ast.expr) -> Sequence[tuple[values.DictKey, Value
     return ctx.contents(mapping)
 
 
+def _arguments(ctx: Context, callee: Value, node: ast.Call) -> list[Value]:
+    """Where the callee's parameters fix how many items a `*` gives, their number can be checked at run time."""
+    stars = [item for item in node.args if isinstance(item, ast.Starred)]
+    wanted = calls.positional_count(callee, [keyword.arg for keyword in node.keywords]) if len(stars) == 1 else None
+    if wanted is None or wanted < len(node.args):
+        return _spread(ctx, node.args)
+    place, count = node.args.index(stars[0]), wanted - len(node.args) + 1
+    before, source = _spread(ctx, node.args[:place]), evaluate(ctx, stars[0].value)
+    if isinstance(source, values.Array | values.DynamicList):
+        given = iteration.length(ctx, source)
+        complaint = f"the function takes {wanted} positional arguments but {{}} were given"
+        ctx.check(ir.op("eq", given, count), "TypeError", complaint, given + (wanted - count))
+        middle = iteration.unpack(ctx, source, count)
+    else:
+        middle = iteration.unpack(ctx, source)
+    return [*before, *middle, *_spread(ctx, node.args[place + 1 :])]
+
+
 def _call(ctx: Context, node: ast.Call) -> Value:
-    callee, args = evaluate(ctx, node.func), _spread(ctx, node.args)
+    callee = evaluate(ctx, node.func)
+    args = _arguments(ctx, callee, node)
     keywords: dict[str, Value] = {}
     for keyword in node.keywords:
         if keyword.arg is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
@@ -99,6 +100,8 @@ def indexed(ctx: Context, value: Value) -> Indexed:
             return Indexed(
                 count, lambda i: subscripts.pick(ctx, ctx.contents(value), i), True, lambda: length(ctx, value)
             )
+        case DynamicList() if values.is_deque(value):
+            return Indexed(length(ctx, value), partial(lists.get_item, ctx, value), recount=lists.watch(ctx, value))
         case DynamicList():
             recount = (lambda: length(ctx, value)) if value.type.growable else None
             return Indexed(length(ctx, value), lambda index: lists.get_item(ctx, value, index), recount=recount)

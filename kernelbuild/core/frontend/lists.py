@@ -5,7 +5,8 @@ When that ends, translation restarts with the list in memory: a row for each ite
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from kernelbuild.core.frontend.values import Array, DType, DynamicList, ListType
 from kernelbuild.core.ir import ONE, ZERO, Const, Expr
 from kernelbuild.core.rewrite import simplify
 
-_LENGTH, _CAPACITY, _HANDLE = ZERO, ONE, Const(2)
+_HEADER = _LENGTH, _CAPACITY, _HANDLE, _START, _LIMIT = tuple(map(Const, range(5)))
+"""Of a list that grows. `_START` rows lie unused before its first, and `_LIMIT` is a deque's `maxlen`, or -1."""
 _WORD = np.dtype(np.int64)
 
 
@@ -37,6 +39,8 @@ def make_dynamic(ctx: Context, container: Mutable, growable: bool = False) -> Ex
 def share_type(ctx: Context, *lists: StaticList | ListType) -> Exception:
     """Two lists meet in one variable, so they must be laid out alike."""
     first, second = (_type_at(ctx, item.site) if isinstance(item, StaticList) else item for item in lists)
+    if first.is_deque != second.is_deque:
+        return BuildError("a value cannot be a list on one path and a deque on another", help="make both deques")
     if first is not second:
         first.growable |= second.growable
         first.sites += second.sites
@@ -81,6 +85,28 @@ def new_list(ctx: Context, items: Sequence[Value], site: object = None) -> Value
     return result
 
 
+def new_deque(ctx: Context, limit: Expr) -> DynamicList:
+    kind = _type_at(ctx, (ctx.path, ctx.node))
+    kind.growable = kind.is_deque = True
+    return _allocate(ctx, kind, ZERO, limit)
+
+
+def limit_of(ctx: Context, items: DynamicList) -> Expr:
+    return _field(ctx, items.store, _LIMIT)
+
+
+def watch(ctx: Context, items: DynamicList) -> Callable[[], Expr]:
+    """A deque's length for each trip of a loop, which raises if either of its ends has moved since now."""
+    before = {field: _field(ctx, items.store, field) for field in (_LENGTH, _START)}
+
+    def recount() -> Expr:
+        unmoved = arrays.all_of(*(ir.op("eq", _field(ctx, items.store, field), old) for field, old in before.items()))
+        ctx.check(unmoved, "RuntimeError", "deque mutated during iteration")
+        return before[_LENGTH]
+
+    return recount
+
+
 def collect(ctx: Context, source: Value) -> Value:
     """A new list of all that an iterable gives."""
     site = ctx.path, ctx.node
@@ -119,13 +145,14 @@ def store_form(kind: ListType) -> forms.Form:
     return forms.ArrayForm(_WORD, 1, None) if kind.growable else forms.ArrayForm(_layout(kind)[0], 2, None)
 
 
-def _allocate(ctx: Context, kind: ListType, count: Expr) -> DynamicList:
+def _allocate(ctx: Context, kind: ListType, count: Expr, limit: Expr | None = None) -> DynamicList:
     dtype, width = _layout(kind)
     rows = arrays.allocate(ctx, dtype, (count, width), "items")
     if not kind.growable:
         return DynamicList(kind, rows)
-    header = arrays.allocate(ctx, _WORD, (Const(3),), "list")
-    for field, value in ((_LENGTH, count), (_CAPACITY, count), (_HANDLE, _keep(ctx, rows.buffer))):
+    header = arrays.allocate(ctx, _WORD, (Const(len(_HEADER)),), "list")
+    fields = count, count, _keep(ctx, rows.buffer), ZERO, Const(-1) if limit is None else limit
+    for field, value in zip(_HEADER, fields, strict=True):
         _set_field(ctx, header, field, value)
     return DynamicList(kind, header)
 
@@ -144,7 +171,8 @@ def _fetch(ctx: Context, handle: Expr, dtype: ir.DType) -> ir.Buffer:
 
 
 def _field(ctx: Context, header: Array, field: Expr) -> Expr:
-    return ctx.let("list", ir.cast(arrays.load(header, [field])[0], ir.INT), "value" if field is _HANDLE else "size")
+    is_size = field is not _HANDLE and field is not _LIMIT
+    return ctx.let("list", ir.cast(arrays.load(header, [field])[0], ir.INT), "size" if is_size else "value")
 
 
 def _set_field(ctx: Context, header: Array, field: Expr, value: Expr) -> None:
@@ -160,7 +188,8 @@ def _rows(ctx: Context, items: DynamicList) -> Array:
         return items.store
     dtype, width = _layout(items.type)
     pointer = _fetch(ctx, _field(ctx, items.store, _HANDLE), ir.from_numpy(dtype))
-    return arrays.view(ctx, pointer, ZERO, dtype, (_field(ctx, items.store, _CAPACITY), width), (width, ONE))
+    offset = simplify(_field(ctx, items.store, _START) * width)
+    return arrays.view(ctx, pointer, offset, dtype, (_field(ctx, items.store, _CAPACITY), width), (width, ONE))
 
 
 def get_item(ctx: Context, items: DynamicList, index: Expr) -> Value:
@@ -228,13 +257,35 @@ def resize(ctx: Context, items: StaticList | DynamicList, count: Expr) -> None:
         items.type.growable = True
         raise Restart
     with ctx.when(count > _field(ctx, items.store, _CAPACITY)):
-        old, capacity = _rows(ctx, items), simplify(count * 2 + 2)
-        new = arrays.allocate(ctx, old.dtype, (capacity, old.shape[1]), "items")
-        kept = arrays.derive(new, (length(ctx, items), old.shape[1]), new.steps)
-        arrays.fill(ctx, [kept], lambda index: [arrays.load(old, index)])
-        _set_field(ctx, items.store, _CAPACITY, capacity)
-        _set_field(ctx, items.store, _HANDLE, _keep(ctx, new.buffer))
+        _relocate(ctx, items, ZERO, simplify(count * 2 + 2))
     _set_field(ctx, items.store, _LENGTH, count)
+
+
+def _relocate(ctx: Context, items: DynamicList, start: Expr, capacity: Expr) -> None:
+    old = _rows(ctx, items)
+    width = old.shape[1]
+    new = arrays.allocate(ctx, old.dtype, (simplify(start + capacity), width), "items")
+    kept = replace(new, shape=(length(ctx, items), width), origin=(start, ZERO))
+    arrays.fill(ctx, [kept], lambda index: [arrays.load(old, index)])
+    for field, value in ((_START, start), (_CAPACITY, capacity), (_HANDLE, _keep(ctx, new.buffer))):
+        _set_field(ctx, items.store, field, value)
+
+
+def move_start(ctx: Context, items: StaticList | DynamicList, by: int) -> None:
+    """Drop the first item (1), or make room before it (-1), in amortised constant time."""
+    if isinstance(items, StaticList):
+        contents = ctx.contents(items)
+        replace_contents(ctx, items, contents[1:] if by > 0 else (None, *contents))
+        return
+    if not items.type.growable:
+        items.type.growable = True
+        raise Restart
+    if by < 0:
+        with ctx.when(ir.op("eq", _field(ctx, items.store, _START), 0)):
+            count = length(ctx, items)
+            _relocate(ctx, items, simplify(count + 2), simplify(count * 2))
+    for field, step in ((_START, by), (_LENGTH, -by), (_CAPACITY, -by)):
+        _set_field(ctx, items.store, field, _field(ctx, items.store, field) + step)
 
 
 def append(ctx: Context, items: StaticList | DynamicList, value: Value) -> None:

@@ -79,7 +79,8 @@ def _function(function: FunctionType, session: _Session) -> SourceFunction:
         files[code.co_filename] = _parsed(code.co_filename, text)
     file = files[code.co_filename]
     if (node := _definition(code, file)) is None:
-        raise BuildError(f"cannot find the source of {function.__name__}", help="define it with `def`, in a file")
+        advice = "its file has changed: import it again" if file.tree.body else "define it with `def`, in a file"
+        raise BuildError(f"cannot find the source of {function.__name__}", help=advice)
     cells = {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         try:

@@ -57,7 +57,13 @@ def binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
     return control.split(ctx, partial(_binary, ctx, name), a, b, deep=False)
 
 
+def _refuse_deques(a: Value, b: Value) -> None:
+    if any(map(values.is_deque, (a, b))) and not any(isinstance(x, Array) for x in (a, b)):
+        raise BuildError("a kernel cannot apply this operator to a deque", help="use its methods, or make a list of it")
+
+
 def _binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
+    _refuse_deques(a, b)
     if values.is_static((a, b)):
         _limit_size(name, a, b)
         made = fold(ctx, getattr(operator, name), a, b)
@@ -109,7 +115,7 @@ def in_place(ctx: Context, name: str, a: Value, b: Value) -> Value:
     def apply(a: Value, b: Value) -> Value:
         if isinstance(a, Array):
             return calls.call(ctx, BINARY[name], a, casts.settle(ctx, b), out=a)
-        if isinstance(a, _LISTS) and name in ("add", "mul"):
+        if isinstance(a, _LISTS) and name in ("add", "mul") and not values.is_deque(a):
             calls.call_named(ctx, "list.extend" if name == "add" else "list.__imul__", a, casts.settle(ctx, b))
             return a
         return _binary(ctx, name, a, b)

@@ -21,7 +21,9 @@ from kernelbuild.core.errors import BuildError, Position
 Definition = ast.FunctionDef | ast.Lambda
 Parameter = inspect.Parameter
 
-TRUSTED = frozenset("builtins cmath collections functools itertools math numpy operator sys typing".split())  # noqa: SIM905
+TRUSTED = frozenset(
+    "bisect builtins cmath collections functools heapq itertools math numpy operator sys typing".split()  # noqa: SIM905
+)
 """Packages that the build imports for itself, so that a kernel's names for their contents are the real objects."""
 
 _LIBRARY = Path(__file__).parent.parent / "library"

@@ -31,6 +31,8 @@ _SELECTED_UP_TO = 4
 
 def _split(ctx: Context, action: Callable[..., Value], container: Value, key: Value, *more: Value) -> Value:
     def keyed(container: Value, *more: Value) -> Value:
+        if values.is_deque(container) and isinstance(key, slice):
+            raise Misuse("a deque cannot be sliced", help="make a list of it")
         return control.split(ctx, lambda key: action(ctx, container, key, *more), key)
 
     return control.split(ctx, keyed, container, *more, deep=False)

@@ -169,11 +169,12 @@ class ListType:
     """A `forms.Form`, or None while nothing has been stored."""
     growable: bool = False
     sites: list[object] = field(default_factory=list)
+    is_deque: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class DynamicList:
-    """A list in memory. `store` holds its rows or, if it can grow, its length, its capacity and a handle on them."""
+    """A list in memory. `store` holds its rows or, if it can grow, a header with its length and a handle on them."""
 
     type: ListType
     store: Array
@@ -232,6 +233,10 @@ RUN_TIME = (Scalar, Array, Union, Text, Formatted, Range, Mutable, DynamicList, 
 
 def is_number(value: Value) -> bool:
     return isinstance(value, Scalar | int | float | complex | np.number | np.bool_)
+
+
+def is_deque(value: Value) -> bool:
+    return isinstance(value, DynamicList) and value.type.is_deque
 
 
 def is_static(value: Value) -> bool:
@@ -327,6 +332,8 @@ def describe(value: Value) -> str:
             return value.name
         case None:
             return "None"
+        case DynamicList() if is_deque(value):
+            return "a deque"
         case tuple():
             return f"a tuple of {len(value)}"
     if is_number(value):

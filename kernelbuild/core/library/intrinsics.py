@@ -56,6 +56,21 @@ def resize(items: Any, count: Any) -> None:
     raise NotImplementedError
 
 
+def move_start(items: Any, by: int) -> None:
+    """Drop a list's first item (1), or make room for one before it (-1), which must be set before it is read."""
+    raise NotImplementedError
+
+
+def new_deque(limit: Any) -> Any:
+    """An empty deque that remembers its `maxlen`, or -1 for none."""
+    raise NotImplementedError
+
+
+def limit_of(items: Any) -> Any:
+    """What `new_deque` was given."""
+    raise NotImplementedError
+
+
 def is_constant(value: Any) -> bool:
     """Whether a value is known at build time."""
     raise NotImplementedError

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import append, is_constant, resize
+from kernelbuild.core.library.intrinsics import append, is_constant, move_start, resize
 from kernelbuild.core.library.registry import implements
 
 
@@ -150,7 +150,7 @@ def range_contains(span: Any, value: Any) -> Any:
     return inside and (value - span.start) % span.step == 0
 
 
-@implements("list.index", "tuple.index")
+@implements("list.index", "tuple.index", "deque.index")
 def index(items: Any, value: Any, /) -> Any:
     for position, item in enumerate(items):
         if item == value:
@@ -158,7 +158,7 @@ def index(items: Any, value: Any, /) -> Any:
     raise ValueError("the value is not in the sequence")
 
 
-@implements("list.count", "tuple.count")
+@implements("list.count", "tuple.count", "deque.count")
 def count(items: Any, value: Any, /) -> Any:
     return sum(bool(item == value) for item in items)
 
@@ -194,6 +194,9 @@ def list_pop(items: Any, index: Any = -1, /) -> Any:
     if not -size <= index < size:
         raise IndexError("pop index out of range")
     item = items[index]
+    if is_constant(index) and index == 0:
+        move_start(items, 1)
+        return item
     for k in range(index + size if index < 0 else index, size - 1):
         items[k] = items[k + 1]
     resize(items, size - 1)
@@ -202,6 +205,10 @@ def list_pop(items: Any, index: Any = -1, /) -> Any:
 
 @implements("list.insert")
 def list_insert(items: Any, index: Any, value: Any, /) -> None:
+    if is_constant(index) and index == 0:
+        move_start(items, -1)
+        items[0] = value
+        return
     size = len(items)
     position = max(index + size, 0) if index < 0 else min(index, size)
     append(items, value)
@@ -215,12 +222,12 @@ def list_remove(items: Any, value: Any, /) -> None:
     items.pop(items.index(value))
 
 
-@implements("list.clear")
+@implements("list.clear", "deque.clear")
 def list_clear(items: Any, /) -> None:
     resize(items, 0)
 
 
-@implements("list.reverse")
+@implements("list.reverse", "deque.reverse")
 def list_reverse(items: Any, /) -> None:
     for k in range(len(items) // 2):
         items[k], items[-1 - k] = items[-1 - k], items[k]

@@ -201,6 +201,19 @@ def _resize(ctx: Context, items: Value, count: Value) -> None:
     lists.resize(ctx, items, casts.index(ctx, count))
 
 
+primitive("intrinsic.move_start")(lists.move_start)
+
+
+@primitive("intrinsic.new_deque")
+def _new_deque(ctx: Context, limit: Value) -> Value:
+    return lists.new_deque(ctx, casts.index(ctx, limit, "maxlen"))
+
+
+@primitive("intrinsic.limit_of")
+def _limit_of(ctx: Context, items: Value) -> Value:
+    return values.integer(lists.limit_of(ctx, items))
+
+
 @primitive("builtins.dict", "dict.copy")
 def _dict(ctx: Context, source: Value = (), /, **more: Value) -> Value:
     items = _items(ctx, source) if isinstance(source, values.StaticDict) else iteration.unpack(ctx, source)
