@@ -1,0 +1,63 @@
+"""Programs that were written with no regard to what is supported. They are never changed to make them compile."""
+
+import numpy as np
+import programs_differences
+import programs_graphs
+import programs_linear_algebra
+import programs_networks
+import programs_signals
+import programs_solvers
+import programs_statistics
+import pytest
+
+import kernelbuild
+from kernelbuild.core.errors import BuildError
+from kernelbuild.testing import assert_same
+
+FIELDS = (
+    programs_solvers,
+    programs_differences,
+    programs_linear_algebra,
+    programs_networks,
+    programs_statistics,
+    programs_signals,
+    programs_graphs,
+)
+PROGRAMS = {program[0].__name__: program for field in FIELDS for program in field.PROGRAMS}
+REFUSED = {
+    "multigrid": "_v_cycle calls itself with arrays",
+    "adam_logistic": r"cannot take \*args or \*\*kwargs",
+}
+
+
+def promoted_viterbi(*args):
+    """A run-time list that holds both `int` and `np.int64` holds them all as `np.int64`."""
+    path, score = programs_statistics.viterbi(*args)
+    return [np.int64(state) for state in path], score
+
+
+def scattered(value):
+    """The same values in memory that no fast path takes: reversed, with gaps."""
+    if not isinstance(value, np.ndarray):
+        return value
+    spread = np.flip(np.zeros((*value.shape, 2), value.dtype)[..., 0])
+    spread[...] = value
+    return spread
+
+
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in REFUSED])
+def test_program(name):
+    function, signature, make = PROGRAMS[name]
+    plain = promoted_viterbi if name == "viterbi" else function
+    compiled = kernelbuild.compile(function, signature)
+    for seed in range(3):
+        args = make(np.random.default_rng(seed))
+        assert_same(plain, compiled, *args)
+        assert_same(plain, compiled, *map(scattered, args))
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refused_program(name):
+    function, signature, _ = PROGRAMS[name]
+    with pytest.raises(BuildError, match=REFUSED[name]):
+        kernelbuild.compile(function, signature)
