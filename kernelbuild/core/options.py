@@ -24,5 +24,8 @@ class Options:
     optimize: bool = True
     """Whether to optimise. When false, every array operation is one plain loop."""
 
+    convert: bool = False
+    """Whether lists, and arrays that cast safely, are accepted for array arguments that the kernel does not write."""
+
     isa: tuple[str, ...] = ()
     """The instruction sets to build beside the baseline. Empty means all that the target has."""

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.ir import Function
+from kernelbuild.core.ir import ArrayInput, Buffer, Function
 from kernelbuild.core.ir import verify as verifier
 from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.options import Options
@@ -166,7 +168,14 @@ class Pipeline:
         }
         host = replace(lowered[self.instruction_sets[0].name], kernels=())
         kernels = {name: result.kernels for name, result in lowered.items()}
-        return Program(host, kernels, tuple(dict.fromkeys(shared.remarks)))
+        convertible = _unwritten(function) if options.convert else ()
+        return Program(host, kernels, tuple(dict.fromkeys(shared.remarks)), convertible)
+
+
+def _unwritten(function: Function) -> tuple[Buffer, ...]:
+    memory = Memory.of_function(function)
+    written = {root for buffer in effects(*function.body).writes for root in memory.roots(buffer)}
+    return tuple(item.buffer for item in function.inputs if isinstance(item, ArrayInput) and item.buffer not in written)
 
 
 def _verify(function: Function, level: verifier.Level, step: Pass) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kernelbuild.core.errors import Position
-from kernelbuild.core.ir import Function, Kernel
+from kernelbuild.core.ir import Buffer, Function, Kernel
 
 
 @dataclass(frozen=True)
@@ -28,3 +28,6 @@ class Program:
     """Kernels in linear form, by instruction set. General kernels are listed under the first set alone."""
 
     remarks: tuple[Remark, ...] = ()
+
+    convertible: tuple[Buffer, ...] = ()
+    """The array inputs for which a call may pass something else, to be converted."""

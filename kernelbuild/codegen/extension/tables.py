@@ -59,8 +59,10 @@ class _Tables:
     def overload(self, overload: Overload, parameters: int) -> dict[str, Any]:
         host = overload.program.host
         pattern = [code for argument in overload.signature for code in self.pattern(argument)]
+        conversions = tuple(_conversions(overload))
         return {
             "host": host.name,
+            "conversions": self.index(ascii(conversions)) if conversions else -1,
             "pattern": pattern + ["KB_DEFAULT"] * (parameters - len(overload.signature)),
             "strings": self.index(ascii(host.strings)),
             "slots": sum(map(input_slots, host.inputs)),
@@ -84,6 +86,22 @@ class _Tables:
             "overloads": [self.overload(overload, len(parameters)) for overload in entry.overloads],
             "by_specificity": entry.by_specificity(),
         }
+
+
+def _conversions(overload: Overload) -> Iterator[tuple[int, str, str]]:
+    """The position, dtype and order of each parameter that takes whatever converts to an array."""
+
+    def count(argument: types.ArgumentType) -> int:
+        inner = sum(map(count, argument.items)) if isinstance(argument, types.TupleType) else 0
+        return inner + isinstance(argument, types.ArrayType)
+
+    program = overload.program
+    arrays = [item.buffer for item in program.host.inputs if isinstance(item, ArrayInput)]
+    for position, argument in enumerate(overload.signature):
+        before = sum(map(count, overload.signature[:position]))
+        if isinstance(argument, types.ArrayType) and arrays[before] in program.convertible:
+            contiguous = [axis.contiguous for axis in argument.axes]
+            yield position, argument.dtype.name, "C" if any(contiguous[-1:]) else "F" if any(contiguous) else "K"
 
 
 def _spell(parameters: inspect.Signature, signature: types.Signature, form: str = "{}") -> str:

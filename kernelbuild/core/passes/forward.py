@@ -30,7 +30,7 @@ from kernelbuild.core.rewrite import simplify
 Known = dict[Expr, Expr]
 
 _REMEMBERED = 64
-"""How many elements are kept in mind across a store. Each costs a dependence test, and more would spill anyway."""
+"""How many elements of a buffer are kept in mind across a store to it. Each costs a dependence test."""
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,8 @@ class _Forwarder:
         done = effects(stmt)
         if not done.writes and not done.assigns:
             return
-        for place in [place for place in known if isinstance(place, Load)][:-_REMEMBERED]:
-            del known[place]
+        for oldest in [load for load in known if isinstance(load, Load) and load.buffer in done.writes][:-_REMEMBERED]:
+            del known[oldest]
         for place in list(known):
             if place in done.assigns or (isinstance(place, Load) and self.clobbers(stmt, place, facts)):
                 del known[place]

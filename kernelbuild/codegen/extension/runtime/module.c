@@ -54,21 +54,43 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
     return result;
 }
 
-void *kb_dispatch(const kb_entry *entry, void *const *raw, intptr_t count, void *keywords) {
-    PyObject *const *arguments = (PyObject *const *)raw, *given[entry->parameters + 1];
-    if (!bind(entry, arguments, count, keywords, given)) return refuse(entry, arguments, count, keywords);
+/* Gives whether the overload took the call, and then sets `result`, to null if there is an exception. */
+static inline _Bool attempt(const kb_entry *entry, const kb_overload *overload, PyObject *const *given, _Bool convert,
+                            PyObject **result) {
     frame f;
-    for (int convert = 0; convert < 2; convert++) {
-        for (int k = 0; k < entry->overload_count; k++) {
-            f.overload = &entry->overloads[convert ? k : entry->by_specificity[k]];
-            kb_slot inputs[f.overload->slots + 1];
-            kb_owner arrays[f.overload->arrays + 1];
-            PyObject *texts[f.overload->texts + 1];
-            f.slot = inputs, f.arrays = arrays, f.texts = texts, f.convert = convert;
-            int matched = match_overload(&f, entry, given);
-            if (matched) return matched < 0 ? 0 : run_host(&f, inputs);
-        }
-    }
+    kb_slot inputs[overload->slots + 1];
+    kb_owner arrays[overload->arrays + 1];
+    PyObject *texts[overload->texts + 1];
+    f.overload = overload, f.slot = inputs, f.arrays = arrays, f.texts = texts, f.convert = convert;
+    int matched = match_overload(&f, entry, given);
+    *result = matched > 0 ? run_host(&f, inputs) : 0;
+    return matched != 0;
+}
+
+static _Bool attempt_converted(const kb_entry *entry, const kb_overload *overload, PyObject *const *given,
+                               PyObject **result) {
+    *result = 0;
+    PyObject *values = PyTuple_New(entry->parameters), *converted[entry->parameters + 1];
+    if (!values) return 1;
+    for (int k = 0; k < entry->parameters; k++) PyTuple_SetItem(values, k, Py_NewRef(given[k] ? given[k] : Py_None));
+    values = support("convert_arrays", Py_BuildValue("(NO)", values, PyTuple_GetItem(objects, overload->conversions)));
+    if (!values) return 1;
+    for (int k = 0; k < entry->parameters; k++) converted[k] = given[k] ? PyTuple_GetItem(values, k) : 0;
+    _Bool taken = attempt(entry, overload, converted, 1, result);
+    Py_DECREF(values);
+    return taken;
+}
+
+void *kb_dispatch(const kb_entry *entry, void *const *raw, intptr_t count, void *keywords) {
+    PyObject *const *arguments = (PyObject *const *)raw, *given[entry->parameters + 1], *result;
+    if (!bind(entry, arguments, count, keywords, given)) return refuse(entry, arguments, count, keywords);
+    for (int convert = 0; convert < 2; convert++)
+        for (int k = 0; k < entry->overload_count; k++)
+            if (attempt(entry, &entry->overloads[convert ? k : entry->by_specificity[k]], given, convert, &result))
+                return result;
+    for (int k = 0; k < entry->overload_count; k++)
+        if (entry->overloads[k].conversions >= 0 && attempt_converted(entry, &entry->overloads[k], given, &result))
+            return result;
     return refuse(entry, arguments, count, keywords);
 }
 

@@ -40,7 +40,7 @@ static PyObject *support(const char *name, PyObject *arguments) {
     static PyObject *functions;
     if (!arguments) return 0;
     if (!functions) {
-        PyObject *globals = Py_BuildValue("{ss}", "__name__", "kernelbuild");
+        PyObject *globals = Py_BuildValue("{sssO}", "__name__", "kernelbuild", "__builtins__", PyEval_GetBuiltins());
         PyObject *done = globals ? run(support_source, Py_file_input, globals) : 0;
         if (done && !functions) functions = Py_NewRef(globals);
         Py_XDECREF(done);

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import collections
+import contextlib
 import importlib
 import sys
 from typing import Any, NoReturn
@@ -48,12 +49,22 @@ def convert(value: Any, dtype: np.dtype[Any]) -> object:
         return None
 
 
+def convert_arrays(given: tuple[Any, ...], conversions: tuple[tuple[int, str, Any], ...]) -> tuple[object, ...]:
+    """The arguments, with lists and arrays cast where that is safe. A subclass could lose its meaning, and is left."""
+    values = list(given)
+    for position, dtype, order in conversions:
+        if type(values[position]) in (list, tuple, np.ndarray, np.memmap):
+            with contextlib.suppress(TypeError, ValueError):
+                values[position] = np.asarray(values[position]).astype(dtype, order, "safe", copy=False)
+    return tuple(values)
+
+
 def describe(value: object, hints: list[str]) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(describe(item, hints) for item in value)}{',' * (len(value) == 1)})"
     if not isinstance(value, np.ndarray | np.generic):
         if isinstance(value, list):
-            hints.append("lists are not converted: pass np.asarray(x)")
+            hints.append("lists are not converted: pass np.asarray(x), or build with `convert = true`")
         return repr(value)[:60] if value is None or isinstance(value, str) else type(value).__name__
     dtype = value.dtype
     name = f"{dtype.kind}{dtype.itemsize * 8}" if dtype.kind in "iufc" and dtype.itemsize > 1 else dtype.name

@@ -15,6 +15,7 @@ typedef struct {
     kb_host *host;
     const int64_t *pattern; /* one for each parameter */
     int strings;            /* object: the tuple of strings that it knows */
+    int conversions;        /* object: the position, dtype and layout of each array that may be converted; or -1 */
     int slots, arrays, texts;
 } kb_overload;
 
