@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.ir import (
     INT,
     ONE,
     TRUE,
+    U64,
     ZERO,
     Body,
     Buffer,
@@ -20,6 +22,7 @@ from kernelbuild.core.ir import (
     Stmt,
     Store,
     View,
+    bitcast,
     cast,
     fold,
     op,
@@ -101,6 +104,9 @@ def _spell(node: Expr, layouts: dict[Buffer, Layout]) -> Expr:
     match node:
         case Op("wrap", (index, extent)):
             return select(index < 0, index + extent, index)
+        case Op("and", (Op("le", (low, index)), Op("lt", (same, extent)))) if index is same and _mirror(low, extent):
+            # A Python index is in range if it is once wrapped, and the access needs it wrapped anyway.
+            return bitcast(_spell(op("wrap", index, extent), layouts), U64) < bitcast(extent, U64)
         case Op("stretch", (index, extent)):
             return stretched(index, extent)
         case Op("broadcast", (a, b)):
@@ -117,6 +123,10 @@ def _spell(node: Expr, layouts: dict[Buffer, Layout]) -> Expr:
             test = _overlaps_itself(layouts[a]) if a is b else _spans_meet(layouts[a], layouts[b])
             return transformer(lambda part: _spell(part, layouts))(simplify(test))
     return node
+
+
+def _mirror(low: Expr, extent: Expr) -> bool:
+    return extent.dtype is INT and interval(extent)[0] >= 0 and low is simplify(-extent)
 
 
 def _span(layout: Layout) -> tuple[Expr, Expr]:

@@ -181,7 +181,7 @@ class _Tally:
         if isinstance(step, Const) and abs(step.value) <= 2:
             self.shared += 1 if step.value == 1 else 3
         else:
-            self.each += 4 if step is None else 1.25
+            self.each += 8 if step is None else 1.25
             self.gathers |= step is None
         for index in place.indices:
             if lane_step(index, self.loop.var, self.varying) is None:
