@@ -27,6 +27,16 @@ def test_a_store_that_is_repeated_happens():
     assert_same(repeat, kernelbuild.compile(repeat, "f64[:]"), np.zeros(3))
 
 
+def test_a_store_that_a_later_statement_reads_is_kept():
+    def update(c, d):
+        c += d
+        c[:-1] -= d[:0:-1]
+
+    compiled, strided = kernelbuild.compile(update, "f64[3], f64[3]"), random(6)[::2]
+    assert_same(update, compiled, strided, random(3))
+    assert_same(update, compiled, strided, strided)
+
+
 def test_a_store_is_seen_through_another_index_of_the_same_element():
     def overwrite(a):
         a[0] = 1.0

@@ -65,8 +65,8 @@ class _Forwarder:
             self.forget(stmt, held, known)
             if isinstance(stmt, Let) and stmt.var.role != "cell" and stmt.value.stable:
                 self.values[stmt.var] = stmt.value
-                continue
-            result.append(stmt)
+            else:
+                result.append(stmt)
             self.note_reads(result[start:], held, unread)
             place = _place(stmt)
             if place is not None and isinstance(stmt, Let | Assign | Store):
