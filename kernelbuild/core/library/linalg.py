@@ -131,6 +131,7 @@ def _solved(a: Any, b: Any, dtype: Any, work: Any) -> Any:
 
 @implements("numpy.linalg.solve")
 def solve(a: Any, b: Any) -> Any:
+    """Rounding decides whether a singular matrix is noticed, so NumPy may notice one that this does not."""
     a, b = _square(a), np.asarray(b)
     if b.ndim == 0:
         raise ValueError("solve: the right-hand side does not have enough dimensions")
@@ -140,6 +141,7 @@ def solve(a: Any, b: Any) -> Any:
 
 @implements("numpy.linalg.inv")
 def inv(a: Any) -> Any:
+    """As for `np.linalg.solve`."""
     a = _square(a)
     return _solved(a, np.eye(a.shape[-1]), *_dtypes(a))
 

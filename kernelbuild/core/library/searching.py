@@ -58,6 +58,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
 
 @implements("numpy.digitize")
 def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    """With a NaN among the bins, which are then not monotonic, the result may differ from NumPy's."""
     edges = np.asarray(bins)
     if edges.ndim != 1:
         raise ValueError("bins must have one dimension")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import along_axis, into, items_of, one_axis, others, unwrapped
-from kernelbuild.core.library.intrinsics import refuse
+from kernelbuild.core.library.intrinsics import is_constant, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -135,7 +135,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise") -> Any:
 
 @implements("numpy.ix_")
 def ix(*args: Any) -> Any:
-    lines = [np.asarray(item) for item in args]
+    lines = [np.asarray(item, np.intp if is_constant(np.size(item)) and np.size(item) == 0 else None) for item in args]
     for line in lines:
         if line.ndim != 1:
             raise ValueError("Cross index must be 1 dimensional")

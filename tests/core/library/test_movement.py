@@ -60,7 +60,7 @@ CASES = [
     lambda ints: np.unravel_index(ints, (2, 4)),
     lambda m: np.unravel_index(m.argmax(), m.shape),
     lambda ints: np.ravel_multi_index((ints, 1), (7, 2)),
-    lambda m: (m[np.ix_(m[:, 0] > 0, [0, 2])], m[np.diag_indices(len(m) // 2)]),
+    lambda m: (m[np.ix_(m[:, 0] > 0, [0, 2])], m[np.diag_indices(len(m) // 2)], np.ix_([], [1])),
     lambda n: (np.triu_indices(3, n), np.tril_indices(n, -1, 2)),
 ]
 

@@ -46,6 +46,7 @@ CASES = [
     lambda odd: (np.searchsorted(np.sort(odd), odd), np.sort(odd).searchsorted(odd[None], "right")),
     lambda v, x: (np.searchsorted(v, x, sorter=np.argsort(v)), np.digitize(x, np.sort(v))),
     lambda v, w: (np.digitize(v, w[:2]), np.digitize(v, -w[:2], True)),
+    lambda odd: (np.digitize(odd, [0, 1]), np.digitize(odd, [2, 0])),
     lambda odd: (np.unique(odd), np.unique(odd, True, True, True), np.unique(odd, equal_nan=False)),
     lambda typed: np.unique(typed, return_counts=True),
     lambda m: np.unique(m // 2, return_inverse=True),
