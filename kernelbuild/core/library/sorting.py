@@ -50,6 +50,10 @@ def _each_line(function: Any, a: Any, axis: Any, dtype: Any) -> Any:
 
 @implements("numpy.sort")
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    if kind is None and stable is None:
+        result = np.array(np.ravel(a) if axis is None else a)
+        result.sort(-1 if axis is None else axis)
+        return result
     return _each_line(lambda line: line[_stable_order(line)], a, axis, None)
 
 
