@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import textwrap
+from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -36,10 +37,11 @@ TABLES = {
     "Methods of arrays": ("ndarray", "a."),
     "Methods of ufuncs": ("ufunc", "ufunc."),
 }
-MODULES = ("builtins", "math", "cmath", "operator", "functools", "itertools")
+MODULES = ("builtins", "math", "cmath", "operator", "functools", "itertools", "collections", "heapq", "bisect")
 CLASSES: dict[str, tuple[type, ...]] = {
     "number": (int, float, complex),
     "list": (list,),
+    "deque": (deque,),
     "tuple": (tuple,),
     "dict": (dict,),
     "str": (str,),

@@ -27,8 +27,8 @@ class Restart(Exception):
 class Unroll(Exception):
     """Asks the loop over this variable to start again, unrolled."""
 
-    def __init__(self, variable: ir.Var) -> None:
-        self.variable = variable
+    def __init__(self, variable: ir.Var, for_index: bool = False) -> None:
+        self.variable, self.for_index = variable, for_index
 
 
 class Abandoned(Exception):
@@ -80,6 +80,9 @@ class Decisions:
     lists: dict[object, ListType] = field(default_factory=dict)
     results: dict[object, Any] = field(default_factory=dict)
     """The form of each recursive function's result."""
+    rolled: set[object] = field(default_factory=set)
+    """Short loops whose bodies proved too large to be worth copying."""
+    may_roll: bool = True
 
 
 @dataclass(frozen=True)
@@ -155,7 +158,7 @@ class Context(Builder):
         """Unroll the outermost short loop that these indices depend on, if that makes them constants."""
         free = frozenset().union(*(index.free for index in indices))
         if free and free <= set(self.short_loops):
-            raise Unroll(next(variable for variable in self.short_loops if variable in free))
+            raise Unroll(next(variable for variable in self.short_loops if variable in free), for_index=True)
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(dict(self.state), len(self.errors), len(self.arrivals))

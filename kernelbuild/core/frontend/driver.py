@@ -60,7 +60,10 @@ def translate(
             ctx.errors.append(BuildError("this code is nested too deeply", help="split it up"))
         except Abandoned:
             pass
-        break
+        if not decisions.rolled:
+            break
+        # Later code may need a length or a type that only unrolling would have told.
+        decisions = Decisions(may_roll=False)
     else:
         ctx.errors = [BuildError("the types of this kernel's lists never settle", help="keep each list's items alike")]
     errors = list({(error.message, error.at): error for error in ctx.errors}.values())[: limits.ERRORS]

@@ -11,7 +11,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import control, expressions, forms, iteration, limits, statements, values
 from kernelbuild.core.frontend.builder import Nest, Region, Unreachable
-from kernelbuild.core.frontend.context import Closure, Context, Key, Live, State, Unroll
+from kernelbuild.core.frontend.context import Closure, Context, Key, Live, Restart, State, Unroll
 from kernelbuild.core.frontend.liveness import mentioned, stored
 from kernelbuild.core.frontend.values import UNBOUND, Lazy, Misuse, Mutable, Value
 from kernelbuild.core.ir import ZERO, Const, Expr
@@ -20,6 +20,8 @@ from kernelbuild.core.rewrite import simplify
 
 _MOST_COPIES = 256
 _MOST_PASSES = 64
+_MOST_COPIED_STEPS = 200
+"""Statements that unrolling may add merely to keep a list's length, or a variable's type, known."""
 _mentioned = lru_cache(maxsize=1024)(mentioned)
 
 
@@ -101,7 +103,9 @@ def count(
     start, stop = items.bounds or (ZERO, items.count)
     node, at = ctx.node, ctx.at
     hint = node.target.id if isinstance(node, ast.For) and isinstance(node.target, ast.Name) else "i"
-    variable, short = ctx.var(hint), is_short(ctx, items.count) and kind == "serial"
+    place, is_optional = (ctx.path, node), False
+    variable = ctx.var(hint)
+    short = is_short(ctx, items.count) and kind == "serial" and place not in ctx.decisions.rolled
     loop = _Loop(ctx, live, variable if short else None)
     point, site, depth = ctx.checkpoint(), ctx.site, len(ctx.short_loops)
     ctx.short_loops += [variable] * short
@@ -116,6 +120,7 @@ def count(
     except Unroll as request:
         if request.variable is not variable:
             raise
+        is_optional = ctx.decisions.may_roll and not (request.for_index or ctx.frame.function.is_library)
     except BuildError:
         if not may_retry:
             raise
@@ -123,7 +128,15 @@ def count(
         del ctx.short_loops[depth:]
     ctx.roll_back(point)
     ctx.site = site
-    return _unroll(ctx, items, body)
+
+    def weighed(index: Expr) -> None:
+        before = sum(ctx.steps)
+        body(index)
+        if (sum(ctx.steps) - before) * ((known or 1) - 1) > _MOST_COPIED_STEPS:
+            ctx.decisions.rolled.add(place)
+            raise Restart
+
+    return _unroll(ctx, items, weighed if is_optional and isinstance(node, ast.For) else body)
 
 
 def _unroll(ctx: Context, items: iteration.Indexed, body: Callable[[Expr], None]) -> None:

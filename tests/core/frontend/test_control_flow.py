@@ -5,6 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
+from kernelbuild.core.frontend.driver import translate
+from kernelbuild.core.frontend.live import from_callable
+from kernelbuild.core.ir import walk
+from kernelbuild.core.options import Options
+from kernelbuild.project.signatures import parse_signatures
+
 X = np.array([3.0, -1.0, 4.0, -1.5, 5.0, 9.0, -2.0])
 VECTORS = [(X,), (X[:1],), (X[1:2],), (X[::-2],), (X.astype(np.float32),)]
 COUNTS = [(X, n) for n in (0, 1, 2, 5)]
@@ -292,3 +298,28 @@ def test_scalars_meet_in_a_type_that_holds_both(same):
     data = np.array([200, 100, 7], np.uint8)
     same(largest, (data,), (data[:0],))
     same(wrapping_sum, (data,))
+
+
+def training(x):
+    losses, last = [], None
+    for _ in range(30):
+        x = (x - x.mean()) / x.std() + np.roll(x, 1) / 4
+        losses.append(np.abs(x).max() if last is None else np.abs(x - last).max())
+        last = x
+    return losses
+
+
+def training_to_tuple(x):
+    losses = []
+    for _ in range(30):
+        x = (x - x.mean()) / x.std() + np.roll(x, 1) / 4
+        losses.append(np.abs(x).max())
+    return tuple(losses)
+
+
+@pytest.mark.parametrize(("function", "is_copied"), [(training, False), (training_to_tuple, True)])
+def test_a_large_body_is_copied_only_where_it_must_be(same, function, is_copied):
+    (signature,) = parse_signatures("f64[:]", {})
+    made = translate(from_callable(function), signature, Options())
+    assert (len(list(walk.statements(made.body))) > 400) == is_copied
+    same(function, (np.arange(4.0) ** 2,))
