@@ -24,7 +24,6 @@ class Capabilities:
     """What holds for all of a target's instruction sets."""
 
     threads: bool = True
-    level1_bytes: int = 32 * 1024
     level2_bytes: int = 512 * 1024
     shared_cache_bytes: int = 1024 * 1024
     """How much of the last-level cache one thread can count on."""
