@@ -120,7 +120,9 @@ def _is_mask(item: Value) -> bool:
 def _check_mask(ctx: Context, mask: Array, shape: Shape, first: int) -> None:
     complaint = "boolean index did not match indexed array along axis %d; size of axis is {} but size of corresponding "
     for axis, (extent, own) in enumerate(zip(shape[first:], mask.shape, strict=False), first):
-        ctx.check(op("eq", extent, own), "IndexError", complaint % axis + "boolean axis is {}", extent, own)
+        # NumPy lets an empty axis of a mask stand for an axis of any length.
+        fits = op("eq", extent, own) | op("eq", own, 0)
+        ctx.check(fits, "IndexError", complaint % axis + "boolean axis is {}", extent, own)
 
 
 def _check_picks(ctx: Context, pick: Array, extent: Expr, axis: int) -> None:
@@ -197,19 +199,23 @@ def get(ctx: Context, array: Array, key: Value) -> Value:
     return arrays.build(ctx, array.dtype, shape, lambda index: arrays.load(view, locate(index)))
 
 
-def whole_mask(ctx: Context, array: Value, key: Value) -> Array | None:
-    """A subscript that is one mask, as a mask that broadcasts to the array."""
+def whole_mask(ctx: Context, array: Value, key: Value) -> tuple[Array, Array] | None:
+    """For a subscript that is one mask: the part of the array that it covers, and the mask in that shape."""
     if not (isinstance(array, Array) and _is_mask(key) and 0 < key.ndim <= array.ndim):
         return None
     _check_mask(ctx, key, array.shape, 0)
     extra = array.ndim - key.ndim
-    return arrays.derive(key, array.shape, [*key.steps, *[arrays.still(key)] * extra])
+    shape = (*key.shape, *array.shape[key.ndim :])
+    return arrays.derive(array, shape, array.steps), arrays.derive(
+        key, shape, [*key.steps, *[arrays.still(key)] * extra]
+    )
 
 
 def put(ctx: Context, array: Array, key: Value, value: Value) -> None:
     arrays.require_writable(ctx, array)
     kind = ScalarType(array.dtype)
-    if values.is_number(value) and (mask := whole_mask(ctx, array, key)):
+    if values.is_number(value) and (masked := whole_mask(ctx, array, key)):
+        array, mask = masked
         new = (
             casts.for_storing(ctx, value, array.dtype)
             if values.type_of(value).weak

@@ -151,7 +151,7 @@ def _put(ctx: Context, container: Value, key: Value, value: Value) -> None:
 
 def update(ctx: Context, container: Value, key: Value, name: str, operand: Callable[[], Value]) -> None:
     """`container[key] op= operand()`."""
-    if (mask := indexing.whole_mask(ctx, container, key)) is None:
+    if (masked := indexing.whole_mask(ctx, container, key)) is None:
         old = get(ctx, container, key)
         put(ctx, container, key, casts.settle(ctx, operators.in_place(ctx, name, old, operand())))
         return
@@ -159,7 +159,8 @@ def update(ctx: Context, container: Value, key: Value, name: str, operand: Calla
     before, count = ctx.hole(), len(ctx.region.items)
     value = operand()
     if values.is_number(value) and count == len(ctx.region.items):
-        calls.call(ctx, operators.BINARY[name], container, value, out=container, where=mask)
+        covered, mask = masked
+        calls.call(ctx, operators.BINARY[name], covered, value, out=covered, where=mask)
         return
     known, ctx.known = ctx.known, {}
     with ctx.inside(before):

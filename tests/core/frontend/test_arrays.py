@@ -165,3 +165,13 @@ def test_stores_convert_as_numpy_does(same):
 
     numbers = [300, -1, 7, 2.9, -1.5, float("nan"), 1e30, True, np.int64(300), np.uint64(2**63), np.float32(7.5)]
     same(store, *((np.zeros(1, dtype), number) for dtype in ("i1", "u1", "i8", "u8", "f4", "?") for number in numbers))
+
+
+def test_an_empty_axis_of_a_mask_fits_any_axis(same):
+    def masked(a, mask):
+        a[mask] = 7
+        a[mask] += 1
+        return a[mask]
+
+    shapes = [(2, 0), (0, 3), (0, 0), (5, 0), (2, 3), (2, 2), (0,), (2,), (1,)]
+    same(masked, *((np.zeros((2, 3)), np.ones(shape, bool)) for shape in shapes))
