@@ -143,16 +143,21 @@ class Pipeline:
 
         def through(function: Function, context: Context, machine: InstructionSet | None) -> Function:
             level: verifier.Level = "kernels" if machine else "array"
+            idle: set[Pass] = set()
             for stage in self.stages:
                 if stage.per_instruction_set != (machine is not None):
                     continue
                 for at, step in enumerate(stage.passes, 1):
-                    if options.optimize or not step.optional:
+                    before = function
+                    if (options.optimize or not step.optional) and not (step in TIDY and step in idle):
                         function = step.run(function, context)
+                    # Tidying that found nothing to do will find nothing until the function changes.
+                    changed = function != before
+                    idle = set() if changed else idle | ({step} if step in TIDY else set())
                     # Nodes that a stage removes may last until its end; those that it brings in are legal at once.
                     if at == len(stage.passes) or stage.level == "kernels":
                         level = stage.level
-                    if verify and (stage.level != "linear" or level == "linear"):
+                    if verify and (at == len(stage.passes) or (changed and stage.level != "linear")):
                         _verify(function, level, step)
                     if observe:
                         observe(stage.name, step.name, function, machine)

@@ -66,6 +66,8 @@ class Facts:
         """Successive passes walk the same loops and guards, and so find the facts, and all their proofs, ready."""
         self._simplest: dict[Expr, Expr] = {}
         self._intervals: dict[Expr, ranges.Interval] = {}
+        self._assumed: dict[Expr, Facts] = {}
+        self._prover: Prover | None = None
 
     def _copy(self) -> Facts:
         facts = copy(self)
@@ -111,11 +113,18 @@ class Facts:
     def assume(self, *conditions: Expr) -> Facts:
         facts = self
         for condition in conditions:
-            for part in conjuncts(simplify(condition)):
-                for fact in conjuncts(facts.simplify(part)) if part.stable else ():
-                    if fact not in facts._derived:
-                        facts._derived[fact] = facts._learn(fact)
-                    facts = facts._derived[fact]
+            if condition not in facts._assumed:
+                facts._assumed[condition] = facts._assume(condition)
+            facts = facts._assumed[condition]
+        return facts
+
+    def _assume(self, condition: Expr) -> Facts:
+        facts = self
+        for part in conjuncts(simplify(condition)):
+            for fact in conjuncts(facts.simplify(part)) if part.stable else ():
+                if fact not in facts._derived:
+                    facts._derived[fact] = facts._learn(fact)
+                facts = facts._derived[fact]
         return facts
 
     def _learn(self, fact: Expr) -> Facts:
@@ -149,6 +158,7 @@ class Facts:
                 most = ranges.span(rest, self.interval)[1]
                 self._limits[atom] = (max(low, -(most // step)), high) if step > 0 else (low, min(high, most // -step))
                 self._forget()
+        self._prover = None
 
     def _equate(self, zero: Polynomial) -> None:
         self._bound(zero)
@@ -171,16 +181,19 @@ class Facts:
 
     def interval(self, expr: Expr) -> ranges.Interval:
         """Constant bounds on an integer."""
-        if expr not in self._intervals:
-            ranges.interval(expr)
-            for node in nodes(expr, enter=lambda node: node.dtype.is_integer and node not in self._intervals):
-                low, high = ranges.step(node, self.interval)
-                least, greatest = self._limits.get(node, (low, high))
-                self._intervals[node] = max(low, least), min(high, greatest)
-        return self._intervals.get(expr) or ranges.interval(expr)
+        if found := self._intervals.get(expr):
+            return found
+        anywhere = ranges.interval(expr)
+        for node in nodes(expr, enter=lambda node: node.dtype.is_integer and node not in self._intervals):
+            low, high = ranges.step(node, self.interval) if node.args else ranges.interval(node)
+            least, greatest = self._limits.get(node, (low, high))
+            self._intervals[node] = max(low, least), min(high, greatest)
+        return self._intervals.get(expr, anywhere)
 
     def nonnegative(self, value: Polynomial) -> bool:
-        return Prover(self.inequalities, self.depths, self.interval).nonnegative(value)
+        if self._prover is None:
+            self._prover = Prover(self.inequalities, self.depths, self.interval)
+        return self._prover.proves(value)
 
     def at_most(self, a: Expr, b: Expr, gap: int = 0) -> bool:
         """Whether `a + gap <= b` is certain, for ints."""

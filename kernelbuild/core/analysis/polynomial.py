@@ -20,7 +20,7 @@ class Polynomial:
     __slots__ = ("terms",)
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self.terms = terms if all(terms.values()) else {monomial: n for monomial, n in terms.items() if n}
 
     def __add__(self, other: Polynomial | int) -> Polynomial:
         terms = dict(self.terms)
@@ -29,15 +29,20 @@ class Polynomial:
         return Polynomial(terms)
 
     def __sub__(self, other: Polynomial | int) -> Polynomial:
-        return self + -other
+        terms = dict(self.terms)
+        for monomial, factor in _terms(other).items():
+            terms[monomial] = terms.get(monomial, 0) - factor
+        return Polynomial(terms)
 
     def __neg__(self) -> Polynomial:
         return Polynomial({monomial: -factor for monomial, factor in self.terms.items()})
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
+        if isinstance(other, int):
+            return self if other == 1 else Polynomial({monomial: n * other for monomial, n in self.terms.items()})
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
-            for right, b in _terms(other).items():
+            for right, b in other.terms.items():
                 monomial = tuple(sorted(left + right, key=lambda atom: atom.key)) if left and right else left + right
                 terms[monomial] = terms.get(monomial, 0) + a * b
         return Polynomial(terms)
@@ -106,6 +111,9 @@ def is_ring(expr: Expr) -> bool:
 
 def polynomial(expr: Expr) -> Polynomial:
     """The polynomial of a scalar `int`. A sum or product that would grow too large stays whole, as an atom."""
+    known: Polynomial | None = expr.memo.get("polynomial")
+    if known is not None:
+        return known
     if not is_ring(expr):
         return Polynomial({(): expr.value} if isinstance(expr, Const) else {(expr,): 1})
     for node in nodes(expr, enter=lambda node: is_ring(node) and "polynomial" not in node.memo):

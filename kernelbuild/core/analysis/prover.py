@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from itertools import chain
 
 from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
 from kernelbuild.core.analysis.ranges import Bounds, span
@@ -32,13 +34,22 @@ def alternatives(atom: Expr) -> list[Expr]:
 
 
 class Prover:
-    """One search, with a budget of steps. It never says yes wrongly, and may fail to say yes."""
+    """Searches under fixed facts, each with a budget of steps. It never says yes wrongly, and may fail to say yes."""
 
     def __init__(
         self, inequalities: Mapping[Expr, tuple[Polynomial, ...]], depths: Mapping[Expr, int], bounds: Bounds
     ) -> None:
         self.inequalities, self.depths, self.bounds = inequalities, depths, bounds
-        self.steps = _STEPS
+        self.steps = 0
+        self._answers: dict[frozenset[object], bool] = {}
+        self._rank = cache(partial(rank, depths=depths))
+
+    def proves(self, value: Polynomial) -> bool:
+        question = frozenset(value.terms.items())
+        if question not in self._answers:
+            self.steps = _STEPS
+            self._answers[question] = self.nonnegative(value)
+        return self._answers[question]
 
     def nonnegative(self, value: Polynomial, used: tuple[Polynomial | None, ...] = ()) -> bool:
         low, high = span(value, self.bounds)
@@ -47,17 +58,20 @@ class Prover:
         self.steps -= 1
         if high < 0 or self.steps < 0 or len(used) > _DEPTH:
             return False
-        atom = max(value.atoms, key=lambda atom: rank(atom, self.depths))
+        atom = max(chain.from_iterable(value.terms), key=self._rank)
         slope, rest = value.split(atom)
         deeper = (*used, None)
-        sign = 1 if self.nonnegative(slope, deeper) else -1 if self.nonnegative(-slope, deeper) else 0
+        if step := slope.constant:
+            sign = 1 if step > 0 else -1
+        else:
+            sign = 1 if self.nonnegative(slope, deeper) else -1 if self.nonnegative(-slope, deeper) else 0
         for fact in self.known(atom, deeper) if sign else ():
-            factor = fact.split(atom)[0]
             if fact in used:
                 continue
+            factor = fact.split(atom)[0]
             # Taking away a multiple of a fact cancels the atom. Over the integers, k * v > -k is enough for v >= 0.
             if (k := (factor.constant or 0) * sign) > 0:
-                if self.nonnegative(value * k - fact * slope * sign + (k - 1), (*used, fact)):
+                if self.nonnegative(value * k - fact * (step or slope) * sign + (k - 1), (*used, fact)):
                     return True
             elif factor.terms == slope.terms and self.nonnegative(value - fact, (*used, fact)):
                 return True

@@ -14,14 +14,15 @@ Bounds = Callable[[Expr], Interval]
 
 def interval(expr: Expr) -> Interval:
     """The least and greatest value that an integer or a boolean can have, wherever it stands."""
-    for node in nodes(expr, enter=lambda node: not node.dtype.is_float and "interval" not in node.memo):
-        node.memo["interval"] = step(node, lambda operand: operand.memo["interval"])
+    if "interval" not in expr.memo:
+        for node in nodes(expr, enter=lambda node: not node.dtype.is_float and "interval" not in node.memo):
+            node.memo["interval"] = step(node, lambda operand: operand.memo["interval"])
     found: Interval = expr.memo["interval"]
     return found
 
 
 def _product(a: Interval, b: Interval) -> Interval:
-    corners = [x * y for x in a for y in b]
+    corners = a[0] * b[0], a[0] * b[1], a[1] * b[0], a[1] * b[1]
     return min(corners), max(corners)
 
 
@@ -29,10 +30,10 @@ def span(value: Polynomial, bounds: Bounds = interval) -> Interval:
     """Bounds on a polynomial. They are exact integers, and may lie beyond 64 bits."""
     low = high = 0
     for monomial, factor in value.terms.items():
-        term = factor, factor
-        for atom in monomial:
+        term = bounds(monomial[0]) if monomial else (1, 1)
+        for atom in monomial[1:]:
             term = _product(term, bounds(atom))
-        low, high = low + term[0], high + term[1]
+        low, high = low + factor * term[factor < 0], high + factor * term[factor > 0]
     return low, high
 
 

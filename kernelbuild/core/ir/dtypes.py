@@ -49,7 +49,7 @@ class DType:
         return np.dtype(f"{self.kind}{self.itemsize}")
 
     def vector(self, lanes: int) -> DType:
-        return self.scalar if lanes == 1 else _vector(self.scalar, lanes)
+        return self if lanes == self.lanes else self.scalar if lanes == 1 else _vector(self.scalar, lanes)
 
 
 @cache

@@ -260,6 +260,9 @@ ZERO, ONE = Const(0), Const(1)
 def op(name: str, *operands: Expr | Number) -> Expr:
     """An operation whose type follows from its operands. Plain numbers take the type of the others."""
     signature = OPS[name]
+    if signature.operands == "TT" and len(operands) == 2 and isinstance(first := operands[0], Expr):
+        second = operands[1] if isinstance(operands[1], Expr) else constant(operands[1], first.dtype)
+        return Op(name, (first, second), first.dtype if signature.result == "T" else BOOL.vector(first.dtype.lanes))
     letters = signature.operands.ljust(len(operands), "I")
     typed = [x for x, letter in zip(operands, letters, strict=True) if letter == "T" and isinstance(x, Expr)]
     lanes = max((x.dtype.lanes for x in operands if isinstance(x, Expr)), default=1)

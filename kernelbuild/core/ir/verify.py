@@ -97,8 +97,11 @@ class _Unit:
         self.seen.add(node)
         self.need(self.split or node.dtype.lanes == 1, "vectors are not allowed")
         if isinstance(node, Op):
-            self.need(_well_typed(node), f"{node.name} is ill-typed")
-            self.need(not (self.linear and node.name in ABBREVIATIONS), f"{node.name} is not allowed")
+            if "typed" not in node.memo:
+                self.need(_well_typed(node), f"{node.name} is ill-typed")
+                node.memo["typed"] = True
+            if self.linear and node.name in ABBREVIATIONS:
+                self.need(False, f"{node.name} is not allowed")
         elif isinstance(node, Load):
             self.access(node)
         elif isinstance(node, Reduce):
@@ -120,7 +123,9 @@ class _Unit:
             self.need(self.host or not isinstance(stmt, _HOST_ONLY), "only the host program may do this")
             self.statement(stmt, labels)
             for inner in walk.bodies(stmt):
-                self.block(inner, scope | own, (*labels, stmt.label) if isinstance(stmt, s.Block) else labels)
+                self.block(
+                    inner, scope | own if own else scope, (*labels, stmt.label) if isinstance(stmt, s.Block) else labels
+                )
             scope.update(walk.exported(stmt))
 
     def statement(self, stmt: s.Stmt, labels: tuple[str, ...]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
+from operator import is_not
 from typing import Any, TypeVar
 
 from kernelbuild.core.ir.expressions import Expr, Load, Reduce, Symbol, Var
@@ -31,6 +32,7 @@ from kernelbuild.core.ir.statements import (
 T = TypeVar("T", bound=Stmt)
 
 _BODIES = ("body", "then", "otherwise")
+_SINGLE_BODY = (For, While, Block)
 _OPERANDS: dict[type, tuple[str, ...]] = {}
 _DEFINES: dict[type, str] = {
     Let: "var",
@@ -48,17 +50,24 @@ def nodes(*roots: Expr, enter: Callable[[Expr], bool] | None = None) -> list[Exp
     """Each distinct node once, operands first. Nodes that fail `enter` are left out, with all below them."""
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        node, finished = stack.pop()
-        if finished:
+    stack: list[tuple[Expr, Iterator[Expr]]] = []
+    pending = iter(roots)
+    while True:
+        for node in pending:
+            if node not in seen:
+                seen.add(node)
+                if enter is not None and not enter(node):
+                    continue
+                if node.args:
+                    stack.append((node, pending))
+                    pending = iter(node.args)
+                    break
+                order.append(node)
+        else:
+            if not stack:
+                return order
+            node, pending = stack.pop()
             order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            if enter is None or enter(node):
-                stack.append((node, True))
-                stack += [(arg, False) for arg in reversed(node.args)]
-    return order
 
 
 def loads(*roots: Expr) -> list[Load]:
@@ -74,6 +83,8 @@ def transformer(change: Callable[[Expr], Expr], enter: Callable[[Expr], bool] | 
     done: dict[Expr, Expr] = {}
 
     def transform(root: Expr) -> Expr:
+        if root in done:
+            return done[root]
         for node in nodes(root, enter=lambda node: node not in done and (enter is None or enter(node))):
             args = tuple([done.get(arg, arg) for arg in node.args])
             done[node] = change(node if args == node.args else node.with_args(args))
@@ -153,21 +164,26 @@ def _rebuild(value: Any, change: Callable[[Expr], Expr]) -> Any:
 
 def map_operands(stmt: T, change: Callable[[Expr], Expr]) -> T:
     """The statement with `change` applied to its own operands, and its bodies untouched."""
-    result: T = _rebuild(stmt, change)
+    changed = {operand: change(operand) for operand in operands(stmt)}
+    if all(old is new for old, new in changed.items()):
+        return stmt
+    result: T = _rebuild(stmt, changed.__getitem__)
     return result
 
 
 def bodies(stmt: Stmt) -> tuple[Body, ...]:
-    if isinstance(stmt, If):
-        return stmt.then, stmt.otherwise
-    return (stmt.body,) if isinstance(stmt, For | While | Block) else ()
+    if isinstance(stmt, _SINGLE_BODY):
+        return (stmt.body,)
+    return (stmt.then, stmt.otherwise) if isinstance(stmt, If) else ()
 
 
 def map_bodies(stmt: T, change: Callable[[Body], Iterable[Stmt]]) -> T:
+    if not (inner := bodies(stmt)):
+        return stmt
     changed: dict[str, Any] = {}
-    for name, old in zip(("then", "otherwise") if isinstance(stmt, If) else ("body",), bodies(stmt), strict=False):
+    for name, old in zip(("then", "otherwise") if isinstance(stmt, If) else ("body",), inner, strict=True):
         new = tuple(change(old))
-        if len(new) != len(old) or any(a is not b for a, b in zip(new, old, strict=True)):
+        if len(new) != len(old) or any(map(is_not, new, old)):
             changed[name] = new
     return replace(stmt, **changed) if changed else stmt
 

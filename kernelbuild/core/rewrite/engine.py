@@ -47,6 +47,8 @@ def simplify(expr: Expr, math: MathMode = "strict", budget: int = _BUDGET) -> Ex
         found: Expr | None = node.memo.get(math)
         return node if found is None else found
 
+    if math in expr.memo or not expr.args:
+        return simplest(expr)
     for node in nodes(expr, enter=lambda node: bool(node.args) and math not in node.memo):
         args = tuple([simplest(arg) for arg in node.args])
         result = node if args == node.args else node.with_args(args)

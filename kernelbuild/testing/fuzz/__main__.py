@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import math
 import os
 import subprocess
@@ -91,6 +92,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="kernelbuild-fuzz-") as cache:
         for name, value in {**_DEFAULTS, "KERNELBUILD_CACHE_DIR": cache}.items():
             os.environ.setdefault(name, value)
+        # A collection in a child would touch, and so copy, every page that it shares with this process.
+        gc.freeze()
         tally = campaign.run(options.jobs, partial(print, flush=True))
     print(tally.summary())
     return int(bool(tally.faults))

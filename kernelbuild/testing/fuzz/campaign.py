@@ -16,8 +16,8 @@ from kernelbuild.testing.fuzz.shrinking import Failure, reduce
 from kernelbuild.testing.fuzz.statements import generate
 from kernelbuild.testing.fuzz.trials import build, call
 
-_BATCH = 8
-_NATIVE = (24, Budget(statements=60_000, elements=3_000_000))
+_BATCH = 20
+_NATIVE = (24, Budget(statements=30_000, elements=3_000_000))
 _INTERPRETED = (10, Budget(statements=3000, elements=3000))
 _REPORTS_OF_A_KIND = 3
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import prod
 from random import Random
 from typing import Any
 
 import numpy as np
+import numpy.random  # Loaded once here, and not in each child process.
 
 from kernelbuild.testing.fuzz.kernels import WEAK, Kernel, Parameter, kind_of
 
@@ -43,6 +44,7 @@ class Input:
     """`exact` ones add and multiply without rounding, `rounded` ones do not, and `extreme` ones are corner cases."""
     oddities: Mapping[str, str]
     """By parameter: a layout, a way to alias an earlier one, or a wrong shape."""
+    _sources: dict[tuple[Parameter, ...], str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def source(self, kernel: Kernel) -> str:
         lines = []
@@ -63,8 +65,10 @@ class Input:
         return "\n".join(lines)
 
     def arguments(self, kernel: Kernel) -> tuple[Any, ...]:
+        if kernel.parameters not in self._sources:
+            self._sources[kernel.parameters] = self.source(kernel)
         variables: dict[str, Any] = {"np": np}
-        exec(self.source(kernel), variables)
+        exec(self._sources[kernel.parameters], variables)
         return tuple(variables[one.name] for one in kernel.parameters)
 
     def simpler(self) -> Iterator[Input]:
