@@ -63,11 +63,12 @@ class Expressions:
                 return self._any_width(node) or (self._scalar(node) if node.dtype.lanes == 1 else self._vector(node))
         raise ValueError(f"not in linear form: {node!r}")
 
-    def store(self, buffer: Buffer, index: Expr, value: Expr, mask: Expr | None) -> str:
+    def store(self, buffer: Buffer, index: Expr, value: Expr, mask: Expr | None, streaming: Expr | None = None) -> str:
         lanes = max(value.dtype.lanes, index.dtype.lanes)
         if lanes > 1:
             access = self._access(buffer, index, mask, lanes)
-            return self.memory.store(buffer.dtype.vector(lanes), access, self._widened(value, lanes)) + ";"
+            hint = None if streaming is None else self(streaming)
+            return self.memory.store(buffer.dtype.vector(lanes), access, self._widened(value, lanes), hint) + ";"
         text = f"{name_of(buffer)}[{self(index)}] = {self(value)};"
         return text if mask is None else f"if ({self(mask)}) {text}"
 

@@ -47,13 +47,17 @@ class Memory:
             )
         return self._by_lane(dtype, access, None)
 
-    def store(self, dtype: DType, access: Access, value: str) -> str:
+    def store(self, dtype: DType, access: Access, value: str, streaming: str | None = None) -> str:
         vectors, count = self.vectors, dtype.lanes
         if dtype.kind == "b":
             return self.store(U8.vector(count), access, f"(-{vectors.resize(dtype, U8.vector(count), value)})")
         step = None if access.offsets else access.step
         if access.mask:
             return (step == 1 and self._masked(dtype, access, value)) or self._by_lane(dtype, access, value)
+        if step == 1 and streaming and (lines := vectors.x86.stream(dtype)):
+            parameters = (f"{element_type(dtype)} *", dtype, BOOL)
+            function = self.unit.helper(f"stream_{dtype}", None, parameters, *lines, self._dense(dtype, "a", "b") + ";")
+            return f"{function}({access.pointer}, {value}, {streaming})"
         if step == 1:
             return self._dense(dtype, access.pointer, value)
         if step == -1:

@@ -100,8 +100,12 @@ class FunctionPrinter:
                 text.note(var, value)
             case ir.Assign(var, value):
                 self.line(f"{name_of(var)} = {text(value)};")
-            case ir.Store(buffer, (index,), value, mask):
-                self.line(text.store(buffer, index, value, mask))
+            case ir.Store(buffer, (index,), value, mask, streaming):
+                if streaming is not None and (fence := text.vectors.x86.fence()) and fence not in self.cleanup:
+                    self.cleanup.append(fence)
+                self.line(text.store(buffer, index, value, mask, streaming))
+            case ir.Prefetch(buffer, (index,)):
+                self.line(f"__builtin_prefetch({name_of(buffer)} + {text(index)}, 0, 2);")
             case ir.For(var, start, stop, body, _, step):
                 name = name_of(var)
                 self.nested(f"for (int64_t {name} = {text(start)}; {name} < {text(stop)}; {name} += {step})", body)

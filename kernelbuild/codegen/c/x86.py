@@ -177,6 +177,27 @@ class X86:
             f"(({unit.type(target)}){text})" if half.bits == target.bits else self.narrow(half, target, text, saturate)
         )
 
+    def stream(self, dtype: DType) -> list[str]:
+        """Lines that store `b` at `a` past the caches and return, if `c` holds and the address allows."""
+        unit, bits = self.unit, dtype.bits * dtype.lanes
+        if not self.fits(dtype) or bits < 128:
+            return []
+
+        def put(piece: DType, at: int, value: str) -> str:
+            place = f"(({unit.type(piece)} *)a)[{at}]"
+            return f'__asm__("{"v" * self.avx2}movntps %1, %0" : "=m"({place}) : "v"({value}));'
+
+        # The processor joins the quarters of a line again. Only one of a loop's outputs can be wholly aligned.
+        part = dtype.vector(128 // dtype.bits)
+        picks = [range(first, first + part.lanes) for first in range(0, dtype.lanes, part.lanes)]
+        parts = " ".join(put(part, at, unit.shuffle(dtype, "b", "b", lanes, part)) for at, lanes in enumerate(picks))
+        whole = f"if (!((uintptr_t)a & {bits // 8 - 1})) {{ {put(dtype, 0, 'b')} return; }}"
+        return ["if (c) {", whole, *[f"if (!((uintptr_t)a & 15)) {{ {parts} return; }}"] * (bits > 128), "}"]
+
+    def fence(self) -> str | None:
+        """A statement that makes streamed stores visible to other threads."""
+        return '__asm__ volatile("sfence" ::: "memory");' if self.present else None
+
     def masked(self, dtype: DType, store: bool) -> str | None:
         """A load from `a` under the mask `b`, or a store of `c`. The mask's lanes are as wide as those of `dtype`."""
         unit, width = self.unit, self.unit.width(dtype)

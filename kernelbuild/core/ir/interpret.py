@@ -152,6 +152,8 @@ class _Machine:
                 sys.stdout.write(self.text(message, scope))
             case s.Push():
                 self.results.append(self.result(stmt, scope))
+            case s.Prefetch():
+                pass
             case _:
                 raise IllegalAccess(f"{type(stmt).__name__} has no meaning")
 

@@ -159,7 +159,9 @@ class _Parser:
                 return self.definition(name, source, at)
             case ast.Assign([ast.Subscript() as target], source):
                 place = self.element(target)
-                return s.Store(place.buffer, place.indices, self.expr(source), place.mask, at=at)
+                name, args = _call(source)
+                value, streaming = self.each(args) if name == "streaming" else (self.expr(source), None)
+                return s.Store(place.buffer, place.indices, value, place.mask, streaming, at=at)
             case ast.Assign([ast.List()], ast.Call(ast.Name("call"))):
                 call: Any = node
                 routine, types, given = call.value.args
@@ -174,10 +176,11 @@ class _Parser:
                 if len(stores) != len(inner):
                     raise BuildError("a whole-array assignment holds only stores", at)
                 return s.Map(axes, extents, stores, at=at)
-            case ast.For(ast.Name(name), ast.Call(ast.Name(kind), args), body, []) if kind in _LOOPS:
+            case ast.For(ast.Name(name), ast.Call(ast.Name(kind), args, keywords), body, []) if kind in _LOOPS:
                 start, stop = self.each(args[:2])
                 step = int(_number(args[2])) if len(args) > 2 else 1
-                return s.For(self.define(Var(name)), start, stop, self.block(body), _LOOPS[kind], step, at=at)
+                hints = s.Hints(**{str(keyword.arg): _number(keyword.value) for keyword in keywords})
+                return s.For(self.define(Var(name)), start, stop, self.block(body), _LOOPS[kind], step, hints, at=at)
             case ast.While(ast.Constant(True), body, []):
                 return s.While(self.block(body), at=at)
             case ast.With([ast.withitem(ast.Call(ast.Name("block"), [ast.Name(label)]))], body):
@@ -225,6 +228,9 @@ class _Parser:
                 return s.Point(self.symbol(cell, Buffer), self.symbol(base, Buffer), self.expr(offset), at=at)
             case "fetch", [cell, handle]:
                 return s.Fetch(self.symbol(cell, Buffer), self.expr(handle), at=at)
+            case "prefetch", [element]:
+                place = self.element(element)
+                return s.Prefetch(place.buffer, place.indices, at=at)
             case "release", [buffer]:
                 return s.Release(self.symbol(buffer, Buffer), at=at)
             case "print", message:

@@ -93,8 +93,11 @@ class _Printer:
                 return f"{var.name}{'' if var.role == 'value' else ': ' + var.role} = {self.text(value)}"
             case s.Assign(var, value):
                 return f"{var.name} = {self.text(value)}"
-            case s.Store(buffer, indices, value, mask):
-                return f"{self.element(buffer, indices, mask)} = {self.text(value)}"
+            case s.Store(buffer, indices, value, mask, streaming):
+                stored = self.text(value) if streaming is None else f"streaming({self.join((value, streaming))})"
+                return f"{self.element(buffer, indices, mask)} = {stored}"
+            case s.Prefetch(buffer, indices):
+                return f"prefetch({self.element(buffer, indices, None)})"
             case s.Exit(label):
                 return f"exit({label})"
             case s.Check(condition, exception, message):
@@ -142,8 +145,9 @@ class _Printer:
             case s.Map(axes, extents, stores):
                 line(f"for [{', '.join(axis.name for axis in axes)}] in each({self.join(extents)}):")
                 self.lines += [inner + self.simple(store) for store in stores]
-            case s.For(var, start, stop, body, kind, step):
+            case s.For(var, start, stop, body, kind, step, hints):
                 bounds = self.join((start, stop)) + f", {step}" * (step != 1)
+                bounds += "".join(f", {name}={value}" for name, value in vars(hints).items() if value is not None)
                 line(f"for {var.name} in {'range' if kind == 'serial' else kind}({bounds}):")
                 self.block(body, inner)
             case s.While(body):

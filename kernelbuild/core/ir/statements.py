@@ -35,12 +35,25 @@ class Assign(Stmt):
 
 @dataclass(frozen=True)
 class Store(Stmt):
-    """Write one element, or the lanes of a vector whose mask is true, in lane order."""
+    """Write one element, or the lanes of a vector whose mask is true, in lane order.
+
+    Where the scalar bool `streaming` holds, what is written will not be read soon, and a dense vector may bypass the
+    caches. That is a hint: a renderer that takes it tests the alignment, and fences before the kernel returns.
+    """
 
     buffer: Buffer
     indices: tuple[Expr, ...]
     value: Expr
     mask: Expr | None = None
+    streaming: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Prefetch(Stmt):
+    """A hint that an element will soon be read. It need not be in range."""
+
+    buffer: Buffer
+    indices: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
@@ -59,6 +72,20 @@ LoopKind = Literal["serial", "independent", "threaded", "uneven", "vector"]
 
 
 @dataclass(frozen=True)
+class Hints:
+    """What a schedule has settled for a loop, for the passes that would otherwise choose. None leaves it to them."""
+
+    threads: bool | None = None
+    vectors: int | None = None
+    """How many vectors an iteration works on, or 0 for scalar code."""
+    streams: bool | None = None
+    """Whether the stores in it bypass the caches."""
+
+
+NO_HINTS = Hints()
+
+
+@dataclass(frozen=True)
 class For(Stmt):
     """Run the body for `start <= var < stop`, in order. The bounds are stable.
 
@@ -74,6 +101,7 @@ class For(Stmt):
     body: Body
     kind: LoopKind = "serial"
     step: int = 1
+    hints: Hints = NO_HINTS
 
 
 @dataclass(frozen=True)

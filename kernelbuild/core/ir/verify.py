@@ -136,6 +136,10 @@ class _Unit:
             case s.Store(buffer, indices, value, mask):
                 self.access(place := Load(buffer, indices, mask))
                 self.need(place.dtype is value.dtype, "the stored value has another type")
+                self.need(stmt.streaming is None or stmt.streaming.dtype is BOOL, "`streaming` is not a scalar bool")
+            case s.Prefetch(buffer, indices):
+                self.access(Load(buffer, indices))
+                self.integers(*indices)
             case s.Map(axes, extents, stores):
                 self.need(self.level == "array", "whole-array assignments are not allowed")
                 self.need(len(axes) == len(extents), "axes and extents differ in number")

@@ -19,6 +19,7 @@ from kernelbuild.core.ir import (
     Layout,
     Load,
     Op,
+    Prefetch,
     Stmt,
     Store,
     View,
@@ -78,7 +79,7 @@ class FlattenAccesses(BodyPass):
 
         def visit(stmt: Stmt) -> Body:
             stmt = map_operands(stmt, flat)
-            if isinstance(stmt, Store):
+            if isinstance(stmt, Store | Prefetch):
                 stmt = replace(stmt, indices=(offset(stmt.buffer, stmt.indices),))
             elif isinstance(stmt, View):
                 stmt = replace(stmt, shape=(), strides=())

@@ -81,7 +81,9 @@ class _Lineariser:
         if isinstance(stmt, Store):
             place = self.operation(Load(stmt.buffer, stmt.indices, stmt.mask), local)
             assert isinstance(place, Load)
-            return replace(stmt, indices=place.indices, mask=place.mask, value=self.atom(stmt.value, local))
+            value, streaming = self.atom(stmt.value, local), stmt.streaming
+            streaming = None if streaming is None else self.atom(streaming, local)
+            return replace(stmt, indices=place.indices, mask=place.mask, value=value, streaming=streaming)
         stmt = map_operands(stmt, lambda operand: self.atom(operand, local))
         return map_bodies(stmt, lambda body: self.block(body, loops + isinstance(stmt, For | While), defined(stmt)))
 

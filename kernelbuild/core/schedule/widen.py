@@ -23,6 +23,7 @@ from kernelbuild.core.ir import (
     Load,
     Names,
     Op,
+    Prefetch,
     Stmt,
     Store,
     Var,
@@ -33,7 +34,7 @@ from kernelbuild.core.ir import (
     select,
     splat,
 )
-from kernelbuild.core.ir.walk import nodes
+from kernelbuild.core.ir.walk import map_operands, nodes, substituter
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.widths import VectorPlan, lane_step
 
@@ -114,11 +115,15 @@ class Widener:
                     assert isinstance(cell_, Var)
                     new = self.value(value, copy, mask)
                     yield Assign(cell_, new if mask is None else select(mask, new, cell_), at=stmt.at)
-            case Store(buffer, indices, value):
+            case Store(_, indices, value):
                 for copy in self.copies:
                     mask = self.mask(masks, copy)
                     place = tuple(index if self.uniform(index) else self.value(index, copy, mask) for index in indices)
-                    yield Store(buffer, place, self.value(value, copy, mask), mask, at=stmt.at)
+                    yield replace(stmt, indices=place, value=self.value(value, copy, mask), mask=mask)
+            case Prefetch():
+                var = self.plan.loop.var
+                for copy in self.copies:
+                    yield map_operands(stmt, substituter({var: var + copy * self.lanes}))
             case Check():
                 yield from self.check(stmt, masks)
             case If():
