@@ -56,9 +56,12 @@ class UnknownFunction(BuildError):
 def closure(ctx: Context, node: Definition) -> Closure:
     outer = ctx.frame.function
     defaults = {name: expressions.evaluate(ctx, source) for name, source in defaults_of(node).items()}
-    return Closure(
-        SourceFunction(node, outer.file, outer.namespace, lambda name, _: defaults[name]), ctx.frame, defaults
-    )
+    # A definition in a loop must give the same function on each pass, or the loop's types would never settle.
+    made = ctx.frame.closures.get(node)
+    if made is None or not values.same(tuple(made.defaults.values()), tuple(defaults.values())):
+        function = SourceFunction(node, outer.file, outer.namespace, lambda name, _: defaults[name])
+        made = ctx.frame.closures[node] = Closure(function, ctx.frame, defaults)
+    return made
 
 
 def call(ctx: Context, callee: Value, /, *args: Value, **keywords: Value) -> Value:

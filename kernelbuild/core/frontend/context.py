@@ -56,6 +56,8 @@ class Frame:
     loops: list[tuple[Callable[[], None], Callable[[], None]]] = field(default_factory=list)
     """What `break` and `continue` do, in each enclosing loop."""
     assigned: dict[str, list[ast.AST]] = field(default_factory=dict)
+    closures: dict[ast.AST, Closure] = field(default_factory=dict)
+    """The latest function that each definition made."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -95,6 +95,8 @@ class Liveness:
                 return (live - _plain_targets(targets)) | mentioned(node)
             case ast.AnnAssign(target=target, value=ast.expr() as value):
                 return (live - _plain_targets([target])) | mentioned(target, value)
+            case ast.FunctionDef(name):
+                return (live - {name}) | _free(node)
             case ast.Return() | ast.Raise():
                 return mentioned(node)
             case ast.Break():

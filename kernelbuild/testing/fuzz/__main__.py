@@ -10,15 +10,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.pipeline import STAGES
-from kernelbuild.project.linking import require
-from kernelbuild.registry import installed
-from kernelbuild.testing.fuzz.backends import Interpreter, Native
+from kernelbuild.core.suggestions import suggest
+from kernelbuild.testing.fuzz.backends import Backend, Interpreter, Native
 from kernelbuild.testing.fuzz.campaign import Campaign
 from kernelbuild.testing.fuzz.statements import generate
 
@@ -33,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--target", default="cpu_openmp", metavar="NAME")
+    add("--isa", metavar="NAME", help="one instruction set; otherwise seeds take turns among all that run here")
     add("--seed", type=int, default=0, help="of the first kernel; the others count up from it")
     add("--count", type=int, default=100, help="how many kernels")
     add("--seconds", type=float, default=math.inf, help="start no more kernels after this long")
@@ -66,6 +67,16 @@ def _sanitize() -> None:
     os.environ["CFLAGS"] = f"{os.environ.get('CFLAGS', '')} {_SANITIZERS}"
 
 
+def _native(target: str, isa: str | None) -> list[Native]:
+    every = Native.each(target)
+    if chosen := [one for one in every if isa in (None, one.isa)]:
+        print(f"{target}: {', '.join(one.isa for one in chosen)}", flush=True)
+        return chosen
+    raise BuildError(
+        f"`{isa}` is not an instruction set that runs here", help=suggest(isa or "", [o.isa for o in every])
+    )
+
+
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
@@ -77,18 +88,18 @@ def main() -> int:
     seeds = range(options.seed, options.seed + options.count)
     if options.show:
         for kernel in map(generate, seeds):
-            print(f"# {kernel.signature}; math={kernel.math}\n{kernel.source}")
+            print(f"# {kernel.signature}; {kernel.options}\n{kernel.source}")
         return 0
     try:
-        if not interpret:
-            require(installed().target(options.target), find_toolchain())
         if options.sanitize:
             _sanitize()
+        backends: Sequence[Backend] = (
+            [Interpreter(options.stage)] if interpret else _native(options.target, options.isa)
+        )
     except BuildError as error:
         print(error, file=sys.stderr)
         return 2
-    backend = Interpreter(options.stage) if interpret else Native(options.target)
-    campaign = Campaign(backend, seeds, time.monotonic() + options.seconds, options.shrink_seconds)
+    campaign = Campaign(backends, seeds, time.monotonic() + options.seconds, options.shrink_seconds)
     with tempfile.TemporaryDirectory(prefix="kernelbuild-fuzz-") as cache:
         for name, value in {**_DEFAULTS, "KERNELBUILD_CACHE_DIR": cache}.items():
             os.environ.setdefault(name, value)

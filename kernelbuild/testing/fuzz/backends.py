@@ -17,7 +17,7 @@ from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import from_callable
 from kernelbuild.core.options import Options
 from kernelbuild.project.generation import InternalError, Variant, compiling, symbol_for
-from kernelbuild.project.linking import Binder
+from kernelbuild.project.linking import Binder, require
 from kernelbuild.project.live import running_set
 from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.registry import installed
@@ -28,6 +28,11 @@ from kernelbuild.testing.interpretation import interpreted
 _MODULE = "fuzzed"
 
 
+def _call(function: str, kernel: Kernel, **keywords: Any) -> str:
+    spelt = [f"{name}={value!r}" for name, value in {**keywords, **kernel.options}.items()]
+    return f"{function}({kernel.name}, {kernel.signature!r}, {', '.join(spelt)})"
+
+
 @dataclass(frozen=True)
 class Interpreter:
     """The reference interpreter, on the frontend's IR or on what a stage of the pipeline leaves."""
@@ -36,11 +41,10 @@ class Interpreter:
 
     def load(self, kernel: Kernel) -> Callable[..., Any]:
         with compiling(kernel.name):
-            return interpreted(kernel.function(), kernel.signature, stage=self.stage, math=kernel.math)
+            return interpreted(kernel.function(), kernel.signature, stage=self.stage, **kernel.options)
 
     def spelling(self, kernel: Kernel) -> str:
-        stage = f', stage="{self.stage}"' if self.stage else ""
-        return f'kernelbuild.testing.interpreted({kernel.name}, "{kernel.signature}", math="{kernel.math}"{stage})'
+        return _call("kernelbuild.testing.interpreted", kernel, stage=self.stage)
 
 
 @dataclass(frozen=True)
@@ -58,30 +62,43 @@ class Library:
 @dataclass(frozen=True)
 class Native:
     target: str
+    isa: str
     optimize: bool = True
 
+    @classmethod
+    def each(cls, name: str) -> list[Native]:
+        """One for each of a target's instruction sets that runs here, as far as KERNELBUILD_ISA allows."""
+        target, toolchain = installed().target(name), find_toolchain()
+        require(target, toolchain)
+        if obstacle := target.cannot_run():
+            raise BuildError(f"the target `{name}` cannot run here: {obstacle.reason}", help=obstacle.remedy)
+        wanted = [Options(isa=(one.name,)) for one in target.instruction_sets(toolchain.machine)]
+        names = [running_set(target, toolchain, options, Cache()).name for options in wanted]
+        return [cls(name, isa) for isa in dict.fromkeys(names)]
+
     def spelling(self, kernel: Kernel) -> str:
-        options = f'target="{self.target}", math="{kernel.math}"' + ("" if self.optimize else ", optimize=False")
-        return f'kernelbuild.compile({kernel.name}, "{kernel.signature}", {options})'
+        return _call("kernelbuild.compile", kernel, target=self.target, isa=[self.isa], optimize=self.optimize)
 
     def build(self, kernels: Sequence[Kernel]) -> list[Library | Verdict]:
         """For each kernel, the extension that holds it or the reason that none does."""
         registry, toolchain, store = installed(), find_toolchain(), Cache()
         target = registry.target(self.target)
-        sets = [running_set(target, toolchain, Options(), store)]
+        sets = [running_set(target, toolchain, Options(isa=(self.isa,)), store)]
         compiler = registry.compiler(target, toolchain)
         binder = Binder(toolchain, python_headers(), store, target.capabilities.threads, warnings.warn)
         failed: dict[Kernel, Verdict] = {}
         entries, objects = [], []
         with Batch(store) as batch:
             for kernel in kernels:
+                refusal = "refused"
                 try:
                     source, (signature,) = from_callable(kernel.function()), parse_signatures(kernel.signature, None)
-                    options = Options(math=kernel.math, optimize=self.optimize)
+                    options = Options(optimize=self.optimize, **kernel.options)
                     variant = Variant(source, signature, options, target, sets, symbol_for(kernel.name, 0))
-                    generated = variant.generate(variant.translate(registry), registry)
+                    translated, refusal = variant.translate(registry), "unsupported"
+                    generated = variant.generate(translated, registry)
                 except BuildError as error:
-                    failed[kernel] = build_verdict(error)
+                    failed[kernel] = build_verdict(error, refusal)
                     continue
                 objects += [batch.submit(compiler, unit) for unit in generated.sources.values()]
                 overloads = (Overload(signature, generated.program),)
@@ -96,7 +113,7 @@ class Native:
 Backend = Interpreter | Native
 
 
-def build_verdict(error: BuildError) -> Verdict:
+def build_verdict(error: BuildError, refusal: str = "refused") -> Verdict:
     """An error that blames the compiler is a fault, though users meet it as a `BuildError`."""
     if isinstance(error, InternalError):
         cause = error.__cause__
@@ -104,4 +121,4 @@ def build_verdict(error: BuildError) -> Verdict:
         return Verdict(f"internal {type(cause).__name__} {frames[0]}", "\n".join([str(cause)[:600], *frames[1:]]))
     if isinstance(error, CompilerError):
         return Verdict("invalid C", error.notes[-1][0])
-    return Verdict("refused", str(error))
+    return Verdict(refusal, str(error))

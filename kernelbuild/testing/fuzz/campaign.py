@@ -5,7 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 
@@ -28,6 +28,8 @@ class Tally:
     calls: Counter[str] = field(default_factory=Counter)
     refusals: dict[str, list[int]] = field(default_factory=dict)
     """Seeds, by the first line of the message."""
+    unsupported: dict[str, list[int]] = field(default_factory=dict)
+    """The same, for kernels that are in the language but that the target declines."""
     faults: dict[str, list[int]] = field(default_factory=dict)
     """Seeds, by the kind of fault."""
 
@@ -35,7 +37,7 @@ class Tally:
         refused, faults = (sum(map(len, group.values())) for group in (self.refusals, self.faults))
         lines = [
             f"{label} {len(seeds)} times: {what} (seeds {', '.join(map(str, seeds[:8]))})"
-            for label, group in (("refused", self.refusals), ("fault", self.faults))
+            for label, group in (("refused", self.refusals), ("skipped", self.unsupported), ("fault", self.faults))
             for what, seeds in sorted(group.items(), key=lambda item: -len(item[1]))
         ]
         calls = ", ".join(f"{self.calls[kind]} {kind}" for kind in PASSES)
@@ -44,7 +46,8 @@ class Tally:
 
 @dataclass(frozen=True)
 class Campaign:
-    backend: Backend
+    backends: Sequence[Backend]
+    """The seeds take turns among these."""
     seeds: range
     deadline: float
     """By `time.monotonic`. No batch starts after it."""
@@ -59,7 +62,8 @@ class Campaign:
                 continue
             verdict = failure.verdict
             if not verdict.fault:
-                tally.refusals.setdefault(verdict.detail.splitlines()[0], []).append(failure.kernel.seed)
+                group = tally.refusals if verdict.kind == "refused" else tally.unsupported
+                group.setdefault(verdict.detail.splitlines()[0], []).append(failure.kernel.seed)
                 continue
             seeds = tally.faults.setdefault(verdict.kind, [])
             seeds.append(failure.kernel.seed)
@@ -68,7 +72,9 @@ class Campaign:
         return tally
 
     def _results(self, jobs: int) -> Iterator[tuple[Counter[str], Failure | None]]:
-        batches = [self.seeds[at : at + _BATCH] for at in range(0, len(self.seeds), _BATCH)]
+        turns = len(self.backends)
+        rounds = [self.seeds[at : at + _BATCH * turns] for at in range(0, len(self.seeds), _BATCH * turns)]
+        batches = [seeds[at::turns] for seeds in rounds for at in range(min(turns, len(seeds)))]
         if jobs == 1:
             for batch in batches:
                 yield from self._batch(batch)
@@ -81,11 +87,11 @@ class Campaign:
     def _batch(self, seeds: range) -> list[tuple[Counter[str], Failure | None]]:
         if time.monotonic() > self.deadline:
             return []
-        kernels = [generate(seed) for seed in seeds]
+        backend, kernels = self.backends[seeds[0] % len(self.backends)], [generate(seed) for seed in seeds]
         results = []
-        for kernel, built in zip(kernels, build(self.backend, kernels), strict=True):
-            given = inputs(kernel, *(_INTERPRETED if isinstance(self.backend, Interpreter) else _NATIVE))
+        for kernel, built in zip(kernels, build(backend, kernels), strict=True):
+            given = inputs(kernel, *(_INTERPRETED if isinstance(backend, Interpreter) else _NATIVE))
             verdicts = call(built, kernel, given)
-            last = Failure(self.backend, kernel, given[len(verdicts) - 1], verdicts[-1])
+            last = Failure(backend, kernel, given[len(verdicts) - 1], verdicts[-1])
             results.append((Counter(one.kind for one in verdicts), None if last.verdict.kind in PASSES else last))
         return results

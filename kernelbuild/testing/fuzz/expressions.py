@@ -32,18 +32,29 @@ SLICES = {
 
 _ARITHMETIC = ("({} + {})", "({} - {})", "({} * {})") * 5 + ("np.maximum({}, {})", "np.minimum({}, {})")
 _BINARY = {
+    "c": (*("({} + {})", "({} - {})", "({} * {})") * 4, "({} / {})", "({} / (abs({}) + 1))"),
     "f": (*_ARITHMETIC, "({} / {})", "({} / (abs({}) + 1))"),
     "i": (*_ARITHMETIC, "({} // {})", "({} % {})", "({} & {})", "({} | {})", "({} ^ {})"),
     "b": ("({} & {})", "({} | {})", "({} ^ {})"),
 }
 _LIBRARY = ("np.sin({})", "np.cos({})", "np.tanh({})", "np.exp(-abs({}))", "np.log(abs({}) + 1)", "np.exp({})")
 _UNARY = {
+    "c": ("(-{})", "abs({})", "np.conj({})", "({}).real", "({}).imag", "({} ** 2)", "({} * 1j)"),
     "f": (*("(-{})", "abs({})", "np.sqrt(abs({}))", "({} ** 2)") * 2, "np.floor({})", "np.sign({})", "np.rint({})"),
     "i": ("(-{})", "abs({})", "(~{})", "({} >> 2)", "({} << 3)", "({} // 3)", "({} % 5)", "({} // -4)", "({} & 7)"),
     "b": ("(~{})",),
 }
-_REDUCTIONS = {"f": ("sum", "sum", "sum", "max", "min", "mean", "prod"), "i": ("sum", "sum", "max", "min", "prod")}
-_CONSTANTS = {"f": ("0.5", "2.0", "0.25", "1.0", "0.0", "(-1.5)", "0.1", "3.0"), "i": ("1", "2", "3", "0", "7", "100")}
+_REDUCTIONS = {
+    "c": ("sum", "sum", "mean"),
+    "f": ("sum", "sum", "sum", "max", "min", "mean", "prod"),
+    "i": ("sum", "sum", "max", "min", "prod"),
+}
+_CONSTANTS = {
+    "c": ("2.0", "0.5j", "(1 - 2j)", "1", "0.0"),
+    "f": ("0.5", "2.0", "0.25", "1.0", "0.0", "(-1.5)", "0.1", "3.0"),
+    "i": ("1", "2", "3", "0", "7", "100"),
+}
+_LAMBDAS = ("(lambda u, v: u * v + u)({}, {})", "(lambda f, u, v: f(u) - f(v))(lambda u, v=2: u * v, {}, v={})")
 
 
 @dataclass(frozen=True)
@@ -73,9 +84,11 @@ class Scope:
     """The scalars that may be assigned."""
     counters: list[Counter] = field(default_factory=list)
     loops: tuple[str, ...] = ()
+    outer_loops: int = 0
+    """How many of those loops are outside the helper that this is in."""
 
     def nested(self) -> Scope:
-        return Scope([*self.arrays], [*self.scalars], [*self.variables], [*self.counters], self.loops)
+        return Scope([*self.arrays], [*self.scalars], [*self.variables], [*self.counters], self.loops, self.outer_loops)
 
 
 @cache
@@ -104,6 +117,8 @@ def apply(template: str, *operands: Value) -> Value:
 def convert(value: Value, to: str) -> Value:
     if value.type == to:
         return value
+    if value.kind == "c" and kind_of(to) != "c":
+        return convert(apply("({}).real", value), to)
     if value.kind == "f" and kind_of(to) == "i":
         # NumPy leaves the conversion of a float that is out of range to the processor.
         bounded = "np.where(abs({0}) < 100, abs({0}), 0)" if value.shape else "(abs({0}) if abs({0}) < 100 else 0.0)"
@@ -235,9 +250,11 @@ class Expressions:
             test = self.condition(shape, depth - 1)
             return apply("np.where({2}, {0}, {1})", first, second, test)
         if form == "select":
-            either = pick(("({0} if {2} else {1})", "min({0}, {1})", "max({0}, {1})"))
+            either = pick(("({0} if {2} else {1})", *("min({0}, {1})", "max({0}, {1})") * (first.kind != "c")))
             return Value(either.format(first.text, convert(second, first.type).text, self.test(depth - 1)), first.type)
-        kind = next(kind for kind in "fib" if kind in (first.kind, second.kind))
+        kind = next(kind for kind in "cfib" if kind in (first.kind, second.kind))
+        if self.chance(0.04):
+            return apply(pick(_LAMBDAS), first, second)
         if self.chance(0.3):
             return apply(pick(_BINARY[kind]).format("{1}", "{0}"), first, second)
         return apply(pick(_BINARY[kind]), first, second)
@@ -246,9 +263,12 @@ class Expressions:
         left = self.value(shape, depth)
         if left.kind == "b":
             return left
+        if left.kind == "c":
+            left = apply(self.random.choice(("abs({})", "({}).real", "({}).imag")), left)
         if left.kind == "f" and self.chance(0.08):
             return Value(f"np.{self.random.choice(('isnan', 'isfinite'))}({left.text})", "bool", shape)
-        right = self.leaf(shape, True).text if self.chance(0.5) else self.random.choice(_CONSTANTS[left.kind])
+        other = self.leaf(shape, True)
+        right = other.text if other.kind != "c" and self.chance(0.5) else self.random.choice(_CONSTANTS[left.kind])
         comparison = self.random.choice(("<", ">", "<", ">", "<=", ">=", "==", "!="))
         return Value(f"({left.text} {comparison} {right})", "bool", shape)
 
@@ -285,7 +305,8 @@ class Expressions:
         """An operation that keeps the shape, though an element of the result depends on others."""
         axis = self.random.randrange(len(operand.shape))
         forms = [f"np.cumsum({{}}, axis={axis})", f"np.roll({{}}, 1, axis={axis})", "{}[::-1]", "{}.copy()"]
-        forms += [f"({{0}} - {{0}}.{name}(axis={axis}, keepdims=True))" for name in ("max", "sum", "mean")]
+        centres = ("sum", "mean") if operand.kind == "c" else ("max", "sum", "mean")
+        forms += [f"({{0}} - {{0}}.{name}(axis={axis}, keepdims=True))" for name in centres]
         for table, into in self.tables:
             if table.shape[0] == operand.shape[0]:
                 source = self.value((Axis(into), *operand.shape[1:]), depth - 1)

@@ -47,7 +47,7 @@ class Input:
     _sources: dict[tuple[Parameter, ...], str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def source(self, kernel: Kernel) -> str:
-        lines = []
+        lines, finite = [], kernel.math == "fast"
         for at, one in enumerate(kernel.parameters):
             oddity = self.oddities.get(one.name, "")
             shape = [self.extents.get(axis, 0) if not axis.isdigit() else int(axis) for axis in one.axes]
@@ -58,10 +58,10 @@ class Input:
                 lines.append(f"{one.name} = {twins[0]}{'[::-1]' * (oddity == 'flipped')}")
             elif oddity in ("ahead", "behind") and twins:
                 first, second = (one.name, twins[0]) if oddity == "behind" else (twins[0], one.name)
-                lines.append(f"both = {self._data(one, (shape[0] + 1, *shape[1:]))}")
+                lines.append(f"both = {self._data(one, (shape[0] + 1, *shape[1:]), finite)}")
                 lines.append(f"{first}, {second} = both[:-1], both[1:]")
             else:
-                lines.append(f"{one.name} = {_LAYOUTS.get(oddity, '{}').format(self._data(one, tuple(shape)))}")
+                lines.append(f"{one.name} = {_LAYOUTS.get(oddity, '{}').format(self._data(one, tuple(shape), finite))}")
         return "\n".join(lines)
 
     def arguments(self, kernel: Kernel) -> tuple[Any, ...]:
@@ -81,26 +81,25 @@ class Input:
                 if 0 < smaller < extent:
                     yield replace(self, extents={**self.extents, name: smaller})
 
-    def _data(self, one: Parameter, shape: tuple[int, ...]) -> str:
+    def _data(self, one: Parameter, shape: tuple[int, ...], finite: bool) -> str:
         random = Random(f"{self.seed} {one.name}")
         if one.name == "p":
             far = self.values == "extreme" and random.random() < 0.3
             return str(random.choice((2**63 - 1, -(2**63), 2**31, -100) if far else (0, 1, 2, 3, 5, 6, 19, -1, -2)))
-        text = (
-            f"np.random.default_rng({random.randrange(1000)}).{self._draw(one, shape)}.astype(np.{np.dtype(one.type)})"
-        )
+        dtype = np.dtype(one.type)
+        drawn = (*shape, 2) if dtype.kind == "c" else shape or (1,)
+        text = f"np.random.default_rng({random.randrange(1000)}).{self._draw(one, drawn, finite)}"
+        text += f"{'.view(complex)[..., 0]' * (dtype.kind == 'c')}.astype(np.{dtype})"
         if prod(shape) > _SPELT_OUT:
             return text
         if not prod(shape):
             return f"np.zeros({shape}, np.{one.type})"
-        if not shape:
-            text = text.replace(", ())", ", 1)") + "[0]"
-        literal = repr(eval(text, {"np": np}).tolist()).replace("nan", "np.nan").replace("inf", "np.inf")
+        literal = _spell(eval(text, {"np": np}).reshape(shape).tolist())
         if shape:
             return f"np.array({literal}, np.{one.type})"
         return literal if one.type in WEAK else f"np.{one.type}({literal})"
 
-    def _draw(self, one: Parameter, shape: tuple[int, ...]) -> str:
+    def _draw(self, one: Parameter, shape: tuple[int, ...], finite: bool) -> str:
         kind = kind_of(one.type)
         if one.indexes:
             extent = int(one.indexes) if one.indexes.isdigit() else self.extents[one.indexes]
@@ -108,10 +107,11 @@ class Input:
             return f"integers({low}, {max(extent, 1) + (self.values == 'extreme' and self.seed % 3 == 0)}, {shape})"
         if kind == "b":
             return f"integers(0, 2, {shape})"
-        if kind == "f":
+        if kind in "fc":
             if self.values == "rounded":
                 return f"normal(0, 2, {shape})"
-            extreme = "np.nan, np.inf, -np.inf, -0.0, 0.0, 1e30, -1e-30, 1e-40, " * (self.values == "extreme")
+            extreme = "np.nan, np.inf, -np.inf, -0.0, 0.0, 1e30, -1e-30, 1e-40, "
+            extreme *= self.values == "extreme" and not finite
             return f"choice([{extreme}*np.arange(-8, 9) / 2], {shape})"
         limits = np.iinfo(one.type)
         if self.values == "extreme":
@@ -119,6 +119,14 @@ class Input:
             return f"choice(np.array({pool}, np.{limits.dtype}), {shape})"
         reach = 9 if self.values == "exact" else 120
         return f"integers({max(-reach, limits.min)}, {reach}, {shape})"
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_spell, value))}]"
+    if isinstance(value, complex):
+        return f"complex({_spell(value.real)}, {_spell(value.imag)})"
+    return repr(value).replace("nan", "np.nan").replace("inf", "np.inf")
 
 
 def inputs(kernel: Kernel, number: int, budget: Budget) -> list[Input]:

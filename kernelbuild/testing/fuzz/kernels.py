@@ -11,7 +11,7 @@ import numpy as np
 
 from kernelbuild.core.options import MathMode
 
-WEAK = {"int": int, "float": float}
+WEAK = {"int": int, "float": float, "complex": complex}
 """The types of Python's scalars. Any other type is the name of a dtype."""
 
 
@@ -47,6 +47,12 @@ class Kernel:
     body: str
     math: MathMode
     work: frozenset[Work] = frozenset()
+    checks: bool = True
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """As keywords of `kernelbuild.compile`."""
+        return {"math": self.math} | ({} if self.checks else {"checks": False})
 
     @property
     def name(self) -> str:
@@ -72,5 +78,5 @@ class Kernel:
 
 
 def kind_of(name: str) -> str:
-    """`b`, `i` or `f`."""
+    """`b`, `i`, `f` or `c`."""
     return np.dtype(name).kind.replace("u", "i")

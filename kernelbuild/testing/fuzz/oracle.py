@@ -29,18 +29,20 @@ PASSES = ("exact", "close", "raised", "undecided")
 @dataclass(frozen=True)
 class Verdict:
     kind: str
-    """One of `PASSES`, `refused`, or a kind of fault."""
+    """One of `PASSES`, `refused` by the frontend, `unsupported` by the target, or a kind of fault."""
     detail: str = ""
 
     @property
     def fault(self) -> bool:
-        return self.kind not in (*PASSES, "refused")
+        return self.kind not in (*PASSES, "refused", "unsupported")
 
 
 def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict:
     plain = Run(kernel)
     try:
         expected = plain(given.arguments(kernel))
+        if not kernel.checks and (plain.long_integer or _needs_checks(kernel, given, expected)):
+            return Verdict("undecided")
         actual = outcome_of(compiled, given.arguments(kernel))
         if plain.long_integer and isinstance(actual.error, OverflowError):
             return Verdict("raised")
@@ -52,6 +54,15 @@ def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict
         return _values(kernel, given, plain, expected, actual)
     except Unspecified:
         return Verdict("undecided")
+
+
+def _needs_checks(kernel: Kernel, given: Input, expected: Outcome) -> bool:
+    """Whether an error is due that `checks = false` makes undefined. One may hide behind an error of another kind."""
+    if expected.error is None:
+        return False
+    onward = Run(kernel)
+    onward(given.arguments(kernel), persist=True)
+    return onward.long_integer or any(isinstance(one, IndexError | OverflowError | NameError) for one in onward.errors)
 
 
 def _parts(kernel: Kernel, outcome: Outcome) -> Iterator[tuple[str, Any]]:
@@ -107,7 +118,10 @@ def _errors(kernel: Kernel, given: Input, plain: Run, expected: Outcome, actual:
 
 
 def _flat(kernel: Kernel, outcome: Outcome) -> list[NDArray[Any]]:
-    return [np.ravel(value) for _, value in _parts(kernel, outcome)]
+    """Real arrays, in which a complex number is two elements. A zero has no sign where none is promised."""
+    arrays = [np.ravel(value) for _, value in _parts(kernel, outcome)]
+    arrays = [np.ascontiguousarray(one).view(one.real.dtype) if one.dtype.kind == "c" else one for one in arrays]
+    return [one + 0 if kernel.math == "fast" and one.dtype.kind == "f" else one for one in arrays]
 
 
 def _differs(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:

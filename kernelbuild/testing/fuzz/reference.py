@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import cmath
 import operator
 import warnings
 from collections.abc import Callable
@@ -24,7 +25,15 @@ _LIBRARY = frozenset({"sin", "cos", "tanh", "exp", "log", "pow", "prod"})
 _EXTREMES = frozenset({"maximum", "minimum", "max", "min"})
 """Which of two zeros these return depends on NumPy's own instruction set."""
 _REARRANGED = frozenset({"add", "sub", "mul"})
+_COMPLEX = frozenset({"mul", "truediv", "abs"})
+"""On complex numbers, NumPy's own results hang on whether it uses FMA."""
+_LOOSE = {
+    "strict": _SUMS | _LIBRARY | _EXTREMES,
+    "default": _SUMS | _LIBRARY | _EXTREMES | _REARRANGED,
+    "fast": _SUMS | _LIBRARY | _EXTREMES | _REARRANGED | {"truediv"},
+}
 
+_KINDS = {bool: "b", int: "i", float: "f", complex: "c"}
 _LONGEST_INTEGER = 1024
 _MOST_OPERATIONS = 5_000_000
 
@@ -106,6 +115,11 @@ def _instrumented(source: str, persist: bool) -> CodeType:
     return compile(ast.unparse(ast.fix_missing_locations(tree)), "<reference>", "exec")
 
 
+def _kind(value: Any) -> str:
+    kind: str = _KINDS.get(type(value)) or value.dtype.kind
+    return kind
+
+
 class Run:
     """One call of the function as it is written, which notes where the contract departs from Python."""
 
@@ -119,7 +133,7 @@ class Run:
         self.inexact = False
         """Whether it did anything that has more than one right result."""
         self.errors: list[Exception] = []
-        self.loose = _SUMS | _LIBRARY | _EXTREMES | (frozenset() if kernel.math == "strict" else _REARRANGED)
+        self.loose = _LOOSE[kernel.math]
 
     def __call__(self, arguments: tuple[Any, ...], persist: bool = False) -> Outcome:
         """With `persist`, a statement that raises adds to `errors` and the next one runs."""
@@ -133,6 +147,8 @@ class Run:
         """NumPy's log of floating-point events."""
         if "invalid value encountered in cast" in message:
             raise Unspecified
+        if self.kernel.math == "fast" and "underflow" not in message and "scalar" not in message:
+            raise Unspecified
         self.out_of_range |= "underflow" in message or ("overflow" in message and "scalar" not in message)
 
     def operate(self, name: str, *args: Any) -> Any:
@@ -144,8 +160,9 @@ class Run:
     def update(self, name: str, target: Any, value: Any) -> Any:
         if not isinstance(target, np.ndarray):
             return self.operate(name, target, value)
-        self.inexact |= name in self.loose and target.dtype.kind == "f"
-        return getattr(operator, f"i{name}")(target, value)
+        result = getattr(operator, f"i{name}")(target, value)
+        self._is_loose(name, (target, value), result)
+        return result
 
     def _evaluate(self, name: str, function: Callable[..., Any], args: tuple[Any, ...], keywords: Any) -> Any:
         result = function(*args, **keywords)
@@ -156,12 +173,23 @@ class Run:
             self.long_integer |= not -(2**63) <= result < 2**63
             if result.bit_length() > _LONGEST_INTEGER:
                 raise Unspecified
-        elif name in self.loose and (type(result) is float or result.dtype.kind == "f"):
-            self.inexact = True
-            if not isinstance(result, np.ndarray) and abs(result) == np.inf:
-                self.out_of_range |= all(np.isfinite(arg).all() for arg in args)
+        elif self._is_loose(name, args, result):
             return self._round(name, function, args, keywords, result)
         return result
+
+    def _is_loose(self, name: str, args: tuple[Any, ...], result: Any) -> bool:
+        """Whether an operation has more than one right result. What that means for the whole call is noted."""
+        kind = _kind(args[0] if name == "abs" else result)
+        if kind not in "fc" or not (name in self.loose or (kind == "c" and name in _COMPLEX)):
+            return False
+        self.inexact = True
+        if isinstance(result, np.ndarray):
+            self.out_of_range |= kind == "c" and not np.isfinite(result).all()
+        elif not cmath.isfinite(result):
+            if self.kernel.math == "fast":
+                raise Unspecified
+            self.out_of_range |= kind == "c" or (abs(result) == np.inf and all(np.isfinite(arg).all() for arg in args))
+        return True
 
     def _round(self, name: str, function: Callable[..., Any], args: Any, keywords: Any, result: Any) -> Any:
         return result
@@ -175,25 +203,27 @@ class Perturbed(Run):
         self.random = np.random.default_rng(seed)
 
     def update(self, name: str, target: Any, value: Any) -> Any:
-        if not isinstance(target, np.ndarray) or target.dtype.kind != "f":
+        if not isinstance(target, np.ndarray) or target.dtype.kind not in "fc":
             return super().update(name, target, value)
         target[...] = self.operate(name, target, value)
         return target
 
     def _round(self, name: str, function: Callable[..., Any], args: Any, keywords: Any, result: Any) -> Any:
         dtype = np.result_type(result)
-        noise = self.random.uniform(-1, 1, np.shape(result))
-        moved = result
+        operand = np.result_type(*args) if name == "abs" else dtype
+        moved, size = result, 0
         with np.errstate(all="ignore"):
             if name not in _EXTREMES:
-                wide = [np.asarray(arg, dtype).astype(np.longdouble) for arg in args]
+                wide = [np.asarray(arg, operand).astype(np.result_type(operand, np.longdouble)) for arg in args]
                 moved = function(*wide, **keywords)
                 # The error of a sum goes by the size of its terms, however much of them cancels.
                 adds = name in _SUMS or name in ("add", "sub")
                 size = (operator.add if name == "sub" else function)(*map(abs, wide), **keywords) if adds else moved
-                error = noise * size * np.finfo(dtype).eps * (1 if name in _REARRANGED else 4)
-                moved = np.where(np.isfinite(error), moved + error, moved)
-            if name in _EXTREMES or name in _SUMS or name in ("add", "sub"):
-                moved = np.where(moved == 0, np.copysign(0.0, noise), moved)
-            rounded = np.asarray(moved).astype(dtype)
+            reach = abs(size) * np.finfo(dtype).eps * (1 if name in _REARRANGED else 4)
+            either_zero = name in _EXTREMES or name in _SUMS or name in ("add", "sub") or dtype.kind == "c"
+            rounded = np.empty(np.shape(result), dtype)
+            for part in ("real", "imag") if dtype.kind == "c" else ("real",):
+                value, noise = getattr(np.asarray(moved), part), self.random.uniform(-1, 1, np.shape(result))
+                value = np.where(np.isfinite(reach) & (reach != 0), value + noise * reach, value)
+                setattr(rounded, part, np.where(either_zero & (value == 0), np.copysign(0.0, noise), value))
         return rounded if isinstance(result, np.ndarray) else type(result)(rounded)

@@ -14,7 +14,7 @@ from kernelbuild.testing.fuzz.kernels import Kernel
 from kernelbuild.testing.fuzz.oracle import Verdict
 from kernelbuild.testing.fuzz.trials import attempt, build, call
 
-_GLOBALS = ("np", "abs", "min", "max", "range", "int", "float")
+_GLOBALS = ("np", "abs", "min", "max", "range", "int", "float", "complex")
 _INTERPRETABLE = 5000
 """The most elements of an argument that the reference interpreter gets through quickly."""
 
@@ -107,8 +107,11 @@ def _sound(kernel: Kernel) -> bool:
         kernel.function()
     except SyntaxError:
         return False
-    names = [node for node in ast.walk(ast.parse(kernel.body)) if isinstance(node, ast.Name)]
+    nodes = list(ast.walk(ast.parse(kernel.body)))
+    names = [node for node in nodes if isinstance(node, ast.Name)]
     bound = {node.id for node in names if isinstance(node.ctx, ast.Store)} | {one.name for one in kernel.parameters}
+    bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+    bound |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     return all(node.id in bound or node.id in _GLOBALS for node in names)
 
 
@@ -117,7 +120,7 @@ def smaller(kernel: Kernel) -> Iterator[Kernel]:
     tree = ast.parse(kernel.body)
     nodes = list(ast.walk(tree))
     for node in nodes:
-        if not isinstance(node, ast.Module | ast.If | ast.For | ast.While):
+        if not isinstance(node, ast.Module | ast.FunctionDef | ast.If | ast.For | ast.While):
             continue
         for block in (node.body, node.orelse) if isinstance(node, ast.If) else (node.body,):
             whole = list(block)
@@ -162,8 +165,8 @@ def _parts(node: object) -> list[ast.expr]:
             return values
         case ast.Call(ast.Name("range")):
             return []
-        case ast.Call(ast.Attribute(ast.Name("np")) | ast.Name(), arguments):
+        case ast.Call(ast.Attribute(ast.Name("np")) | ast.Name() | ast.Lambda(), arguments):
             return arguments
-        case ast.Call(ast.Attribute(owner)):
+        case ast.Call(ast.Attribute(owner)) | ast.Attribute(owner, "real" | "imag"):
             return [owner]
     return []

@@ -9,20 +9,29 @@ from random import Random
 
 import numpy as np
 
-from kernelbuild.testing.fuzz.expressions import Axis, Counter, Expressions, Shape, Value, apply, convert
+from kernelbuild.core.options import MathMode
+from kernelbuild.testing.fuzz.expressions import Axis, Counter, Expressions, Scope, Shape, Value, apply, convert
 from kernelbuild.testing.fuzz.kernels import WEAK, Kernel, Parameter, Work
 
 _FLOATS = ("float64", "float64", "float32")
 _INTEGERS = ("int64", "int64", "int32", "int32", "uint8", "int16", "int8", "uint16", "uint32", "uint64")
+_COMPLEX = ("complex128", "complex128", "complex64")
+_POOLS = {
+    (_FLOATS,): 10,
+    (_INTEGERS,): 3,
+    (_FLOATS, _FLOATS, _INTEGERS): 3,
+    (_INTEGERS, _INTEGERS): 2,
+    (_FLOATS, _INTEGERS, ("bool",)): 1,
+    (_COMPLEX,): 1.5,
+    (_COMPLEX, _FLOATS, _INTEGERS): 1.5,
+}
+"""Where each of a kernel's dtypes is drawn from, with how common that mix is."""
 _DEEPEST = 3
 
 
 def generate(seed: int) -> Kernel:
     random = Random(seed)
-    pools = random.choices(
-        ([_FLOATS], [_INTEGERS], [_FLOATS, _FLOATS, _INTEGERS], [_INTEGERS] * 2, [_FLOATS, _INTEGERS, ("bool",)]),
-        (10, 3, 3, 2, 1),
-    )[0]
+    pools = random.choices(list(_POOLS), list(_POOLS.values()))[0]
     types = [random.choice(pool) for pool in pools]
     extents = ["n", "m", "k"][: random.choice((1, 1, 2, 2, 2, 3))]
     if random.random() < 0.2:
@@ -39,11 +48,12 @@ def generate(seed: int) -> Kernel:
     if random.random() < 0.3:
         kind = random.choice(("int64", "int32"))
         parameters.append(Parameter("where", kind, (random.choice(extents),), random.choice(extents)))
-    parameters += [Parameter("x", random.choice((types[0], "float" if "float" in types[0] else "int")))]
+    parameters += [Parameter("x", random.choice((types[0], next((w for w in WEAK if w in types[0]), "int"))))]
     parameters += [Parameter("p", "int")]
     writer = _Writer(random, extents, types, parameters)
     body = writer.body()
-    return Kernel(seed, tuple(parameters), body, random.choice(("strict", "default")), frozenset(writer.work))
+    modes: tuple[MathMode, ...] = ("strict", "strict", "default", "default", "fast")
+    return Kernel(seed, tuple(parameters), body, random.choice(modes), frozenset(writer.work), random.random() < 0.85)
 
 
 class _Writer(Expressions):
@@ -124,7 +134,9 @@ class _Writer(Expressions):
             self._store: 7 if inside else 0.3,
             self._declare: 2 if inside else 0.7,
             self._update: 4 * bool(self.scope.variables),
-            self._exit: 0.8 * bool(self.scope.loops),
+            self._exit: 0.8 * (len(self.scope.loops) > self.scope.outer_loops),
+            self._helper: 1.5 * room,
+            self._recursion: 0.15 * room,
             self._scatter: 2 * room * bool(self.tables),
             self._nest: 4 * room,
             self._accumulate: 2 * room,
@@ -192,6 +204,7 @@ class _Writer(Expressions):
 
     def _fold(self, variable: Value, forms: tuple[str, ...]) -> None:
         value = convert(self.value((), self.depth()), variable.type)
+        forms = tuple(form for form in forms if variable.kind != "c" or not ("max" in form or "min" in form))
         form = "{0} ^= {1}" if variable.kind == "b" else self.random.choice(forms)
         self.emit(form.format(variable.text, value.text))
 
@@ -201,6 +214,41 @@ class _Writer(Expressions):
             if self.chance(0.3):
                 self._store()
             self.emit(self.random.choice(exits))
+
+    def _helper(self) -> None:
+        """A nested function, which writes through its arguments and reads the caller's scalars, and calls of it."""
+        name, shape = self.fresh("h"), self.shape()
+        given = [self.leaf(shape, False), self.leaf(self.shape(), False), self.value((), 1)]
+        own = [Value(self.fresh("v"), one.type, one.shape) for one in given]
+        outer, early = self.scope, self.returns_early
+        with self.block(f"def {name}({', '.join(one.text for one in own)}):"):
+            self.scope = Scope(
+                own[:2], [*outer.scalars, own[2]], own[2:], [*outer.counters], outer.loops, len(outer.loops)
+            )
+            self.returns_early = self.chance(0.4)
+            self.statements()
+            result = (
+                convert(self.value((), 1), self.types[0]) if self.returns_early else self.value(shape, self.depth())
+            )
+            self.emit(f"return {result.text}")
+        self.returns_early = early
+        for _ in range(self.random.choice((1, 1, 2))):
+            made = Value(self.fresh("t" if result.shape else "s"), result.type, result.shape)
+            keyword = f"{own[2].text}=" * self.chance(0.3)
+            self.emit(f"{made.text} = {name}({given[0].text}, {given[1].text}, {keyword}{given[2].text})")
+            for group in (outer.arrays,) if result.shape else (outer.scalars, outer.variables):
+                group.append(made)
+            given[0] = convert(self.leaf(shape, False), given[0].type)
+
+    def _recursion(self) -> None:
+        name, depth, start = self.fresh("h"), self.fresh("v"), self.value((), 1)
+        own, made = (Value(self.fresh(stem), start.type) for stem in "vs")
+        step = convert(apply(self.random.choice(("({0} * {0} + 1)", "({} - 3)")), own), start.type)
+        with self.block(f"def {name}({depth}, {own.text}):"):
+            self.emit(f"return {own.text} if {depth} <= 0 else {name}({depth} - 1, {step.text})")
+        self.emit(f"{made.text} = {name}(p % 4, {start.text})")
+        self.scope.scalars.append(made)
+        self.scope.variables.append(made)
 
     def _nest(self) -> None:
         shape = self.random.choice(self.scope.arrays).shape
@@ -212,7 +260,7 @@ class _Writer(Expressions):
 
     def _accumulate(self) -> None:
         total = Value(self.fresh("s"), self.random.choice(self.types))
-        weak = {"float64": "0.0", "int64": "0"}.get(total.type) if self.chance(0.6) else None
+        weak = {"float64": "0.0", "int64": "0", "complex128": "0j"}.get(total.type) if self.chance(0.6) else None
         self.emit(f"{total.text} = {weak or f'np.{total.type}({self.random.randint(0, 1)})'}")
         with self.loop(self.random.choice(self.extents)), ExitStack() as stack:
             if self.chance(0.25):
