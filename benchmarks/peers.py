@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 WORKLOADS = Path(__file__).parent / "workloads"
+CORPUS = Path(__file__).parents[1] / "kernelbuild" / "testing" / "corpus"
 NUMBA_CACHE = Path(__file__).parents[1] / "build" / "numba"
 SAMPLES = 50_000
 SECONDS_PER_ROUND = 0.08
@@ -35,7 +36,7 @@ def _cached(module):
 def _jitted(**options):
     import numba
 
-    module = importlib.import_module("kernels")
+    module = importlib.import_module("workloads")
     for name, function in inspect.getmembers(module, inspect.isfunction):
         setattr(module, name, numba.njit(**options)(function))
     return _cached(module)
@@ -43,7 +44,7 @@ def _jitted(**options):
 
 PEERS = {
     "kernelbuild": lambda: importlib.import_module("native_kernels"),
-    "numpy": lambda: importlib.import_module("kernels"),
+    "numpy": lambda: importlib.import_module("workloads"),
     "numba": _jitted,
     "numba-parallel": lambda: _jitted(parallel=True),
     "expert": lambda: _cached(importlib.import_module("expert_numba")),
@@ -84,11 +85,11 @@ class Worker:
 
     def __init__(self, label, directory):
         os.environ["NUMBA_CACHE_DIR"] = str(NUMBA_CACHE / label)
-        sys.path[:0] = [directory, str(WORKLOADS)]
+        sys.path[:0] = [directory, str(WORKLOADS), str(CORPUS)]
         warnings.simplefilter("ignore")
         self.label, self.module = label, PEERS[label]()
-        self.plain = runpy.run_path(str(WORKLOADS / "kernels.py"))
-        self.cases = importlib.import_module("cases").CASES
+        self.plain = runpy.run_path(str(CORPUS / "workloads.py"))
+        self.cases = importlib.import_module("workload_cases").CASES
         self.tiny = None
 
     def prepare(self, name, large):

@@ -1,7 +1,8 @@
 """The whole plugin contract.
 
-A plugin is a module, named by an entry point in the group `kernelbuild`, that implements any of the five hooks below
-and marks each with `@hookimpl`. The order in which plugins are registered never matters.
+A plugin is a module, named by an entry point in the group `kernelbuild`, that sets `KERNELBUILD_INTERFACE = 1`,
+implements any of the hooks below and marks each with `@hookimpl`. A hook may leave out the parameters that it does not
+need. The order in which plugins are registered never matters.
 """
 
 from __future__ import annotations
@@ -12,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pluggy
 
+from kernelbuild.core.options import Options
 from kernelbuild.core.passes.placement import Placement
-from kernelbuild.core.target import Capabilities, InstructionSet
+from kernelbuild.core.target import Capabilities, InstructionSet, Unsupported
 
 if TYPE_CHECKING:
     from kernelbuild.core.ir import Kernel, Routine
@@ -23,13 +25,18 @@ __all__ = [
     "Compiler",
     "InstructionSet",
     "Obstacle",
+    "Options",
     "Placement",
     "Renderer",
     "Source",
     "Target",
     "Toolchain",
+    "Unsupported",
     "hookimpl",
 ]
+
+INTERFACE = 1
+"""The version of this contract and of `kernelbuild.sdk`. It goes up with any change that could break a plugin."""
 
 hookspec = pluggy.HookspecMarker("kernelbuild")
 hookimpl = pluggy.HookimplMarker("kernelbuild")
@@ -92,7 +99,10 @@ class Renderer(Protocol):
 
 
 class Compiler(Protocol):
-    """Turns what a renderer printed into an object file."""
+    """Turns what a renderer printed into an object file.
+
+    It may also have `assembly(source) -> str`, for `kernelbuild show`.
+    """
 
     def identity(self) -> str:
         """All beside the source that the result depends on. It is part of the cache key."""
@@ -108,19 +118,29 @@ def kernelbuild_targets() -> Sequence[Target]:
 
 
 @hookspec
-def kernelbuild_passes(target: Target) -> Sequence[Placement]:
+def kernelbuild_options() -> Mapping[str, type]:
+    """This plugin's tables of pyproject.toml: a name, usually its target's, and a frozen dataclass with defaults.
+
+    A field is a bool, int, float, str, Literal, tuple or another such dataclass, or a union of those and None.
+    `__post_init__` may raise ValueError. `options.table(TheDataclass)` gives the values in force for a kernel.
+    """
+    raise NotImplementedError
+
+
+@hookspec
+def kernelbuild_passes(target: Target, options: Options) -> Sequence[Placement]:
     """The passes that this plugin adds to the pipeline of any target."""
     raise NotImplementedError
 
 
 @hookspec
-def kernelbuild_renderer(target: Target) -> Renderer | None:
+def kernelbuild_renderer(target: Target, options: Options) -> Renderer | None:
     """The renderer for a target, or None if the target is not this plugin's."""
     raise NotImplementedError
 
 
 @hookspec
-def kernelbuild_compiler(target: Target, toolchain: Toolchain) -> Compiler | None:
+def kernelbuild_compiler(target: Target, toolchain: Toolchain, options: Options) -> Compiler | None:
     """The compiler driver for a target, or None if the target is not this plugin's."""
     raise NotImplementedError
 

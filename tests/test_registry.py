@@ -12,7 +12,11 @@ from kernelbuild.project.live import compile_function
 from kernelbuild.registry import Registry
 
 
-class Another:
+class Current:
+    KERNELBUILD_INTERFACE = 1
+
+
+class Another(Current):
     def __init__(self, name):
         self.name = name
 
@@ -21,13 +25,13 @@ class Another:
         return [replace(cpu_openmp.CpuOpenMP(), name=self.name)]
 
 
-class Raising:
+class Raising(Current):
     @hooks.hookimpl
     def kernelbuild_targets(self):
         raise ImportError("no driver")
 
 
-class Misspelt:
+class Misspelt(Current):
     @hooks.hookimpl
     def kernelbuild_target(self):
         return []
@@ -50,8 +54,8 @@ def test_a_broken_plugin_stops_only_those_who_need_it():
 
 
 def test_two_plugins_cannot_share_a_target():
-    with pytest.raises(BuildError, match="`a` and `b` both add the target `same`"):
-        Registry({"b": Another("same"), "a": Another("same")})
+    registry = Registry({"b": Another("same"), "a": Another("same")})
+    assert registry.broken == {"b": "it claims the name `same`, which the plugin `a` has taken"}
 
 
 def double(x):
@@ -64,7 +68,7 @@ def test_a_fault_in_a_pass_is_an_internal_error_that_names_the_kernel():
         def run(self, function, context):
             raise KeyError("lost")
 
-    class Plugin:
+    class Plugin(Current):
         @hooks.hookimpl
         def kernelbuild_passes(self, target):
             return [hooks.Placement(Faulty(), "simplify")]
@@ -75,7 +79,7 @@ def test_a_fault_in_a_pass_is_an_internal_error_that_names_the_kernel():
 
 
 def test_a_plugin_adds_functions():
-    class Plugin:
+    class Plugin(Current):
         @hooks.hookimpl
         def kernelbuild_functions(self):
             return {"numpy.i0": double}

@@ -41,7 +41,9 @@ def _show(variant: Variant, stage: str) -> None:
     from kernelbuild.registry import installed
 
     registry, target = installed(), variant.target
-    stages = Pipeline(target.capabilities, variant.instruction_sets, registry.placements(target)).stages
+    stages = Pipeline(
+        target.capabilities, variant.instruction_sets, registry.placements(target, variant.options)
+    ).stages
     names = ["frontend", *(one.name for one in stages), "all", *_OUTPUTS]
     passes = [step.name for one in stages for step in one.passes]
     if stage not in (*names, *passes):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
 
 MathMode = Literal["strict", "default", "fast"]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Options:
-    """Each field is a key of pyproject.toml and a keyword of `kernelbuild.compile`."""
+    """Each field but `tables` is a key of pyproject.toml and a keyword of `kernelbuild.compile`."""
 
     math: MathMode = "default"
     """How freely floating-point arithmetic may be rearranged."""
@@ -29,3 +30,15 @@ class Options:
 
     isa: tuple[str, ...] = ()
     """The instruction sets to build beside the baseline. Empty means all that the target has."""
+
+    tables: tuple[Any, ...] = ()
+    """The plugins' own options, where any were set."""
+
+    def table(self, kind: type[T]) -> T:
+        """The options in force for a dataclass that a plugin gave to `kernelbuild_options`."""
+        found: list[T] = [table for table in self.tables if type(table) is kind]
+        return found[0] if found else kind()
+
+    def with_table(self, table: object) -> Options:
+        others = (other for other in self.tables if type(other) is not type(table))
+        return replace(self, tables=tuple(sorted((*others, table), key=repr)))

@@ -48,7 +48,6 @@ def build_project(project: Project, toolchain: Toolchain, headers: Headers, say:
     started, registry, store = time.perf_counter(), installed(), Cache()
     targets, skipped = _buildable(project, toolchain, say)
     tasks = project_tasks(project, targets, toolchain.machine)
-    compilers = {name: registry.compiler(registry.target(name), toolchain) for name in targets}
     binders = {}
     for name in targets:
         parallel = any(task.kernel.options[name].parallel for task in tasks)
@@ -68,7 +67,8 @@ def build_project(project: Project, toolchain: Toolchain, headers: Headers, say:
             with compiling(str(task)):
                 generated: Generated = unpack(path.read_bytes())
             programs[task] = generated.program
-            objects[task] = [batch.submit(compilers[task.target], unit) for unit in generated.sources.values()]
+            compiler = registry.compiler(registry.target(task.target), toolchain, task.kernel.options[task.target])
+            objects[task] = [batch.submit(compiler, unit) for unit in generated.sources.values()]
             inputs.update(files)
             say(f"[{len(programs)}/{len(tasks)}] {task.module.name}.{task} for {task.target}")
         if errors:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import SourceFunction, translate
 from kernelbuild.core.ir import Function
+from kernelbuild.core.limits import UnsupportedError, refuse_unsupported
 from kernelbuild.core.options import Options
 from kernelbuild.core.pipeline import Pipeline
 from kernelbuild.core.program import Program
@@ -76,16 +77,38 @@ class Variant:
             return replace(translate(self.function, self.signature, self.options, registry.functions), name=self.symbol)
 
     def generate(self, function: Function, registry: Registry, observe: Observer | None = None) -> Generated:
-        with compiling(str(self)):
-            pipeline = Pipeline(self.target.capabilities, self.instruction_sets, registry.placements(self.target))
-            program = pipeline.run(function, self.options, observe, verify=verifying())
-            renderer = registry.renderer(self.target)
+        limits, checked = self.target.capabilities.unsupported, False
+
+        def watch(stage: str, step: str, result: Function, instruction_set: InstructionSet | None) -> None:
+            nonlocal checked
+            # Kernels are nearest to their source when they first appear.
+            if result.kernels and not checked:
+                checked = True
+                refuse_unsupported(result.kernels, result.routines, limits, self.target.name)
+            if observe:
+                observe(stage, step, result, instruction_set)
+
+        with compiling(str(self)), self._locating():
+            placements = registry.placements(self.target, self.options)
+            pipeline = Pipeline(self.target.capabilities, self.instruction_sets, placements)
+            program = pipeline.run(function, self.options, watch, verify=verifying())
+            for kernels in program.kernels.values():
+                refuse_unsupported(kernels, program.host.routines, limits, self.target.name)
+            renderer = registry.renderer(self.target, self.options)
             sources = {
                 one.name: renderer.render(f"{self.symbol}_{one.name}", kernels, program.host.routines, one)
                 for one in self.instruction_sets
                 if (kernels := program.kernels[one.name])
             }
             return Generated(program, sources)
+
+    @contextmanager
+    def _locating(self) -> Iterator[None]:
+        try:
+            yield
+        except UnsupportedError as error:
+            error.at, error.within = error.at or self.function.position, str(self)
+            raise
 
 
 def symbol_for(name: str, index: int) -> str:

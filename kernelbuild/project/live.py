@@ -7,9 +7,11 @@ import importlib.util
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from kernelbuild.codegen.compiler import Batch, Cache, CCompiler, find_toolchain, python_headers, supported_sets
 from kernelbuild.codegen.extension import Entry, Overload
@@ -38,34 +40,65 @@ def compile_function(
 ) -> Callable[..., Any]:
     registry = registry or installed()
     target = registry.target(target_name)
-    options = keyword_options(keywords, target)
+    options = keyword_options(keywords, target, registry)
     variables = read_types(Node(dict(types or {}), ("types",)))
-    texts = Node(signatures, ("signatures",)).strings()
-    parsed = dict.fromkeys(one for text in texts for one in parse_signatures(text.value, variables))
-    if not parsed:
-        raise BuildError("no signature was given", help='write one, such as "f64[:], int"')
-    source, toolchain, store = from_callable(function), find_toolchain(), Cache()
-    require(target, toolchain)
-    sets = [running_set(target, toolchain, options, store)]
-    compiler = registry.compiler(target, toolchain)
-    threads = target.capabilities.threads and options.parallel
-    binder = Binder(toolchain, python_headers(), store, threads, lambda text: warnings.warn(text, stacklevel=5))
-    with Batch(store) as batch:
-        overloads, objects = [], []
-        for index, signature in enumerate(parsed):
-            variant = Variant(source, signature, options, target, sets, symbol_for(source.name, index))
-            generated = variant.generate(variant.translate(registry), registry)
-            overloads.append(Overload(signature, generated.program))
-            objects += [batch.submit(compiler, unit) for unit in generated.sources.values()]
-        entry = Entry(source.name, source.docstring, source.parameters, tuple(overloads))
-        objects += binder.submit(_MODULE, [entry], sets, batch)
-        library = binder.compiler.link([future.result() for future in objects], binder.openmp.link_flags, store)
-    compiled: Callable[..., Any] = getattr(_load(library), source.name)
+    texts = [text.value for text in Node(signatures, ("signatures",)).strings()]
+    with LiveModule(target, options, registry) as module:
+        name = module.add(function, texts, variables)
+        compiled: Callable[..., Any] = getattr(module.load(), name)
     return compiled
 
 
+class LiveModule:
+    """Any number of functions in one extension, for the instruction set that would run here."""
+
+    def __init__(self, target: Target, options: Options, registry: Registry) -> None:
+        self.target, self.options, self.registry = target, options, registry
+        self.toolchain, self.store = find_toolchain(), Cache()
+        require(target, self.toolchain)
+        self.sets = [running_set(target, self.toolchain, options, self.store)]
+        self._batch = Batch(self.store)
+        self._entries: list[Entry] = []
+        self._objects: list[Future[Path]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._batch.__exit__()
+
+    def add(
+        self, function: Callable[..., Any], signatures: Sequence[str], types: Mapping[str, Sequence[str]] | None = None
+    ) -> str:
+        """Start compiling a function, and give its name in the module. After a `BuildError` the module is as before."""
+        parsed = dict.fromkeys(one for text in signatures for one in parse_signatures(text, types))
+        if not parsed:
+            raise BuildError("no signature was given", help='write one, such as "f64[:], int"')
+        source, overloads, objects = from_callable(function), [], list[Future[Path]]()
+        compiler = self.registry.compiler(self.target, self.toolchain, self.options)
+        for index, signature in enumerate(parsed):
+            variant = Variant(source, signature, self.options, self.target, self.sets, symbol_for(source.name, index))
+            generated = variant.generate(variant.translate(self.registry), self.registry)
+            overloads.append(Overload(signature, generated.program))
+            objects += [self._batch.submit(compiler, unit) for unit in generated.sources.values()]
+        self._entries.append(Entry(source.name, source.docstring, source.parameters, tuple(overloads)))
+        self._objects += objects
+        return source.name
+
+    def load(self) -> ModuleType:
+        threads = self.target.capabilities.threads and self.options.parallel
+        binder = Binder(self.toolchain, python_headers(), self.store, threads, partial(warnings.warn, stacklevel=5))
+        objects = [*self._objects, *binder.submit(_MODULE, self._entries, self.sets, self._batch)]
+        return _load(binder.compiler.link([one.result() for one in objects], binder.openmp.link_flags, self.store))
+
+
 def running_set(target: Target, toolchain: Toolchain, options: Options, store: Cache) -> InstructionSet:
-    """The instruction set that a wheel would pick at import: the best here, as far as KERNELBUILD_ISA allows."""
+    """The instruction set that a wheel would pick at import."""
+    return runnable_sets(target, toolchain, options, store)[-1]
+
+
+def runnable_sets(target: Target, toolchain: Toolchain, options: Options, store: Cache) -> list[InstructionSet]:
+    """Those that this processor has, as far as the options and KERNELBUILD_ISA allow, from worst to best."""
     sets = target.instruction_sets(toolchain.machine)
     names = [one.name for one in sets]
     cap = os.environ.get("KERNELBUILD_ISA") or names[-1]
@@ -73,7 +106,7 @@ def running_set(target: Target, toolchain: Toolchain, options: Options, store: C
         raise BuildError(f"KERNELBUILD_ISA names an unknown instruction set, `{cap}`", help=suggest(cap, names))
     allowed = sets[: names.index(cap) + 1 if cap in names else 1]
     wanted = chosen_sets(target, toolchain.machine, options)
-    return [one for one in supported_sets(sets, CCompiler(toolchain), store) if one in allowed and one in wanted][-1]
+    return [one for one in supported_sets(sets, CCompiler(toolchain), store) if one in allowed and one in wanted]
 
 
 def _load(library: Path) -> ModuleType:

@@ -1,46 +1,147 @@
-"""Reading options, from a table of pyproject.toml or from keywords. The fields of `Options` say what is allowed."""
+"""Reading options, from a table of pyproject.toml or from keywords. The fields of dataclasses say what is allowed."""
 
 from __future__ import annotations
 
+import types
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, Literal
 
-from kernelbuild.core.errors import BuildError
+from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.options import Options
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.hooks import InstructionSet, Target
 from kernelbuild.project.toml import Node
+from kernelbuild.registry import Registry, installed
 
-OPTION_TYPES: dict[str, Any] = typing.get_type_hints(Options)
+
+def _field_types(kind: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(kind)
+    return {one.name: hints[one.name] for one in fields(kind) if one.init}
+
+
+OPTION_TYPES = {name: kind for name, kind in _field_types(Options).items() if name != "tables"}
 
 _MACHINES = ("x86_64", "aarch64")
 """One pyproject.toml serves all machines, so `isa` may name a set of any."""
 
 
-def read_option(name: str, node: Node, targets: Iterable[Target]) -> Any:
-    kind = OPTION_TYPES[name]
-    if typing.get_origin(kind) is Literal:
-        choices = typing.get_args(kind)
-        if not isinstance(node.value, str) or node.value not in choices:
-            raise BuildError(f"`{name}` cannot be {node.value!r}", node.at, help=suggest(str(node.value), choices))
-        return node.value
-    if typing.get_origin(kind) is not tuple:
-        return node.expect(kind)
-    items = node.strings()
-    if name == "isa":
-        known = {one.name: 0 for target in targets for machine in _MACHINES for one in target.instruction_sets(machine)}
-        for item in items:
-            if item.value not in known:
-                raise BuildError(f"unknown instruction set `{item.value}`", item.at, help=suggest(item.value, known))
-    return tuple(item.value for item in items)
+class OptionReader:
+    """Reads as much as is sound, and collects the faults in `errors`."""
+
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.errors: list[BuildError] = []
+        self.names = list(dict.fromkeys([*OPTION_TYPES, *registry.targets, *registry.tables]))
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except BuildError as error:
+            self.errors.append(error)
+
+    def keys(self, node: Node, allowed: Sequence[str]) -> dict[str, Node]:
+        spellings = {name.replace("_", "-"): name for name in allowed}
+        found: dict[str, Node] = {}
+        for key, child in node.table().items():
+            name = spellings.get(str(key).replace("_", "-"))
+            if name is None:
+                message = f"unknown {'key' if child.key_at else 'option'} `{key}`"
+                self.errors.append(BuildError(message, child.key_at, help=suggest(str(key), allowed)))
+                self.errors[-1].notes += self.registry.faults()
+            elif found.setdefault(name, child) is not child:
+                self.errors.append(BuildError(f"`{name}` is set twice", child.key_at, help="`-` and `_` are the same"))
+        return found
+
+    def level(self, given: Mapping[str, Node], outer: Mapping[str, Options]) -> dict[str, Options]:
+        """By target, the options in force once those of `names` that one table sets are laid over the outer ones."""
+        targets = self.registry.targets
+        shared = self._built_in(given, [targets[name] for name in outer])
+        options = {name: replace(value, **shared) for name, value in outer.items()}
+        for table, node in given.items():
+            if table in OPTION_TYPES:
+                continue
+            with self.collecting():
+                kind = self.registry.tables.get(table)
+                own = _field_types(kind) if kind else {}
+                found = self.keys(node, [*own, *(OPTION_TYPES if table in targets else ())])
+                specific = self._built_in(found, [targets[table]]) if table in targets else {}
+                values = {key: child for key, child in found.items() if key in own}
+                for name in [table] if table in targets else list(options):
+                    current, before = replace(options.get(name, Options()), **specific), len(self.errors)
+                    if kind and values:
+                        current = current.with_table(self._updated(current.table(kind), values, node))
+                    options[name] = current
+                    if len(self.errors) > before:
+                        break
+        return options
+
+    def _built_in(self, given: Mapping[str, Node], targets: Iterable[Target]) -> dict[str, Any]:
+        values = {}
+        for name, node in given.items():
+            with self.collecting():
+                if name in OPTION_TYPES:
+                    values[name] = self.value(OPTION_TYPES[name], node)
+                if name == "isa":
+                    _check_sets(node, targets)
+        return values
+
+    def _updated(self, table: Any, given: Mapping[str, Node], node: Node) -> Any:
+        kinds, values = _field_types(type(table)), {}
+        for name, child in given.items():
+            with self.collecting():
+                values[name] = self.value(kinds[name], child, getattr(table, name))
+        try:
+            return replace(table, **values)
+        except ValueError as error:
+            at = next(iter(given.values())).at if len(given) == 1 else node.key_at
+            raise BuildError(f"in `{node.name}`, {error}", at) from None
+
+    def value(self, kind: Any, node: Node, outer: Any = None) -> Any:
+        origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+        if origin in (typing.Union, types.UnionType):
+            *first, last = (one for one in arguments if one is not types.NoneType)
+            if node.value is None and types.NoneType in arguments:
+                return None
+            for one in first:
+                try:
+                    return self.value(one, node, outer)
+                except BuildError:
+                    continue
+            return self.value(last, node, outer)
+        if origin is Literal:
+            if not any(type(node.value) is type(choice) and node.value == choice for choice in arguments):
+                advice = suggest(str(node.value), map(str, arguments))
+                raise BuildError(f"`{node.name}` cannot be {node.value!r}", node.at, help=advice)
+            return node.value
+        if origin is tuple:
+            items = node.strings() if isinstance(node.value, str) or arguments == (str, ...) else node.items()
+            kinds = arguments[:1] * len(items) if arguments[-1] is ... else arguments
+            if len(items) != len(kinds):
+                raise BuildError(f"`{node.name}` must have {len(kinds)} items", node.at)
+            return tuple(map(self.value, kinds, items))
+        if isinstance(kind, type) and is_dataclass(kind):
+            table = outer if isinstance(outer, kind) else kind()
+            return self._updated(table, self.keys(node, list(_field_types(kind))), node)
+        return float(node.value) if kind is float and type(node.value) is int else node.expect(kind)
 
 
-def keyword_options(keywords: Mapping[str, Any], target: Target) -> Options:
-    for name in keywords:
-        if name not in OPTION_TYPES:
-            raise BuildError(f"unknown option `{name}`", help=suggest(name, OPTION_TYPES))
-    return Options(**{name: read_option(name, Node(value, (name,)), [target]) for name, value in keywords.items()})
+def _check_sets(node: Node, targets: Iterable[Target]) -> None:
+    known = {one.name: 0 for target in targets for machine in _MACHINES for one in target.instruction_sets(machine)}
+    for item in node.strings():
+        if item.value not in known:
+            raise BuildError(f"unknown instruction set `{item.value}`", item.at, help=suggest(item.value, known))
+
+
+def keyword_options(keywords: Mapping[str, Any], target: Target, registry: Registry | None = None) -> Options:
+    reader = OptionReader(registry or installed())
+    options = reader.level(reader.keys(Node(dict(keywords)), reader.names), {target.name: Options()})
+    if reader.errors:
+        raise BuildErrors(reader.errors)
+    return options[target.name]
 
 
 def read_types(node: Node) -> dict[str, list[str]]:

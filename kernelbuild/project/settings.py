@@ -5,17 +5,15 @@ from __future__ import annotations
 import keyword
 import os
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from kernelbuild.core.errors import BuildError, BuildErrors, Position
 from kernelbuild.core.options import Options
 from kernelbuild.core.signature import Signature
 from kernelbuild.core.suggestions import suggest
-from kernelbuild.project.options import OPTION_TYPES, read_option, read_types
+from kernelbuild.project.options import OptionReader, read_types
 from kernelbuild.project.package import is_generated
 from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.project.toml import Node, read_toml
@@ -85,55 +83,28 @@ def import_roots(root: Path, source: Path) -> tuple[Path, ...]:
 class _Inherited:
     """What the enclosing tables have set."""
 
-    options: Mapping[str, Mapping[str, Any]]
+    options: Mapping[str, Options]
     types: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
-class _Reader:
+class _Reader(OptionReader):
     def __init__(self, root: Path, registry: Registry) -> None:
-        self.root, self.registry = root, registry
-        self.errors: list[BuildError] = []
-
-    @contextmanager
-    def collecting(self) -> Iterator[None]:
-        try:
-            yield
-        except BuildError as error:
-            self.errors.append(error)
+        super().__init__(registry)
+        self.root = root
 
     def table(self, node: Node, own: Sequence[str], outer: _Inherited) -> tuple[dict[str, Node], _Inherited]:
         """A table's own keys, and the options in force inside it. At one level, a target's table wins."""
-        found: dict[str, Node] = {}
-        shared: dict[str, Any] = {}
-        specific: dict[str, dict[str, Any]] = {name: {} for name in self.registry.targets}
+        found = self.keys(node, [*own, *self.names, "types"])
         types = dict(outer.types)
-        for key, child in self.keys(node, [*own, *OPTION_TYPES, "types", *self.registry.targets]).items():
+        if "types" in found:
             with self.collecting():
-                if key in own:
-                    found[key] = child
-                elif key == "types":
-                    types |= read_types(child)
-                elif key in OPTION_TYPES:
-                    shared[key] = read_option(key, child, self.registry.targets.values())
-                else:
-                    for name, value in self.keys(child, list(OPTION_TYPES)).items():
-                        specific[key][name] = read_option(name, value, [self.registry.targets[key]])
-        options = {name: {**outer.options.get(name, {}), **shared, **specific[name]} for name in specific}
-        return found, _Inherited(options, types)
-
-    def keys(self, node: Node, allowed: Sequence[str]) -> dict[str, Node]:
-        spellings = {name.replace("_", "-"): name for name in allowed}
-        found: dict[str, Node] = {}
-        for key, child in node.table().items():
-            name = spellings.get(key.replace("_", "-"))
-            if name is None:
-                self.errors.append(BuildError(f"unknown key `{key}`", child.key_at, help=suggest(key, allowed)))
-            elif found.setdefault(name, child) is not child:
-                self.errors.append(BuildError(f"`{name}` is set twice", child.key_at, help="`-` and `_` are the same"))
-        return found
+                types |= read_types(found["types"])
+        options = self.level({key: child for key, child in found.items() if key in self.names}, outer.options)
+        return {key: child for key, child in found.items() if key in own}, _Inherited(options, types)
 
     def project(self, node: Node) -> Project:
-        own, inherited = self.table(node, ("targets", "optional-targets", "modules"), _Inherited({}))
+        defaults = _Inherited(dict.fromkeys(self.registry.targets, Options()))
+        own, inherited = self.table(node, ("targets", "optional-targets", "modules"), defaults)
         misspelt = bool(self.errors)
         targets = self.targets(own.get("targets", Node([DEFAULT_TARGET], ("targets",))), ())
         optional = self.targets(own["optional-targets"], targets) if "optional-targets" in own else ()
@@ -218,5 +189,4 @@ class _Reader:
         for text in texts.strings():
             with self.collecting():
                 signatures |= dict.fromkeys(parse_signatures(text.value, inherited.types, text.at))
-        options = {target: Options(**values) for target, values in inherited.options.items()}
-        return [KernelSettings(unicodedata.normalize("NFKC", name), tuple(signatures), options, node.key_at)]
+        return [KernelSettings(unicodedata.normalize("NFKC", name), tuple(signatures), inherited.options, node.key_at)]

@@ -70,7 +70,10 @@ def project_tasks(project: Project, targets: Sequence[str], machine: str) -> lis
 
 
 def check_task(task: Task) -> None:
-    task.variant(installed()).translate(installed())
+    variant = task.variant(installed())
+    function = variant.translate(installed())
+    if variant.target.capabilities.unsupported:
+        variant.generate(function, installed())
 
 
 def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, list[Path]]:
@@ -84,7 +87,7 @@ def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, lis
     with compiling(str(task)):
         target = variant.target
         steering = (variant.options, target.name, target.capabilities, variant.instruction_sets, verifying())
-        key = [fingerprint, format_ir(function), repr(steering), repr(registry.placements(target))]
+        key = [fingerprint, format_ir(function), repr(steering), repr(registry.placements(target, variant.options))]
         path = store.obtain(key, ".generated", lambda: pack(variant.generate(function, registry)))
     return path, variant.function.files()
 

@@ -16,7 +16,14 @@ Keys = tuple[str | int, ...]
 
 _STRING = r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\])*"|'[^']*\''''
 _TOKEN = re.compile(rf"""\#[^\n]*|({_STRING}|[\[\]{{}}=,.\n]|[^\s\[\]{{}}=,.\#"']+)""", re.DOTALL)
-_KINDS = {dict: "a table", list: "a list", str: "a string", bool: "true or false", int: "a whole number"}
+_KINDS = {
+    dict: "a table",
+    list: "a list",
+    str: "a string",
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Node:
 
     def expect(self, kind: type, help: str | None = None) -> Any:
         if type(self.value) is not kind:
-            what = f"an item of `{self.name}`" if isinstance(self.keys[-1], int) else f"`{self.name}`"
+            what = f"an item of `{self.name}`" if self.keys and isinstance(self.keys[-1], int) else f"`{self.name}`"
             raise BuildError(f"{what} must be {_KINDS[kind]}", self.at, help=help)
         return self.value
 

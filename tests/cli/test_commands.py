@@ -20,6 +20,8 @@ class Absent:
     def cannot_build(self, toolchain): return hooks.Obstacle("its 'compiler' is missing", "install it")
     def cannot_run(self): return None
 
+KERNELBUILD_INTERFACE = 1
+
 @hooks.hookimpl
 def kernelbuild_targets(): return [Absent()]
 """

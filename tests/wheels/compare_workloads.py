@@ -9,7 +9,7 @@ import native_kernels
 import numpy as np
 
 ROOT = Path(__file__).parents[2]
-PLAIN = runpy.run_path(str(ROOT / "benchmarks/workloads/kernels.py"))
+PLAIN = runpy.run_path(str(ROOT / "kernelbuild/testing/corpus/workloads.py"))
 assert_same = runpy.run_path(str(ROOT / "kernelbuild/testing/comparison.py"))["assert_same"]
 RANDOM = np.random.default_rng(0)
 

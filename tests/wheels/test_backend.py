@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from kernelbuild.testing import missing
+
 EXAMPLE = Path(__file__).parents[2] / "example_project"
 HOOK = "import kernelbuild.build as backend; backend.{}('dist')"
 UNSUPPORTED = "import scipy.special\n\ndef scale(x, by):\n    return scipy.special.gamma(by)\n"
@@ -65,8 +67,9 @@ def test_an_error_is_the_last_thing_printed(python, project, changes, place, car
     assert "Traceback" not in output
 
 
-@pytest.mark.skipif(not shutil.which("clang"), reason="Clang is not installed")
 def test_the_compiler_that_cmake_chose_builds_the_kernels(python, project, install):
+    if not shutil.which("clang"):
+        missing("clang", "Clang is not installed")
     root = project()
     python("-m", "build", "--wheel", "--no-isolation", "-Cinstall.strip=false", root, CC="clang")
     [wheel] = root.glob("dist/*.whl")

@@ -28,6 +28,7 @@ from kernelbuild.core.ir.expressions import (
 )
 from kernelbuild.core.ir.functions import ArrayInput, Function, Kernel, Layout, Routine, Table
 from kernelbuild.core.ir.names import Names
+from kernelbuild.core.ir.ops import OPS
 from kernelbuild.core.ir.printer import format_ir
 from kernelbuild.core.ir.statements import (
     Allocate,
@@ -70,6 +71,7 @@ __all__ = [
     "INT",
     "MAX_SIZE",
     "ONE",
+    "OPS",
     "TRUE",
     "U8",
     "U16",

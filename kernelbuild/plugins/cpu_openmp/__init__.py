@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kernelbuild import hooks
+from kernelbuild import sdk
 from kernelbuild.plugins.cpu_openmp.target import CpuOpenMP
 
+KERNELBUILD_INTERFACE = 1
 
-@hooks.hookimpl
-def kernelbuild_targets() -> Sequence[hooks.Target]:
+
+@sdk.hookimpl
+def kernelbuild_targets() -> Sequence[sdk.Target]:
     return [CpuOpenMP()]
 
 
-@hooks.hookimpl
-def kernelbuild_renderer(target: hooks.Target) -> hooks.Renderer | None:
+@sdk.hookimpl
+def kernelbuild_renderer(target: sdk.Target) -> sdk.Renderer | None:
     if not isinstance(target, CpuOpenMP):
         return None
     from kernelbuild.plugins.cpu_openmp.renderer import CRenderer
@@ -22,8 +24,8 @@ def kernelbuild_renderer(target: hooks.Target) -> hooks.Renderer | None:
     return CRenderer()
 
 
-@hooks.hookimpl
-def kernelbuild_compiler(target: hooks.Target, toolchain: hooks.Toolchain) -> hooks.Compiler | None:
+@sdk.hookimpl
+def kernelbuild_compiler(target: sdk.Target, toolchain: sdk.Toolchain) -> sdk.Compiler | None:
     if not isinstance(target, CpuOpenMP):
         return None
     from kernelbuild.codegen.compiler import CCompiler

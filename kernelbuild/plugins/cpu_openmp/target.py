@@ -2,40 +2,23 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.hooks import Obstacle, Toolchain
-
-BASELINE = InstructionSet("baseline", 128, features=("sse2",))
-AVX2 = InstructionSet("avx2", 256, fma=True, features=(*BASELINE.features, "popcnt", "avx2", "fma", "bmi", "bmi2"))
-AVX512 = InstructionSet(
-    "avx512", 512, registers=32, fma=True, features=(*AVX2.features, "avx512f", "avx512vl", "avx512bw", "avx512dq")
-)
-NEON = InstructionSet("neon", 128, registers=32, fma=True)
-PORTABLE = InstructionSet("baseline", 0)
+from kernelbuild import sdk
 
 
 @dataclass(frozen=True)
 class CpuOpenMP:
     name: str = "cpu_openmp"
     summary: str = "vectorised C, threaded with OpenMP"
-    capabilities: Capabilities = field(default_factory=Capabilities)
+    capabilities: sdk.Capabilities = field(default_factory=sdk.Capabilities)
 
-    def instruction_sets(self, machine: str) -> Sequence[InstructionSet]:
-        if machine.lower() in ("x86_64", "amd64"):
-            return BASELINE, AVX2, AVX512
-        return (NEON,) if machine.lower() in ("aarch64", "arm64") else (PORTABLE,)
+    def instruction_sets(self, machine: str) -> Sequence[sdk.InstructionSet]:
+        return sdk.cpu_instruction_sets(machine)
 
-    def cannot_build(self, toolchain: Toolchain) -> Obstacle | None:
-        if toolchain.command and shutil.which(toolchain.command[0]):
-            return None
-        reason = (
-            f"the C compiler `{toolchain.command[0]}` was not found" if toolchain.command else "no C compiler was found"
-        )
-        return Obstacle(reason, "install GCC or Clang (`apt install gcc`, for one), or name it in the variable CC")
+    def cannot_build(self, toolchain: sdk.Toolchain) -> sdk.Obstacle | None:
+        return sdk.missing_c_compiler(toolchain)
 
-    def cannot_run(self) -> Obstacle | None:
+    def cannot_run(self) -> sdk.Obstacle | None:
         return None

@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from numpy._core._multiarray_umath import __cpu_features__
 
+from kernelbuild.codegen.processors import AVX2, AVX512, BASELINE, NEON
 from kernelbuild.core import ir
 from kernelbuild.core.ir import BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64, Const, op
 from kernelbuild.plugins.cpu_openmp.renderer import CRenderer
-from kernelbuild.plugins.cpu_openmp.target import AVX2, AVX512, BASELINE, NEON
+from kernelbuild.testing import missing
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="builds for x86's instruction sets")
 SIZE = 256
@@ -87,7 +88,7 @@ def cases(dtype, lanes):
 )
 def test_operations(compiler, isa, lanes, tmp_path):
     if not shutil.which(compiler):
-        pytest.skip(f"needs {compiler}")
+        missing(compiler, f"{compiler} is not installed")
     kernels, runs, i = [], [], ir.Var("i")
     index = ir.ramp(i, Const(1), lanes) if lanes > 1 else i
     for dtype in (BOOL, U8, I16, I32, U32, I64, U64, F16, F32, F64):

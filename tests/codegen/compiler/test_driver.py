@@ -10,6 +10,7 @@ from kernelbuild import BuildError
 from kernelbuild.codegen.compiler import Batch, Cache, CCompiler, Headers, find_toolchain
 from kernelbuild.codegen.compiler.batch import object_file
 from kernelbuild.hooks import Source
+from kernelbuild.testing import missing
 
 ANSWER = Source("answer", "int answer(void) { return VALUE; }", flags=("-DVALUE=42",))
 
@@ -21,7 +22,7 @@ def answer(compiler, source, store):
 @pytest.mark.parametrize("name", ["gcc", "clang"])
 def test_cflags_are_used_but_cannot_turn_on_fast_math(name, tmp_path, monkeypatch):
     if not shutil.which(name):
-        pytest.skip(f"{name} is not installed")
+        missing(name, f"{name} is not installed")
     monkeypatch.setenv("CC", f"{name} -DFIRST=1")
     monkeypatch.setenv("CFLAGS", "-ffast-math '-DSECOND=(1 + 1)'")
     text = "#ifndef __FAST_MATH__\nint answer(void) { return FIRST + SECOND; }\n#endif"

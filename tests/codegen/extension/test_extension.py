@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 from kernelbuild.codegen.extension import Entry, Overload, extension_sources, stub
+from kernelbuild.codegen.processors import PORTABLE
 from kernelbuild.core.ir.parser import parse_ir
 from kernelbuild.core.program import Program
 from kernelbuild.core.signature import ArrayType, Axis, NumpyScalar, PythonScalar, StringType, TupleType
 from kernelbuild.plugins.cpu_openmp.renderer import CRenderer
-from kernelbuild.plugins.cpu_openmp.target import PORTABLE
 
 COMPILER = os.environ.get("CC", "cc")
 VECTOR = ArrayType(np.dtype("f8"), (Axis(),))

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from numpy._core._multiarray_umath import __cpu_features__
 
+from kernelbuild.codegen.processors import AVX2, BASELINE
 from kernelbuild.core import ir
 from kernelbuild.core.ir.ops import MATH
 from kernelbuild.core.ir.walk import nodes
 from kernelbuild.core.library.vector_math import FUNCTIONS, expand
 from kernelbuild.plugins.cpu_openmp.renderer import CRenderer
-from kernelbuild.plugins.cpu_openmp.target import AVX2, BASELINE
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the reference is x86's long double")
 COUNT = 20_000

@@ -1,0 +1,33 @@
+"""What the targets that run on the host's own processor share."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+
+from kernelbuild.hooks import InstructionSet, Obstacle, Toolchain
+
+BASELINE = InstructionSet("baseline", 128, features=("sse2",))
+AVX2 = InstructionSet("avx2", 256, fma=True, features=(*BASELINE.features, "popcnt", "avx2", "fma", "bmi", "bmi2"))
+AVX512 = InstructionSet(
+    "avx512", 512, registers=32, fma=True, features=(*AVX2.features, "avx512f", "avx512vl", "avx512bw", "avx512dq")
+)
+NEON = InstructionSet("neon", 128, registers=32, fma=True)
+PORTABLE = InstructionSet("baseline", 0)
+
+
+def cpu_instruction_sets(machine: str) -> Sequence[InstructionSet]:
+    """The usual instruction sets of a family of processors, from worst to best."""
+    if machine.lower() in ("x86_64", "amd64"):
+        return BASELINE, AVX2, AVX512
+    return (NEON,) if machine.lower() in ("aarch64", "arm64") else (PORTABLE,)
+
+
+def missing_c_compiler(toolchain: Toolchain) -> Obstacle | None:
+    """Every target needs one, for the host program and the binding."""
+    if toolchain.command and shutil.which(toolchain.command[0]):
+        return None
+    reason = (
+        f"the C compiler `{toolchain.command[0]}` was not found" if toolchain.command else "no C compiler was found"
+    )
+    return Obstacle(reason, "install GCC or Clang (`apt install gcc`, for one), or name it in the variable CC")

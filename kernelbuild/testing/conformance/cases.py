@@ -1,0 +1,51 @@
+"""A kernel with the calls that try it, and the cases that the corpus gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core.signature import dtype_name
+from kernelbuild.testing.corpus import failure_cases, failures, trap_cases, traps, workload_cases, workloads
+
+Calls = Sequence[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Case:
+    function: Callable[..., Any]
+    calls: Callable[[], Calls]
+
+    def signatures(self) -> list[str]:
+        return list(dict.fromkeys(", ".join(map(_spell, arguments)) for arguments in self.calls()))
+
+    def expected(self, *arguments: Any) -> Any:
+        result = self.function(*arguments)
+        # A sum that starts as a Python float has NumPy's type even after no trips.
+        return (np.float64(result[0]), result[1]) if self.function is traps.walk else result
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{dtype_name(value.dtype)}[{', '.join(':' * value.ndim)}]"
+    return dtype_name(value.dtype) if isinstance(value, np.generic) else type(value).__name__
+
+
+def _cases(kernels: ModuleType, calls: Mapping[str, Callable[[], Any]]) -> dict[str, Case]:
+    return {name: Case(getattr(kernels, name), make) for name, make in calls.items()}
+
+
+def _in_each_layout(make: Callable[[bool], tuple[Any, ...]]) -> Calls:
+    """A workload's small case as it is, in Fortran's order, and with negative strides."""
+    layouts: list[Callable[[Any], Any]] = [np.asarray, np.asfortranarray, lambda array: np.flip(np.flip(array).copy())]
+    return [tuple(lay(x) if isinstance(x, np.ndarray) else x for x in make(False)) for lay in layouts]
+
+
+TRAPS = _cases(traps, trap_cases.CASES)
+FAILURES = _cases(failures, failure_cases.CASES)
+WORKLOADS = _cases(workloads, {name: partial(_in_each_layout, make) for name, make in workload_cases.CASES.items()})

@@ -1,0 +1,5 @@
+from kernelbuild.testing.conformance import Conformance
+
+
+class TestCpuOpenMP(Conformance):
+    target = "cpu_openmp"
