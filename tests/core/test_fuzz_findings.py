@@ -1,9 +1,7 @@
 """The kinds of fault that the fuzzer has found, each as the smallest kernel that showed it."""
 
 import numpy as np
-import pytest
 
-import kernelbuild
 from kernelbuild.testing import assert_same, interpreted
 
 

@@ -40,12 +40,17 @@ def _cases(kernels: ModuleType, calls: Mapping[str, Callable[[], Any]]) -> dict[
     return {name: Case(getattr(kernels, name), make) for name, make in calls.items()}
 
 
-def _in_each_layout(make: Callable[[bool], tuple[Any, ...]]) -> Calls:
-    """A workload's small case as it is, in Fortran's order, and with negative strides."""
-    layouts: list[Callable[[Any], Any]] = [np.asarray, np.asfortranarray, lambda array: np.flip(np.flip(array).copy())]
-    return [tuple(lay(x) if isinstance(x, np.ndarray) else x for x in make(False)) for lay in layouts]
+def _workload_calls(name: str) -> Calls:
+    """The small case as it is, in Fortran's order and with negative strides; and one large enough for threads."""
+    make: Any = workload_cases.CASES[name]
+    changes: list[Callable[[Any], Any]] = [np.asarray, np.asfortranarray, lambda array: np.flip(np.flip(array).copy())]
+    if name not in ("spmv", "gravity", "lattice_boltzmann"):
+        changes.append(lambda array: np.tile(array, [_REPEATS.get(name, 8)] * array.ndim))
+    return [tuple(change(x) if isinstance(x, np.ndarray) else x for x in make(False)) for change in changes]
 
+
+_REPEATS = {"axpby": 300, "black_scholes": 50, "heat3d": 4, "limited_diffusion": 4, "mandelbrot": 3, "softmax": 20}
 
 TRAPS = _cases(traps, trap_cases.CASES)
 FAILURES = _cases(failures, failure_cases.CASES)
-WORKLOADS = _cases(workloads, {name: partial(_in_each_layout, make) for name, make in workload_cases.CASES.items()})
+WORKLOADS = _cases(workloads, {name: partial(_workload_calls, name) for name in workload_cases.CASES})

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kernelbuild.testing.conformance.cases import Calls, Case
 
@@ -79,7 +78,7 @@ GROUPS: Mapping[str, tuple[str, Callable[[str], list[str]]]] = {
 }
 
 
-def samples(name: str) -> NDArray[Any]:
+def samples(name: str) -> Any:
     dtype = np.dtype(name)
     with np.errstate(all="ignore"):
         if dtype.kind in "fc":

@@ -14,12 +14,13 @@ import numpy as np
 import pytest
 
 from kernelbuild.core.errors import BuildError
+from kernelbuild.core.ir import OPS
+from kernelbuild.core.ir.dtypes import SCALARS
 from kernelbuild.core.limits import UnsupportedError
 from kernelbuild.testing import assert_same, copy_arguments, require_target
 from kernelbuild.testing.conformance import operations
 from kernelbuild.testing.conformance.cases import FAILURES, TRAPS, WORKLOADS, Case
 from kernelbuild.testing.conformance.subject import Built, Subject, usable
-from kernelbuild.testing.corpus import workload_cases
 
 _PYPROJECT = """\
 [build-system]
@@ -48,9 +49,6 @@ x = np.arange(100_003, dtype=np.float32)
 assert _fast.blend is _fast.{target}.blend
 np.testing.assert_array_equal(_fast.blend(x, x[::-1]), blend(x, x[::-1]), strict=True)
 """
-
-_LARGE = ("black_scholes", "softmax", "layernorm", "dense_relu", "pairwise")
-"""The workloads that are also run at full size, where threads and tiles come in."""
 
 _FEATURES = {"recursion": "recurse", "allocation": "scratch", "errors": "gather", "while": "collatz"}
 
@@ -160,20 +158,9 @@ class Conformance:
         compiled = usable(subject.shared("workloads", lambda: WORKLOADS)[name])
         for arguments in WORKLOADS[name].calls():
             assert_same(WORKLOADS[name].function, compiled, *arguments)
-        if name in _LARGE:
-            arguments = workload_cases.CASES[name](True)
-            rows = len(arguments[0])
-            cut = [
-                x[: rows // 8 + 1] if isinstance(x, np.ndarray) and (k == 0 or name == "black_scholes") else x
-                for k, x in enumerate(arguments)
-            ]
-            assert_same(WORKLOADS[name].function, compiled, *cut)
 
     def test_what_is_unsupported_is_refused(self, subject: Subject) -> None:
         """Each thing that the target declares must exist, and the kernel that needs it must get a located error."""
-        from kernelbuild.core.ir.dtypes import SCALARS
-        from kernelbuild.core.ir.ops import OPS
-
         limits = subject.target.capabilities.unsupported
         if not limits:
             pytest.skip("the target declares nothing unsupported")
@@ -183,7 +170,7 @@ class Conformance:
             *set(limits.features) - set(_FEATURES),
         ]
         assert not unknown, f"these mean nothing to kernelbuild: {unknown}"
-        probes = {feature: FAILURES[_FEATURES[feature]] for feature in limits.features}
+        probes: dict[str, Case] = {feature: FAILURES[_FEATURES[feature]] for feature in limits.features}
         probes |= {name: operations.case(f"on_{name}", SCALARS[name].numpy.name, ["a == b"]) for name in limits.dtypes}
         for name, built in subject.build(probes).items():
             assert isinstance(built, UnsupportedError) and built.at, f"{name} is not refused clearly: {built}"
