@@ -88,6 +88,14 @@ STAGES = (
 
 Observer = Callable[[str, str, Function, InstructionSet | None], None]
 
+_CPU_STAGES = ("schedule", "tile")
+"""All the built-in passes of these stages plan for caches and a few threads. A target with a grid brings its own."""
+
+
+def _for_grid(stage: Stage, built_in: Stage) -> Stage:
+    unwanted = built_in.passes if stage.name in _CPU_STAGES else ()
+    return replace(stage, passes=tuple(step for step in stage.passes if not step.cpu_only and step not in unwanted))
+
 
 def _with_plugins(stage: Stage, placements: Sequence[Placement]) -> Stage:
     """A stage with plugins' passes in it. Their order depends on their constraints and names alone."""
@@ -135,6 +143,8 @@ class Pipeline:
                 raise BuildError(message, help=f"the stages are {', '.join(known)}")
         ordered = sorted(placements, key=lambda placement: placement.step.name)
         self.stages = tuple(_with_plugins(s, [p for p in ordered if p.stage == s.name]) for s in STAGES)
+        if capabilities.grid:
+            self.stages = tuple(map(_for_grid, self.stages, STAGES))
 
     def run(
         self, function: Function, options: Options, observe: Observer | None = None, verify: bool = False

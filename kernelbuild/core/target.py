@@ -40,10 +40,26 @@ class Unsupported:
 
 
 @dataclass(frozen=True)
+class Grid:
+    """A device with memory of its own, which runs a kernel as a grid of groups of threads."""
+
+    threads: tuple[int, int, int] = (1024, 1024, 64)
+    """The most threads of a group along each axis. The first also limits their product."""
+    local_bytes: int = 32 * 1024
+    """The memory that the threads of a group can share."""
+    warp: int = 0
+    """How many threads can read each other's registers, or 0."""
+    tensor_cores: bool = False
+    images: bool = False
+
+
+@dataclass(frozen=True)
 class Capabilities:
     """What holds for all of a target's instruction sets."""
 
     threads: bool = True
+    grid: Grid | None = None
+    """Set for a GPU. The passes that suit only a CPU are then left out, and only loops over groups become kernels."""
     unsupported: Unsupported = Unsupported()
     level2_bytes: int = 512 * 1024
     shared_cache_bytes: int = 1024 * 1024

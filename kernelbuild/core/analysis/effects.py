@@ -14,6 +14,7 @@ from kernelbuild.core.ir import (
     Exit,
     Fetch,
     For,
+    Intrinsic,
     Keep,
     Launch,
     Map,
@@ -28,6 +29,7 @@ from kernelbuild.core.ir import (
     View,
     While,
 )
+from kernelbuild.core.ir.intrinsics import INTRINSICS
 from kernelbuild.core.ir.walk import bodies, loads, operands, reductions
 
 
@@ -66,6 +68,11 @@ def effects(*body: Stmt) -> Effects:
 
 
 def _effects(stmt: Stmt) -> Effects:
+    if isinstance(stmt, Intrinsic):
+        rule = INTRINSICS[stmt.name]
+        uses = {x: letter for x, letter in zip(stmt.operands, rule.operands, strict=True) if isinstance(x, Buffer)}
+        reads = frozenset({*uses, *(load.buffer for load in loads(*stmt.operands))})
+        return Effects(reads, frozenset(x for x in uses if uses[x] == "W"), host_only=rule.host)
     inner = effects(*(item for body in bodies(stmt) for item in body))
     stores: Iterable[Store] = stmt.stores if isinstance(stmt, Map) else (stmt,) if isinstance(stmt, Store) else ()
     assigned = [stmt.var] if isinstance(stmt, Assign) else [stmt.buffer] if isinstance(stmt, Point | Fetch) else []

@@ -18,6 +18,7 @@ from kernelbuild.core.ir.calculate import Calculator, Scope
 from kernelbuild.core.ir.evaluate import convert
 from kernelbuild.core.ir.expressions import TRUE, Const, Expr
 from kernelbuild.core.ir.functions import ArrayInput, Function
+from kernelbuild.core.ir.intrinsics import INTRINSICS
 from kernelbuild.core.ir.storage import IllegalAccess, Place, c_strides
 from kernelbuild.core.ir.verify import Level
 from kernelbuild.core.recursion import deep_recursion
@@ -148,6 +149,8 @@ class _Machine:
                 self.call(stmt, scope)
             case s.Launch():
                 self.launch(stmt, scope)
+            case s.Intrinsic(name, operands):
+                INTRINSICS[name].perform(*self.values(operands, scope))
             case s.Print(message):
                 sys.stdout.write(self.text(message, scope))
             case s.Push():

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from kernelbuild.core.errors import BuildError, Position
 from kernelbuild.core.ir import statements as s
 from kernelbuild.core.ir.dtypes import BOOL, F64, INT, SCALARS, DType
 from kernelbuild.core.ir.expressions import TRUE, Buffer, Const, Expr, Load, Op, Reduce, Symbol, Var, op
 from kernelbuild.core.ir.functions import ArrayInput, Function, Kernel, Layout, Routine, Table
+from kernelbuild.core.ir.intrinsics import INTRINSICS
 from kernelbuild.core.ir.ops import OPS
 
 S = TypeVar("S", bound=Symbol)
@@ -26,6 +27,8 @@ _LOOPS: dict[str, s.LoopKind] = {
     "vector": "vector",
     "threaded": "threaded",
     "uneven": "uneven",
+    "unrolled": "unrolled",
+    **{kind: kind for kind in get_args(s.GridKind)},
 }
 _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError)
 
@@ -202,9 +205,9 @@ class _Parser:
                 buffer = self.define(Buffer(name, _dtype(dtype)))
                 self.tables.append(Table(buffer, tuple(ast.literal_eval(shape)), bytes.fromhex(data.value)))
                 return None
-            case "allocate", [dtype, shape]:
-                extents = self.each(shape)
-                return s.Allocate(self.define(Buffer(name, _dtype(dtype))), extents, at=at)
+            case "allocate", [dtype, shape, *space]:
+                extents, where = self.each(shape), space[0].value if space else ""
+                return s.Allocate(self.define(Buffer(name, _dtype(dtype))), extents, where, at=at)
             case "view", [dtype, base, offset, shape, strides]:
                 layout = self.symbol(base, Buffer), self.expr(offset), self.each(shape), self.each(strides)
                 return s.View(self.define(Buffer(name, _dtype(dtype))), *layout, at=at)
@@ -238,11 +241,15 @@ class _Parser:
             case "push", [kind, tag, values]:
                 return s.Push(kind.value, tag.value, self.each(values), at=at)
             case "launch", [kernel, given, *sizes]:
-                extras = {keyword.arg: self.expr(keyword.value) for keyword in node.keywords}
+                named = {keyword.arg: keyword.value for keyword in node.keywords}
+                grid, block = (self.each(named.pop(name, [])) for name in ("grid", "block"))
+                extras = {name: self.expr(value) for name, value in named.items()}
                 arguments = tuple(self.symbol(name, Symbol) for name in given.elts)
                 begin, end, work = self.each(sizes)
                 shared, uneven = extras.get("shared", TRUE), extras.get("uneven") is TRUE
-                return s.Launch(kernel.id, arguments, begin, end, work, shared, uneven, at=at)
+                return s.Launch(kernel.id, arguments, begin, end, work, shared, uneven, grid, block, at=at)
+            case name, given if name in INTRINSICS:
+                return s.Intrinsic(name, self.each(given), at=at)
             case "strings", [texts]:
                 self.strings = tuple(ast.literal_eval(texts))
                 return None

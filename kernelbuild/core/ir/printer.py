@@ -102,8 +102,10 @@ class _Printer:
                 return f"exit({label})"
             case s.Check(condition, exception, message):
                 return f"check({self.text(condition)}, {exception!r}, {self.message(message)})"
-            case s.Allocate(buffer, shape):
-                return f"{buffer.name} = allocate({buffer.dtype}, [{self.join(shape)}])"
+            case s.Allocate(buffer, shape, space):
+                return f"{buffer.name} = allocate({buffer.dtype}, [{self.join(shape)}]{f', {space!r}' * bool(space)})"
+            case s.Intrinsic(name, given):
+                return f"{name}({self.join(given)})"
             case s.View(buffer, source, offset, shape, strides):
                 layout = f"{self.text(offset)}, [{self.join(shape)}], [{self.join(strides)}]"
                 return f"{buffer.name} = view({buffer.dtype}, {source.name}, {layout})"
@@ -126,6 +128,7 @@ class _Printer:
                 return f"push({kind!r}, {tag!r}, [{self.join(values)}])"
         assert isinstance(stmt, s.Launch)
         extras = f", shared={self.text(stmt.shared)}" * (stmt.shared is not TRUE) + ", uneven=True" * stmt.uneven
+        extras += f", grid=[{self.join(stmt.grid)}], block=[{self.join(stmt.block)}]" * bool(stmt.grid)
         sizes = self.join((stmt.begin, stmt.end, stmt.work))
         return f"launch({stmt.kernel}, [{self.join(stmt.arguments)}], {sizes}{extras})"
 

@@ -68,7 +68,16 @@ class Map(Stmt):
     stores: tuple[Store, ...]
 
 
-LoopKind = Literal["serial", "independent", "threaded", "uneven", "vector"]
+GridKind = Literal[
+    "groups_x", "groups_y", "groups_z", "strided_x", "strided_y", "strided_z", "threads_x", "threads_y", "threads_z"
+]
+"""Loops from 0 that a GPU runs side by side, along one axis of its grid. Running them in order gives the same result.
+
+Each iteration of a `groups` loop has a group of its own; those of a `strided` loop are dealt out among however many
+groups there are. `threads` loops lie inside those. All the threads of a group run what is outside them, alike.
+"""
+
+LoopKind = Literal["serial", "independent", "threaded", "uneven", "vector", "unrolled"] | GridKind
 
 
 @dataclass(frozen=True)
@@ -170,6 +179,9 @@ class Allocate(Stmt):
 
     buffer: Buffer
     shape: tuple[Expr, ...]
+    space: str = ""
+    """On a GPU, `local` memory is shared by a group. `registers` have one element for each thread, and reading another
+    thread's is a shuffle. `fragments` have one tile for each warp."""
 
 
 @dataclass(frozen=True)
@@ -235,6 +247,14 @@ class Call(Stmt):
 
 
 @dataclass(frozen=True)
+class Intrinsic(Stmt):
+    """One of `intrinsics.INTRINSICS`."""
+
+    name: str
+    operands: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
 class Print(Stmt):
     """Write to `sys.stdout`. The message holds its own line ending."""
 
@@ -278,3 +298,12 @@ class Launch(Stmt):
     work: Expr
     shared: Expr = TRUE
     uneven: bool = False
+    grid: tuple[Expr, ...] = ()
+    """On a GPU, how many groups there are along x, y and z."""
+    block: tuple[Expr, ...] = ()
+    """On a GPU, how many threads each group has along x, y and z."""
+
+
+def is_grid(stmt: Stmt) -> bool:
+    """Whether a statement is a loop over the groups of a GPU."""
+    return isinstance(stmt, For) and stmt.kind.startswith(("groups", "strided"))

@@ -10,6 +10,7 @@ from kernelbuild.core.ir import walk
 from kernelbuild.core.ir.dtypes import BOOL, F64, I32, INT
 from kernelbuild.core.ir.expressions import Buffer, Expr, Load, Op, Reduce, Symbol
 from kernelbuild.core.ir.functions import ArrayInput, Function
+from kernelbuild.core.ir.intrinsics import INTRINSICS
 from kernelbuild.core.ir.ops import ABBREVIATIONS, OPS, REDUCTIONS
 from kernelbuild.core.ir.printer import format_ir
 
@@ -162,6 +163,12 @@ class _Unit:
                 self.ranks[buffer] = len(shape)
             case s.Pointer(buffer) | s.Point(buffer) | s.Fetch(buffer):
                 self.need(buffer.role == "cell", "only a buffer cell can be aimed")
+            case s.Intrinsic(name, given):
+                rule = INTRINSICS[name]
+                self.need(self.host or not rule.host, "only the host program may do this")
+                expected = [letter in "RW" for letter in rule.operands]
+                self.need([isinstance(x, Buffer) for x in given] == expected, f"{name} takes other operands")
+                self.integers(*(x for x, letter in zip(given, rule.operands, strict=True) if letter == "I"))
             case s.Call(name, arguments, results):
                 known = {r.name: [v.dtype for v in (*r.parameters, *r.results)] for r in self.function.routines}
                 self.need(known.get(name) == [v.dtype for v in (*arguments, *results)], "no routine fits the call")

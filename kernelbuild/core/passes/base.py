@@ -37,6 +37,8 @@ class Context:
 class Pass:
     """IR in, IR out. A subclass is a frozen dataclass whose fields are its options."""
 
+    cpu_only: ClassVar[bool] = False
+    """Whether a target with a grid leaves it out."""
     optional: ClassVar[bool] = True
     """Whether `optimize = false` leaves it out."""
 

@@ -62,6 +62,8 @@ class PackArguments(Pass):
                                         else: general(a)
     """
 
+    cpu_only = True
+
     least_work: float = 4000
     """The work, in cycles, below which the general body is always used."""
     columns: int = 32

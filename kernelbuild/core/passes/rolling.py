@@ -22,6 +22,7 @@ class RollOverlaps(BodyPass):
     """
 
     owners = (Function,)
+    cpu_only = True
 
     reach: int = 4
     """The furthest that a row may read from itself."""

@@ -41,6 +41,7 @@ from kernelbuild.core.ir import (
     While,
     op,
 )
+from kernelbuild.core.ir.statements import is_grid
 from kernelbuild.core.ir.walk import (
     expressions,
     free_symbols,
@@ -82,12 +83,18 @@ class _Splitter:
     def visit(self, stmt: Stmt, facts: Facts) -> Body | None:
         if isinstance(stmt, For) and _is_threaded(stmt):
             return self.launch(stmt, facts)
+        if self.unit.context.capabilities.grid:
+            return self.whole(stmt, facts) if is_grid(stmt) else None
         if not isinstance(stmt, For | While) or effects(stmt).host_only or any(map(_is_threaded, statements([stmt]))):
             return None
         # A few cheap iterations, such as those that combine partial sums, cost less than a launch.
         cheap = isinstance(stmt, For) and not effects(*stmt.body).loops and size([stmt]) < 32
         if isinstance(stmt, For) and cheap and facts.interval(facts.simplify(stmt.stop - stmt.start))[1] <= 64:
             return (stmt,)
+        return self.whole(stmt, facts)
+
+    def whole(self, stmt: Stmt, facts: Facts) -> Body:
+        """One launch that is not cut in ranges. The host takes any exit from it afterwards."""
         flags = {label: self.names.var("left", TRUE.dtype, "cell") for label in sorted(effects(stmt).exits)}
         end = self.names.fresh("end")
 

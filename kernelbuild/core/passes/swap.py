@@ -22,6 +22,8 @@ class SwapReductions(BodyPass):
         for k in range(0, n): s = s + a[k, j]       for j in range(0, m): s[j] = s[j] + a[k, j]
     """
 
+    cpu_only = True
+
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
             if not isinstance(stmt, For):
