@@ -38,6 +38,10 @@ typedef int kb_kernel(const kb_slot *arguments, int64_t begin, int64_t end, kb_c
 __attribute__((malloc, assume_aligned(64))) void *kb_allocate(int64_t bytes);
 void kb_free(void *memory);
 
+/* Replaces scratch memory, or null, by a block of at least `bytes`, and sets `*end` to one more than its size. If it
+ * cannot, as when `bytes` is -1, it records the failure and gives null. */
+__attribute__((malloc, assume_aligned(64))) void *kb_grow(void *memory, uint64_t *end, int64_t bytes, kb_context *context);
+
 #define KB_INLINE static inline __attribute__((always_inline, unused))
 #define KB_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define KB_MAX_SIZE ((int64_t)1 << 56)

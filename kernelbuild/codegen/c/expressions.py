@@ -4,46 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from kernelbuild.codegen.c import expansions
+from kernelbuild.codegen import expansions
 from kernelbuild.codegen.c.memory import Access, Memory
 from kernelbuild.codegen.c.scalars import COMPARISONS, OPERATORS, scalar_bitcast, scalar_cast, scalar_operation
-from kernelbuild.codegen.c.unit import Unit, integer, literal, name_of, scalar_type
+from kernelbuild.codegen.c.unit import Unit, literal, name_of, scalar_type
 from kernelbuild.codegen.c.vectors import Vectors
+from kernelbuild.codegen.linear import Definitions
 from kernelbuild.core.ir import F16, F32, F64, Buffer, Const, DType, Expr, Load, Op, Symbol, Var, cast, op, select
+from kernelbuild.core.ir.dtypes import integer
 from kernelbuild.core.ir.walk import nodes
 
-_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 
-
-class Expressions:
+class Expressions(Definitions):
     """Prints the expressions of one function. Each text binds at least as tightly as a C cast."""
 
     def __init__(self, unit: Unit) -> None:
+        super().__init__()
         self.unit = unit
         self.vectors = Vectors(unit)
         self.memory = Memory(self.vectors)
         self.x86 = self.vectors.x86
-        self.definitions: dict[Expr, Expr] = {}
         self.names: dict[Expr, str] = {}
-
-    def note(self, var: Var, value: Expr) -> None:
-        """Remember a definition, so that a constant or a comparison is recognised behind its name."""
-        if var.stable and value.stable:
-            self.definitions[var] = self.behind(value)
-
-    def behind(self, node: Expr) -> Expr:
-        return self.definitions.get(node, node)
-
-    def uniform(self, node: Expr) -> Expr | None:
-        """The scalar that all lanes hold, if that is known."""
-        node = self.behind(node)
-        if node.dtype.lanes == 1:
-            return node
-        return self.behind(node.args[0]) if isinstance(node, Op) and node.name == "splat" else None
-
-    def constant(self, node: Expr) -> float | None:
-        scalar = self.uniform(node)
-        return scalar.value if isinstance(scalar, Const) else None
 
     def __call__(self, node: Expr) -> str:
         if name := self.names.get(node):
@@ -121,30 +102,19 @@ class Expressions:
                 return self._expanded(f"to_{dtype}", (x,), lambda x: expansions.conversion(x, dtype))
             case "eq" | "ne" | "lt" | "le", (a, b) if a.dtype.scalar is F16:
                 return self(op(name, cast(a, F32), cast(b, F32)))
-            case "min" | "max", (a, b):
+            case "min" | "max" | "fmin" | "fmax", (a, b):
                 return self._extremum(name, a, b)
-            case "fmin" | "fmax", (a, b):
-                return self._expanded(name, (a, b), lambda a, b: select(op("ne", b, b), a, _plain(name[1:], a, b)))
             case "select", (condition, then, otherwise):
                 return self._select(condition, then, otherwise)
             case "floordiv" | "mod", (a, b) if (divisor := self.constant(b)) is not None and divisor > 0:
                 return self._divide(name, a, int(divisor))
-            case _, (x,) if name in _ROUNDINGS and self.x86.present and not self.x86.avx2:
+            case _, (x,) if name in expansions.ROUNDINGS and self.x86.present and not self.x86.avx2:
                 return self._expanded(name, (x,), lambda x: expansions.rounding(name, x))
         return None
 
     def _extremum(self, name: str, a: Expr, b: Expr) -> str:
-        first, second = self.constant(a), self.constant(b)
-        if not a.dtype.is_float or (first is not None and first == first):
-            return self._expanded(f"plain_{name}", (a, b), lambda a, b: _plain(name, a, b))
-        if second == 0:
-            # Of two zeros NumPy gives the second, so the operands cannot be swapped.
-            return self._expanded(
-                f"{name}_zero", (a, b), lambda a, b: select(a <= b if name == "max" else b <= a, b, a)
-            )
-        if second is not None and second == second:
-            return self._extremum(name, b, a)
-        return self._expanded(name, (a, b), lambda a, b: select(op("ne", a, a), a, _plain(name, a, b)))
+        form, expand = expansions.extremum(name, a.dtype, self.constant(a), self.constant(b))
+        return self._expanded(f"{form}_{name}", (a, b), expand)
 
     def _select(self, condition: Expr, then: Expr, otherwise: Expr) -> str:
         dtype, test = then.dtype, self.behind(condition)
@@ -248,7 +218,7 @@ class Expressions:
                 return self.x86.sqrt(dtype, self(a))
             case "fma", _:
                 return self.x86.fma(dtype, [self(arg) for arg in args])
-            case _, (a,) if name in _ROUNDINGS:
+            case _, (a,) if name in expansions.ROUNDINGS:
                 return self.x86.round(name, dtype, self(a))
         return None
 
@@ -262,11 +232,6 @@ class Expressions:
         if self.x86.present and source.is_integer and source.bits == target.bits == 64:
             return self._expanded(f"to_{target}", (x,), expansions.long_to_double)
         return vectors.convert(source, target, self(x)) if target.is_float else None
-
-
-def _plain(name: str, a: Expr, b: Expr) -> Expr:
-    """The minimum or maximum as x86 has it: the second operand, unless the first is strictly better."""
-    return select(a < b if name == "min" else b < a, a, b)
 
 
 def _same_lanes(compared: DType, chosen: DType) -> bool:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kernelbuild.codegen.c.unit import element_type, integer
+from kernelbuild.codegen.c.unit import element_type
 from kernelbuild.codegen.c.vectors import Vectors
 from kernelbuild.core.ir import BOOL, INT, U8, DType
+from kernelbuild.core.ir.dtypes import integer
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kernelbuild.codegen.c.unit import Unit, integer, scalar_type
+from kernelbuild.codegen.c.unit import Unit, scalar_type
 from kernelbuild.core.ir import F32, DType
+from kernelbuild.core.ir.dtypes import integer
 
 OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^"}
 COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}

@@ -2,39 +2,23 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Sequence
-
 from kernelbuild.codegen.c.expressions import Expressions
 from kernelbuild.codegen.c.messages import failure_text
 from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, string_literal
+from kernelbuild.codegen.linear import STACK_ARRAY_BYTES, STACK_BYTES, TOO_DEEP
 from kernelbuild.core import ir
-from kernelbuild.core.ir import Buffer, Const, Expr, Routine, Symbol
-from kernelbuild.core.ir.walk import statements
-
-_TOO_DEEP = ir.Message("maximum recursion depth exceeded")
+from kernelbuild.core.ir import Buffer, Expr, Routine, Symbol
 
 
 def slot_member(symbol: Expr) -> str:
     return "pointer" if isinstance(symbol, Buffer) else member(symbol.dtype)
 
 
-def called_routines(bodies: Iterable[ir.Body], routines: Sequence[Routine]) -> list[Routine]:
-    by_name, found = {routine.name: routine for routine in routines}, dict[str, Routine]()
-    pending = list(bodies)
-    while pending:
-        for stmt in statements(pending.pop()):
-            if isinstance(stmt, ir.Call) and stmt.routine not in found:
-                found[stmt.routine] = by_name[stmt.routine]
-                pending.append(by_name[stmt.routine].body)
-    return list(found.values())
-
-
 class FunctionPrinter:
     """Prints one function, which has `context` in scope and returns 0, or 1 once it has recorded a failure there."""
 
-    stack_array_bytes = 16 * 1024
-    stack_bytes = 64 * 1024
+    stack_array_bytes = STACK_ARRAY_BYTES
+    stack_bytes = STACK_BYTES
 
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
@@ -73,7 +57,7 @@ class FunctionPrinter:
 
     def routine(self, routine: Routine) -> str:
         self.depth, self.stack_left = "depth + 1", 0
-        self.check("depth < context->recursion_limit", "RecursionError", _TOO_DEEP)
+        self.check("depth < context->recursion_limit", "RecursionError", TOO_DEEP)
         self.line(*(f"{self.declaration(var)} = 0;" for var in routine.results))
         self.block(routine.body)
         self.line(*(f"*result{k} = {name_of(var)};" for k, var in enumerate(routine.results)))
@@ -153,10 +137,8 @@ class FunctionPrinter:
         )
 
     def allocate_on_stack(self, stmt: ir.Allocate) -> bool:
-        extents = [self.text.behind(extent) for extent in stmt.shape]
-        if not all(isinstance(extent, Const) for extent in extents):
+        if (count := self.text.fixed_count(stmt)) is None:
             return False
-        count = math.prod(max(extent.value, 1) for extent in extents if isinstance(extent, Const))
         size = count * stmt.buffer.dtype.itemsize
         if size > min(self.stack_array_bytes, self.stack_left):
             return False
@@ -176,11 +158,7 @@ class FunctionPrinter:
         self.line(
             f"int64_t {size} = {self.byte_count(stmt)};",
             f"if (KB_UNLIKELY((uint64_t){size} >= {memory}_end)) {{",
-            f"    int64_t room = {size} < 0 || {size} > KB_MAX_SIZE || !{memory} ? {size} : {size} + {size} / 2;",
-            f"    kb_free({memory});",
-            f"    {memory} = kb_allocate(room);",
-            f"    {memory}_end = room + 1;",
-            f"    if (!{memory}) {{ kb_fail_allocation(context, {size}); goto leave; }}",
+            f"    if (!({memory} = kb_grow({memory}, &{memory}_end, {size}, context))) goto leave;",
             "}",
             f"{self.declaration(stmt.buffer)} = {memory};",
         )

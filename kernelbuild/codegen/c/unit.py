@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 
 from kernelbuild.core.ir import BOOL, F16, F32, F64, Const, DType, Symbol
-from kernelbuild.core.ir.dtypes import SCALARS
+from kernelbuild.core.ir.dtypes import integer
 from kernelbuild.core.target import InstructionSet
 
 FLAGS = (
@@ -43,10 +43,6 @@ def name_of(symbol: Symbol) -> str:
 def member(dtype: DType) -> str:
     """The member of `kb_slot` that holds a scalar."""
     return f"{dtype.kind}{dtype.bits}"
-
-
-def integer(kind: str, bits: int, lanes: int = 1) -> DType:
-    return SCALARS[f"{kind}{bits}"].vector(lanes)
 
 
 def scalar_type(dtype: DType) -> str:

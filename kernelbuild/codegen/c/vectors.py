@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from kernelbuild.codegen.c.unit import Unit, integer, scalar_type
+from kernelbuild.codegen.c.unit import Unit, scalar_type
 from kernelbuild.codegen.c.x86 import X86
 from kernelbuild.core.ir import BOOL, DType
+from kernelbuild.core.ir.dtypes import integer
 
 
 class Vectors:

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kernelbuild.codegen.c.unit import Unit, integer
+from kernelbuild.codegen.c.unit import Unit
 from kernelbuild.core.ir import F32, F64, I16, I32, DType
+from kernelbuild.core.ir.dtypes import integer
 
 _ROUNDING = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 _SIZE = {8: "b", 16: "w", 32: "d", 64: "q"}

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from kernelbuild.codegen.c.messages import failure_text, type_letter, typed_values
-from kernelbuild.codegen.c.statements import FunctionPrinter, called_routines, slot_member
+from kernelbuild.codegen.c.statements import FunctionPrinter, slot_member
 from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, string_literal
+from kernelbuild.codegen.linear import called_routines
 from kernelbuild.core import ir
 from kernelbuild.core.ir import ArrayInput, Buffer, Const, Expr, Symbol, Var
 from kernelbuild.core.ir.walk import statements

@@ -82,3 +82,7 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
     if dtype.kind == "b":
         return BOOL
     return SCALARS[f"f{dtype.itemsize * 4}" if dtype.kind == "c" else f"{dtype.kind}{dtype.itemsize * 8}"]
+
+
+def integer(kind: str, bits: int, lanes: int = 1) -> DType:
+    return SCALARS[f"{kind}{bits}"].vector(lanes)

@@ -108,3 +108,11 @@ void kb_release_kept(kb_call *call) {
     for (int64_t index = 0; index < call->kept_count; index++) kb_release(call->kept[index].owner);
     free(call->kept);
 }
+
+void *kb_grow(void *memory, uint64_t *end, int64_t bytes, kb_context *context) {
+    int64_t room = bytes < 0 || bytes > KB_MAX_SIZE || !memory ? bytes : bytes + bytes / 2;
+    kb_free(memory);
+    *end = (uint64_t)room + 1;
+    if (!(memory = kb_allocate(room))) kb_fail_allocation(context, bytes);
+    return memory;
+}

@@ -2,10 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from kernelbuild.codegen.c.unit import integer
-from kernelbuild.core.ir import F16, F32, F64, I32, U16, U32, U64, DType, Expr, bitcast, cast, constant, op, select
+from kernelbuild.core.ir import (
+    F16,
+    F32,
+    F64,
+    FALSE,
+    I32,
+    MAX_SIZE,
+    U16,
+    U32,
+    U64,
+    ZERO,
+    Const,
+    DType,
+    Expr,
+    bitcast,
+    cast,
+    constant,
+    op,
+    select,
+)
+from kernelbuild.core.ir.dtypes import integer
+
+ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 
 
 def _bits(x: Expr) -> Expr:
@@ -22,6 +45,38 @@ def magnitude(x: Expr) -> Expr:
 
 def copysign(x: Expr, sign: Expr) -> Expr:
     return bitcast(_bits(magnitude(x)) | _bits(sign) & _sign_bit(x), x.dtype)
+
+
+def extremum(
+    name: str, dtype: DType, first: float | None, second: float | None
+) -> tuple[str, Callable[[Expr, Expr], Expr]]:
+    """The cheapest form of `min`, `max`, `fmin` or `fmax`, and its name, given the operands that are constants."""
+
+    def plain(a: Expr, b: Expr) -> Expr:
+        """As x86 has it: the second operand, unless the first is strictly better."""
+        return select(a < b if name.endswith("min") else b < a, a, b)
+
+    if name.startswith("f"):
+        return "any", lambda a, b: select(op("ne", b, b), a, plain(a, b))
+    if not dtype.is_float or (first is not None and first == first):
+        return "plain", plain
+    if second == 0:
+        # Of two zeros NumPy gives the second, so the operands cannot be swapped.
+        return "zero", lambda a, b: select(a <= b if name == "max" else b <= a, b, a)
+    if second is not None and second == second:
+        return "swapped", lambda a, b: plain(b, a)
+    return "any", lambda a, b: select(op("ne", a, a), a, plain(a, b))
+
+
+def byte_count(itemsize: int, shape: Sequence[Expr]) -> Expr:
+    """The bytes of an array, or -1 if it is too big to describe. As in NumPy, an empty array can be too big."""
+    count: Expr = Const(itemsize)
+    overflowed: Expr = FALSE
+    empty = huge = overflowed
+    for extent in shape:
+        overflowed |= op("mul_overflows", count, factor := op("max", extent, 1))
+        count, empty, huge = count * factor, empty | op("eq", extent, 0), huge | (extent > MAX_SIZE)
+    return select(overflowed | (empty & huge), -1, select(empty, ZERO, count))
 
 
 def rounding(name: str, x: Expr) -> Expr:

@@ -1,0 +1,56 @@
+"""What any renderer needs to know about the linear form, whatever language it prints."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+from kernelbuild.core import ir
+from kernelbuild.core.ir import Const, Expr, Op, Routine, Var
+from kernelbuild.core.ir.walk import statements
+
+TOO_DEEP = ir.Message("maximum recursion depth exceeded")
+STACK_ARRAY_BYTES = 16 * 1024
+STACK_BYTES = 64 * 1024
+"""How much of a thread's stack one array of a kernel may take, and all of them together."""
+
+
+def called_routines(bodies: Iterable[ir.Body], routines: Sequence[Routine]) -> list[Routine]:
+    by_name, found = {routine.name: routine for routine in routines}, dict[str, Routine]()
+    pending = list(bodies)
+    while pending:
+        for stmt in statements(pending.pop()):
+            if isinstance(stmt, ir.Call) and stmt.routine not in found:
+                found[stmt.routine] = by_name[stmt.routine]
+                pending.append(by_name[stmt.routine].body)
+    return list(found.values())
+
+
+class Definitions:
+    """The values behind the names of one function, so that a constant, a ramp or a comparison is recognised."""
+
+    def __init__(self) -> None:
+        self.definitions: dict[Expr, Expr] = {}
+
+    def note(self, var: Var, value: Expr) -> None:
+        if var.stable and value.stable:
+            self.definitions[var] = self.behind(value)
+
+    def behind(self, node: Expr) -> Expr:
+        return self.definitions.get(node, node)
+
+    def uniform(self, node: Expr) -> Expr | None:
+        """The scalar that all lanes hold, if that is known."""
+        node = self.behind(node)
+        if node.dtype.lanes == 1:
+            return node
+        return self.behind(node.args[0]) if isinstance(node, Op) and node.name == "splat" else None
+
+    def constant(self, node: Expr) -> float | None:
+        scalar = self.uniform(node)
+        return scalar.value if isinstance(scalar, Const) else None
+
+    def fixed_count(self, stmt: ir.Allocate) -> int | None:
+        """Enough elements for a buffer whose shape is constant."""
+        extents = [self.constant(extent) for extent in stmt.shape]
+        return None if None in extents else math.prod(int(extent or 1) for extent in extents)

@@ -1,0 +1,190 @@
+"""Expressions as LLVM instructions.
+
+Every operation of the IR is total and may be computed early, so none may give poison: there are no `nsw` or fast-math
+flags, divisors and shift counts are made safe, and a conversion that may be out of range is frozen.
+"""
+
+from __future__ import annotations
+
+from kernelbuild.codegen import expansions
+from kernelbuild.codegen.linear import Definitions
+from kernelbuild.core.ir import F16, F32, Buffer, Const, DType, Expr, Load, Op, Symbol, Var, cast, op, select, splat
+from kernelbuild.core.ir.ops import MATH
+from kernelbuild.plugins.llvm.builder import Builder, Value, literal, stored_type, suffix_of, type_of
+from kernelbuild.plugins.llvm.memory import Access, Memory, multiples
+
+_INTRINSICS = {"abs": "fabs", "rint": "roundeven"} | {
+    name: name for name in ("sqrt", "floor", "ceil", "trunc", "copysign", "fma")
+}
+_FLOAT_TESTS = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
+_NO = Value("i1", "false")
+
+
+class Expressions(Definitions):
+    """Emits the expressions of one function."""
+
+    def __init__(self, builder: Builder) -> None:
+        super().__init__()
+        self.builder, self.memory = builder, Memory(builder)
+        self.values: dict[Expr, Value] = {}
+        """Of each symbol; for a cell, its stack slot."""
+        self.computed: dict[Expr, Value] = {}
+        """Within one statement."""
+
+    def __call__(self, node: Expr) -> Value:
+        if isinstance(node, Symbol) and node.stable:
+            return self.values[node]
+        if node not in self.computed:
+            self.computed[node] = self._compute(node)
+        return self.computed[node]
+
+    def _compute(self, node: Expr) -> Value:
+        match node:
+            case Const():
+                return literal(node)
+            case Symbol():
+                return self.builder.load(type_of(node.dtype), self.values[node])
+            case Load(buffer, (index,)):
+                return self.memory.load(self.access(buffer, index, node.mask, node.dtype.lanes))
+            case Op():
+                simpler = self._expanded(node)
+                return self._instruction(node) if simpler is None else self(simpler)
+        raise ValueError(f"not in linear form: {node!r}")
+
+    def element(self, buffer: Buffer, index: Expr) -> Value:
+        return self.builder.offset(stored_type(buffer.dtype), self(buffer), self(index))
+
+    def access(self, buffer: Buffer, index: Expr, mask: Expr | None, lanes: int) -> Access:
+        dtype, masked = buffer.dtype.vector(lanes), None if mask is None else self(splat(mask, lanes))
+        match self.behind(index):
+            case Op("ramp", (base, step)):
+                known = self.constant(step)
+                return Access(
+                    dtype, self.element(buffer, base), self(step) if known is None else int(known), mask=masked
+                )
+        if (same := self.uniform(index)) is not None:
+            return Access(dtype, self.element(buffer, same), 0, mask=masked)
+        return Access(dtype, self(buffer), offsets=self(index), mask=masked)
+
+    def _expanded(self, node: Op) -> Expr | None:
+        """The operation in simpler ones, where LLVM has no instruction for it or a slow one."""
+        name, dtype, module = node.name, node.dtype, self.builder.module
+        match name, node.args:
+            case "cast" | "bitcast" | "lane" | "any", (x, *_) if x.dtype is dtype:
+                return x
+            case "bitcast", (x,) if "b" in (x.dtype.kind, dtype.kind):
+                return cast(x, dtype)
+            case "cast", (x,) if x.dtype.is_float or not dtype.is_float or dtype.scalar is F16:
+                return expansions.conversion(x, dtype)
+            case "cast", (x,) if x.dtype.bits == dtype.bits == 64 and dtype.lanes > 1:
+                return expansions.long_to_double(x) if module.x86 and "avx512dq" not in module.features else None
+            case "eq" | "ne" | "lt" | "le", (a, b) if a.dtype.scalar is F16:
+                return op(name, cast(a, F32), cast(b, F32))
+            case "min" | "max" | "fmin" | "fmax", (a, b):
+                return expansions.extremum(name, dtype, self.constant(a), self.constant(b))[1](a, b)
+            case "abs", (x,) if dtype.kind == "u":
+                return x
+            case "not", (x,):
+                return x ^ -1
+            case "neg", (x,) if dtype.is_integer:
+                return 0 - x
+            case _, (x,) if name in expansions.ROUNDINGS and module.x86 and "avx2" not in module.features:
+                return expansions.rounding(name, x)
+        return None
+
+    def _instruction(self, node: Op) -> Value:
+        b, name, dtype, source = self.builder, node.name, node.dtype, node.args[0].dtype
+        if name in ("floordiv", "mod"):
+            return self._divide(name, *node.args)
+        own, values, sign = type_of(dtype), [self(arg) for arg in node.args], "s" if source.kind == "i" else "u"
+        match name, values:
+            case "add" | "sub" | "mul" | "div" | "and" | "or" | "xor", (x, y):
+                return b.binary("f" * dtype.is_float + name, x, y)
+            case "lt" | "le" | "eq" | "ne", (x, y):
+                test = f"fcmp {_FLOAT_TESTS[name]}" if source.is_float else f"icmp {sign * (name[0] == 'l')}{name}"
+                return b.compare(test, x, y, dtype.lanes)
+            case "select", (condition, x, y):
+                # The data decides, so a branch in its place would be mispredicted.
+                return b.emit(own, f"select {condition}, {x}, {y}, !unpredictable {b.module.node('nothing')}")
+            case "neg", (x,):
+                return b.emit(own, f"fneg {x}")
+            case "abs", (x,) if dtype.is_integer:
+                return b.intrinsic("abs", x, _NO)
+            case "shl" | "shr", (x, _):
+                shift = "shl" if name == "shl" else "ashr" if dtype.kind == "i" else "lshr"
+                return b.binary(shift, x, self(node.args[1] & dtype.bits - 1))
+            case "popcount", (x,):
+                return b.intrinsic("ctpop", x)
+            case "clz", (x,):
+                return b.intrinsic("ctlz", x, _NO)
+            case "add_overflows" | "sub_overflows" | "mul_overflows", (x, y):
+                pair = b.call(f"{{{x.type}, {own}}}", f"llvm.s{name[:3]}.with.overflow.{suffix_of(x.type)}", x, y)
+                return b.emit(own, f"extractvalue {pair}, 1")
+            case "cast", (x,):
+                return self._cast(x, source, dtype)
+            case "bitcast", (x,):
+                return b.convert("bitcast", x, own)
+            case "address", (x,):
+                return b.convert("ptrtoint", x, own)
+            case "splat", (x,):
+                return b.splat(x, dtype.lanes)
+            case "ramp", (base, step):
+                return b.binary("add", b.splat(base, dtype.lanes), multiples(b, step, dtype.lanes))
+            case "lane", (x, k):
+                return b.emit(own, f"extractelement {x}, {k}")
+            case "shuffle", (x, y, *_):
+                return b.shuffle(x, y, [int(self.constant(k) or 0) for k in node.args[2:]])
+            case "any", (x,):
+                return b.call(own, f"llvm.vector.reduce.or.{suffix_of(x.type)}", x)
+        if name in _INTRINSICS:
+            return b.intrinsic(_INTRINSICS[name], *values)
+        if name not in MATH:
+            raise ValueError(f"not in linear form: {node!r}")
+        if dtype.lanes == 1:
+            return self._library(name, values)
+        return b.vector([self._library(name, [b.lane(x, k) for x in values]) for k in range(dtype.lanes)])
+
+    def _library(self, name: str, values: list[Value]) -> Value:
+        """`nobuiltin` keeps LLVM from putting another function, which rounds otherwise, in its place."""
+        b, own = self.builder, values[0].type
+        function = name + "f" * (own == "float")
+        if name == "lgamma":
+            # Plain lgamma writes a global, which threads would fight over.
+            effects = "nobuiltin nounwind willreturn memory(argmem: write)"
+            return b.call(own, f"{function}_r", *values, b.slot("sign", "i32"), attributes=effects)
+        return b.call(own, function, *values, attributes="nobuiltin nounwind willreturn memory(none)")
+
+    def _cast(self, x: Value, source: DType, target: DType) -> Value:
+        b, own = self.builder, type_of(target)
+        if source.is_float and target.is_float:
+            return b.convert("fpext" if source.bits < target.bits else "fptrunc", x, own)
+        if source.is_float:
+            return b.emit(own, f"freeze {b.convert('fptosi', x, own)}")
+        if target.is_float:
+            return b.convert("sitofp" if source.kind == "i" else "uitofp", x, own)
+        return b.convert("trunc" if target.bits < source.bits else "sext" if source.kind == "i" else "zext", x, own)
+
+    def _divide(self, name: str, x: Expr, y: Expr) -> Value:
+        b, dtype, known = self.builder, x.dtype, self.constant(y)
+        if known is not None and known > 0:
+            if int(known).bit_count() == 1:
+                return self(x & y - 1 if name == "mod" else op("shr", x, int(known).bit_length() - 1))
+            # Flooring a negative number is flooring its complement, which is not negative.
+            sign = self(op("shr", x, dtype.bits - 1) if dtype.kind == "i" else x & 0)
+            quotient = b.binary("xor", b.binary("udiv", b.binary("xor", self(x), sign), self(y)), sign)
+            return quotient if name == "floordiv" else b.binary("sub", self(x), b.binary("mul", quotient, self(y)))
+        # Dividing by 1 instead gives the right remainder, and then the product is the right quotient.
+        unsafe = op("eq", y, 0) | op("eq", y, -1) if dtype.kind == "i" else op("eq", y, 0)
+        divisor, letter = self(select(unsafe, 1, y)), "s" if dtype.kind == "i" else "u"
+        quotient, remainder = (
+            self._named(b.binary(letter + instruction, self(x), divisor), dtype) for instruction in ("div", "rem")
+        )
+        if dtype.kind == "i":
+            inexact = op("ne", remainder, 0) & ((remainder ^ y) < 0)
+            quotient, remainder = quotient - cast(inexact, dtype), select(inexact, remainder + y, remainder)
+        return self(remainder if name == "mod" else select(unsafe, x * y, quotient))
+
+    def _named(self, value: Value, dtype: DType) -> Expr:
+        """An expression that stands for what has been emitted."""
+        self.values[var := Var(value.name, dtype)] = value
+        return var

@@ -1,0 +1,201 @@
+"""Kernels and routines as LLVM functions, with the ABI that `codegen/c/abi.h` sets out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kernelbuild.codegen.c.messages import failure_text
+from kernelbuild.codegen.expansions import byte_count
+from kernelbuild.codegen.linear import STACK_ARRAY_BYTES, STACK_BYTES, TOO_DEEP
+from kernelbuild.core import ir
+from kernelbuild.plugins.llvm.builder import Builder, Module, Value, i32, i64, stored_type, type_of, zero
+from kernelbuild.plugins.llvm.expressions import Expressions
+
+_CONTEXT = Value("ptr", "%context")
+_FAILURE, _RECURSION_LIMIT, _VALUES = range(3)
+"""Where the fields of `kb_context` start, in slots of 8 bytes."""
+
+
+def _parameter(symbol: ir.Symbol) -> Value:
+    return Value("ptr" if isinstance(symbol, ir.Buffer) else type_of(symbol.dtype), f"%v.{symbol.name}")
+
+
+def _define(head: str, builder: Builder) -> str:
+    return "\n".join([f"define {head} #0 {{", *builder.body(), "}\n"])
+
+
+def kernel_functions(module: Module, kernel: ir.Kernel, symbol: str) -> str:
+    """The body is a function of its own so that parameters can be `noalias`, which inlining turns into alias scopes."""
+    body = _Function(module, (*kernel.parameters, kernel.begin, kernel.end), STACK_BYTES)
+    body.block(kernel.body)
+    body.finish()
+    declared = [
+        f"{value.type} {'noalias ' * (one in kernel.exclusive)}{value.name}"
+        for one in (*kernel.parameters, kernel.begin, kernel.end)
+        for value in [_parameter(one)]
+    ]
+    entry = _Function(module, (), 0)
+    b, arguments = entry.builder, []
+    for index, one in enumerate(kernel.parameters):
+        slot = b.offset("i64", Value("ptr", "%arguments"), i64(index))
+        if isinstance(one, ir.Buffer):
+            arguments.append(b.load("ptr", slot))
+        else:
+            arguments.append(entry.value.memory.from_stored(one.dtype, b.load(stored_type(one.dtype), slot)))
+    passed = ", ".join([*map(str, arguments), "i64 %begin", "i64 %end", str(_CONTEXT)])
+    b.do(f"ret {b.emit('i32', f'call i32 @body.{symbol}({passed})')}")
+    return "\n".join(
+        [
+            _define(f"internal i32 @body.{symbol}({', '.join([*declared, str(_CONTEXT)])}) alwaysinline", body.builder),
+            _define(f"hidden i32 @{symbol}(ptr %arguments, i64 %begin, i64 %end, {_CONTEXT})", b),
+        ]
+    )
+
+
+def routine_function(module: Module, routine: ir.Routine) -> str:
+    function = _Function(module, routine.parameters, 0)
+    b, depth = function.builder, Value("i64", "%depth")
+    function.depth = b.binary("add", depth, i64(1))
+    limit = b.load("i64", b.offset("i64", _CONTEXT, i64(_RECURSION_LIMIT)))
+    function.check(b.compare("icmp slt", depth, limit), "RecursionError", TOO_DEEP)
+    for var in routine.results:
+        function.define(var, zero(type_of(var.dtype)))
+    function.block(routine.body)
+    function.value.computed.clear()
+    results = [Value("ptr", f"%result{index}") for index in range(len(routine.results))]
+    for var, result in zip(routine.results, results, strict=True):
+        b.store(function.value(var), result)
+    function.finish()
+    parameters = ", ".join(map(str, [_CONTEXT, depth, *map(_parameter, routine.parameters), *results]))
+    return _define(f"internal i32 @routine.{routine.name}({parameters})", b)
+
+
+class _Function:
+    """Returns 0, or 1 once it has recorded a failure in the context."""
+
+    def __init__(self, module: Module, parameters: Sequence[ir.Symbol], stack_bytes: int) -> None:
+        self.builder = Builder(module)
+        self.value = Expressions(self.builder)
+        self.stack_left = stack_bytes
+        self.depth = i64(0)
+        self.labels: dict[str, str] = {}
+        self.scratch: list[Value] = []
+        for symbol in parameters:
+            self.define(symbol, _parameter(symbol))
+
+    def define(self, symbol: ir.Symbol, value: Value) -> None:
+        if symbol.role == "cell":
+            self.builder.store(value, slot := self.builder.slot(symbol.name, value.type))
+            value = slot
+        self.value.values[symbol] = value
+
+    def finish(self) -> None:
+        """Every way out frees the scratch memory."""
+        b = self.builder
+        b.jump("done", "done")
+        b.jump("leave", "failed")
+        b.jump("leave", "leave")
+        status = b.emit("i32", "phi i32 [0, %done], [1, %failed]")
+        for slot in self.scratch:
+            b.call("void", "kb_free", b.load("ptr", slot), attributes="nounwind")
+        if self.value.memory.streamed:
+            b.call("void", "llvm.x86.sse.sfence")
+        b.do(f"ret {status}")
+
+    def block(self, body: ir.Body) -> None:
+        outer = dict(self.value.definitions)
+        for stmt in body:
+            self.value.computed.clear()
+            self.statement(stmt)
+        self.value.definitions = outer
+
+    def statement(self, stmt: ir.Stmt) -> None:
+        b, value = self.builder, self.value
+        match stmt:
+            case ir.Let(var, source):
+                self.define(var, value(source))
+                value.note(var, source)
+            case ir.Assign(var, source):
+                b.store(value(source), value.values[var])
+            case ir.Store(buffer, (index,), source, mask, streaming):
+                lanes = max(source.dtype.lanes, index.dtype.lanes)
+                access, stored = value.access(buffer, index, mask, lanes), value(ir.splat(source, lanes))
+                value.memory.store(access, stored, None if streaming is None else value(streaming))
+            case ir.Prefetch(buffer, (index,)):
+                b.call("void", "llvm.prefetch.p0", value.element(buffer, index), i32(0), i32(2), i32(1))
+            case ir.For():
+                self.loop(stmt)
+            case ir.While(body):
+                b.jump(head := b.fresh("while"), head)
+                self.block(body)
+                b.jump(head, metadata=f", !llvm.loop {b.module.loop()}")
+            case ir.Block(label, body):
+                self.labels[label] = after = b.fresh(f"after.{label}")
+                self.block(body)
+                b.jump(after, after)
+            case ir.Exit(label):
+                b.jump(self.labels[label])
+            case ir.If(condition, then, otherwise, versioned):
+                other, after = b.fresh("else"), b.fresh("after")
+                b.branch(value(condition), b.fresh("then"), other, "likely" if versioned else None)
+                self.block(then)
+                b.jump(after, other)
+                self.block(otherwise)
+                b.jump(after, after)
+            case ir.Check(condition, exception, message):
+                self.check(value(condition), exception, message)
+            case ir.View(buffer, source, offset):
+                self.define(buffer, value.element(source, offset))
+            case ir.Allocate(buffer):
+                self.define(buffer, self.on_stack(stmt) or self.on_heap(stmt))
+            case ir.Release():
+                pass
+            case ir.Call(routine, arguments, results):
+                slots = [b.slot(var.name, type_of(var.dtype)) for var in results]
+                passed = ", ".join(map(str, [_CONTEXT, self.depth, *map(value, arguments), *slots]))
+                status = b.emit("i32", f"call i32 @routine.{routine}({passed})")
+                b.branch(b.compare("icmp eq", status, i32(0)), b.fresh("returned"), "failed", "likely")
+                for var, slot in zip(results, slots, strict=True):
+                    self.define(var, b.load(type_of(var.dtype), slot))
+            case _:
+                raise ValueError(f"a kernel cannot hold this {type(stmt).__name__}: {ir.format_ir((stmt,))}")
+
+    def loop(self, stmt: ir.For) -> None:
+        b = self.builder
+        counter, stop = b.slot(stmt.var.name, "i64"), self.value(stmt.stop)
+        b.store(self.value(stmt.start), counter)
+        head, after = b.fresh(f"for.{stmt.var.name}"), b.fresh("after")
+        b.jump(head, head)
+        self.define(stmt.var, index := b.load("i64", counter))
+        b.branch(b.compare("icmp slt", index, stop), b.fresh("body"), after)
+        self.block(stmt.body)
+        b.store(b.binary("add nsw", index, i64(stmt.step)), counter)
+        b.jump(head, after, f", !llvm.loop {b.module.loop()}")
+
+    def check(self, holds: Value, exception: str, message: ir.Message) -> None:
+        b, (failure, values) = self.builder, failure_text(exception, message)
+        b.branch(holds, passed := b.fresh("passed"), failing := b.fresh("failing"), "likely")
+        b.jump(after := b.fresh(passed), failing)
+        for index, one in enumerate(values, _VALUES):
+            b.store(self.value.memory.to_stored(one.dtype, self.value(one)), b.offset("i64", _CONTEXT, i64(index)))
+        b.store(b.module.string(failure), b.offset("i64", _CONTEXT, i64(_FAILURE)))
+        b.jump("failed", after)
+
+    def on_stack(self, stmt: ir.Allocate) -> Value | None:
+        count, dtype = self.value.fixed_count(stmt), stmt.buffer.dtype
+        if count is None or count * dtype.itemsize > min(STACK_ARRAY_BYTES, self.stack_left):
+            return None
+        self.stack_left -= count * dtype.itemsize
+        return self.builder.slot(stmt.buffer.name, f"[{count} x {stored_type(dtype)}]", 64)
+
+    def on_heap(self, stmt: ir.Allocate) -> Value:
+        """Scratch memory, which this statement keeps from one time that it runs to the next."""
+        b, size = self.builder, self.value(byte_count(stmt.buffer.dtype.itemsize, stmt.shape))
+        memory, end = b.slot("scratch", "ptr", initial=zero("ptr")), b.slot("end", "i64", initial=i64(0))
+        self.scratch.append(memory)
+        with b.when(b.compare("icmp uge", size, b.load("i64", end)), "unlikely"):
+            old = b.load("ptr", memory)
+            new = b.call("noalias align 64 ptr", "kb_grow", old, end, size, _CONTEXT, attributes="nounwind")
+            b.store(new, memory)
+            b.branch(b.compare("icmp ne", new, zero("ptr")), b.fresh("grown"), "failed", "likely")
+        return b.load("ptr", memory)

@@ -1,0 +1,31 @@
+"""A unit of kernels for one instruction set, as the text of an LLVM module. Printing it needs no llvmlite."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kernelbuild import sdk
+from kernelbuild.codegen.linear import called_routines
+from kernelbuild.core.ir import Kernel, Routine
+from kernelbuild.plugins.llvm.builder import Module
+from kernelbuild.plugins.llvm.functions import kernel_functions, routine_function
+
+
+class LlvmRenderer:
+    def render(
+        self, name: str, kernels: Sequence[Kernel], routines: Sequence[Routine], instruction_set: sdk.InstructionSet
+    ) -> sdk.Source:
+        module = Module(instruction_set)
+        functions = [
+            *(routine_function(module, one) for one in called_routines((k.body for k in kernels), routines)),
+            *(kernel_functions(module, kernel, f"{kernel.name}_{instruction_set.name}") for kernel in kernels),
+        ]
+        attributes = "nounwind uwtable"
+        if module.x86:
+            level = (
+                "x86-64-v4" if "avx512f" in module.features else "x86-64-v3" if "avx2" in module.features else "generic"
+            )
+            bits = instruction_set.vector_bits
+            attributes += f' "tune-cpu"="{level}" "prefer-vector-width"="{bits}" "probe-stack"="inline-asm"'
+        text = "\n".join([*functions, f"attributes #0 = {{ {attributes} }}", *module.lines(), ""])
+        return sdk.Source(name, text, "ll", tuple(f"+{feature}" for feature in instruction_set.features))

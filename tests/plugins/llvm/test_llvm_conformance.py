@@ -1,0 +1,5 @@
+from kernelbuild.testing.conformance import Conformance
+
+
+class TestLlvm(Conformance):
+    target = "llvm"
