@@ -87,7 +87,9 @@ class Worker:
         os.environ["NUMBA_CACHE_DIR"] = str(NUMBA_CACHE / label)
         sys.path[:0] = [directory, str(WORKLOADS), str(CORPUS)]
         warnings.simplefilter("ignore")
-        self.label, self.module = label, PEERS[label]()
+        # Any other label is a further target of the same build.
+        self.label = label
+        self.module = PEERS[label]() if label in PEERS else importlib.import_module(f"native_kernels.{label}")
         self.plain = runpy.run_path(str(CORPUS / "workloads.py"))
         self.cases = importlib.import_module("workload_cases").CASES
         self.tiny = None

@@ -2,6 +2,7 @@
 
 python benchmarks/run.py                                    everything
 python benchmarks/run.py softmax dtw --peers expert --only speed
+python benchmarks/run.py --target llvm --target cpu_openmp --peers --only speed
 """
 
 import argparse
@@ -26,7 +27,7 @@ from kernelbuild.codegen.compiler.batch import job_count
 from kernelbuild.project.builder import build_project
 from kernelbuild.project.generation import symbol_for
 from kernelbuild.project.outputs import write_importable
-from kernelbuild.project.settings import load_project
+from kernelbuild.project.settings import DEFAULT_TARGET, load_project
 from kernelbuild.registry import installed
 
 OURS = "kernelbuild"
@@ -41,6 +42,12 @@ def parse_arguments(names):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", help=f"by default all: {', '.join(names)}")
     parser.add_argument("--peers", nargs="*", choices=[*PEERS][1:], default=["numpy", "numba", "expert"])
+    parser.add_argument(
+        "--target",
+        action="append",
+        choices=list(installed().targets),
+        help="the target to measure, by default cpu_openmp; each further one runs beside it as a peer",
+    )
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="`build` starts with no cache")
     parser.add_argument("--small", action="store_true", help="use the small cases")
     parser.add_argument("--rounds", type=int, default=5)
@@ -50,6 +57,7 @@ def parse_arguments(names):
     if unknown := set(arguments.workloads) - set(names):
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
     arguments.workloads = arguments.workloads or names
+    arguments.target = list(dict.fromkeys(arguments.target or [DEFAULT_TARGET]))
     return arguments
 
 
@@ -64,7 +72,7 @@ def build(project, names, directory):
     module = replace(module, kernels=tuple(kernel for kernel in module.kernels if kernel.name in names))
     toolchain, started = find_toolchain(), time.perf_counter()
     [package] = build_project(replace(project, modules=(module,)), toolchain, python_headers(), lambda _: None).packages
-    [library] = write_importable(package, toolchain, directory).glob("*.so")
+    [library] = write_importable(package, toolchain, directory).glob(f"{project.targets[0]}.*so")
     return library, time.perf_counter() - started
 
 
@@ -136,8 +144,10 @@ def report_speed(peers, arguments):
 def main():
     project = load_project(WORKLOADS, installed())
     arguments = parse_arguments([kernel.name for kernel in project.modules[0].kernels])
-    figures = {"processor": processor(), "cores": job_count()}
-    print(f"{figures['processor']}, {figures['cores']} cores, Python {platform.python_version()}", flush=True)
+    project = replace(project, targets=tuple(arguments.target))
+    figures = {"target": arguments.target[0], "processor": processor(), "cores": job_count()}
+    print(f"{figures['processor']}, {figures['cores']} cores, Python {platform.python_version()}")
+    print(f"kernelbuild's target is {figures['target']}", flush=True)
     with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
         if "build" in arguments.only:
             os.environ["KERNELBUILD_CACHE_DIR"] = str(Path(directory, "cache"))
@@ -150,7 +160,8 @@ def main():
         if "vectors" in arguments.only:
             figures["vectors"] = report_vectors(library, arguments.workloads)
         if {"calls", "speed"} & set(arguments.only):
-            peers = {label: stack.enter_context(Peer(label, directory)) for label in (OURS, *arguments.peers)}
+            labels = (OURS, *arguments.target[1:], *arguments.peers)
+            peers = {label: stack.enter_context(Peer(label, directory)) for label in labels}
         if "calls" in arguments.only:
             figures["calls"] = report_calls(peers, arguments.rounds)
         if "speed" in arguments.only:

@@ -171,8 +171,8 @@ class Expressions(Definitions):
                 return self(x & y - 1 if name == "mod" else op("shr", x, int(known).bit_length() - 1))
             # Flooring a negative number is flooring its complement, which is not negative.
             sign = self(op("shr", x, dtype.bits - 1) if dtype.kind == "i" else x & 0)
-            quotient = b.binary("xor", b.binary("udiv", b.binary("xor", self(x), sign), self(y)), sign)
-            return quotient if name == "floordiv" else b.binary("sub", self(x), b.binary("mul", quotient, self(y)))
+            floor = b.binary("xor", b.binary("udiv", b.binary("xor", self(x), sign), self(y)), sign)
+            return floor if name == "floordiv" else b.binary("sub", self(x), b.binary("mul", floor, self(y)))
         # Dividing by 1 instead gives the right remainder, and then the product is the right quotient.
         unsafe = op("eq", y, 0) | op("eq", y, -1) if dtype.kind == "i" else op("eq", y, 0)
         divisor, letter = self(select(unsafe, 1, y)), "s" if dtype.kind == "i" else "u"

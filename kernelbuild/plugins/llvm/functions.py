@@ -174,12 +174,12 @@ class _Function:
 
     def check(self, holds: Value, exception: str, message: ir.Message) -> None:
         b, (failure, values) = self.builder, failure_text(exception, message)
-        b.branch(holds, passed := b.fresh("passed"), failing := b.fresh("failing"), "likely")
-        b.jump(after := b.fresh(passed), failing)
+        violated, passed = b.binary("xor", holds, Value("i1", "true")), b.fresh("passed")
+        b.branch(violated, b.fresh("failing"), passed, "unlikely")
         for index, one in enumerate(values, _VALUES):
             b.store(self.value.memory.to_stored(one.dtype, self.value(one)), b.offset("i64", _CONTEXT, i64(index)))
         b.store(b.module.string(failure), b.offset("i64", _CONTEXT, i64(_FAILURE)))
-        b.jump("failed", after)
+        b.jump("failed", passed)
 
     def on_stack(self, stmt: ir.Allocate) -> Value | None:
         count, dtype = self.value.fixed_count(stmt), stmt.buffer.dtype
