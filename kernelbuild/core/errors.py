@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,6 +44,21 @@ class BuildError(Exception):
         if self.help:
             lines.append(f"help: {self.help}")
         return "\n".join(lines)
+
+
+class InternalError(BuildError):
+    """A fault in kernelbuild or a plugin, met while compiling the user's code."""
+
+    @classmethod
+    def of(cls, fault: Exception, what: str) -> InternalError:
+        frames = traceback.extract_tb(fault.__traceback__)[-3:]
+        error = cls(
+            f"internal error while compiling {what}: {type(fault).__name__}: {fault}",
+            notes=[(f"in {frame.name}, at {frame.filename}:{frame.lineno}", None) for frame in reversed(frames)],
+            help="this is a bug in kernelbuild or a plugin: please report it",
+        )
+        error.__cause__ = fault
+        return error
 
 
 class BuildErrors(BuildError):

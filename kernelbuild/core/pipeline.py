@@ -175,6 +175,8 @@ class Pipeline:
 
         split = through(function, shared, None)
         special = replace(split, body=(), kernels=tuple(kernel for kernel in split.kernels if not kernel.general))
+        # Routines are lowered once, with the host program.
+        special = replace(special, routines=tuple(replace(routine, body=()) for routine in split.routines))
         lowered = {
             machine.name: through(
                 special if at else split, replace(shared, names=names_in(split), instruction_set=machine), machine

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from kernelbuild.core.errors import BuildError
+from kernelbuild.core.errors import BuildError, InternalError
 from kernelbuild.core.frontend import SourceFunction, translate
 from kernelbuild.core.ir import Function
 from kernelbuild.core.limits import UnsupportedError, refuse_unsupported
@@ -23,10 +22,6 @@ from kernelbuild.registry import Registry
 Observer = Callable[[str, str, Function, InstructionSet | None], None]
 
 
-class InternalError(BuildError):
-    """A fault in kernelbuild or a plugin, met while compiling the user's code."""
-
-
 @contextmanager
 def compiling(what: str) -> Iterator[None]:
     """Make room on the stack, and report any unexpected exception as an internal error."""
@@ -38,12 +33,9 @@ def compiling(what: str) -> Iterator[None]:
     except OSError as error:
         raise BuildError(f"cannot compile {what}: {error}") from error
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)[-3:]
-        raise InternalError(
-            f"internal error while compiling {what}: {type(error).__name__}: {error}",
-            notes=[(f"in {frame.name}, at {frame.filename}:{frame.lineno}", None) for frame in reversed(frames)],
-            help="this is a bug in kernelbuild or a plugin: please report it; `optimize = false` may get round it",
-        ) from error
+        internal = InternalError.of(error, what)
+        internal.help = f"{internal.help}; `optimize = false` may get round it"
+        raise internal from error
 
 
 def verifying() -> bool:

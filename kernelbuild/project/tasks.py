@@ -17,11 +17,11 @@ import numpy as np
 from kernelbuild.codegen.compiler import Cache
 from kernelbuild.codegen.compiler.batch import job_count
 from kernelbuild.codegen.compiler.cache import digest
-from kernelbuild.core.errors import BuildError, BuildErrors
+from kernelbuild.core.errors import BuildError, BuildErrors, InternalError
 from kernelbuild.core.frontend import SourceFunction, load_function
 from kernelbuild.core.ir import format_ir
 from kernelbuild.core.signature import spell
-from kernelbuild.project.generation import InternalError, Variant, compiling, symbol_for, verifying
+from kernelbuild.project.generation import Variant, compiling, symbol_for, verifying
 from kernelbuild.project.options import chosen_sets
 from kernelbuild.project.settings import KernelSettings, ModuleSettings, Project
 from kernelbuild.project.transport import pack

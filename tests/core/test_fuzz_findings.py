@@ -18,3 +18,21 @@ def test_a_function_can_be_defined_in_a_loop():
             a[i] = power(i % 3, float(shifted(a[i])))
 
     assert_same(scale, interpreted(scale, "f64[:]"), np.arange(40.0))
+
+
+def test_extents_that_are_equal_in_a_circle_compile():
+    def circle(b, c):
+        t = c[:, 2]
+        b[3, ::2] = t[::-2]
+        return b[:, :-1].T ^ t[:0:-1][:, None], b[2, -1] + c[0, 1]
+
+    compiled = interpreted(circle, "uint8[4, :], uint8[:, 4]", stage="linearise")
+    for length in (1, 4, 5):
+        assert_same(circle, compiled, *(np.arange(4 * length, dtype=np.uint8).reshape(s) for s in ((4, -1), (-1, 4))))
+
+
+def test_a_temporary_whose_use_folds_away_is_dropped():
+    def folded(a, b, c):
+        c -= np.sum(0 // (np.arange(len(b))[1::2, None] + np.arange(len(a))) < 1, axis=0)
+
+    assert_same(folded, interpreted(folded, "f64[:], f64[:], f64[:]", stage="linearise"), *np.ones((3, 5)))

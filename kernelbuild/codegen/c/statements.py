@@ -56,7 +56,9 @@ class FunctionPrinter:
         return f"static int routine_{routine.name}({', '.join(parameters)})"
 
     def routine(self, routine: Routine) -> str:
-        self.depth, self.stack_left = "depth + 1", 0
+        self.depth = "depth + 1"
+        if any(isinstance(stmt, ir.Call) for stmt in statements(routine.body)):
+            self.stack_left = 0
         self.check("depth < context->recursion_limit", "RecursionError", TOO_DEEP)
         self.line(*(f"{self.declaration(var)} = 0;" for var in routine.results))
         self.block(routine.body)

@@ -9,6 +9,7 @@ from kernelbuild.core.analysis.polynomial import is_ring, polynomial
 from kernelbuild.core.ir import (
     F64,
     Body,
+    Call,
     Const,
     Expr,
     For,
@@ -30,6 +31,9 @@ from kernelbuild.core.rewrite import simplify
 
 _SLOW = {"div": 6, "sqrt": 8, "floordiv": 12, "mod": 12, "pow": 60}
 _FREE = ("rounded", "bitcast", "splat", "ramp", "stretch", "broadcast")
+
+_ROUTINE_CYCLES = 40
+"""For each element of a buffer that a routine is given."""
 
 UNKNOWN_TRIPS = 16
 """The guess for a loop whose length depends on data."""
@@ -73,6 +77,9 @@ def work(body: Body) -> Expr:
             elif isinstance(stmt, Launch):
                 estimate = substitute(stmt.work, middles)
                 total += estimate if known(estimate) else Const(UNKNOWN_TRIPS, F64)
+            elif isinstance(stmt, Call) and stmt.buffers:
+                length = substitute(stmt.arguments[1], middles)
+                total += (cast(length, F64) if known(length) else Const(UNKNOWN_TRIPS, F64)) * _ROUTINE_CYCLES
             elif isinstance(stmt, While):
                 total += block(stmt.body, middles) * (4 * UNKNOWN_TRIPS)
             else:

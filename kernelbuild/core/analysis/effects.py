@@ -78,9 +78,10 @@ def _effects(stmt: Stmt) -> Effects:
     assigned = [stmt.var] if isinstance(stmt, Assign) else [stmt.buffer] if isinstance(stmt, Point | Fetch) else []
     exits = inner.exits | {stmt.label} if isinstance(stmt, Exit) else inner.exits
     carried = isinstance(stmt, View) and stmt.source.role == "cell"
+    lent = stmt.buffers if isinstance(stmt, Call) else ()
     return Effects(
-        inner.reads | {load.buffer for load in loads(*operands(stmt))},
-        inner.writes | {store.buffer for store in stores},
+        inner.reads.union(lent, [load.buffer for load in loads(*operands(stmt))]),
+        inner.writes.union(lent, [store.buffer for store in stores]),
         inner.assigns.union(assigned),
         exits - {stmt.label} if isinstance(stmt, Block) else exits,
         inner.raises or isinstance(stmt, Check | Call),

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from kernelbuild.core import ir
-from kernelbuild.core.errors import BuildError
+from kernelbuild.core.errors import BuildError, InternalError
 from kernelbuild.core.frontend import (
     attributes,
     calls,
@@ -64,8 +64,7 @@ def _execute_or_report(ctx: Context, node: ast.stmt) -> None:
     except RecursionError:
         raise Refused(BuildError("this code is nested too deeply", ctx.at, help="split it up")) from None
     except Exception as fault:
-        error = BuildError(f"a kernel cannot do this ({type(fault).__name__}: {fault})")
-        error.__cause__ = fault
+        error = InternalError.of(fault, "this line")
     if error is not None:
         error.at = error.at or ctx.at
         callers = [

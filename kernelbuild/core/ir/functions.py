@@ -33,10 +33,14 @@ class Table:
 
 @dataclass(frozen=True)
 class Routine:
-    """A recursive function of scalars. Its results are cells that start at 0 and are read when the body ends."""
+    """A function that is recursive, or too large to inline. Its results are cells that start at 0.
+
+    Parameters are scalars, except that a routine which calls no other may take a buffer, followed by its length. It
+    reads and writes that through a `View`.
+    """
 
     name: str
-    parameters: tuple[Var, ...]
+    parameters: tuple[Symbol, ...]
     results: tuple[Var, ...]
     body: Body
 

@@ -294,9 +294,9 @@ class _Parser:
             extras = {keyword.arg: keyword.value for keyword in mark.keywords}
             match _call(mark):
                 case "routine", []:
-                    scalars = tuple(map(self.variable, unit.args.args))
+                    parameters = tuple(map(self.parameter, unit.args.args))
                     results = tuple(self.define(Var(name, _dtype(dtype), "cell")) for name, dtype in extras.items())
-                    routines.append(Routine(unit.name, scalars, results, self.block(unit.body)))
+                    routines.append(Routine(unit.name, parameters, results, self.block(unit.body)))
                 case "kernel", [first, last]:
                     parameters = tuple(map(self.parameter, unit.args.args))
                     begin, end = self.define(Var(first.id)), self.define(Var(last.id))

@@ -239,11 +239,18 @@ class Release(Stmt):
 
 @dataclass(frozen=True)
 class Call(Stmt):
-    """Run one of the function's routines, and define its results. It may raise."""
+    """Run one of the function's routines, and define its results. It may raise.
+
+    A buffer among the arguments has one axis, and comes from an `Allocate` inside every loop that holds the call.
+    """
 
     routine: str
     arguments: tuple[Expr, ...]
     results: tuple[Var, ...]
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return tuple(argument for argument in self.arguments if isinstance(argument, Buffer))
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,11 @@ def limit_of(items: Any) -> Any:
     raise NotImplementedError
 
 
+def outlined(function: Callable[..., None], line: Any, *numbers: Any) -> None:
+    """`function(line, *numbers)` for a writable 1-d array and ints, compiled once however often it is used."""
+    raise NotImplementedError
+
+
 def is_constant(value: Any) -> bool:
     """Whether a value is known at build time."""
     raise NotImplementedError

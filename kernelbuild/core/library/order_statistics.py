@@ -11,6 +11,7 @@ from kernelbuild.core.library.arguments import inexact, into, one_axis, others, 
 from kernelbuild.core.library.intrinsics import axes_of, is_constant, refuse
 from kernelbuild.core.library.quicksort import arrange, gather_numbers
 from kernelbuild.core.library.registry import implements
+from kernelbuild.core.library.sorting import wants_stable
 
 _FEW = 8
 """Up to this many quantiles are selected one by one. For more, a sort is quicker."""
@@ -26,10 +27,10 @@ def _arrange_lines(a: Any, axis: Any, first: Any, last: Any) -> None:
 def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
     if not a.flags.writeable:
         raise ValueError("sort array is read-only")
-    if kind is None and stable is None:
+    if not wants_stable(kind, stable):
         _arrange_lines(a, axis, 0, a.size)
     else:
-        a[...] = np.sort(a, operator.index(axis), kind, stable=stable)
+        a[...] = np.sort(a, operator.index(axis), stable=True)
 
 
 def _positions(kth: Any, a: Any, axis: Any) -> Any:

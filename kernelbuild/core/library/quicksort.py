@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import element_at, set_element
-from kernelbuild.core.library.intrinsics import raw, refuse
+from kernelbuild.core.library.intrinsics import outlined, raw, refuse
 
 _SHORT = 16
 """A range of at most this many elements is sorted by insertion."""
@@ -23,10 +23,12 @@ def gather_numbers(line: Any) -> Any:
 
 
 def arrange(line: Any, count: Any, first: Any, last: Any) -> None:
-    """Permute `line[:count]`, which holds no NaN, so that positions `first` to `last` are as in sorted order.
+    """Permute `line[:count]`, which holds no NaN, so that positions `first` to `last` are as in sorted order."""
+    outlined(_quicksort, line, count, first, last)
 
-    It is a quicksort that skips ranges with no such position, and turns to a heap sort when pivots keep failing.
-    """
+
+def _quicksort(line: Any, count: Any, first: Any, last: Any) -> None:
+    """It skips ranges with no wanted position, and turns to a heap sort when pivots keep failing."""
     # The longer part waits, so no more ranges are pending than a length has bits.
     pending, depth = np.empty(3 * 64, np.intp), 0
     low, high, tries = 0, count, 2 * count.bit_length()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import axes_of, refuse
+from kernelbuild.core.library.intrinsics import axes_of, is_constant, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -48,9 +48,25 @@ def _each_line(function: Any, a: Any, axis: Any, dtype: Any) -> Any:
     return result
 
 
+def wants_stable(kind: Any, stable: Any) -> Any:
+    """What the arguments `kind` and `stable` ask for. Like NumPy, it reads only the first letter of a constant."""
+    if kind is None:
+        return stable is not None and bool(stable)
+    if stable is not None:
+        raise ValueError("`kind` and `stable` parameters can't be provided at the same time. Use only one of them.")
+    if not isinstance(kind, str):
+        raise TypeError("sort kind must be str")
+    name = kind[:1].lower() if is_constant(kind) else kind
+    if name in ("q", "h", "quick", "heap", "quicksort", "heapsort"):
+        return False
+    if name in ("m", "s", "merge", "mergesort", "stable"):
+        return True
+    raise ValueError("sort kind must be one of 'quick', 'heap', or 'stable'")
+
+
 @implements("numpy.sort")
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    if kind is None and stable is None:
+    if not wants_stable(kind, stable):
         result = np.array(np.ravel(a) if axis is None else a)
         result.sort(-1 if axis is None else axis)
         return result
@@ -59,4 +75,5 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any
 
 @implements("numpy.argsort", "ndarray.argsort")
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    wants_stable(kind, stable)
     return _each_line(_stable_order, a, axis, np.intp)

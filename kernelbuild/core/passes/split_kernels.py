@@ -22,6 +22,7 @@ from kernelbuild.core.ir import (
     Block,
     Body,
     Buffer,
+    Call,
     Const,
     Exit,
     Expr,
@@ -85,6 +86,8 @@ class _Splitter:
             return self.launch(stmt, facts)
         if self.unit.context.capabilities.grid:
             return self.whole(stmt, facts) if is_grid(stmt) else None
+        if isinstance(stmt, Call) and stmt.buffers:
+            return self.launch(stmt, facts.generalised())
         if not isinstance(stmt, For | While) or effects(stmt).host_only or any(map(_is_threaded, statements([stmt]))):
             return None
         # A few cheap iterations, such as those that combine partial sums, cost less than a launch.

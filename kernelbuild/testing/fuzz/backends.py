@@ -13,10 +13,10 @@ from typing import Any
 from kernelbuild.codegen.compiler import Batch, Cache, find_toolchain, python_headers
 from kernelbuild.codegen.compiler.driver import CompilerError
 from kernelbuild.codegen.extension import Entry, Overload
-from kernelbuild.core.errors import BuildError
+from kernelbuild.core.errors import BuildError, BuildErrors, InternalError
 from kernelbuild.core.frontend import from_callable
 from kernelbuild.core.options import Options
-from kernelbuild.project.generation import InternalError, Variant, compiling, symbol_for
+from kernelbuild.project.generation import Variant, compiling, symbol_for
 from kernelbuild.project.linking import Binder, require
 from kernelbuild.project.live import running_set
 from kernelbuild.project.signatures import parse_signatures
@@ -115,6 +115,8 @@ Backend = Interpreter | Native
 
 def build_verdict(error: BuildError, refusal: str = "refused") -> Verdict:
     """An error that blames the compiler is a fault, though users meet it as a `BuildError`."""
+    if isinstance(error, BuildErrors):
+        error = next((one for one in error.errors if isinstance(one, InternalError)), error)
     if isinstance(error, InternalError):
         cause = error.__cause__
         frames = [note for note, _ in error.notes]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, calls, casts, nested, values
+from kernelbuild.core.frontend import arrays, calls, casts, nested, recursion, values
 from kernelbuild.core.frontend.arrays import Index
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.primitives.creation import integers
@@ -52,6 +52,9 @@ def _raw(ctx: Context, name: str, *operands: Value) -> Value:
         given[letters.find("T")] = values.parts_of(operands[letters.find("T")])[0]
     result = ir.op(name, *given)
     return values.scalar(ScalarType(result.dtype.numpy, weak=result.dtype is ir.INT), result)
+
+
+primitive("intrinsic.outlined")(recursion.call_on_line)
 
 
 @primitive("intrinsic.is_constant")
