@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy._core._multiarray_umath import __cpu_features__
 
+import kernelbuild
 from kernelbuild.codegen.processors import AVX2, BASELINE
 from kernelbuild.core import ir
 from kernelbuild.core.ir.ops import MATH
@@ -29,6 +30,8 @@ def kernel(name, dtype, isa):
     for node in nodes(root):
         if isinstance(node, ir.Const):
             wide[node] = ir.splat(node, lanes)
+        elif isinstance(node, ir.Op) and node.name == "rounded":
+            wide[node] = wide[node.args[0]]
         elif isinstance(node, ir.Op):
             wide[node] = ir.Var(f"t{len(body)}", node.dtype.vector(lanes))
             operation = "select" if node.name == "rarely" else node.name
@@ -112,3 +115,18 @@ def test_exact_powers(compiled):
         powers = np.array([base ** int(k) for k in n], np.float64).astype(dtype)
         np.testing.assert_array_equal(call(name, powers, powers), n)
     np.testing.assert_array_equal(call("exp2", n, n), powers)
+
+
+def test_a_power_is_accurate_up_to_overflow_and_exact_where_it_can_be():
+    def power(x, y):
+        return x**y
+
+    compiled, random = kernelbuild.compile(power, "f64[:], f64[:]"), np.random.default_rng(1)
+    near_one = 1 + random.uniform(-0.3, 0.42, 5 * COUNT) * 0.5 ** random.choice([0, 0, 1, 30], 5 * COUNT)
+    x = np.concatenate([near_one, np.exp(random.uniform(-700, 700, COUNT))])
+    y = random.uniform(-707, 707, len(x)) / np.log(x)
+    exact = x.astype(np.longdouble) ** y
+    assert float((abs(compiled(x, y) - exact) / np.spacing(exact.astype(float))).max()) <= 2
+    x, y, exact = np.array([(a, b, a**b) for a in range(1, 400) for b in range(54) if a**b <= 2**53], float).T.copy()
+    np.testing.assert_array_equal(compiled(x, y), exact)
+    np.testing.assert_array_equal(compiled(x * x, np.full_like(x, 0.5)), x)

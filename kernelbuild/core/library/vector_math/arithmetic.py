@@ -34,6 +34,11 @@ class Arithmetic:
     def mad(self, a: Expr, b: Expr | float, c: Expr | float) -> Expr:
         return op("fma", a, b, c) if self.fused else a * b + c
 
+    def product(self, a: Expr, b: Expr | float) -> tuple[Expr, Expr]:
+        """A rounded product and its exact error. It needs `fused`."""
+        high = op("rounded", a * b)
+        return high, op("fma", a, b, -high)
+
     def polynomial(self, x: Expr, coefficients: Sequence[float]) -> Expr:
         """Horner's rule; for a long one, on pairs of terms, which halves the chain of dependent operations."""
         terms = [self.number(c) for c in coefficients]
@@ -45,6 +50,12 @@ class Arithmetic:
         for term in terms[1:]:
             result = self.mad(result, x, term)
         return result
+
+
+def two_sum(great: Expr, small: Expr) -> tuple[Expr, Expr]:
+    """A rounded sum and its error, which is exact if the first term is the greater in size, or zero."""
+    high = great + small
+    return high, (great - high) + small
 
 
 def clamp(x: Expr, low: float, high: float) -> Expr:

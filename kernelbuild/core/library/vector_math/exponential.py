@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from kernelbuild.core.ir import Expr, op
-from kernelbuild.core.library.vector_math.arithmetic import Arithmetic, clamp, unless
+from kernelbuild.core.library.vector_math.arithmetic import Arithmetic, clamp, two_sum, unless
 from kernelbuild.core.library.vector_math.coefficients import EXP, LN2
 
 _LN2 = math.log(2)
@@ -34,6 +34,16 @@ def _range(m: Arithmetic) -> int:
 
 def exp(m: Arithmetic, x: Expr) -> Expr:
     return _scaled(m, *_reduce(m, clamp(x, -_range(m) * _LN2, _range(m) * _LN2), 2 * m.bias))
+
+
+def long_exp(m: Arithmetic, x: Expr, low: Expr) -> Expr:
+    """exp(x + low), where that is a normal number. A result that a float can hold comes out exact."""
+    shifted = m.mad(x, 1 / _LN2, m.shifter + m.bias)
+    n = shifted - (m.shifter + m.bias)
+    r, r_low = two_sum(m.mad(n, -LN2[m.width][0], x), m.mad(n, -LN2[m.width][1], low))
+    near_one, lost = two_sum(m.number(1), r)
+    rest = m.mad(r * r, m.polynomial(r, EXP[m.width]), m.mad(r_low, near_one, lost))
+    return (near_one + rest) * m.power(m.bits(shifted))
 
 
 def exp2(m: Arithmetic, x: Expr) -> Expr:

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 
 from kernelbuild.core.ir import Expr, bitcast, op
-from kernelbuild.core.library.vector_math.arithmetic import Arithmetic, unless
-from kernelbuild.core.library.vector_math.coefficients import ATANH, LOG, LOG10_2
+from kernelbuild.core.library.vector_math.arithmetic import Arithmetic, two_sum, unless
+from kernelbuild.core.library.vector_math.coefficients import ATANH, LN2, LOG, LOG10_2
+
+_TWO_THIRDS_LOW = float(Fraction(2, 3) - Fraction(2 / 3))
+_SERIES = tuple(2 / k for k in range(25, 3, -2))
 
 
-def _split(m: Arithmetic, x: Expr) -> tuple[Expr, Expr]:
-    """n and log(1 + f), for a positive normal number."""
+def _reduce(m: Arithmetic, x: Expr) -> tuple[Expr, Expr]:
+    """n and f, for a positive normal number."""
     start, whole = m.bits_of(math.sqrt(0.5)), 2.0**m.fraction_bits
     moved = m.bits(x) + (m.bits_of(1) - start)
     n = bitcast(op("shr", moved, m.fraction_bits) | m.bits_of(whole), m.dtype) - (whole + m.bias)
-    f = bitcast((moved & (1 << m.fraction_bits) - 1) + start, m.dtype) - 1
+    return n, bitcast((moved & (1 << m.fraction_bits) - 1) + start, m.dtype) - 1
+
+
+def _split(m: Arithmetic, x: Expr) -> tuple[Expr, Expr]:
+    """n and log(1 + f)."""
+    n, f = _reduce(m, x)
     if m.width == 32:
         return n, m.mad(f * f, m.polynomial(f, LOG[32]), f)
     # log(1 + f) is 2 * atanh(s), and 2 * s is f - s * f. That takes a third of the terms.
@@ -29,6 +38,24 @@ def _odd(m: Arithmetic, x: Expr) -> Expr:
 def normal_log(m: Arithmetic, x: Expr) -> Expr:
     n, rest = _split(m, x)
     return m.mad(n, math.log(2), rest)
+
+
+def long_log(m: Arithmetic, x: Expr) -> tuple[Expr, Expr]:
+    """The logarithm of a positive normal f64 as a sum of two, good to 64 bits: 2 * s + 2 * s**3 / 3 + ..."""
+    n, f = _reduce(m, x)
+    divisor, divisor_low = two_sum(m.number(2), f)
+    inverse = m.number(1) / divisor
+    s = op("rounded", f * inverse)
+    s_low = m.mad(-s, divisor_low, m.mad(-s, divisor, f)) * inverse
+    z, z_low = m.product(s, s)
+    cube, cube_low = m.product(z, s)
+    third, third_low = m.product(cube, 2 / 3)
+    third_low = m.mad(m.mad(z_low, s, cube_low), 2 / 3, m.mad(cube, _TWO_THIRDS_LOW, third_low))
+    high, low = two_sum(s + s, third)
+    low = m.mad(s_low + s_low, m.mad(z, z + 1, 1), low + third_low)
+    low = m.mad(cube * z, m.polynomial(z, _SERIES), low)
+    high, carry = two_sum(op("rounded", n * LN2[64][0]), high)
+    return two_sum(high, m.mad(n, LN2[64][1], carry) + low)
 
 
 def _log1p(m: Arithmetic, x: Expr) -> Expr:

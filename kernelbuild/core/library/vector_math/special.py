@@ -5,17 +5,24 @@ from __future__ import annotations
 from kernelbuild.core.ir import F64, Expr, bitcast, cast, op, select
 from kernelbuild.core.library.vector_math.arithmetic import Arithmetic, unless
 from kernelbuild.core.library.vector_math.coefficients import ERF, ERFC
-from kernelbuild.core.library.vector_math.exponential import exp
-from kernelbuild.core.library.vector_math.logarithm import normal_log
+from kernelbuild.core.library.vector_math.exponential import exp, long_exp
+from kernelbuild.core.library.vector_math.logarithm import long_log, normal_log
 
 
 def pow(m: Arithmetic, x: Expr, y: Expr) -> Expr | None:
-    """The logarithm needs more precision than the result has, so f64 is left to C's library."""
+    """The logarithm needs more precision than the result has. For f64 that is cheap only with `fma`."""
     if m.width == 64:
-        return None
+        return _long_pow(m, x, y) if m.fused else None
     wide = Arithmetic(F64, m.fused)
     fast = cast(exp(wide, normal_log(wide, cast(x, F64)) * cast(y, F64)), m.dtype)
     return unless(~((x > 0) & (x <= m.greatest) & (op("abs", y) <= m.greatest)), "pow", fast, x, y)
+
+
+def _long_pow(m: Arithmetic, x: Expr, y: Expr) -> Expr:
+    high, low = long_log(m, x)
+    exponent, lost = m.product(y, high)
+    usual = (x >= m.least) & (x <= m.greatest) & (op("abs", exponent) < 700)
+    return unless(~usual, "pow", long_exp(m, exponent, m.mad(y, low, lost)), x, y)
 
 
 def cbrt(m: Arithmetic, x: Expr) -> Expr:
