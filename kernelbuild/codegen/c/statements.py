@@ -57,7 +57,7 @@ class FunctionPrinter:
 
     def routine(self, routine: Routine) -> str:
         self.depth = "depth + 1"
-        if any(isinstance(stmt, ir.Call) for stmt in statements(routine.body)):
+        if routine.may_recurse:
             self.stack_left = 0
         self.check("depth < context->recursion_limit", "RecursionError", TOO_DEEP)
         self.line(*(f"{self.declaration(var)} = 0;" for var in routine.results))

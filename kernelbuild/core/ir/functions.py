@@ -44,6 +44,10 @@ class Routine:
     results: tuple[Var, ...]
     body: Body
 
+    @property
+    def may_recurse(self) -> bool:
+        return not any(isinstance(parameter, Buffer) for parameter in self.parameters)
+
 
 @dataclass(frozen=True)
 class Kernel:

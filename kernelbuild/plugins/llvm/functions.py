@@ -53,7 +53,7 @@ def kernel_functions(module: Module, kernel: ir.Kernel, symbol: str) -> str:
 
 
 def routine_function(module: Module, routine: ir.Routine) -> str:
-    function = _Function(module, routine.parameters, 0)
+    function = _Function(module, routine.parameters, 0 if routine.may_recurse else STACK_ARRAY_BYTES)
     b, depth = function.builder, Value("i64", "%depth")
     function.depth = b.binary("add", depth, i64(1))
     limit = b.load("i64", b.offset("i64", _CONTEXT, i64(_RECURSION_LIMIT)))
