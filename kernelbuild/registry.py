@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cache, cached_property
 from importlib.metadata import entry_points
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import pluggy
 
@@ -212,14 +213,26 @@ def _check_version(plugin: object) -> None:
         )
 
 
-def _check_table(kind: Any) -> None:
+def _check_table(kind: Any, taken: frozenset[str] = _OPTIONS) -> None:
     if not (isinstance(kind, type) and is_dataclass(kind) and vars(kind)["__dataclass_params__"].frozen):
         raise _Refused(f"its options, {kind!r}, are not a frozen dataclass")
+    hints = get_type_hints(kind)
     for one in fields(kind):
         if one.default is MISSING and one.default_factory is MISSING:
             raise _Refused(f"its option `{one.name}` has no default")
-        if one.name in _OPTIONS:
+        if one.name in taken:
             raise _Refused(f"its option `{one.name}` has the name of a built-in one")
+        _check_type(one.name, hints[one.name])
+
+
+def _check_type(name: str, kind: Any) -> None:
+    if get_origin(kind) in (tuple, Union, UnionType):
+        for part in get_args(kind):
+            _check_type(name, part)
+    elif is_dataclass(kind):
+        _check_table(kind, frozenset())
+    elif kind not in (bool, int, float, str, NoneType, ...) and get_origin(kind) is not Literal:
+        raise _Refused(f"its option `{name}` has a type that cannot be read from a table: {kind}")
 
 
 @cache

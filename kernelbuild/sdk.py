@@ -5,7 +5,7 @@ What describes a target is cheap to import. The IR and all that works on it need
 
 from __future__ import annotations
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from kernelbuild.codegen.processors import cpu_instruction_sets, missing_c_compiler
@@ -26,13 +26,14 @@ from kernelbuild.hooks import (
 )
 
 if TYPE_CHECKING:
-    from kernelbuild.codegen.c import FLAGS, render_kernels
+    from kernelbuild.codegen.c import FLAGS as C_FLAGS
+    from kernelbuild.codegen.c import render_kernels as render_c
     from kernelbuild.core import ir
     from kernelbuild.core.ir.walk import rewrite_expressions, rewrite_statements, statements, transformer
     from kernelbuild.core.passes.base import BodyPass, Context, Pass, Unit
 
 __all__ = [
-    "FLAGS",
+    "C_FLAGS",
     "BodyPass",
     "BuildError",
     "Capabilities",
@@ -53,7 +54,7 @@ __all__ = [
     "hookimpl",
     "ir",
     "missing_c_compiler",
-    "render_kernels",
+    "render_c",
     "rewrite_expressions",
     "rewrite_statements",
     "statements",
@@ -61,11 +62,19 @@ __all__ = [
 ]
 
 
+_HOMES = {
+    "C_FLAGS": "codegen.c:FLAGS",
+    "render_c": "codegen.c:render_kernels",
+    **{name: f"core.passes.base:{name}" for name in ("BodyPass", "Context", "Pass", "Unit")},
+    **{
+        name: f"core.ir.walk:{name}"
+        for name in ("rewrite_expressions", "rewrite_statements", "statements", "transformer")
+    },
+    "ir": "core.ir",
+}
+
+
 def __getattr__(name: str) -> Any:
-    if name == "ir":
-        return import_module("kernelbuild.core.ir")
-    if name in __all__:
-        for home in ("core.ir.walk", "core.passes.base", "codegen.c"):
-            if hasattr(module := import_module(f"kernelbuild.{home}"), name):
-                return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return resolve_name(f"kernelbuild.{_HOMES[name]}")

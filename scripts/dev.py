@@ -38,6 +38,7 @@ def example(arguments):
 
 def test(arguments):
     set_up("test")
+    python("-m", "pip", "install", "--quiet", "./example_plugin")
     python("-m", "pytest", "--numprocesses=auto", *arguments)
 
 

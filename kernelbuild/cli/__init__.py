@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 import kernelbuild
@@ -26,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
         module.add_arguments(command)
     arguments = parser.parse_args(argv)
+    warnings.formatwarning = lambda message, *place, **more: f"warning: {message}\n"
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()

@@ -16,10 +16,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     target = installed().target(arguments.target)
     sets = target.instruction_sets(platform.machine())
-    stages = Pipeline(target.capabilities, sets, installed().placements(target)).stages
+    added = installed().passes(target)
+    stages = Pipeline(target.capabilities, sets, [one for placements in added.values() for one in placements]).stages
+    origins = {id(one.step): f" (plugin {plugin})" for plugin, placements in added.items() for one in placements}
     width = max(len(step.name) for stage in stages for step in stage.passes)
     for stage in stages:
         print(f"{stage.name} (leaves {stage.level} IR{', for each instruction set' * stage.per_instruction_set})")
         for step in stage.passes:
-            print(f"  {step.name:{width}}  {step.summary}")
+            print(f"  {step.name:{width}}  {step.summary}{origins.get(id(step), '')}")
     return 0

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--stage",
         default="source",
         help="frontend; a stage or pass from list-passes; all, for each pass that changes the IR; "
-        "source (the default); binding, for the host program's C; or assembly",
+        "source (the default), such as C or LLVM IR; binding, for the host program's C; or assembly",
     )
 
 
@@ -65,24 +65,29 @@ def _show(variant: Variant, stage: str) -> None:
 
     generated = variant.generate(function, registry, observe)
     if stage in _OUTPUTS:
-        print(f"/* {title} */\n{_output(variant, generated, stage)}")
+        print(_output(variant, generated, stage, title))
     elif stage in names and stage != "all":
         print(f"# {title}, after {stage}\n{format_ir(latest)}")
 
 
-def _output(variant: Variant, generated: Generated, stage: str) -> str:
-    from kernelbuild.codegen.compiler import CCompiler, find_toolchain
+def _output(variant: Variant, generated: Generated, stage: str, title: str) -> str:
+    from kernelbuild.codegen.compiler import find_toolchain
     from kernelbuild.codegen.extension import Entry, Overload, extension_sources
+    from kernelbuild.project.linking import require
+    from kernelbuild.registry import installed
 
     sources = list(generated.sources.values())
     if stage == "binding":
         function, overload = variant.function, Overload(variant.signature, generated.program)
         entry = Entry(function.name, function.docstring, function.parameters, (overload,))
         sources = extension_sources(variant.target.name, [entry], variant.instruction_sets, threads=True)
+    heading = f"/* {title} */"
     if not sources:
-        return "/* It has no loops, so no kernels: see --stage binding. */"
+        return f"{heading}\n/* It has no loops, so no kernels: see --stage binding. */"
     if stage != "assembly":
-        return "\n".join(source.text for source in sources)
-    if any(source.language != "c" for source in sources):
-        raise BuildError(f"the target `{variant.target.name}` does not go through C", help="use --stage source")
-    return "\n".join(map(CCompiler(find_toolchain()).assembly, sources))
+        return "\n".join([f"; {title}" if sources[0].language == "ll" else heading, *(one.text for one in sources)])
+    require(variant.target, toolchain := find_toolchain())
+    compiler = installed().compiler(variant.target, toolchain, variant.options).compiler
+    if not hasattr(compiler, "assembly"):
+        raise BuildError(f"the target `{variant.target.name}` cannot show assembly", help="use --stage source")
+    return "\n".join([heading, *map(compiler.assembly, sources)])

@@ -141,6 +141,7 @@ class Pipeline:
             if placement.stage not in known:
                 message = f"the pass {placement.step.name} names an unknown stage, {placement.stage}"
                 raise BuildError(message, help=f"the stages are {', '.join(known)}")
+        self._guests = [placement.step for placement in placements]
         ordered = sorted(placements, key=lambda placement: placement.step.name)
         self.stages = tuple(_with_plugins(s, [p for p in ordered if p.stage == s.name]) for s in STAGES)
         if capabilities.grid:
@@ -153,6 +154,7 @@ class Pipeline:
 
         def through(function: Function, context: Context, machine: InstructionSet | None) -> Function:
             level: verifier.Level = "kernels" if machine else "array"
+            flat = False
             idle: set[Pass] = set()
             for stage in self.stages:
                 if stage.per_instruction_set != (machine is not None):
@@ -197,6 +199,8 @@ def _unwritten(function: Function) -> tuple[Buffer, ...]:
 
 def _verify(function: Function, level: verifier.Level, step: Pass) -> None:
     try:
+        if not isinstance(function, Function):
+            raise verifier.InvalidIR(f"it returned {type(function).__name__}, and not a function")
         verifier.verify(function, level)
     except verifier.InvalidIR as error:
         raise verifier.InvalidIR(f"after the pass {step.name}: {error}") from None

@@ -104,8 +104,12 @@ def _buildable(
     project: Project, toolchain: Toolchain, say: Callable[[str], None]
 ) -> tuple[list[str], dict[str, Obstacle]]:
     skipped = {}
+    for fault, _ in installed().faults():
+        say(f"notice: {fault}")
     for name in project.targets:
         require(installed().target(name), toolchain)
+        # A plugin whose passes have no order is named once, and not by each worker.
+        installed().passes(installed().target(name))
     for name in project.optional_targets:
         if obstacle := installed().target(name).cannot_build(toolchain):
             skipped[name] = obstacle

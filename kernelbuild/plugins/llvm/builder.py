@@ -75,6 +75,7 @@ class Module:
 
     def __init__(self, instruction_set: InstructionSet) -> None:
         self.features = frozenset(instruction_set.features)
+        self.vector_bits = instruction_set.vector_bits
         self.x86 = "sse2" in self.features
         self.declarations: dict[str, str] = {}
         self._strings: dict[str, str] = {}

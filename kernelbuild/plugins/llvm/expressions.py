@@ -10,7 +10,7 @@ from kernelbuild.codegen import expansions
 from kernelbuild.codegen.linear import Definitions
 from kernelbuild.core.ir import F16, F32, Buffer, Const, DType, Expr, Load, Op, Symbol, Var, cast, op, select, splat
 from kernelbuild.core.ir.ops import MATH
-from kernelbuild.plugins.llvm.builder import Builder, Value, literal, stored_type, suffix_of, type_of
+from kernelbuild.plugins.llvm.builder import Builder, Value, literal, stored_type, suffix_of, type_of, vector_of, zero
 from kernelbuild.plugins.llvm.memory import Access, Memory, multiples
 
 _INTRINSICS = {"abs": "fabs", "rint": "roundeven"} | {
@@ -43,13 +43,26 @@ class Expressions(Definitions):
             case Const():
                 return literal(node)
             case Symbol():
-                return self.builder.load(type_of(node.dtype), self.values[node])
+                held = self.builder.load(self._cell_type(node.dtype), self.values[node])
+                if held.type == type_of(node.dtype):
+                    return held
+                return self.builder.compare("icmp slt", held, zero(held.type), node.dtype.lanes)
             case Load(buffer, (index,)):
                 return self.memory.load(self.access(buffer, index, node.mask, node.dtype.lanes))
             case Op():
                 simpler = self._expanded(node)
                 return self._instruction(node) if simpler is None else self(simpler)
         raise ValueError(f"not in linear form: {node!r}")
+
+    def _cell_type(self, dtype: DType) -> str:
+        """Without mask registers, LLVM would pack a vector of bits and unpack it again on each trip round a loop."""
+        module = self.builder.module
+        if dtype.kind != "b" or dtype.lanes == 1 or "avx512f" in module.features:
+            return type_of(dtype)
+        return vector_of(f"i{min(max(module.vector_bits // dtype.lanes, 8), 64)}", dtype.lanes)
+
+    def to_cell(self, dtype: DType, value: Value) -> Value:
+        return self.builder.convert("sext", value, self._cell_type(dtype))
 
     def element(self, buffer: Buffer, index: Expr) -> Value:
         return self.builder.offset(stored_type(buffer.dtype), self(buffer), self(index))

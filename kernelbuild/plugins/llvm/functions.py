@@ -85,8 +85,8 @@ class _Function:
 
     def define(self, symbol: ir.Symbol, value: Value) -> None:
         if symbol.role == "cell":
-            self.builder.store(value, slot := self.builder.slot(symbol.name, value.type))
-            value = slot
+            held = self.value.to_cell(symbol.dtype, value)
+            self.builder.store(held, value := self.builder.slot(symbol.name, held.type))
         self.value.values[symbol] = value
 
     def finish(self) -> None:
@@ -116,7 +116,7 @@ class _Function:
                 self.define(var, value(source))
                 value.note(var, source)
             case ir.Assign(var, source):
-                b.store(value(source), value.values[var])
+                b.store(value.to_cell(var.dtype, value(source)), value.values[var])
             case ir.Store(buffer, (index,), source, mask, streaming):
                 lanes = max(source.dtype.lanes, index.dtype.lanes)
                 access, stored = value.access(buffer, index, mask, lanes), value(ir.splat(source, lanes))

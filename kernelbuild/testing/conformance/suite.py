@@ -109,6 +109,8 @@ class Conformance:
     target: ClassVar[str]
     options: ClassVar[Mapping[str, Any]] = {}
     """Keywords of `kernelbuild.compile`, for all but the fuzzer and the wheel."""
+    every_instruction_set: ClassVar[bool] = True
+    """Whether operations are tried in each instruction set that runs here, or only in the best."""
     fuzzed: ClassVar[int] = 8
     """How many random programs to try."""
 
@@ -121,10 +123,9 @@ class Conformance:
 
     @_cases(operations.GROUPS, "operations")
     def test_operations(self, subject: Subject, name: str) -> None:
-        """In each instruction set that runs here."""
         dtype, of = operations.GROUPS[name]
         unsupported: dict[str, None] = {}
-        for isa in subject.instruction_sets():
+        for isa in subject.instruction_sets()[0 if self.every_instruction_set else -1 :]:
             built = subject.shared(f"operations {isa.name}", _operation_cases, isa=isa.name)[name]
             parts = [(of(dtype), _operation_cases()[name], built)]
             if isinstance(built, BuildError):
