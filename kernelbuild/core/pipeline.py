@@ -142,6 +142,7 @@ class Pipeline:
                 message = f"the pass {placement.step.name} names an unknown stage, {placement.stage}"
                 raise BuildError(message, help=f"the stages are {', '.join(known)}")
         self._guests = [placement.step for placement in placements]
+        """Plugins' passes, which are always verified."""
         ordered = sorted(placements, key=lambda placement: placement.step.name)
         self.stages = tuple(_with_plugins(s, [p for p in ordered if p.stage == s.name]) for s in STAGES)
         if capabilities.grid:
@@ -169,7 +170,11 @@ class Pipeline:
                     # Nodes that a stage removes may last until its end; those that it brings in are legal at once.
                     if at == len(stage.passes) or stage.level == "kernels":
                         level = stage.level
-                    if verify and (at == len(stage.passes) or (changed and stage.level != "linear")):
+                    # No level describes what lies between flattening and linearising.
+                    flat = flat or isinstance(step, FlattenAccesses)
+                    level = "linear" if isinstance(step, Linearise) else level
+                    due = (changed or at == len(stage.passes)) and (level == "linear" or not flat)
+                    if due and (verify or step in self._guests):
                         _verify(function, level, step)
                     if observe:
                         observe(stage.name, step.name, function, machine)

@@ -57,12 +57,16 @@ class Expressions(Definitions):
     def _cell_type(self, dtype: DType) -> str:
         """Without mask registers, LLVM would pack a vector of bits and unpack it again on each trip round a loop."""
         module = self.builder.module
-        if dtype.kind != "b" or dtype.lanes == 1 or "avx512f" in module.features:
-            return type_of(dtype)
-        return vector_of(f"i{min(max(module.vector_bits // dtype.lanes, 8), 64)}", dtype.lanes)
+        bits = min(module.vector_bits // dtype.lanes, 64)
+        wide = dtype.kind == "b" and dtype.lanes > 1 and bits >= 8 and module.x86 and "avx512f" not in module.features
+        return vector_of(f"i{bits}", dtype.lanes) if wide else type_of(dtype)
 
     def to_cell(self, dtype: DType, value: Value) -> Value:
-        return self.builder.convert("sext", value, self._cell_type(dtype))
+        if (held := self._cell_type(dtype)) == value.type:
+            return value
+        # Empty assembly hides where the wide lanes came from, or LLVM would narrow them again.
+        wide = self.builder.convert("sext", value, held)
+        return self.builder.emit(held, f'call {held} asm "", "=x,0"({wide}) nounwind willreturn memory(none)')
 
     def element(self, buffer: Buffer, index: Expr) -> Value:
         return self.builder.offset(stored_type(buffer.dtype), self(buffer), self(index))
