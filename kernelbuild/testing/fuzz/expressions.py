@@ -98,7 +98,7 @@ def _result_type(template: str, operands: tuple[tuple[str, int], ...]) -> str | 
     try:
         with np.errstate(all="ignore"):
             result = eval(template.format(*names), {"np": np, **dict(zip(names, samples, strict=True))})
-    except (TypeError, OverflowError):
+    except (TypeError, ArithmeticError):
         return None
     if isinstance(result, np.ndarray | np.generic):
         return None if result.dtype == np.float16 else result.dtype.name
