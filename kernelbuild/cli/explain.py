@@ -27,6 +27,11 @@ def run(arguments: argparse.Namespace) -> int:
         }
         for remark in program.remarks:
             lines.setdefault((remark.at.file, remark.at.line) if remark.at else (home, node.lineno), []).append(remark)
+        loops: dict[tuple[str, int], list[str]] = {}
+        for loop in program.loops:
+            place = (loop.at.file, loop.at.line) if loop.at else (home, node.lineno)
+            loops.setdefault(place, []).append(f"{loop.name} (in {loop.outer})" if loop.outer else loop.name)
+            lines.setdefault(place, [])
         print(f"{variant} for {variant.target.name}, {variant.instruction_sets[0].name}")
         previous = None
         for file, line in sorted(lines, key=lambda place: (place[0] != home, place)):
@@ -36,6 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
             text = linecache.getline(file, line).expandtabs(4).rstrip()
             print(f"{line:4} | {text}")
             indent = " " * (len(text) - len(text.lstrip()))
+            if (file, line) in loops:
+                print(f"     | {indent}loops: {', '.join(loops[file, line])}")
             for note in dict.fromkeys(f"{'+' if r.applied else '-'} {r.text} [{r.source}]" for r in lines[file, line]):
                 print(f"     | {indent}{note}")
         print()

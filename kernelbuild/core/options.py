@@ -28,6 +28,9 @@ class Options:
     convert: bool = False
     """Whether lists, and arrays that cast safely, are accepted for array arguments that the kernel does not write."""
 
+    schedule: tuple[str, ...] = ()
+    """Actions that steer the loops, such as `"tile i 32 256"`. Each is checked for legality."""
+
     isa: tuple[str, ...] = ()
     """The instruction sets to build beside the baseline. Empty means all that the target has."""
 

@@ -14,8 +14,10 @@ from kernelbuild.core.ir import ArrayInput, Buffer, Function
 from kernelbuild.core.ir import verify as verifier
 from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.options import Options
+from kernelbuild.core.passes.alternate import AlternateBuffers
 from kernelbuild.core.passes.base import Context, Pass
 from kernelbuild.core.passes.boundaries import PeelBoundaries
+from kernelbuild.core.passes.coalesce import CoalesceCells
 from kernelbuild.core.passes.counters import BoundCounters
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.passes.flatten import FlattenAccesses
@@ -39,11 +41,16 @@ from kernelbuild.core.passes.swap import SwapReductions
 from kernelbuild.core.passes.unroll import UnrollShortAxes
 from kernelbuild.core.passes.version import VersionRegions
 from kernelbuild.core.program import Program
+from kernelbuild.core.schedule.apply import ApplySchedule, configure
+from kernelbuild.core.schedule.jam import JamRows
+from kernelbuild.core.schedule.lines import BufferLines
 from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
 from kernelbuild.core.schedule.rows import JoinRows
+from kernelbuild.core.schedule.tables import SlideTables
 from kernelbuild.core.schedule.threads import ThreadLoops
 from kernelbuild.core.schedule.tiles import TileContractions
 from kernelbuild.core.schedule.time_tiles import TileTime
+from kernelbuild.core.schedule.traffic import PrefetchAhead, PrefetchRows, StreamStores
 from kernelbuild.core.schedule.vectors import VectoriseLoops
 from kernelbuild.core.schedule.wavefronts import SkewRecurrences
 from kernelbuild.core.target import Capabilities, InstructionSet
@@ -67,17 +74,20 @@ STAGES = (
     )),
     Stage("version", "array", (VersionRegions(), *TIDY)),
     Stage("simplify", "array", (UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(), RemoveDeadCode())),
-    Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions())),
+    Stage("loops", "loops", (AlternateBuffers(), RollOverlaps(), LowerMaps(), LowerReductions())),
     Stage("reorder", "loops", (
-        MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
+        CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
         PromoteStores(), *TIDY,
         SwapLoops(), SwapReductions(), *TIDY,
     )),
-    Stage("fuse", "loops", (FuseLoops(), ShrinkBuffers(), *TIDY)),
-    Stage("schedule", "loops", (TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(), *TIDY)),
+    Stage("fuse", "loops", (SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, BufferLines())),
+    Stage("schedule", "loops", (
+        ApplySchedule(), TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),
+    )),
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),
     Stage("tile", "kernels", (
-        TileContractions(), TileTransposes(), JoinRows(), ForwardValues(), HoistLoads(), CarryStores(),
+        TileContractions(), TileTransposes(), JoinRows(), JamRows(), ForwardValues(), HoistLoads(), CarryStores(),
+        PrefetchRows(), PrefetchAhead(),
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (
         ExpandMath(), BlockSums(), ContractProducts(), VectoriseLoops(),
@@ -152,6 +162,7 @@ class Pipeline:
         self, function: Function, options: Options, observe: Observer | None = None, verify: bool = False
     ) -> Program:
         shared = Context(names_in(function), options, self.capabilities)
+        configured = configure([step for stage in (*STAGES, *self.stages) for step in stage.passes], options.schedule)
 
         def through(function: Function, context: Context, machine: InstructionSet | None) -> Function:
             level: verifier.Level = "kernels" if machine else "array"
@@ -161,9 +172,9 @@ class Pipeline:
                 if stage.per_instruction_set != (machine is not None):
                     continue
                 for at, step in enumerate(stage.passes, 1):
-                    before = function
-                    if (options.optimize or not step.optional) and not (step in TIDY and step in idle):
-                        function = step.run(function, context)
+                    before, chosen = function, configured.get(step.name, step)
+                    if chosen and (options.optimize or not step.optional) and not (step in TIDY and step in idle):
+                        function = chosen.run(function, context)
                     # Tidying that found nothing to do will find nothing until the function changes.
                     changed = function != before
                     idle = set() if changed else idle | ({step} if step in TIDY else set())
@@ -193,7 +204,7 @@ class Pipeline:
         host = replace(lowered[self.instruction_sets[0].name], kernels=())
         kernels = {name: result.kernels for name, result in lowered.items()}
         convertible = _unwritten(function) if options.convert else ()
-        return Program(host, kernels, tuple(dict.fromkeys(shared.remarks)), convertible)
+        return Program(host, kernels, tuple(dict.fromkeys(shared.remarks)), convertible, tuple(shared.loops))
 
 
 def _unwritten(function: Function) -> tuple[Buffer, ...]:

@@ -20,6 +20,16 @@ class Remark:
 
 
 @dataclass(frozen=True)
+class Loop:
+    """A loop that a schedule can name."""
+
+    name: str
+    outer: str | None
+    innermost: bool
+    at: Position | None
+
+
+@dataclass(frozen=True)
 class Program:
     host: Function
     """The host program, in linear form. Its `Launch` statements name the kernels."""
@@ -31,3 +41,5 @@ class Program:
 
     convertible: tuple[Buffer, ...] = ()
     """The array inputs for which a call may pass something else, to be converted."""
+
+    loops: tuple[Loop, ...] = ()

@@ -62,5 +62,3 @@ class Capabilities:
     """Set for a GPU. The passes that suit only a CPU are then left out, and only loops over groups become kernels."""
     unsupported: Unsupported = Unsupported()
     level2_bytes: int = 512 * 1024
-    shared_cache_bytes: int = 1024 * 1024
-    """How much of the last-level cache one thread can count on."""

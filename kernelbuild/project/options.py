@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.options import Options
+from kernelbuild.core.schedule.language import parse_action
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.hooks import InstructionSet, Target
 from kernelbuild.project.toml import Node
@@ -87,6 +88,8 @@ class OptionReader:
                     values[name] = self.value(OPTION_TYPES[name], node)
                 if name == "isa":
                     _check_sets(node, targets)
+                if name == "schedule":
+                    _check_actions(node)
         return values
 
     def _updated(self, table: Any, given: Mapping[str, Node], node: Node) -> Any:
@@ -153,3 +156,11 @@ def chosen_sets(target: Target, machine: str, options: Options) -> Sequence[Inst
     """The baseline, and those of the other sets that the option `isa` allows."""
     baseline, *others = target.instruction_sets(machine)
     return (baseline, *(one for one in others if not options.isa or one.name in options.isa))
+
+
+def _check_actions(node: Node) -> None:
+    for item in node.strings():
+        try:
+            parse_action(item.value)
+        except BuildError as error:
+            raise BuildError(error.message, item.at, help=error.help) from None

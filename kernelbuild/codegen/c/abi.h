@@ -44,6 +44,7 @@ __attribute__((malloc, assume_aligned(64))) void *kb_grow(void *memory, uint64_t
 
 #define KB_INLINE static inline __attribute__((always_inline, unused))
 #define KB_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define KB_MOSTLY(condition) __builtin_expect_with_probability(condition, 1, 0.99)
 #define KB_MAX_SIZE ((int64_t)1 << 56)
 
 __attribute__((cold, noinline, unused)) static void kb_fail(kb_context *context, const char *failure) {

@@ -94,7 +94,10 @@ class FunctionPrinter:
                 self.line(f"__builtin_prefetch({name_of(buffer)} + {text(index)}, 0, 2);")
             case ir.For(var, start, stop, body, _, step):
                 name = name_of(var)
-                self.nested(f"for (int64_t {name} = {text(start)}; {name} < {text(stop)}; {name} += {step})", body)
+                test = f"{name} < {text(stop)}"
+                # Registers must go to the vector loop first, however deep it lies and however it is entered.
+                test = f"KB_MOSTLY({test})" if step > 1 else test
+                self.nested(f"for (int64_t {name} = {text(start)}; {test}; {name} += {step})", body)
             case ir.While(body):
                 self.nested("for (;;)", body)
             case ir.Block(label, body):

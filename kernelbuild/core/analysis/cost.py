@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.polynomial import is_ring, polynomial
@@ -59,15 +59,24 @@ def size(body: Iterable[Stmt]) -> int:
 
 def work(body: Body) -> Expr:
     """An f64 estimate of the cycles that statements take, in terms of what is defined outside them."""
+
+    def cycles(stmts: Body) -> float:
+        own = [operand for stmt in stmts if not isinstance(stmt, Launch) for operand in operands(stmt)]
+        # Vectors and superscalar issue do several operations a cycle.
+        return (cost(*own) + 2 * sum(isinstance(stmt, Store) for stmt in stmts)) / 4 + 0.25
+
+    return estimate(body, cycles)
+
+
+def estimate(body: Body, weigh: Callable[[Body], float]) -> Expr:
+    """An f64 estimate of the sum of `weigh` over every block, each time that it runs."""
     hidden = local_symbols(body)
 
     def known(expr: Expr) -> bool:
         return expr.stable and hidden.isdisjoint(expr.free)
 
     def block(stmts: Body, middles: dict[Expr, Expr]) -> Expr:
-        own = [operand for stmt in stmts if not isinstance(stmt, Launch) for operand in operands(stmt)]
-        # Vectors and superscalar issue do several operations a cycle.
-        total: Expr = Const((cost(*own) + 2 * sum(isinstance(stmt, Store) for stmt in stmts)) / 4 + 0.25, F64)
+        total: Expr = Const(weigh(stmts), F64)
         for stmt in stmts:
             if isinstance(stmt, For):
                 start, stop = (simplify(substitute(bound, middles)) for bound in (stmt.start, stmt.stop))
@@ -75,8 +84,8 @@ def work(body: Body) -> Expr:
                 count = op("max", cast(trips, F64), 0) if known(trips) else Const(UNKNOWN_TRIPS, F64)
                 total += count * block(stmt.body, {**middles, stmt.var: start + trips // 2})
             elif isinstance(stmt, Launch):
-                estimate = substitute(stmt.work, middles)
-                total += estimate if known(estimate) else Const(UNKNOWN_TRIPS, F64)
+                launched = substitute(stmt.work, middles)
+                total += launched if known(launched) else Const(UNKNOWN_TRIPS, F64)
             elif isinstance(stmt, Call) and stmt.buffers:
                 length = substitute(stmt.arguments[1], middles)
                 total += (cast(length, F64) if known(length) else Const(UNKNOWN_TRIPS, F64)) * _ROUTINE_CYCLES

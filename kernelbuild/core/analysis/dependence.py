@@ -63,7 +63,7 @@ def local_symbols(body: Iterable[Stmt]) -> set[Symbol]:
     return {symbol for stmt in statements(body) for symbol in defined(stmt)}
 
 
-def _twin(symbol: Symbol) -> Var:
+def twin(symbol: Symbol) -> Var:
     """The same variable, as another iteration sees it."""
     return Var(symbol.name + "'", symbol.dtype, symbol.role)
 
@@ -71,7 +71,7 @@ def _twin(symbol: Symbol) -> Var:
 def may_meet(a: Access, b: Access, facts: Facts, varying: Iterable[Symbol] = ()) -> bool:
     """Whether two accesses to one buffer may touch the same element. Each has its own values of `varying`."""
     own = {*varying, *(var for var, _, _ in b.loops)}
-    rename = substituter({symbol: _twin(symbol) for symbol in own if isinstance(symbol, Var)})
+    rename = substituter({symbol: twin(symbol) for symbol in own if isinstance(symbol, Var)})
     pairs = [(x, rename(y)) for x, y in zip(a.indices, b.indices, strict=True) if x.stable and y.stable]
     gaps = [polynomial(x) - polynomial(y) for x, y in pairs]
     for gap in gaps:
@@ -81,7 +81,7 @@ def may_meet(a: Access, b: Access, facts: Facts, varying: Iterable[Symbol] = ())
     for var, start, stop in a.loops:
         facts = facts.within(var, start, stop)
     for var, start, stop in b.loops:
-        facts = facts.within(_twin(var), rename(start), rename(stop))
+        facts = facts.within(twin(var), rename(start), rename(stop))
     for x, y in pairs:
         gap = polynomial(facts.simplify(x)) - polynomial(facts.simplify(y))
         if facts.nonnegative(gap - 1) or facts.nonnegative(-gap - 1):
@@ -98,7 +98,7 @@ class Iterations:
         self.loop, self.facts, self.memory = loop, facts, memory
         self.locals = local_symbols(loop.body)
         var = loop.var
-        self._ordered = facts.within(var, loop.start, loop.stop).within(_twin(var), var + 1, loop.stop)
+        self._ordered = facts.within(var, loop.start, loop.stop).within(twin(var), var + 1, loop.stop)
 
     def private(self, buffer: Buffer) -> bool:
         return self.memory.roots(buffer) <= self.locals

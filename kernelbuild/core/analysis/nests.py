@@ -8,8 +8,8 @@ from kernelbuild.core.analysis.dependence import Iterations, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
-from kernelbuild.core.ir import Assign, Body, Expr, For, Let, Load, Stmt, Var
-from kernelbuild.core.ir.walk import free_symbols, loads, map_operands, operands, substitute
+from kernelbuild.core.ir import Assign, Body, Check, Expr, For, Let, Load, Stmt, Var
+from kernelbuild.core.ir.walk import exported, free_symbols, loads, map_operands, operands, substitute
 
 
 @dataclass(frozen=True)
@@ -104,3 +104,21 @@ def contraction(loop: For, facts: Facts, memory: Memory) -> ReductionNest | None
     crossed = {frozenset(axes - {loop.var}), frozenset(axes - {last.var})} <= uses
     apart = not any({loop.var, last.var} <= used for used in uses)
     return nest if crossed and apart and is_independent(loop, facts, memory) else None
+
+
+def share_cells(a: Stmt, b: Stmt) -> bool:
+    return not (effects(a).assigns.isdisjoint(free_symbols([b])) and effects(b).assigns.isdisjoint(free_symbols([a])))
+
+
+def commute(earlier: Stmt, later: Stmt, facts: Facts, memory: Memory) -> bool:
+    """Whether two statements may change places."""
+    one, two = effects(earlier), effects(later)
+    if one.exits or two.exits or one.host_only or two.host_only or share_cells(earlier, later):
+        return False
+    # What follows a check may rely on it.
+    if isinstance(earlier, Check) or (one.raises and not isinstance(earlier, For)):
+        return False
+    if not free_symbols([later]).isdisjoint(exported(earlier)):
+        return False
+    alias = memory.any_alias
+    return not (alias(one.writes, two.reads | two.writes, facts) or alias(one.reads, two.writes, facts))

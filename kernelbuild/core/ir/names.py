@@ -13,6 +13,11 @@ from kernelbuild.core.ir.expressions import Buffer, Role, Symbol, Var
 S = TypeVar("S", bound=Symbol)
 
 
+def stem(name: str) -> str:
+    """A name without the number that made it fresh."""
+    return re.sub(r"_\d+$", "", name)
+
+
 class Names:
     """Hands out ASCII identifiers that start with a letter, whatever the hints hold, and never one twice."""
 

@@ -182,7 +182,7 @@ class _Parser:
             case ast.For(ast.Name(name), ast.Call(ast.Name(kind), args, keywords), body, []) if kind in _LOOPS:
                 start, stop = self.each(args[:2])
                 step = int(_number(args[2])) if len(args) > 2 else 1
-                hints = s.Hints(**{str(keyword.arg): _number(keyword.value) for keyword in keywords})
+                hints = s.Hints(**{str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords})
                 return s.For(self.define(Var(name)), start, stop, self.block(body), _LOOPS[kind], step, hints, at=at)
             case ast.While(ast.Constant(True), body, []):
                 return s.While(self.block(body), at=at)

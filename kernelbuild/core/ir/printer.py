@@ -150,7 +150,7 @@ class _Printer:
                 self.lines += [inner + self.simple(store) for store in stores]
             case s.For(var, start, stop, body, kind, step, hints):
                 bounds = self.join((start, stop)) + f", {step}" * (step != 1)
-                bounds += "".join(f", {name}={value}" for name, value in vars(hints).items() if value is not None)
+                bounds += "".join(f", {name}={value!r}" for name, value in vars(hints).items() if value is not None)
                 line(f"for {var.name} in {'range' if kind == 'serial' else kind}({bounds}):")
                 self.block(body, inner)
             case s.While(body):

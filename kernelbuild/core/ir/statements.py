@@ -84,7 +84,7 @@ LoopKind = Literal["serial", "independent", "threaded", "uneven", "vector", "unr
 class Hints:
     """What a schedule has settled for a loop, for the passes that would otherwise choose. None leaves it to them."""
 
-    threads: bool | None = None
+    threads: Literal["none", "static", "dynamic"] | None = None
     vectors: int | None = None
     """How many vectors an iteration works on, or 0 for scalar code."""
     streams: bool | None = None
@@ -111,6 +111,10 @@ class For(Stmt):
     kind: LoopKind = "serial"
     step: int = 1
     hints: Hints = NO_HINTS
+
+    @property
+    def is_threaded(self) -> bool:
+        return self.kind in ("threaded", "uneven")
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import Body, Function, Kernel, Names, Routine
 from kernelbuild.core.options import Options
-from kernelbuild.core.program import Remark
+from kernelbuild.core.program import Loop, Remark
 from kernelbuild.core.target import Capabilities, InstructionSet
 
 SCALAR = InstructionSet("scalar", 0)
@@ -27,6 +27,7 @@ class Context:
     capabilities: Capabilities = field(default_factory=Capabilities)
     instruction_set: InstructionSet = SCALAR
     remarks: list[Remark] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
 
     @cached_property
     def facts(self) -> Facts:
@@ -41,6 +42,8 @@ class Pass:
     """Whether a target with a grid leaves it out."""
     optional: ClassVar[bool] = True
     """Whether `optimize = false` leaves it out."""
+    tunable: ClassVar[bool] = False
+    """Whether a schedule may leave it out, or set its options to any positive values."""
 
     @property
     def name(self) -> str:

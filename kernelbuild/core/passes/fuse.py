@@ -9,10 +9,10 @@ from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.dependence import Iterations, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import contraction
+from kernelbuild.core.analysis.nests import commute, contraction, share_cells
 from kernelbuild.core.analysis.scopes import after, rewrite_each_block
-from kernelbuild.core.ir import Body, Check, For, Stmt
-from kernelbuild.core.ir.walk import exported, free_symbols, rewrite_expressions, substituter
+from kernelbuild.core.ir import Body, For, Stmt
+from kernelbuild.core.ir.walk import rewrite_expressions, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
 
 
@@ -24,6 +24,8 @@ class FuseLoops(BodyPass):
     for j in range(0, n): b[j] = m[j] ...  =>       m[i] = ...
                                                     b[i] = m[i] ...
     """
+
+    tunable = True
 
     lookback: int = 6
     """How many loops back to look for a partner."""
@@ -61,9 +63,9 @@ class FuseLoops(BodyPass):
         above: list[Stmt] = []
         below: list[Stmt] = []
         for stmt in between:
-            free = all(_commute(other, stmt, facts, unit) for other in (first, *below))
+            free = all(commute(other, stmt, facts, unit.memory) for other in (first, *below))
             (above if free else below).append(stmt)
-        if not all(_commute(stmt, second, facts, unit) for stmt in below) or _share_cells(first, second):
+        if not all(commute(stmt, second, facts, unit.memory) for stmt in below) or share_cells(first, second):
             return None
         tail = rewrite_expressions(second.body, substituter({second.var: first.var}))
         kind = first.kind if first.kind == second.kind else "serial"
@@ -87,21 +89,3 @@ def _shareable(loop: For, facts: Facts, unit: Unit) -> bool:
     carried = () if loop.kind != "serial" else Iterations(loop, facts, unit.memory).carried()
     nested = effects(*loop.body).loops
     return all(nested and a.buffer is b.buffer and buffer_accumulator(loop, a.buffer, unit.math) for a, b in carried)
-
-
-def _share_cells(a: Stmt, b: Stmt) -> bool:
-    return not (effects(a).assigns.isdisjoint(free_symbols([b])) and effects(b).assigns.isdisjoint(free_symbols([a])))
-
-
-def _commute(earlier: Stmt, later: Stmt, facts: Facts, unit: Unit) -> bool:
-    """Whether two statements may change places."""
-    one, two = effects(earlier), effects(later)
-    if one.exits or two.exits or one.host_only or two.host_only or _share_cells(earlier, later):
-        return False
-    # What follows a check may rely on it.
-    if isinstance(earlier, Check) or (one.raises and not isinstance(earlier, For)):
-        return False
-    if not free_symbols([later]).isdisjoint(exported(earlier)):
-        return False
-    alias = unit.memory.any_alias
-    return not (alias(one.writes, two.reads | two.writes, facts) or alias(one.reads, two.writes, facts))

@@ -9,6 +9,7 @@ from kernelbuild.core.analysis.cost import cost
 from kernelbuild.core.analysis.dependence import Access, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.scopes import rewrite_each_block
 from kernelbuild.core.analysis.temporaries import temporaries
 from kernelbuild.core.ir import (
@@ -56,6 +57,8 @@ class Rangeify(BodyPass):
     """Whether a value may be recomputed in several statements. Only within one region are its bits sure to agree."""
     stencil_budget: int = 64
     """The most work for each element that recomputing a value at several offsets may add."""
+    window_budget: int = 24
+    """The same, where a few rows of the value could be kept instead."""
     shared_budget: int = 8
     """The same, for a value that several statements read. Loop fusion can often share those for nothing."""
 
@@ -177,7 +180,25 @@ class _Block:
             return False
         offsets = max(sum(use.buffer is store.buffer for use in accesses([stmt])) for stmt in consumers)
         budget = self.options.stencil_budget if offsets > 1 else self.options.shared_budget
+        if offsets > 1 and self.could_slide(producer, sites):
+            budget = self.options.window_budget
         return own * (len(sites) - 1) <= budget
+
+    def could_slide(self, producer: Map, sites: list[Access]) -> bool:
+        """Whether `buffer-lines` is likely to keep only a few rows, as they are read in order from what is unchanged.
+
+        Until a guard has ruled out broadcasts, the order cannot be told.
+        """
+        after = self.body[next(at for at, stmt in enumerate(self.body) if stmt is producer) + 1 :]
+        written = effects(*(stmt for stmt in after if stmt is not None)).writes
+        roots = self.unit.memory.roots
+        in_order = all(site.loops and slope(site.indices[0], site.loops[0][0]) is ONE for site in sites)
+        return (
+            not self.unit.context.capabilities.grid
+            and len(producer.axes) > 1
+            and (in_order or not self.options.shared)
+            and all(roots(read).isdisjoint(roots(other)) for read in effects(producer).reads for other in written)
+        )
 
 
 def _repeats(site: Access, everywhere: bool = False) -> bool:

@@ -8,9 +8,10 @@ from kernelbuild.core.analysis.dependence import accesses, may_meet
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import polynomial, slope
 from kernelbuild.core.analysis.scopes import rewrite_outermost
-from kernelbuild.core.ir import ONE, ZERO, Allocate, Body, Expr, For, Function, If, Load, Map, Stmt, Store, op, select
+from kernelbuild.core.ir import ONE, ZERO, Allocate, Body, Expr, For, Function, If, Load, Map, Stmt, Store, select
 from kernelbuild.core.ir.walk import clone
 from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.schedule.threads import band_count, share
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class RollOverlaps(BodyPass):
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
             if not isinstance(stmt, Map) or facts.general or len(stmt.axes) < 2 or len(stmt.stores) > 1:
                 return None
-            reach = _reach(stmt, facts, unit)
+            reach = reach_of(stmt, facts, unit)
             return self.roll(stmt, reach, unit) if reach is not None and 0 < reach <= self.reach else None
 
         return rewrite_outermost(body, unit.facts, visit)
@@ -42,9 +43,9 @@ class RollOverlaps(BodyPass):
     def roll(self, stmt: Map, reach: int, unit: Unit) -> Body:
         names, at, (store,) = unit.names, stmt.at, stmt.stores
         (row, *axes), (rows, *extents) = stmt.axes, stmt.extents
-        count = op("max", op("min", rows // (2 * self.band * reach) * 2, self.bands), 1)
+        count = band_count(rows, self.band * reach, self.bands)
         band, step, held = names.var("band"), names.var("row"), names.buffer("held", store.buffer.dtype)
-        first = rows // count * band + op("min", band, rows % count)
+        first = share(rows, count, band)
         height = rows // count + select(band < rows % count, ONE, ZERO)
 
         def slot(index: Expr) -> tuple[Expr, ...]:
@@ -68,7 +69,7 @@ class RollOverlaps(BodyPass):
         )
 
 
-def _reach(stmt: Map, facts: Facts, unit: Unit) -> int | None:
+def reach_of(stmt: Map, facts: Facts, unit: Unit) -> int | None:
     """How many rows away from its own a row reads the buffer that it writes, if that is a constant."""
     found = accesses([stmt])
     write = next(access for access in found if access.writes)

@@ -73,7 +73,7 @@ class SplitKernels(Pass):
 
 
 def _is_threaded(stmt: Stmt) -> bool:
-    return isinstance(stmt, For) and stmt.kind in ("threaded", "uneven")
+    return isinstance(stmt, For) and stmt.is_threaded
 
 
 class _Splitter:
@@ -82,7 +82,7 @@ class _Splitter:
         self.kernels: list[Kernel] = []
 
     def visit(self, stmt: Stmt, facts: Facts) -> Body | None:
-        if isinstance(stmt, For) and _is_threaded(stmt):
+        if isinstance(stmt, For) and stmt.is_threaded:
             return self.launch(stmt, facts)
         if self.unit.context.capabilities.grid:
             return self.whole(stmt, facts) if is_grid(stmt) else None
@@ -117,7 +117,7 @@ class _Splitter:
     def launch(self, stmt: Stmt, facts: Facts) -> Body:
         begin, end = self.names.var("begin"), self.names.var("end")
         launch = Launch(f"{self.function.name}_k{len(self.kernels)}", (), ZERO, ONE, work((stmt,)), FALSE, at=stmt.at)
-        if isinstance(stmt, For) and _is_threaded(stmt):
+        if isinstance(stmt, For) and stmt.is_threaded:
             launch = replace(launch, shared=TRUE, uneven=stmt.kind == "uneven")
             first_of_all, end_of_all, stmt = self.share_of(stmt, begin, end, facts)
             launch = replace(launch, begin=first_of_all, end=end_of_all)

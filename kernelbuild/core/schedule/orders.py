@@ -8,10 +8,10 @@ from kernelbuild.core.analysis.dependence import accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import contraction, is_independent, only_loop
-from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_innermost
-from kernelbuild.core.ir import ZERO, Body, Const, For, Kernel, Stmt, op
+from kernelbuild.core.ir import Body, Const, For, Kernel, Stmt
 from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.schedule import actions
 
 
 def _directions(outer: For, inner: For) -> tuple[int, int]:
@@ -64,6 +64,7 @@ class TileTransposes(BodyPass):
     """Visit in square tiles a pair of loops that walks along one array and across another."""
 
     owners = (Kernel,)
+    tunable = True
 
     side: int = 32
 
@@ -73,15 +74,8 @@ class TileTransposes(BodyPass):
                 return (stmt,)
             if not _directions(stmt, inner)[0] or not _commute(stmt, inner, facts, unit):
                 return (stmt,)
-            (rows, row), (columns, column) = self.split(stmt, unit), self.split(inner, unit)
             unit.remark(stmt.at, "tiled, as it reads across rows")
-            return (replace(rows, body=(replace(columns, body=(replace(row, body=(column,)),)),)),)
+            both = replace(stmt, body=(replace(inner, kind="independent"),), kind="independent")
+            return (actions.tile(both, self.side, self.side, unit.names),)
 
         return rewrite_innermost(body, unit.facts, visit)
-
-    def split(self, loop: For, unit: Unit) -> tuple[For, For]:
-        """A loop over tiles, with no body yet, and the loop over one of them."""
-        tile = unit.names.var("tile")
-        start = loop.start + tile * self.side
-        tiles = For(tile, ZERO, (distance(loop.start, loop.stop) + self.side - 1) // self.side, (), at=loop.at)
-        return tiles, replace(loop, start=start, stop=op("min", start + self.side, loop.stop), kind="independent")

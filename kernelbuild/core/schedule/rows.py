@@ -29,6 +29,7 @@ class JoinRows(BodyPass):
     """
 
     owners = (Kernel,)
+    tunable = True
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body:
@@ -82,7 +83,14 @@ class JoinRows(BodyPass):
                 )
                 for at, view in views.items()
             ),
-            For(row, ZERO, shape[0], (For(column, ZERO, shape[1], body, kind, at=inner.at),), kind, at=outer.at),
+            For(
+                row,
+                ZERO,
+                shape[0],
+                (For(column, ZERO, shape[1], body, kind, hints=inner.hints, at=inner.at),),
+                kind,
+                at=outer.at,
+            ),
         )
 
 

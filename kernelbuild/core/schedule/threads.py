@@ -39,8 +39,9 @@ from kernelbuild.core.ir import (
     identity,
     op,
 )
+from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.statements import LoopKind
-from kernelbuild.core.ir.walk import clone
+from kernelbuild.core.ir.walk import clone, statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.lower_arrays import nest
 from kernelbuild.core.rewrite import simplify
@@ -65,26 +66,36 @@ def sharing(loop: For, facts: Facts, unit: Unit) -> Sharing | str:
         return "it may end early"
     for cell in carried_cells(loop):
         if not isinstance(cell, Var) or (name := cell_accumulator(loop, cell, unit.math)) is None:
-            return f"each iteration needs the last one's `{_stem(cell.name)}`"
+            return f"each iteration needs the last one's `{stem(cell.name)}`"
         found.cells[cell] = name
     updated = {buffer: name for buffer in done.writes if (name := buffer_accumulator(loop, buffer, unit.math))}
     for a, b in Iterations(loop, facts, unit.memory).carried(None if loop.kind == "serial" else updated):
         if a.buffer is b.buffer and a.buffer in updated:
             found.buffers[a.buffer] = updated[a.buffer]
         elif loop.kind == "serial":
-            written = _stem((a if a.writes else b).buffer.name)
+            written = stem((a if a.writes else b).buffer.name)
             return f"one iteration may touch an element of `{written}` that another writes"
     return found
-
-
-def _stem(name: str) -> str:
-    stem, _, number = name.rpartition("_")
-    return stem if number.isdigit() else name
 
 
 def empty_total(name: str, dtype: DType) -> Expr:
     # Adding -0 changes nothing, not even the sign of a zero.
     return Const(-0.0, dtype) if name in ("add", "accumulate") else identity(_EXTREMES.get(name, name), dtype)
+
+
+def _kind(loop: For) -> LoopKind:
+    dynamic = loop.hints.threads == "dynamic" if loop.hints.threads else is_uneven(loop)
+    return "uneven" if dynamic else "threaded"
+
+
+def share(length: Expr, count: Expr, index: Expr) -> Expr:
+    """Where one of `count` nearly equal parts of a range starts."""
+    return length // count * index + op("min", index, length % count)
+
+
+def band_count(rows: Expr, height: Expr | int, most: int = 64) -> Expr:
+    """How many bands of at least some height to split rows in: one, or an even number, which threads share better."""
+    return op("max", op("min", rows // (height * 2) * 2, most), 1)
 
 
 @dataclass(frozen=True)
@@ -97,6 +108,7 @@ class ThreadLoops(BodyPass):
     """
 
     owners = (Function,)
+    tunable = True
 
     grain: int = 20_000
     """The least work for one part, in cycles."""
@@ -121,12 +133,16 @@ class ThreadLoops(BodyPass):
             elif not (found.buffers and facts.general):
                 if not facts.general:
                     unit.remark(stmt.at, "threaded")
-                kind: LoopKind = "uneven" if is_uneven(stmt) else "threaded"
-                return self.split(stmt, found, unit) if found.cells or found.buffers else (replace(stmt, kind=kind),)
+                accumulates = found.cells or found.buffers
+                return self.split(stmt, found, unit) if accumulates else (replace(stmt, kind=_kind(stmt)),)
         deeper = depth + isinstance(stmt, For | While)
         return (descend(stmt, facts, lambda inner, held: self.block(inner, held, unit, deeper)),)
 
     def worth_trying(self, loop: For, depth: int) -> bool:
+        if loop.hints.threads:
+            return loop.hints.threads != "none"
+        if any(isinstance(s, For) and s.hints.threads in ("static", "dynamic") for s in statements(loop.body)):
+            return False
         total, trips = work((loop,)), simplify(loop.stop - loop.start)
         if isinstance(total, Const) and total.value < 2 * self.grain:
             return False
@@ -148,14 +164,12 @@ class ThreadLoops(BodyPass):
         partials = {total: names.buffer(total.name, total.dtype) for total in (*found.cells, *found.buffers)}
         own = {cell: names.like(cell) for cell in found.cells}
 
-        def edge(index: Expr) -> Expr:
-            return loop.start + trips // parts * index + op("min", index, trips % parts)
-
         def over(buffer: Buffer) -> tuple[Var, ...]:
             return tuple(names.var("i") for _ in shapes[buffer])
 
-        share = replace(loop, start=edge(part), stop=edge(part + 1), kind="serial")
-        shared = redirect(clone([share], names, own), shapes, lambda b, index: Load(partials[b], (part, *index)))
+        start, stop = (loop.start + share(trips, parts, index) for index in (part, part + 1))
+        piece = replace(loop, start=start, stop=stop, kind="serial")
+        shared = redirect(clone([piece], names, own), shapes, lambda b, index: Load(partials[b], (part, *index)))
         starts: list[Stmt] = [
             Let(own[cell], empty_total(name, cell.dtype), at=at) for cell, name in found.cells.items()
         ]
@@ -176,7 +190,7 @@ class ThreadLoops(BodyPass):
         body = (
             *(Allocate(partials[cell], (Const(limit),), at=at) for cell in found.cells),
             *(Allocate(partials[buffer], (parts, *shape), at=at) for buffer, shape in shapes.items()),
-            For(part, ZERO, parts, (*starts, *shared, *ends), "uneven" if is_uneven(loop) else "threaded", at=at),
+            For(part, ZERO, parts, (*starts, *shared, *ends), _kind(loop), at=at),
             For(again, ZERO, parts, tuple(merges), at=at),
         )
         # Copies of an array that is large beside the loop's work would cost more than the loop.

@@ -41,6 +41,7 @@ class TileContractions(BodyPass):
     """
 
     owners = (Kernel,)
+    tunable = True
 
     rows: int = 6
     """The most rows in a tile."""

@@ -4,14 +4,37 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.dependence import Access, accesses, local_symbols
 from kernelbuild.core.analysis.ranges import distance
-from kernelbuild.core.ir import Assign, Body, Const, Expr, For, If, Kernel, Let, Op, Stmt, Var, op, splat
-from kernelbuild.core.ir.walk import clone, rewrite_statements
+from kernelbuild.core.ir import (
+    ONE,
+    ZERO,
+    Assign,
+    Body,
+    Buffer,
+    Const,
+    Expr,
+    For,
+    If,
+    Kernel,
+    Let,
+    Op,
+    Stmt,
+    Store,
+    Var,
+    op,
+    select,
+    splat,
+)
+from kernelbuild.core.ir.walk import clone, rewrite_statements, substitute
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.threads import empty_total
 from kernelbuild.core.schedule.widen import Widener
-from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops
+from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops, lane_step
+
+_WORTH_ALIGNING = 8
+"""The fewest vectors in a loop for which one more is a fair price for alignment."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +43,9 @@ class VectoriseLoops(BodyPass):
 
     for i in range(0, n):               for i in range(0, n // 4 * 4, 4): b[ramp(i, 1)] = a[ramp(i, 1)]
         b[i] = a[i]             =>      for i in range(n // 4 * 4, n): b[i] = a[i]
+
+    A loop that reads nothing that it writes has no scalar tail: its last vector overlaps the one before. Its first
+    overlaps the second, by as much as aligns the most accesses.
     """
 
     owners = (Kernel,)
@@ -59,6 +85,13 @@ def _vectorise(plan: VectorPlan, unit: Unit) -> Body:
     body: list[Stmt] = []
     for cell, name in plan.accumulators.items():
         body += [Let(total, splat(empty_total(name, cell.dtype), lanes), at=loop.at) for total in totals[cell]]
+    if plan.repeatable and edge(lanes) is not loop.stop:
+        enough = simplify(distance(loop.start, loop.stop) >= lanes)
+        if plan.copies == 1:
+            body += _cover(plan, loop.start, _misalignment(plan, unit), unit)
+        else:
+            body += (*vector_loop(loop.start, plan.copies), *_cover(plan, edge(lanes * plan.copies), ZERO, unit))
+        return (If(enough, tuple(body), (loop,), at=loop.at),)
     body += vector_loop(loop.start, plan.copies)
     body += vector_loop(edge(lanes * plan.copies), 1)
     for cell, name in plan.accumulators.items():
@@ -66,6 +99,51 @@ def _vectorise(plan: VectorPlan, unit: Unit) -> Body:
     if totals:
         body = [If(loop.start < edge(lanes), tuple(body), at=loop.at)]
     return (*body, *([] if edge(lanes) is loop.stop else [replace(loop, start=edge(lanes))]))
+
+
+def _misalignment(plan: VectorPlan, unit: Unit) -> Expr:
+    """How many iterations to skip so that most accesses are aligned, where the loop is long enough to care."""
+    loop, local = plan.loop, local_symbols(plan.loop.body)
+
+    def skip(place: Store | Access) -> Expr | None:
+        offset = unit.memory.offset(place.buffer, place.indices)
+        if place.buffer in local or not offset.stable or not local.isdisjoint(offset.free):
+            return None
+        if lane_step(offset, loop.var, plan.varying) is not ONE:
+            return None
+        first = op("address", place.buffer) // place.buffer.dtype.itemsize + substitute(offset, {loop.var: loop.start})
+        return -first % plan.lanes
+
+    # Rows of one array that are read at the same column are often aligned together.
+    columns: dict[tuple[Buffer, Expr], list[Expr]] = {}
+    for access in sorted(accesses(loop.body), key=lambda access: not access.writes):
+        if (found := skip(access)) is not None:
+            columns.setdefault((access.buffer, access.indices[-1]), []).append(found)
+    best = max(columns.values(), key=len, default=[ZERO])[0]
+    for store in loop.body:
+        if isinstance(store, Store) and store.streaming is not None and (found := skip(store)) is not None:
+            best = select(store.streaming, found, best)
+            break
+    return select(distance(loop.start, loop.stop) >= _WORTH_ALIGNING * plan.lanes, best, 0)
+
+
+def _cover(plan: VectorPlan, start: Expr, skip: Expr, unit: Unit) -> Body:
+    """One vector at the start, a run of them from `skip` further on, and one that ends where the loop does."""
+    loop, lanes, part = plan.loop, plan.lanes, unit.names.var("part")
+    edge = start + skip + (loop.stop - start - skip) // lanes * lanes
+    middle = op("eq", part, 1)
+    first = select(middle, start + skip, select(part < 1, start, loop.stop - lanes))
+
+    def narrow(stmt: Stmt) -> Body:
+        # A part of a line that is streamed costs as much as a whole one, and the rest must be read.
+        if isinstance(stmt, Store) and stmt.streaming is not None:
+            return (replace(stmt, streaming=stmt.streaming & middle),)
+        return (stmt,)
+
+    body = Widener(plan, 1, unit.names, {}).block(rewrite_statements(loop.body, narrow))
+    run = For(loop.var, simplify(first), simplify(select(middle, edge, first + 1)), body, step=lanes, at=loop.at)
+    parts = simplify(select(skip > 0, ZERO, 1)), simplify(select(edge < loop.stop, Const(3), 2))
+    return clone([For(part, *parts, (run,), at=loop.at)], unit.names)
 
 
 def _across(name: str, vectors: list[Var]) -> Expr:

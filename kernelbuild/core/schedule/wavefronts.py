@@ -10,7 +10,6 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import only_loop
 from kernelbuild.core.analysis.polynomial import polynomial
-from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import MAX_SIZE, ZERO, Body, For, Function, If, Stmt, op
 from kernelbuild.core.ir.walk import clone, free_symbols
@@ -29,6 +28,7 @@ class SkewRecurrences(BodyPass):
     """
 
     owners = (Function,)
+    tunable = True
 
     rows: int = 4
     budget: int = 48
@@ -67,7 +67,7 @@ def _lag(outer: For, inner: For, facts: Facts, unit: Unit) -> int | None:
         or effects(*inner.body).loops
     ):
         return None
-    bounds = [interval(bound) for loop in (outer, inner) for bound in (loop.start, loop.stop)]
+    bounds = [facts.interval(bound) for loop in (outer, inner) for bound in (loop.start, loop.stop)]
     if any(max(-low, high) > 4 * MAX_SIZE for low, high in bounds):
         return None
     places = []

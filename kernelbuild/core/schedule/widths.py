@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kernelbuild.core.analysis.cost import node_cost
-from kernelbuild.core.analysis.dependence import accesses
+from kernelbuild.core.analysis.dependence import accesses, local_symbols, may_meet, twin
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import is_ring, slope
@@ -27,6 +27,7 @@ from kernelbuild.core.ir import (
     Let,
     Load,
     Op,
+    Prefetch,
     Stmt,
     Store,
     Symbol,
@@ -40,7 +41,7 @@ from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.threads import sharing
 from kernelbuild.core.target import InstructionSet
 
-_SUPPORTED = (Let, Assign, Store, If, Block, Exit, While, For, Check)
+_SUPPORTED = (Let, Assign, Store, If, Block, Exit, While, For, Check, Prefetch)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class VectorPlan:
     accumulators: dict[Var, str]
     steps: frozenset[Expr | None] = frozenset()
     """How far apart the lanes are, for each access in its innermost loops."""
+    repeatable: bool = False
+    """Whether running an iteration twice does no harm, so that vectors may overlap."""
 
     def beats(self, inner: VectorPlan) -> bool:
         """Whether it is better than a plan for a loop inside it that only reduces."""
@@ -77,7 +80,7 @@ def _varying(loop: For, accumulators: Iterable[Var]) -> frozenset[Symbol]:
     return frozenset(found)
 
 
-def choose_vector_loops(body: Body, unit: Unit) -> dict[Var, VectorPlan | str]:
+def choose_vector_loops(body: Body, unit: Unit, known: Facts | None = None) -> dict[Var, VectorPlan | str]:
     """By the variable of each loop that was considered: its plan, or the reason that it has none.
 
     The innermost loop that allows it is chosen, unless that only reduces and the loop around it is as dense. Then each
@@ -92,21 +95,23 @@ def choose_vector_loops(body: Body, unit: Unit) -> dict[Var, VectorPlan | str]:
                 inner |= choose(part, held)
             plans = [plan for plan in inner.values() if isinstance(plan, VectorPlan)]
             reducing = all(plan.accumulators and not effects(plan.loop).writes for plan in plans)
-            if isinstance(stmt, For) and (reducing or stmt.kind == "vector"):
+            reducing &= not any(plan.loop.hints.vectors for plan in plans)
+            if isinstance(stmt, For) and (reducing or stmt.kind == "vector" or stmt.hints.vectors):
                 plan = _plan(stmt, facts, unit)
-                if isinstance(plan, VectorPlan) and all(map(plan.beats, plans)):
+                if isinstance(plan, VectorPlan) and (stmt.hints.vectors or all(map(plan.beats, plans))):
                     inner = {stmt.var: plan}
                 elif not plans:
                     inner[stmt.var] = plan
             found |= inner
         return found
 
-    return choose(body, unit.facts) if unit.instruction_set.vector_bits and unit.context.options.optimize else {}
+    wanted = unit.instruction_set.vector_bits and unit.context.options.optimize
+    return choose(body, known or unit.facts) if wanted else {}
 
 
-def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
-    """A plan, or the reason that there is none."""
-    machine, body = unit.instruction_set, list(statements(loop.body))
+def lane_totals(loop: For, facts: Facts, unit: Unit) -> dict[Var, str] | str:
+    """What each lane must accumulate by itself, or the reason that a loop's iterations cannot be lanes."""
+    body = list(statements(loop.body))
     if not all(isinstance(stmt, _SUPPORTED) for stmt in body):
         return "it allocates or calls"
     found = sharing(loop, facts, unit)
@@ -124,24 +129,49 @@ def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
             return "every iteration writes the same element"
         if isinstance(stmt, If) and stmt.versioned:
             return "an inner loop has a guard"
+    return found.cells
+
+
+def _is_repeatable(loop: For, facts: Facts, unit: Unit) -> bool:
+    found, varying = accesses(loop.body), {loop.var, *local_symbols(loop.body)}
+    within = facts.within(loop.var, loop.start, loop.stop)
+    return not any(
+        may_meet(write, read, within.within(twin(loop.var), loop.start, loop.stop), varying)
+        if write.buffer is read.buffer
+        else unit.memory.may_alias(write.buffer, read.buffer, facts)
+        for write in found
+        if write.writes
+        for read in found
+        if not read.writes
+    )
+
+
+def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
+    """A plan, or the reason that there is none."""
+    machine, wanted = unit.instruction_set, loop.hints.vectors
+    totals = "the schedule says so" if wanted == 0 else lane_totals(loop, facts, unit)
+    if isinstance(totals, str):
+        return totals
+    varying = _varying(loop, totals)
     tally = _Tally(loop, varying, unit)
     lanes = lanes_for(tally.data, machine)
     trips = simplify(loop.stop - loop.start)
     if loop.kind == "vector" and isinstance(trips, Const):
         lanes = min(lanes, trips.value)
-        return VectorPlan(loop, lanes, trips.value // lanes, varying, found.cells)
+        return VectorPlan(loop, lanes, trips.value // lanes, varying, totals)
     if facts.interval(trips)[1] < lanes:
         return "it is shorter than a vector"
     # A lone sum waits for each addition, unless it waits for scattered loads anyway.
-    carried = 3 * any(cell.dtype.is_float for cell in found.cells) * (not tally.gathers)
-    if tally.shared + tally.each * lanes > 0.85 * lanes * (tally.scalar + carried):
+    carried = 3 * any(cell.dtype.is_float for cell in totals) * (not tally.gathers)
+    if not wanted and tally.shared + tally.each * lanes > 0.85 * lanes * (tally.scalar + carried):
         return "it would be no faster, as it works on scattered elements or has operations that vectors lack"
     if effects(*loop.body).loops:
         copies = 4 if tally.scalar < 12 else 2 if tally.scalar < 60 else 1
     else:
-        copies = (4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1) if found.cells else 1
-        copies = min(copies, max(machine.registers // 2 // max(len(found.cells), 1), 1))
-    return VectorPlan(loop, lanes, 1 << (copies.bit_length() - 1), varying, found.cells, tally.steps)
+        copies = (4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1) if totals else 1
+        copies = min(copies, max(machine.registers // 2 // max(len(totals), 1), 1))
+    repeatable = not totals and _is_repeatable(loop, facts, unit)
+    return VectorPlan(loop, lanes, 1 << ((wanted or copies).bit_length() - 1), varying, totals, tally.steps, repeatable)
 
 
 class _Tally:
@@ -168,7 +198,7 @@ class _Tally:
         elif isinstance(stmt, Check):
             self.value(stmt.condition)
             self.shared += 2
-        else:
+        elif not isinstance(stmt, Prefetch):
             self.scalar += 4 * isinstance(stmt, If)
             self.shared += 2 * isinstance(stmt, If)
             for operand in operands(stmt):

@@ -15,6 +15,7 @@ from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.testing import assert_same
 
 SHAPES = [(0, 5), (1, 1), (2, 3), (7, 33), (70, 19), (131, 67), (1201, 45), (5, 4099)]
+SMALL_TILES = ["set tile-time kilobytes 4", "set tile-time columns 3", "set tile-time bands 2"]
 
 
 def uniform(*shape):
@@ -137,6 +138,42 @@ def edits(a):
     return table
 
 
+def diffuse(u, steps):
+    for t in range(steps):
+        u[1:-1, 2:-1] += 0.1 * (u[:-2, 2:-1] + u[2:, 2:-1] + u[1:-1, :-3] + u[1:-1, 3:] - 4 * u[1:-1, 2:-1]) + t
+
+
+def curvature(a):
+    slope = np.zeros(a.shape)
+    slope[1:-1, 1:-1] = np.tanh(a[2:, 1:-1] - a[:-2, 1:-1])
+    bend = np.exp(slope[2:] - slope[1:-1] + slope[:-2])
+    return bend[1:] * bend[:-1] + slope[3:]
+
+
+def ripple(a):
+    wave = np.exp(np.sin(a[0] if len(a) else a.sum(axis=0)))
+    return wave[:-3] - wave[3:] * wave[1:-2]
+
+
+def distance(a):
+    n, m = a.shape
+    table = np.zeros((n + 1, m + 1))
+    table[:, 0] = np.arange(n + 1)
+    table[0, :] = np.arange(m + 1)
+    for i in range(1, n + 1):
+        for j in range(1, m + 1):
+            table[i, j] = min(table[i - 1, j] + 1, table[i, j - 1] + 1, table[i - 1, j - 1] + a[i - 1, j - 1])
+    return table[n, m] + table[-1].max()
+
+
+def there_and_back(a):
+    return a.T @ (a @ a.sum(axis=0))
+
+
+def centred(a):
+    return a - a.sum(axis=1)[:, None]
+
+
 def one(shape):
     return (uniform(*shape),)
 
@@ -160,6 +197,12 @@ CASES = [
     (scaled, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
     (relax, "f64[:, :]", one, ["skew-recurrences"]),
     (edits, "f64[:, :]", one, ["skew-recurrences"]),
+    (diffuse, "f64[:, :], int", lambda shape: (uniform(*shape), 7), ["alternate-buffers", "tile-time"]),
+    (curvature, "f64[:, :]", one, ["buffer-lines"]),
+    (ripple, "f64[:, :]", one, ["buffer-lines"]),
+    (distance, "f64[:, :]", one, ["slide-tables", "skew-recurrences"]),
+    (there_and_back, "f64[:, :]", one, ["jam-rows", "prefetch-rows"]),
+    (centred, "f64[:, :]", one, ["stream-stores", "prefetch-rows"]),
     (histogram, "f64[:, :]", one, ["thread-loops"]),
     (halvings, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
 ]
@@ -172,7 +215,7 @@ def test_schedule(function, signature, make, passes):
         pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256, fma=True)])
         program = pipeline.run(translate(from_callable(function), types, Options()), Options())
     assert set(passes) <= {remark.source for remark in program.remarks if remark.applied}, program.remarks
-    native = kernelbuild.compile(function, signature)
+    native = kernelbuild.compile(function, signature, schedule=SMALL_TILES)
     for shape in SHAPES:
         assert_same(function, native, *make(shape))
     assert_same(function, native, *(np.asfortranarray(x) if np.ndim(x) else x for x in make((131, 67))))

@@ -1,0 +1,145 @@
+"""Reshapings of one loop, each with the check that makes it legal. Heuristics and users' schedules share them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import groupby
+
+from kernelbuild.core.analysis.accumulators import cell_accumulators
+from kernelbuild.core.analysis.dependence import Iterations, accesses, may_meet, twin
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.nests import only_loop
+from kernelbuild.core.analysis.ranges import distance
+from kernelbuild.core.ir import MAX_SIZE, ZERO, Body, Expr, For, If, Names, Stmt, Symbol, op
+from kernelbuild.core.ir.names import stem
+from kernelbuild.core.ir.statements import LoopKind
+from kernelbuild.core.ir.walk import clone, free_symbols, operands, rewrite_expressions, statements, substituter
+from kernelbuild.core.passes.base import Unit
+from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.schedule.threads import sharing
+
+
+def trips(loop: For) -> Expr:
+    return simplify(op("max", distance(loop.start, loop.stop), 0))
+
+
+def why_not_count(loop: For, facts: Facts) -> str | None:
+    """The number of iterations must be an int. Only a loop that is left early can have more."""
+    done, bounds = effects(loop), [facts.interval(bound) for bound in (loop.start, loop.stop)]
+    vast = any(max(-low, high) > 16 * MAX_SIZE for low, high in bounds)
+    return "it may end early, and its range has no known limit" if vast and (done.exits or done.raises) else None
+
+
+def why_not_nest(loop: For, facts: Facts) -> str | None:
+    inner = only_loop(loop, facts)
+    if inner is None:
+        return "its body is not just one loop, with the same range each time"
+    return why_not_count(loop, facts) or why_not_count(inner, facts)
+
+
+def why_not_swap(outer: For, facts: Facts, unit: Unit) -> str | None:
+    """No iteration may depend on one that is earlier in the outer loop and later in the inner."""
+    inner, done = only_loop(outer, facts), effects(outer)
+    if inner is None:
+        return why_not_nest(outer, facts)
+    if done.exits or done.host_only:
+        return "it may end early, or has effects whose order shows"
+    if cell_accumulators(outer, unit.math) is None:
+        return "each iteration needs a value from the last"
+    iterations = Iterations(outer, facts, unit.memory)
+    crossed = facts.within(outer.var, outer.start, outer.stop).within(twin(outer.var), outer.var + 1, outer.stop)
+    crossed = crossed.within(inner.var, inner.start, inner.stop).within(twin(inner.var), inner.start, inner.var)
+    found = accesses(inner.body)
+    for a, b in ((a, b) for a in found for b in found if iterations.conflict(a, b)):
+        plain = a.buffer is b.buffer and a.buffer not in iterations.locals
+        if not plain or may_meet(a, b, crossed, {outer.var, *iterations.locals}):
+            return f"the order in which an element of `{stem(a.buffer.name)}` is written and read would change"
+    return None
+
+
+def swap(outer: For) -> For:
+    """`for i: for j` as `for j: for i`."""
+    (inner,) = outer.body
+    assert isinstance(inner, For)
+    kind = inner.kind if outer.kind == "independent" else "serial"
+    return replace(inner, body=(replace(outer, body=inner.body),), kind=kind)
+
+
+def split(loop: For, length: int, names: Names) -> For:
+    """A loop over tiles, around the loop over one of them."""
+    tile = names.var("tile")
+    start = loop.start + tile * length
+    inner = replace(loop, start=start, stop=start + op("min", loop.stop - start, length))
+    return For(tile, ZERO, (trips(loop) + (length - 1)) // length, (inner,), loop.kind, at=loop.at)
+
+
+def tile(outer: For, height: int, width: int, names: Names) -> For:
+    """Two loops that may be swapped, as loops over rectangles and loops within one."""
+    (inner,) = outer.body
+    assert isinstance(inner, For)
+    rows = split(replace(outer, body=(split(inner, width, names),)), height, names)
+    (row,) = rows.body
+    assert isinstance(row, For)
+    return replace(rows, body=(swap(row),))
+
+
+def pad(loop: For, multiple: int) -> For:
+    """A loop whose length is a multiple, and whose extra iterations do nothing. Vectors then need no tail."""
+    stop = loop.start + (trips(loop) + (multiple - 1)) // multiple * multiple
+    return replace(loop, stop=stop, body=(If(loop.var < loop.stop, loop.body, at=loop.at),))
+
+
+def collapse(outer: For, names: Names) -> For:
+    """Two loops as one, which runs their iterations in the same order."""
+    (inner,) = outer.body
+    assert isinstance(inner, For)
+    both, width = names.like(outer.var), trips(inner)
+    place = substituter({outer.var: outer.start + both // width, inner.var: inner.start + both % width})
+    kind: LoopKind = outer.kind if outer.kind == inner.kind else "serial"
+    body = rewrite_expressions(inner.body, place)
+    return replace(outer, var=both, start=ZERO, stop=trips(outer) * width, body=body, kind=kind)
+
+
+def unroll(loop: For, times: int, names: Names, *, jam: bool = False) -> Body:
+    """A loop that does several iterations at once, and one for the rest. With `jam`, they share their inner loops."""
+    group, groups = names.like(loop.var), trips(loop) // times
+    copies = [clone(loop.body, names, {loop.var: loop.start + group * times + k}) for k in range(times)]
+    body = _jam(copies) if jam else tuple(stmt for copy in copies for stmt in copy)
+    rest = replace(loop, start=loop.start + groups * times)
+    return replace(loop, var=group, start=ZERO, stop=groups, body=body), rest
+
+
+def _jam(copies: list[Body]) -> Body:
+    result: list[Stmt] = []
+    for shared, places in groupby(zip(*copies, strict=True), _same_loop):
+        rows = list(places)
+        if not shared:
+            result += [stmt for copy in zip(*rows, strict=True) for stmt in copy]
+            continue
+        for row in rows:
+            loops = [stmt for stmt in row if isinstance(stmt, For)]
+            bodies = [rewrite_expressions(loop.body, substituter({loop.var: loops[0].var})) for loop in loops]
+            result.append(replace(loops[0], body=_jam(bodies), kind="serial"))
+    return tuple(result)
+
+
+def _same_loop(row: tuple[Stmt, ...]) -> bool:
+    ranges = {(simplify(stmt.start), simplify(stmt.stop)) if isinstance(stmt, For) else None for stmt in row}
+    return len(ranges) == 1 and None not in ranges
+
+
+def why_not_jam(loop: For, facts: Facts, unit: Unit) -> str | None:
+    """Iterations must be free to interleave at the ends of inner loops."""
+    found = sharing(loop, facts, unit)
+    if isinstance(found, str):
+        return found
+    totals: set[Symbol] = {*found.cells, *found.buffers}
+    for block in (stmt.body for stmt in statements([loop]) if isinstance(stmt, For)):
+        for run in (list(run) for nested, run in groupby(block, lambda stmt: isinstance(stmt, For)) if not nested):
+            for total in totals & free_symbols(run):
+                uses = [stmt for stmt in statements(run) if any(total in item.free for item in operands(stmt))]
+                writes = [total in effects(stmt).writes | effects(stmt).assigns for stmt in uses]
+                if writes != [False, True] * (len(uses) // 2) or not all(any(use is s for s in run) for use in uses):
+                    return f"it adds to `{stem(total.name)}` around an inner loop, or in a branch"
+    return why_not_count(loop, facts)

@@ -1,0 +1,170 @@
+"""Carries out the option `schedule`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from kernelbuild.core.analysis.cost import size
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.scopes import descend, rewrite_outermost
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.ir import Body, For, Function, Stmt
+from kernelbuild.core.ir.names import stem
+from kernelbuild.core.ir.statements import Hints
+from kernelbuild.core.ir.walk import map_bodies, rewrite_statements, statements
+from kernelbuild.core.passes.base import BodyPass, Pass, Unit
+from kernelbuild.core.program import Loop
+from kernelbuild.core.schedule import actions
+from kernelbuild.core.schedule.language import Action, parse_action
+from kernelbuild.core.schedule.threads import sharing
+from kernelbuild.core.schedule.widths import lane_totals
+from kernelbuild.core.suggestions import suggest
+
+_MOST_CODE = 4000
+"""The most code that unrolling may make of one loop."""
+
+_HINTS: dict[str, dict[str, Any]] = {
+    "thread": {"threads": "static"},
+    "balance": {"threads": "dynamic"},
+    "serial": {"threads": "none"},
+    "scalar": {"vectors": 0},
+    "stream": {"streams": True},
+    "cache": {"streams": False},
+}
+
+
+def configure(steps: Sequence[Pass], schedule: Sequence[str]) -> dict[str, Pass | None]:
+    """What the actions `set` and `skip` make of the passes that they name."""
+    result: dict[str, Pass | None] = {}
+    tunable = {step.name: step for step in steps if step.tunable}
+    for action in (action for action in map(parse_action, schedule) if action.on_pass):
+        name = action.subject
+        if name not in tunable:
+            if action.tentative:
+                continue
+            raise BuildError(f"the action `{action}` names no tunable pass", help=suggest(name, tunable))
+        options = [field.name for field in fields(tunable[name])]
+        if action.verb == "set" and action.option not in options:
+            raise BuildError(f"{name} has no option `{action.option}`", help=suggest(action.option, options))
+        change: dict[str, Any] = dict(zip([action.option], action.numbers, strict=False))
+        result[name] = replace(result.get(name) or tunable[name], **change) if change else None
+    return result
+
+
+@dataclass(frozen=True)
+class _Named(Hints):
+    """A name travels with the hints, so that the copies of a loop answer to it too."""
+
+    name: str = ""
+
+
+def _name(loop: For) -> str:
+    return loop.hints.name if isinstance(loop.hints, _Named) else ""
+
+
+@dataclass(frozen=True)
+class ApplySchedule(BodyPass):
+    """Name the loops of fast bodies, and do to them what the option `schedule` says, if that is legal.
+
+    A loop has its variable's name. The second with that name is `i.2`, and so on in the order of the program.
+    """
+
+    owners = (Function,)
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        named = self.with_names(body, unit)
+        wanted = [action for action in map(parse_action, unit.context.options.schedule) if not action.on_pass]
+        for action in wanted:
+            named = self.apply(action, named, unit)
+
+        def strip(stmt: Stmt) -> Body:
+            if isinstance(stmt, For):
+                stmt = replace(stmt, hints=Hints(*(getattr(stmt.hints, field.name) for field in fields(Hints))))
+            return (stmt,)
+
+        return rewrite_statements(named, strip) if wanted else body
+
+    def with_names(self, body: Body, unit: Unit) -> Body:
+        seen: Counter[str] = Counter()
+
+        def visit(stmt: Stmt, facts: Facts, outer: str | None) -> Stmt:
+            if isinstance(stmt, For) and not facts.general:
+                seen[name := stem(stmt.var.name)] += 1
+                name += f".{seen[name]}" * (seen[name] > 1)
+                unit.context.loops.append(Loop(name, outer, not effects(*stmt.body).loops, stmt.at))
+                stmt, outer = replace(stmt, hints=_Named(**vars(stmt.hints), name=name)), name
+            return descend(stmt, facts, lambda inner, held: [visit(item, held, outer) for item in inner])
+
+        return tuple(visit(stmt, unit.facts, None) for stmt in body)
+
+    def apply(self, action: Action, body: Body, unit: Unit) -> Body:
+        known = {_name(loop): None for loop in statements(body) if isinstance(loop, For) and _name(loop)}
+        if not action.tentative and not any(fnmatchcase(name, action.subject) for name in known):
+            advice = f"{suggest(action.subject, known)}; " * bool(known) + "`kernelbuild explain` shows the loops"
+            raise BuildError(f"the action `{action}` names no loop", help=advice)
+
+        def visit(stmt: Stmt, facts: Facts) -> Body | None:
+            if not (isinstance(stmt, For) and _name(stmt) and fnmatchcase(_name(stmt), action.subject)):
+                return None
+            own = replace(action, subject=_name(stmt), tentative=False)
+            if (reason := _why_not(own, stmt, facts, unit)) is None:
+                unit.remark(stmt.at, f"scheduled: {own}")
+                return _perform(own, stmt, unit)
+            if not action.tentative:
+                advice = f"`try {action}` leaves it out where it is not legal"
+                raise BuildError(f"the action `{own}` is not legal: {reason}", stmt.at, help=advice)
+            unit.remark(stmt.at, f"not `{own}`: {reason}", applied=False)
+            return None
+
+        return rewrite_outermost(body, unit.facts, visit)
+
+
+def _why_not(action: Action, loop: For, facts: Facts, unit: Unit) -> str | None:
+    match action.verb:
+        case "swap" | "tile":
+            return actions.why_not_nest(loop, facts) or actions.why_not_swap(loop, facts, unit)
+        case "collapse":
+            return actions.why_not_nest(loop, facts)
+        case "unroll" | "upcast" if size(loop.body) * action.numbers[0] > _MOST_CODE:
+            return "it would make too much code"
+        case "split" | "pad" | "unroll":
+            return actions.why_not_count(loop, facts)
+        case "upcast":
+            return actions.why_not_jam(loop, facts, unit)
+        case "thread" | "balance" | "vectorise":
+            found = (lane_totals if action.verb == "vectorise" else sharing)(loop, facts, unit)
+            return found if isinstance(found, str) else None
+    return None
+
+
+def _perform(action: Action, loop: For, unit: Unit) -> Body:
+    names = unit.names
+    match action.verb, action.numbers:
+        case "swap", ():
+            return (actions.swap(loop),)
+        case "collapse", ():
+            return (actions.collapse(loop, names),)
+        case "pad", (multiple,):
+            return (actions.pad(loop, multiple),)
+        case "split", (length,):
+            return (_name_tiles(actions.split(loop, length, names), [_name(loop)]),)
+        case "tile", (height, width):
+            both = [_name(each) for each in (loop, *loop.body) if isinstance(each, For)]
+            return (_name_tiles(actions.tile(loop, height, width, names), both),)
+        case "unroll" | "upcast", (times,):
+            return actions.unroll(loop, times, names, jam=action.verb == "upcast")
+        case "vectorise", (vectors,):
+            return (replace(loop, hints=replace(loop.hints, vectors=vectors)),)
+    return (replace(loop, hints=replace(loop.hints, **_HINTS[action.verb])),)
+
+
+def _name_tiles(loop: Stmt, names: Sequence[str]) -> Stmt:
+    if not names or not isinstance(loop, For):
+        return loop
+    loop = replace(loop, hints=_Named(name=f"{names[0]}.tile"))
+    return map_bodies(loop, lambda body: (_name_tiles(stmt, names[1:]) for stmt in body))

@@ -1,0 +1,216 @@
+"""Hints that help the memory system with arrays that are larger than the caches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.cost import estimate, size
+from kernelbuild.core.analysis.dependence import accesses, local_symbols
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.polynomial import polynomial, slope
+from kernelbuild.core.analysis.ranges import distance
+from kernelbuild.core.analysis.scopes import rewrite_innermost, rewrite_outermost
+from kernelbuild.core.ir import (
+    F64,
+    ONE,
+    TRUE,
+    ZERO,
+    Body,
+    Buffer,
+    Const,
+    Expr,
+    For,
+    Function,
+    If,
+    Kernel,
+    Let,
+    Load,
+    Prefetch,
+    Stmt,
+    Store,
+    cast,
+    fold,
+    op,
+)
+from kernelbuild.core.ir.walk import map_bodies, rewrite_statements, statements, substitute, substituter
+from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.schedule.widths import lane_totals
+
+
+@dataclass(frozen=True)
+class StreamStores(BodyPass):
+    """Write past the caches a result that would not stay in them, which spares reading each line before it is written.
+
+    for i in threaded(0, n):                large = n * 16 >= ...
+        b[i] = a[i]                 =>      for i in threaded(0, n): b[i] = streaming(a[i], large)
+    """
+
+    owners = (Function,)
+    tunable = True
+
+    megabytes: int = 40
+    """The least that a nest must read and write. Below it, the last-level cache holds much of the data."""
+    row_bytes: int = 4096
+    """The shortest run of stores to stream. The lines at its ends must still be read."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def visit(stmt: Stmt, facts: Facts) -> Body | None:
+            if facts.general:
+                return (stmt,)
+            inner = (item for item in statements([stmt]) if item is not stmt)
+            if not isinstance(stmt, For) or any(isinstance(item, For) and item.is_threaded for item in inner):
+                return None
+            return self.nest(stmt, facts, unit)
+
+        return rewrite_outermost(body, unit.facts, visit)
+
+    def nest(self, nest: For, facts: Facts, unit: Unit) -> Body:
+        done, local, memory = effects(nest), local_symbols([nest]), unit.memory
+        outputs = {buffer for buffer in done.writes - local if not memory.any_alias([buffer], done.reads, facts)}
+        rows = {
+            store: loop
+            for loop in statements([nest])
+            if isinstance(loop, For)
+            for store in loop.body
+            if isinstance(store, Store) and store.buffer in outputs and _walks_along(store, loop, unit)
+        }
+        if not rows or done.host_only:
+            return (nest,)
+        written = estimate((nest,), lambda block: sum(item.buffer.dtype.itemsize for item in block if item in rows))
+        inputs = sorted(done.reads - local, key=lambda buffer: buffer.name)
+        read = fold("add", (_bytes(buffer, unit) for buffer in inputs), Const(0, F64))
+        # An input may be much larger than the part of it that is read.
+        moved = simplify(written + op("min", read, written * 3))
+        large = unit.names.var("large", TRUE.dtype)
+
+        def mark(stmt: Stmt, wanted: bool | None) -> Stmt:
+            if isinstance(stmt, For) and stmt.hints.streams is not None:
+                wanted = stmt.hints.streams
+            if isinstance(stmt, Store) and stmt in rows and wanted is not False:
+                long = distance(rows[stmt].start, rows[stmt].stop) >= self.row_bytes // stmt.buffer.dtype.itemsize
+                return replace(stmt, streaming=TRUE if wanted else simplify(large & long))
+            return map_bodies(stmt, lambda inner: (mark(item, wanted) for item in inner))
+
+        if isinstance(moved, Const) and not any(loop.hints.streams for loop in (nest, *rows.values())):
+            return (nest,)
+        unit.remark(nest.at, "stores bypass the caches when the arrays are large")
+        return Let(large, moved >= self.megabytes * 1e6, at=nest.at), mark(nest, None)
+
+
+def _walks_along(place: Store | Load, loop: For, unit: Unit) -> bool:
+    offset = unit.memory.offset(place.buffer, place.indices)
+    if not offset.stable or not local_symbols(loop.body).isdisjoint(offset.free):
+        return False
+    *others, last = place.indices or (offset,)
+    return slope(last, loop.var) is ONE and not any(loop.var in index.free for index in others)
+
+
+def _bytes(buffer: Buffer, unit: Unit) -> Expr:
+    shape = unit.memory.layouts[buffer].shape
+    return fold("mul", (Const(buffer.dtype.itemsize, F64), *(cast(extent, F64) for extent in shape)), Const(0, F64))
+
+
+@dataclass(frozen=True)
+class PrefetchRows(BodyPass):
+    """While a row that is in the cache is worked on again, fetch the next, so that memory is never idle.
+
+    for i in range(0, n):                           for i in range(0, n):
+        for j in range(0, m): s = s + a[i, j]           for j in range(0, m): s = s + a[i, j]
+        for j in range(0, m):               =>          for j in range(0, m):
+            b[i, j] = a[i, j] / s                           prefetch(a[i + 1, j]); b[i, j] = a[i, j] / s
+    """
+
+    owners = (Kernel,)
+    tunable = True
+
+    most: int = 8
+    """The most rows to fetch at once."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def visit(stmt: Stmt, facts: Facts) -> Body:
+            return (self.rows(stmt, unit) if isinstance(stmt, For) and not facts.general else stmt,)
+
+        return rewrite_innermost(body, unit.facts, visit) if unit.instruction_set.vector_bits else body
+
+    def rows(self, outer: For, unit: Unit) -> For:
+        passes = [loop for loop in statements(outer.body) if isinstance(loop, For) and not effects(*loop.body).loops]
+        if len(passes) < 2 or any(isinstance(stmt, Prefetch) for stmt in statements(outer.body)):
+            return outer
+        first, local = passes[0], local_symbols(outer.body) - {passes[0].var}
+        fresh = [
+            load
+            for access in accesses(first.body)
+            if outer.var in (load := Load(access.buffer, access.indices)).free
+            and not access.writes
+            and local.isdisjoint(load.free)
+            and _walks_along(load, first, unit)
+        ]
+
+        def is_idle(loop: For) -> bool:
+            """Whether a pass reads nothing that the first has not brought in."""
+            again = {substitute(load, {first.var: loop.var}) for load in fresh}
+            found = [Load(use.buffer, use.indices) for use in accesses(loop.body) if not use.writes]
+            moving = [load for load in found if {outer.var, loop.var} <= load.free]
+            return (loop.start, loop.stop) == (first.start, first.stop) and again.issuperset(moving)
+
+        idle = max(filter(is_idle, passes[1:]), key=lambda loop: size(loop.body), default=None)
+        if idle is None or not 0 < len(fresh) <= self.most:
+            return outer
+        ahead = substituter({first.var: idle.var, outer.var: outer.var + 1})
+        hints = [Prefetch(load.buffer, tuple(simplify(ahead(i)) for i in load.indices), at=idle.at) for load in fresh]
+        unit.remark(idle.at, "prefetches the next row")
+
+        def insert(stmt: Stmt) -> Body:
+            return (replace(idle, body=(*hints, *idle.body)) if stmt is idle else stmt,)
+
+        return replace(outer, body=rewrite_statements(outer.body, insert))
+
+
+@dataclass(frozen=True)
+class PrefetchAhead(BodyPass):
+    """Fetch well ahead of a long loop body, which the processor cannot see far enough past by itself.
+
+    for j in range(0, m):                       for j in range(0, m):
+        b[i, j] = f(a[i, j], a[i + 1, j])   =>      prefetch(a[i + 1, j + 512]); prefetch(b[i, j + 512]); ...
+    """
+
+    owners = (Kernel,)
+    tunable = True
+
+    distance: int = 2048
+    """How far ahead, in bytes."""
+    code: int = 8
+    """The least code for each prefetch."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        own = local_symbols(body) - unit.memory.views
+
+        def visit(stmt: Stmt, facts: Facts) -> Body:
+            if not isinstance(stmt, For) or facts.general or effects(*stmt.body).loops:
+                return (stmt,)
+            if any(isinstance(item, Prefetch) for item in stmt.body):
+                return (stmt,)
+            leading: dict[object, tuple[int, Stmt]] = {}
+            for item in stmt.body:
+                place = item if isinstance(item, Store) else item.value if isinstance(item, Let) else None
+                if not isinstance(place, Load | Store) or place.buffer in own or not _walks_along(place, stmt, unit):
+                    continue
+                *outer, last = place.indices
+                if facts.depths and not any(var in index.free for index in place.indices for var in facts.depths):
+                    continue
+                # A stencil's other rows were brought in by the iterations before.
+                row = polynomial(outer[-1] if outer else ZERO)
+                key = place.buffer, *outer[:-1], (row - row.offset).expression() if row.atoms else row.offset
+                ahead = simplify(last + self.distance // place.buffer.dtype.itemsize)
+                hint: Stmt = Prefetch(place.buffer, (*outer, ahead), at=item.at)
+                if isinstance(place, Store) and place.streaming is not None:
+                    hint = If(~place.streaming, (hint,), at=item.at)
+                if key not in leading or leading[key][0] < row.offset:
+                    leading[key] = row.offset, hint
+            if not 0 < len(leading) * self.code <= size(stmt.body) or isinstance(lane_totals(stmt, facts, unit), str):
+                return (stmt,)
+            return (replace(stmt, body=(*(hint for _, hint in leading.values()), *stmt.body)),)
+
+        return rewrite_innermost(body, unit.facts, visit) if unit.instruction_set.vector_bits else body
