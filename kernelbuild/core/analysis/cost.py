@@ -30,7 +30,7 @@ from kernelbuild.core.ir.walk import bodies, nodes, operands, statements, substi
 from kernelbuild.core.rewrite import simplify
 
 _SLOW = {"div": 6, "sqrt": 8, "floordiv": 12, "mod": 12, "pow": 60}
-_FREE = ("rounded", "bitcast", "splat", "ramp", "stretch", "broadcast")
+_FREE = ("rounded", "bitcast", "splat", "ramp", "stretch", "broadcast", "not")
 
 _ROUTINE_CYCLES = 40
 """For each element of a buffer that a routine is given."""

@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 
 from kernelbuild.core.analysis import ranges
-from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
+from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
 from kernelbuild.core.analysis.prover import Prover, rank
-from kernelbuild.core.ir import BOOL, FALSE, INT, ONE, TRUE, ZERO, Const, Expr, Op, Reduce, Var
+from kernelbuild.core.ir import BOOL, FALSE, INT, TRUE, ZERO, Const, Expr, Op, Reduce, Var
 from kernelbuild.core.ir.walk import nodes
 from kernelbuild.core.options import MathMode
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.bounds import decide
 
 
 def conjuncts(condition: Expr) -> Iterator[Expr]:
@@ -199,6 +200,10 @@ class Facts:
         """Whether `a + gap <= b` is certain, for ints."""
         return self.nonnegative(polynomial(b) - polynomial(a) - gap)
 
+    def differ(self, a: Expr, b: Expr) -> bool:
+        """Whether two ints have been found unequal."""
+        return self._values.get(Op("ne", (a, b), BOOL)) is TRUE
+
     def proves(self, condition: Expr) -> bool:
         return self.simplify(condition) is TRUE
 
@@ -212,8 +217,8 @@ class Facts:
             args = tuple([self.simplify(arg) for arg in node.args])
             result = node if args == node.args else simplify(node.with_args(args), self.math)
             decided = self._values.get(result)
-            if decided is None and isinstance(result, Op) and not is_ring(result):
-                decided = self._decide(result)
+            if decided is None and isinstance(result, Op) and result.args[0].dtype is INT:
+                decided = decide(result, self)
             # Noted first, as two equalities may lead from an expression back to itself.
             done[node] = result
             if decided is not None:
@@ -223,37 +228,3 @@ class Facts:
             body = self.over(expr.axes, extents).simplify(expr.body)
             done[expr] = simplify(expr.with_args((body, *extents)), self.math)
         return done[expr]
-
-    def _decide(self, node: Op) -> Expr | None:
-        a, b = node.args[0], node.args[-1]
-        if a.dtype is not INT:
-            return None
-        match node.name:
-            case "lt" | "le":
-                strict = int(node.name == "lt")
-                return TRUE if self.at_most(a, b, strict) else FALSE if self.at_most(b, a, 1 - strict) else None
-            case "eq" | "ne" if self.at_most(a, b, 1) or self.at_most(b, a, 1):
-                return Const(node.name == "ne", BOOL)
-            case "eq" | "ne" if self.at_most(a, b) and self.at_most(b, a):
-                return Const(node.name == "eq", BOOL)
-            case "min" | "max" if self.at_most(a, b):
-                return a if node.name == "min" else b
-            case "min" | "max" if self.at_most(b, a):
-                return b if node.name == "min" else a
-            case "max" if self.interval(node)[0] > self.interval(b)[1]:
-                return a
-            case "wrap" | "abs" if self.at_most(ZERO, a):
-                return a
-            case "wrap" if self.at_most(a, ZERO, 1):
-                return a + b
-            case "stretch" if self.at_most(ZERO, a) and (self.at_most(a, b, 1) or self.at_most(ONE, b, 1)):
-                return a
-            case "stretch" if self._values.get(Op("ne", (b, ONE), BOOL)) is TRUE:
-                return a
-            case "floordiv" | "mod" if self.at_most(ZERO, a) and self.at_most(a, b, 1):
-                return a if node.name == "mod" else ZERO
-            case "add_overflows" | "sub_overflows" | "mul_overflows":
-                result = exact_result(node)
-                if self.nonnegative(result - INT.limits[0]) and self.nonnegative(-result + INT.limits[1]):
-                    return FALSE
-        return None

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from functools import cache
 
-from kernelbuild.core.analysis.polynomial import is_ring
 from kernelbuild.core.ir import ZERO, Const, Expr, Op, Reduce, identity
 from kernelbuild.core.ir.evaluate import evaluate
 from kernelbuild.core.ir.ops import OPS, VECTOR
 from kernelbuild.core.ir.walk import nodes
 from kernelbuild.core.options import MathMode
-from kernelbuild.core.rewrite.integers import rewrite_integers
+from kernelbuild.core.rewrite.bounds import Anywhere, decide
+from kernelbuild.core.rewrite.integers import PROCEDURES
 from kernelbuild.core.rewrite.patterns import Rule
 from kernelbuild.core.rewrite.rules import RULES
 
@@ -34,7 +34,9 @@ def _step(expr: Expr, math: MathMode) -> Expr | None:
     if len(values) == len(expr.args):
         operand = expr.args[max(OPS[expr.name].operands.find("T"), 0)].dtype
         return Const(evaluate(expr.name, values, operand, expr.dtype), expr.dtype)
-    if (result := rewrite_integers(expr)) is not None or is_ring(expr):
+    if expr.name in PROCEDURES and (result := PROCEDURES[expr.name](expr)) is not None:
+        return result
+    if (result := decide(expr, Anywhere())) is not None:
         return result
     return next((result for rule in _rules(expr.name, math) if (result := rule.apply(expr)) is not None), None)
 

@@ -35,7 +35,7 @@ class Node:
 Pattern = Node | str | Number
 
 
-def _parse(tree: ast.expr) -> Pattern:
+def parse(tree: ast.expr) -> Pattern:
     match tree:
         case ast.Name(name):
             return name
@@ -43,13 +43,13 @@ def _parse(tree: ast.expr) -> Pattern:
             number: Number = ast.literal_eval(tree)
             return number
         case ast.UnaryOp(operator, operand):
-            return Node(_OPERATORS[type(operator)], (_parse(operand),))
+            return Node(_OPERATORS[type(operator)], (parse(operand),))
         case ast.BinOp(left, operator, right):
-            return Node(_OPERATORS[type(operator)], (_parse(left), _parse(right)))
+            return Node(_OPERATORS[type(operator)], (parse(left), parse(right)))
         case ast.Compare(left, [comparison], [right]):
-            return Node(_OPERATORS[type(comparison)], (_parse(left), _parse(right)))
+            return Node(_OPERATORS[type(comparison)], (parse(left), parse(right)))
         case ast.Call(ast.Name(name), operands):
-            return Node(name, tuple(map(_parse, operands)))
+            return Node(name, tuple(map(parse, operands)))
     raise ValueError(f"not a pattern: {ast.unparse(tree)}")
 
 
@@ -66,6 +66,11 @@ def _match(pattern: Pattern, expr: Expr, bound: Bindings) -> Iterator[Bindings]:
         yield from _match_each(pattern.operands, expr.args, bound)
         if expr.name in COMMUTATIVE:
             yield from _match_each(pattern.operands, expr.args[::-1], bound)
+
+
+def matches(pattern: Node, expr: Expr) -> Iterator[Bindings]:
+    """Each way in which an expression fits a pattern."""
+    return _match(pattern, expr, {})
 
 
 def _match_each(patterns: tuple[Pattern, ...], exprs: tuple[Expr, ...], bound: Bindings) -> Iterator[Bindings]:
@@ -99,13 +104,13 @@ class Rule:
 
     @cached_property
     def sides(self) -> tuple[Node, Pattern]:
-        before, after = (_parse(ast.parse(side.strip(), mode="eval").body) for side in self.text.split("=>"))
+        before, after = (parse(ast.parse(side.strip(), mode="eval").body) for side in self.text.split("=>"))
         assert isinstance(before, Node)
         return before, after
 
     def apply(self, expr: Expr) -> Expr | None:
         before, after = self.sides
-        for bound in _match(before, expr, {}):
+        for bound in matches(before, expr):
             if bound.get("x", expr).dtype.kind in self.kinds and (self.when is None or self.when(**bound)):
                 return instantiate(after, bound, expr.dtype)
         return None

@@ -1,10 +1,10 @@
-"""The algebraic rules. Sums and products of `int` need none: `integers.py` keeps those in a canonical form."""
+"""The rules that hold for any values. Sums and products of `int` need none: `integers.py` keeps those canonical."""
 
 from __future__ import annotations
 
 import math
 
-from kernelbuild.core.ir import INT, Const, Expr
+from kernelbuild.core.ir import Const, Expr
 from kernelbuild.core.rewrite.patterns import Rule
 
 
@@ -13,8 +13,9 @@ def _exact_reciprocal(c: Const, **_: Expr) -> bool:
     return abs(fraction) == 0.5 and abs(exponent) < 120
 
 
-def _wraps(x: Expr, **_: Expr) -> bool:
-    return x.dtype is not INT
+def _moderate(c: Const, d: Const, **_: Expr) -> bool:
+    """Whether combining two constants is sure to neither overflow nor underflow."""
+    return all(1e-15 < abs(one.value) < 1e15 for one in (c, d))
 
 
 INTEGER, FLOAT, NUMBER, BITS = "iu", "f", "iuf", "biu"
@@ -45,10 +46,18 @@ RULES = (
     Rule("x % 1 => 0", INTEGER),
     Rule("x & 0 => 0", BITS),
     Rule("p | True => True"),
+    Rule("0 // x => 0", INTEGER),
+    Rule("0 % x => 0", INTEGER),
+    Rule("0 << x => 0", INTEGER),
+    Rule("0 >> x => 0", INTEGER),
+    Rule("stretch(0, x) => 0", INTEGER),
+    Rule("stretch(x, 1) => 0", INTEGER),
     # An operand that meets itself
     Rule("x - x => 0", INTEGER),
     Rule("x - x => 0", FLOAT, "fast"),
+    Rule("x % x => 0", INTEGER),
     Rule("x ^ x => 0", BITS),
+    Rule("(x ^ y) ^ y => x", BITS),
     Rule("x & x => x", BITS),
     Rule("x | x => x", BITS),
     Rule("p & ~p => False"),
@@ -75,13 +84,31 @@ RULES = (
     Rule("~(x == y) => x != y"),
     Rule("~(x != y) => x == y"),
     # Constants that meet
-    Rule("(x + c) + d => x + (c + d)", INTEGER, when=_wraps),
-    Rule("(x * c) * d => x * (c * d)", INTEGER, when=_wraps),
+    Rule("(x + c) + d => x + (c + d)", INTEGER),
+    Rule("(x + c) - d => x + (c - d)", INTEGER),
+    Rule("(x - c) + d => x + (d - c)", INTEGER),
+    Rule("(x - c) - d => x - (c + d)", INTEGER),
+    Rule("(x + c) + d => x + (c + d)", FLOAT, "fast", when=_moderate),
+    Rule("(x * c) * d => x * (c * d)", FLOAT, "fast", when=_moderate),
+    Rule("(x | c) | d => x | (c | d)", INTEGER),
+    Rule("(x ^ c) ^ d => x ^ (c ^ d)", INTEGER),
+    Rule("x % c % c => x % c", INTEGER),
+    Rule("max(c, x) => max(x, c)", INTEGER),
+    Rule("min(c, x) => min(x, c)", INTEGER),
+    Rule("(x * c) * d => x * (c * d)", INTEGER),
     Rule("(x & c) & d => x & (c & d)", INTEGER),
     Rule("max(max(x, c), d) => max(x, max(c, d))", INTEGER),
     Rule("min(min(x, c), d) => min(x, min(c, d))", INTEGER),
     Rule("x / c => x * (1 / c)", FLOAT, when=_exact_reciprocal),
     Rule("x / c => x * (1 / c)", FLOAT, "fast"),
+    # Like terms
+    Rule("(x + y) - y => x", INTEGER),
+    Rule("(x - y) + y => x", INTEGER),
+    Rule("x * c + x => x * (c + 1)", INTEGER),
+    Rule("x * c - x => x * (c - 1)", INTEGER),
+    Rule("x * c + x * d => x * (c + d)", INTEGER),
+    Rule("x * c - x * d => x * (c - d)", INTEGER),
+    Rule("x * c + x * d => x * (c + d)", FLOAT, "fast", when=_moderate),
     # Selection
     Rule("select(True, x, y) => x"),
     Rule("select(False, x, y) => y"),

@@ -132,6 +132,7 @@ class Run:
         """Whether a float overflowed or underflowed."""
         self.inexact = False
         """Whether it did anything that has more than one right result."""
+        self.absorbed = 0.0
         self.errors: list[Exception] = []
         self.loose = _LOOSE[kernel.math]
 
@@ -183,6 +184,10 @@ class Run:
         if kind not in "fc" or not (name in self.loose or (kind == "c" and name in _COMPLEX)):
             return False
         self.inexact = True
+        if (name == "prod" or (name == "mul" and not isinstance(result, np.ndarray))) and not np.all(result):
+            # In another order, the factors that a zero has absorbed may overflow before they meet it.
+            self.absorbed += sum(np.log2(np.fmax(np.abs(arg * 1.0), 1.0)).sum() for arg in args)
+            self.out_of_range |= self.absorbed > np.finfo(np.result_type(result)).maxexp
         if isinstance(result, np.ndarray):
             self.out_of_range |= kind == "c" and not np.isfinite(result).all()
         elif not cmath.isfinite(result):
