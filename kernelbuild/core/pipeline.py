@@ -18,6 +18,7 @@ from kernelbuild.core.passes.alternate import AlternateBuffers
 from kernelbuild.core.passes.base import Context, Pass
 from kernelbuild.core.passes.boundaries import PeelBoundaries
 from kernelbuild.core.passes.coalesce import CoalesceCells
+from kernelbuild.core.passes.collapse import CollapseLoads
 from kernelbuild.core.passes.counters import BoundCounters
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.passes.flatten import FlattenAccesses
@@ -30,6 +31,7 @@ from kernelbuild.core.passes.pack import PackArguments
 from kernelbuild.core.passes.placement import Placement
 from kernelbuild.core.passes.promote import CarryStores, HoistLoads, MergeStores, PromoteStores, SpeculateLoads
 from kernelbuild.core.passes.rangeify import Rangeify
+from kernelbuild.core.passes.reductions import RemoveDeadAxes, SimplifyReductions
 from kernelbuild.core.passes.release import ReleaseBuffers
 from kernelbuild.core.passes.reshapes import FoldReshapes
 from kernelbuild.core.passes.rolling import RollOverlaps
@@ -37,6 +39,7 @@ from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.passes.split_buffers import SplitBuffers
 from kernelbuild.core.passes.split_kernels import SplitKernels
+from kernelbuild.core.passes.split_ranges import SplitRanges
 from kernelbuild.core.passes.swap import SwapReductions
 from kernelbuild.core.passes.unroll import UnrollShortAxes
 from kernelbuild.core.passes.version import VersionRegions
@@ -71,10 +74,14 @@ TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
 STAGES = (
     Stage("rangeify", "array", (
         FoldReshapes(), Rangeify(shared=False), *TIDY, BoundCounters(), Rangeify(shared=False),
+        SplitRanges(tails=False),
     )),
     Stage("version", "array", (VersionRegions(), *TIDY)),
-    Stage("simplify", "array", (UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(), RemoveDeadCode())),
-    Stage("loops", "loops", (AlternateBuffers(), RollOverlaps(), LowerMaps(), LowerReductions())),
+    Stage("simplify", "array", (
+        UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(),
+        CollapseLoads(), RemoveDeadAxes(), SimplifyReductions(), RemoveDeadCode(),
+    )),
+    Stage("loops", "loops", (AlternateBuffers(), RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges())),
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
         PromoteStores(), *TIDY,

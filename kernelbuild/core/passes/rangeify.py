@@ -167,7 +167,8 @@ class _Block:
             (consumer, *others), site = consumers, sites[0]
             plain = isinstance(consumer, Map) and not reductions(*operands(consumer)) and not others
             return plain and len(sites) == 1 and not _repeats(site, everywhere=True)
-        if isinstance(store.value, Load) or own == 0:
+        counts = own == 1 and store.value.dtype.is_integer and not store.value.loads
+        if isinstance(store.value, Load) or own == 0 or counts:
             return own <= 1 or (len(sites) == 1 and not in_while and not _repeats(sites[0]))
         if in_while or any(_repeats(site) for site in sites):
             return False

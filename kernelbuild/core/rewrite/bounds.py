@@ -107,9 +107,10 @@ def _multiples(known: Knowledge, x: Expr, y: Expr) -> Bindings | None:
     if x.dtype is not INT or (isinstance(y, Const) and y.value <= 0):
         return None
     whole, rest = polynomial(x).divide(y.value) if isinstance(y, Const) else polynomial(x).split(y)
-    # Where `x` and the rest fit, so does their difference once it is divided by a constant.
-    parts = (rest,) if isinstance(y, Const) else (rest, whole)
-    if not whole.terms or not all(ranges.fits(ranges.span(part, known.interval)) for part in parts):
+    if not whole.terms or not ranges.fits(others := ranges.span(rest, known.interval)):
+        return None
+    # Where `x` and the rest fit, so does their difference if neither is negative, or once a constant divides it.
+    if not (isinstance(y, Const) or (others[0] >= 0 and known.nonnegative(polynomial(x)))):
         return None
     return {"z": whole.expression(), "w": rest.expression()}
 

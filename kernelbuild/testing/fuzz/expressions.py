@@ -37,7 +37,15 @@ _BINARY = {
     "i": (*_ARITHMETIC, "({} // {})", "({} % {})", "({} & {})", "({} | {})", "({} ^ {})"),
     "b": ("({} & {})", "({} | {})", "({} ^ {})"),
 }
-_LIBRARY = ("np.sin({})", "np.cos({})", "np.tanh({})", "np.exp(-abs({}))", "np.log(abs({}) + 1)", "np.exp({})")
+_LIBRARY = (
+    "(abs({}) ** 1.7)",
+    "np.sin({})",
+    "np.cos({})",
+    "np.tanh({})",
+    "np.exp(-abs({}))",
+    "np.log(abs({}) + 1)",
+    "np.exp({})",
+)
 _UNARY = {
     "c": ("(-{})", "abs({})", "np.conj({})", "({}).real", "({}).imag", "({} ** 2)", "({} * 1j)"),
     "f": (*("(-{})", "abs({})", "np.sqrt(abs({}))", "({} ** 2)") * 2, "np.floor({})", "np.sign({})", "np.rint({})"),
@@ -153,6 +161,7 @@ class Expressions:
         if own:
             counter = pick(own)
             forms = ["{i}"] * 16 + ["{i} - 1", "{n} - 1 - {i}", "{i} // 2", "({i} + 1) % {n}", "-{i}"]
+            forms += ["{i} % 3", "{i} % max(p, 1)"] if self.chance(0.4) else []
             forms += ["{i} - 1", "{i} + 1"] * 6 if counter.inner else []
             forms += ["{i} + 1", "{i} + p", "2 * {i}"] if self.chance(0.1) else []
             return pick(forms).format(i=counter.name, n=extent)
@@ -285,12 +294,22 @@ class Expressions:
         if self.chance(0.12):
             operand, name = self.condition(inner, depth - 1), self.random.choice(("any", "all", "sum"))
         else:
-            operand = self.value(inner, depth - 1)
+            operand = self._terms(inner, depth - 1)
             name = self.random.choice(_REDUCTIONS.get(operand.kind, ("any", "all")))
             name = f"arg{name}" if name in ("min", "max") and self.chance(0.2) and (shape or len(inner) < 2) else name
         method, function = f"{{}}.{name}({axis})", f"np.{name}({{}}{', ' * bool(axis)}{axis})"
         result = apply(self.random.choice((method, function)), operand)
         return Value(result.text, result.type, shape)
+
+    def _terms(self, shape: Shape, depth: int) -> Value:
+        """What a reduction combines. Some are masked at all but one position, or do not vary along every axis."""
+        terms, at = self.value(shape, depth), self.random.randrange(len(shape))
+        if terms.kind == "b" or self.chance(0.8):
+            return terms
+        if self.chance(0.5):
+            return apply("(np.ones_like({}) * {})", terms, self.leaf(shape[at + 1 :], True))
+        mask = f"({self._ramp(shape[at], len(shape) - at - 1)} == {self.random.choice(('p', '1'))})"
+        return apply(self.random.choice(("np.where({1}, {0}, 0)", "({} * {})")), terms, Value(mask, "bool", shape))
 
     def _product(self, shape: Shape, depth: int) -> Value:
         inner = self.cut(self.random.choice(self.extents))
@@ -305,6 +324,7 @@ class Expressions:
         """An operation that keeps the shape, though an element of the result depends on others."""
         axis = self.random.randrange(len(operand.shape))
         forms = [f"np.cumsum({{}}, axis={axis})", f"np.roll({{}}, 1, axis={axis})", "{}[::-1]", "{}.copy()"]
+        forms += [f"np.sort({{}} + 0, axis={axis})"] * (operand.kind in "fi")
         centres = ("sum", "mean") if operand.kind == "c" else ("max", "sum", "mean")
         forms += [f"({{0}} - {{0}}.{name}(axis={axis}, keepdims=True))" for name in centres]
         for table, into in self.tables:

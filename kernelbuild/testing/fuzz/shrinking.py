@@ -14,7 +14,7 @@ from kernelbuild.testing.fuzz.kernels import Kernel
 from kernelbuild.testing.fuzz.oracle import Verdict
 from kernelbuild.testing.fuzz.trials import attempt, build, call
 
-_GLOBALS = ("np", "abs", "min", "max", "range", "int", "float", "complex")
+_GLOBALS = ("np", "abs", "min", "max", "range", "int", "float", "complex", "divmod")
 _INTERPRETABLE = 5000
 """The most elements of an argument that the reference interpreter gets through quickly."""
 

@@ -253,9 +253,22 @@ class _Writer(Expressions):
     def _nest(self) -> None:
         shape = self.random.choice(self.scope.arrays).shape
         extents = [axis.extent for axis in shape][: max(_DEEPEST - self.level - self.chance(0.3), 1)]
+        if len(extents) == 2 and self.chance(0.15):
+            self._flat_loop(*extents)
+            return
         with ExitStack() as stack:
             for extent in extents[::-1] if self.chance(0.2) else extents:
                 stack.enter_context(self.loop(extent))
+            self.statements()
+
+    def _flat_loop(self, rows: str, columns: str) -> None:
+        """One counter for two axes."""
+        flat, row, column = (self.fresh("i") for _ in range(3))
+        with self.block(f"for {flat} in range({rows} * {columns}):", rows):
+            self.emit(f"{row}, {column} = divmod({flat}, {columns})")
+            self.scope.loops += (columns,)
+            self.scope.counters += [Counter(row, rows), Counter(column, columns)]
+            self.scope.scalars.append(Value(flat, "int"))
             self.statements()
 
     def _accumulate(self) -> None:
