@@ -35,6 +35,7 @@ from kernelbuild.core.passes.reductions import RemoveDeadAxes, SimplifyReduction
 from kernelbuild.core.passes.release import ReleaseBuffers
 from kernelbuild.core.passes.reshapes import FoldReshapes
 from kernelbuild.core.passes.rolling import RollOverlaps
+from kernelbuild.core.passes.rotations import UnrollRotations
 from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.passes.split_buffers import SplitBuffers
@@ -76,12 +77,12 @@ STAGES = (
         FoldReshapes(), Rangeify(shared=False), *TIDY, BoundCounters(), Rangeify(shared=False),
         SplitRanges(tails=False),
     )),
-    Stage("version", "array", (VersionRegions(), *TIDY)),
+    Stage("version", "array", (UnrollRotations(), VersionRegions(), *TIDY)),
     Stage("simplify", "array", (
         UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(),
-        CollapseLoads(), RemoveDeadAxes(), SimplifyReductions(), RemoveDeadCode(),
+        CollapseLoads(), RemoveDeadAxes(), SimplifyReductions(), RemoveDeadCode(), AlternateBuffers(), Rangeify(),
     )),
-    Stage("loops", "loops", (AlternateBuffers(), RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges())),
+    Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges())),
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
         PromoteStores(), *TIDY,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.dependence import local_symbols
+from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import polynomial
-from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.analysis.temporaries import redirect
 from kernelbuild.core.ir import (
@@ -24,12 +25,12 @@ from kernelbuild.core.ir import (
     Stmt,
     Store,
     fold,
-    op,
     select,
 )
-from kernelbuild.core.ir.walk import clone, reductions
+from kernelbuild.core.ir.walk import clone, expressions, reductions
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.rolling import reach_of
+from kernelbuild.core.schedule.actions import trips
 
 
 @dataclass(frozen=True)
@@ -54,46 +55,67 @@ class AlternateBuffers(BodyPass):
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
-            match stmt:
-                case For(var, start, stop, (Map(axes, extents, (store,)) as step,)) if not facts.general:
-                    if len(axes) < 2 or len(axes) != len(store.indices) or reductions(store.value):
-                        return None
-                    corner = [
-                        (polynomial(i) - polynomial(axis)).expression()
-                        for i, axis in zip(store.indices, axes, strict=True)
-                    ]
-                    if any(not item.stable or not item.free.isdisjoint({var, *axes}) for item in (*corner, *extents)):
-                        return None
-                    if reach_of(step, facts.within(var, start, stop), unit) in range(1, 5):
-                        return self.in_pairs(stmt, step, corner, unit)
-            return None
+            updates = _updates(stmt, facts, unit) if isinstance(stmt, For) and not facts.general else []
+            return self.in_pairs(stmt, updates, unit) if updates and isinstance(stmt, For) else None
 
         return rewrite_outermost(body, unit.facts, visit)
 
-    def in_pairs(self, loop: For, step: Map, corner: list[Expr], unit: Unit) -> Body:
-        names, (store,), at = unit.names, step.stores, loop.at
-        array, pair = store.buffer, names.like(loop.var)
-        spare, shape = names.buffer("spare", array.dtype), unit.memory.layouts[array].shape
-        steps, elements = op("max", distance(loop.start, loop.stop), 0), fold("mul", shape, ONE)
-        # An empty box may lie anywhere, and one that is small beside the array is not worth the edges.
-        pays = (steps >= self.steps) & (elements // 2 < fold("mul", step.extents, ONE))
-        pays &= elements <= self.megabytes * 1_000_000 // array.dtype.itemsize
-
-        def sweep(source: Buffer, target: Buffer, time: Expr) -> Body:
-            (moved,) = redirect((step,), [array], lambda _, indices: Load(source, indices))
-            assert isinstance(moved, Map)
-            return clone([replace(moved, stores=(replace(moved.stores[0], buffer=target),))], names, {loop.var: time})
-
-        def edge(axis: int, start: Expr, stop: Expr) -> Map:
-            axes = tuple(names.var("i") for _ in shape)
-            indices = (*axes[:axis], start + axes[axis], *axes[axis + 1 :])
-            copy = Store(spare, indices, Load(array, indices), at=at)
-            return Map(axes, (*shape[:axis], stop - start, *shape[axis + 1 :]), (copy,), at=at)
-
-        body: list[Stmt] = [Allocate(spare, shape, at=at)]
-        for axis, (start, extent) in enumerate(zip(corner, step.extents, strict=True)):
-            body += [edge(axis, ZERO, start), edge(axis, start + extent, shape[axis])]
-        time = loop.start + pair * 2
-        body.append(For(pair, ZERO, steps // 2, (*sweep(array, spare, time), *sweep(spare, array, time + 1)), at=at))
+    def in_pairs(self, loop: For, updates: list[Map], unit: Unit) -> Body:
+        names, at, pair = unit.names, loop.at, unit.names.like(loop.var)
+        pays = trips(loop) >= self.steps
+        spares: dict[Buffer, Buffer] = {}
+        body: list[Stmt] = []
+        for update in updates:
+            array = update.stores[0].buffer
+            spares[array], shape = names.buffer("spare", array.dtype), unit.memory.layouts[array].shape
+            elements = fold("mul", shape, ONE)
+            # An empty box may lie anywhere, and one that is small beside the array is not worth the edges.
+            pays &= elements // 2 < fold("mul", update.extents, ONE)
+            pays &= elements <= self.megabytes * 1_000_000 // array.dtype.itemsize
+            body.append(Allocate(spares[array], shape, at=at))
+            for axis, (start, extent) in enumerate(zip(_corner(update), update.extents, strict=True)):
+                for low, high in ((ZERO, start), (start + extent, shape[axis])):
+                    axes = tuple(names.var("i") for _ in shape)
+                    indices = (*axes[:axis], low + axes[axis], *axes[axis + 1 :])
+                    copy = Store(spares[array], indices, Load(array, indices), at=at)
+                    body.append(Map(axes, (*shape[:axis], high - low, *shape[axis + 1 :]), (copy,), at=at))
+        latest = {array: array for array in spares}
+        both: list[Stmt] = []
+        for half in range(2):
+            step = []
+            for stmt in loop.body:
+                (moved,) = redirect((stmt,), latest, lambda array, indices: Load(latest[array], indices))
+                if isinstance(stmt, Map) and isinstance(moved, Map) and (array := stmt.stores[0].buffer) in spares:
+                    latest[array] = array if half else spares[array]
+                    moved = replace(moved, stores=(replace(moved.stores[0], buffer=latest[array]),))
+                step.append(moved)
+            both += clone(step, names, {loop.var: loop.start + pair * 2 + half})
+        body.append(For(pair, ZERO, trips(loop) // 2, tuple(both), at=at))
         unit.remark(at, "alternates with a spare array, when there are enough steps")
-        return If(pays, tuple(body), at=at), replace(loop, start=loop.start + select(pays, steps // 2 * 2, 0))
+        return If(pays, tuple(body), at=at), replace(loop, start=loop.start + select(pays, trips(loop) // 2 * 2, 0))
+
+
+def _corner(update: Map) -> list[Expr]:
+    pairs = zip(update.stores[0].indices, update.axes, strict=True)
+    return [(polynomial(index) - polynomial(axis)).expression() for index, axis in pairs]
+
+
+def _updates(loop: For, facts: Facts, unit: Unit) -> list[Map]:
+    """The in-place stencils of a time step, if each alone writes its array, and always the same box of it."""
+    maps = [stmt for stmt in loop.body if isinstance(stmt, Map)]
+    if not all(isinstance(stmt, Map | Allocate) for stmt in loop.body) or reductions(*expressions(loop.body)):
+        return []
+    if any(len(stmt.stores) > 1 or not 1 < len(stmt.axes) == len(stmt.stores[0].indices) for stmt in maps):
+        return []
+    within, done = facts.within(loop.var, loop.start, loop.stop), effects(loop)
+    local = {loop.var, *local_symbols(loop.body)}
+    updates = [stmt for stmt in maps if reach_of(stmt, within, unit) in range(1, 5)]
+    for update in updates:
+        array, box = update.stores[0].buffer, (*_corner(update), *update.extents)
+        if array in local or not all(item.stable and local.isdisjoint(item.free) for item in box):
+            return []
+        if unit.memory.any_alias([array], (done.reads | done.writes) - {array}, facts):
+            return []
+        if sum(stmt.stores[0].buffer is array for stmt in maps) > 1:
+            return []
+    return updates

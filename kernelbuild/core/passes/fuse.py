@@ -67,11 +67,12 @@ class FuseLoops(BodyPass):
             (above if free else below).append(stmt)
         if not all(commute(stmt, second, facts, unit.memory) for stmt in below) or share_cells(first, second):
             return None
-        tail = rewrite_expressions(second.body, substituter({second.var: first.var}))
+        # The later loop is more often the author's own, whose name a schedule will use.
+        head = rewrite_expressions(first.body, substituter({first.var: second.var}))
         kind = first.kind if first.kind == second.kind else "serial"
-        fused = replace(first, body=first.body + tail, kind=kind)
+        fused = replace(second, body=head + second.body, kind=kind)
         iterations = Iterations(fused, facts, unit.memory)
-        pairs = [(a, b) for a in accesses(first.body) for b in accesses(tail)]
+        pairs = [(a, b) for a in accesses(head) for b in accesses(second.body)]
         if any(iterations.conflict(a, b) or iterations.conflict(b, a) for a, b in pairs):
             return None
         if contraction(first, facts, unit.memory) or contraction(second, facts, unit.memory):

@@ -30,7 +30,8 @@ class SkewRecurrences(BodyPass):
     owners = (Function,)
     tunable = True
 
-    rows: int = 4
+    rows: int = 8
+    """The most rows at once."""
     budget: int = 48
     """The most code in an iteration. A longer one has enough to do while it waits."""
 
@@ -39,21 +40,22 @@ class SkewRecurrences(BodyPass):
             if not isinstance(stmt, For) or (inner := only_loop(stmt, facts)) is None or size(inner.body) > self.budget:
                 return None
             lag = _lag(stmt, inner, facts, unit)
-            return None if lag is None else self.skew(stmt, inner, lag, unit)
+            rows = min(self.rows, max(4 * self.budget // size(inner.body) // 4 * 4, 4))
+            return None if lag is None else self.skew(stmt, inner, lag, rows, unit)
 
         return rewrite_outermost(body, unit.facts, visit)
 
-    def skew(self, outer: For, inner: For, lag: int, unit: Unit) -> Body:
+    def skew(self, outer: For, inner: For, lag: int, rows: int, unit: Unit) -> Body:
         band, front = unit.names.var("band"), unit.names.var("front")
-        bands = op("max", outer.stop - outer.start, 0) // self.rows
+        bands = op("max", outer.stop - outer.start, 0) // rows
         steps = []
-        for row in range(self.rows):
+        for row in range(rows):
             column = front - row * lag
-            body = clone(inner.body, unit.names, {outer.var: outer.start + band * self.rows + row, inner.var: column})
+            body = clone(inner.body, unit.names, {outer.var: outer.start + band * rows + row, inner.var: column})
             steps.append(If((inner.start <= column) & (column < inner.stop), body, at=inner.at))
-        fronts = For(front, inner.start, inner.stop + (self.rows - 1) * lag, tuple(steps), at=inner.at)
-        unit.remark(outer.at, f"skewed, {self.rows} rows at a time")
-        return For(band, ZERO, bands, (fronts,), at=outer.at), replace(outer, start=outer.start + bands * self.rows)
+        fronts = For(front, inner.start, inner.stop + (rows - 1) * lag, tuple(steps), at=inner.at)
+        unit.remark(outer.at, f"skewed, {rows} rows at a time")
+        return For(band, ZERO, bands, (fronts,), at=outer.at), replace(outer, start=outer.start + bands * rows)
 
 
 def _lag(outer: For, inner: For, facts: Facts, unit: Unit) -> int | None:

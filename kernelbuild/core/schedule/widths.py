@@ -166,7 +166,10 @@ def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
     if not wanted and tally.shared + tally.each * lanes > 0.85 * lanes * (tally.scalar + carried):
         return "it would be no faster, as it works on scattered elements or has operations that vectors lack"
     if effects(*loop.body).loops:
-        copies = 4 if tally.scalar < 12 else 2 if tally.scalar < 60 else 1
+        # An inner loop waits for what it carries, so as many copies help as the registers have room for.
+        cells = sum(symbol.role == "cell" for symbol in varying) + 1
+        roomy = tally.scalar < 60 and 4 * cells <= machine.registers // 2
+        copies = 4 if tally.scalar < 12 or roomy else 2 if tally.scalar < 60 else 1
     else:
         copies = (4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1) if totals else 1
         copies = min(copies, max(machine.registers // 2 // max(len(totals), 1), 1))

@@ -20,6 +20,9 @@ from kernelbuild.core.pipeline import STAGES
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.testing.fuzz.backends import Backend, Interpreter, Native
 from kernelbuild.testing.fuzz.campaign import Campaign
+from kernelbuild.testing.fuzz.kernels import Kernel
+from kernelbuild.testing.fuzz.nests import generate_nest
+from kernelbuild.testing.fuzz.schedules import scheduled
 from kernelbuild.testing.fuzz.statements import generate
 
 _SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -37,6 +40,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0, help="of the first kernel; the others count up from it")
     add("--count", type=int, default=100, help="how many kernels")
     add("--seconds", type=float, default=math.inf, help="start no more kernels after this long")
+    add("--nests", action="store_true", help="make stencils, tables and reductions, which the loop passes look for")
+    add("--schedules", action="store_true", help="give each kernel a random schedule")
     add("--interpret", action="store_true", help="interpret the IR, with no C compiler")
     add("--stage", choices=[stage.name for stage in STAGES], help="interpret what this stage leaves")
     add("--sanitize", action="store_true", help="build with AddressSanitizer and UBSan")
@@ -77,6 +82,11 @@ def _native(target: str, isa: str | None) -> list[Native]:
     )
 
 
+def _make(nests: bool, schedules: bool, seed: int) -> Kernel:
+    kernel = generate_nest(seed) if nests else generate(seed)
+    return scheduled(kernel) if schedules else kernel
+
+
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
@@ -86,8 +96,9 @@ def main() -> int:
     if interpret and options.sanitize:
         parser.error("--sanitize needs native code")
     seeds = range(options.seed, options.seed + options.count)
+    make = partial(_make, options.nests, options.schedules)
     if options.show:
-        for kernel in map(generate, seeds):
+        for kernel in map(make, seeds):
             print(f"# {kernel.signature}; {kernel.options}\n{kernel.source}")
         return 0
     try:
@@ -99,7 +110,7 @@ def main() -> int:
     except BuildError as error:
         print(error, file=sys.stderr)
         return 2
-    campaign = Campaign(backends, seeds, time.monotonic() + options.seconds, options.shrink_seconds)
+    campaign = Campaign(backends, seeds, time.monotonic() + options.seconds, options.shrink_seconds, make)
     with tempfile.TemporaryDirectory(prefix="kernelbuild-fuzz-") as cache:
         for name, value in {**_DEFAULTS, "KERNELBUILD_CACHE_DIR": cache}.items():
             os.environ.setdefault(name, value)

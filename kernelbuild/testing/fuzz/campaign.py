@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from kernelbuild.testing.fuzz.backends import Backend, Interpreter
 from kernelbuild.testing.fuzz.inputs import Budget, inputs
+from kernelbuild.testing.fuzz.kernels import Kernel
 from kernelbuild.testing.fuzz.oracle import PASSES
 from kernelbuild.testing.fuzz.shrinking import Failure, reduce
 from kernelbuild.testing.fuzz.statements import generate
@@ -52,6 +53,7 @@ class Campaign:
     deadline: float
     """By `time.monotonic`. No batch starts after it."""
     shrink_seconds: float
+    make: Callable[[int], Kernel] = generate
 
     def run(self, jobs: int, say: Callable[[str], None]) -> Tally:
         tally = Tally()
@@ -87,7 +89,7 @@ class Campaign:
     def _batch(self, seeds: range) -> list[tuple[Counter[str], Failure | None]]:
         if time.monotonic() > self.deadline:
             return []
-        backend, kernels = self.backends[seeds[0] % len(self.backends)], [generate(seed) for seed in seeds]
+        backend, kernels = self.backends[seeds[0] % len(self.backends)], [self.make(seed) for seed in seeds]
         results = []
         for kernel, built in zip(kernels, build(backend, kernels), strict=True):
             given = inputs(kernel, *(_INTERPRETED if isinstance(backend, Interpreter) else _NATIVE))

@@ -48,11 +48,13 @@ class Kernel:
     math: MathMode
     work: frozenset[Work] = frozenset()
     checks: bool = True
+    schedule: tuple[str, ...] = ()
 
     @property
     def options(self) -> dict[str, Any]:
         """As keywords of `kernelbuild.compile`."""
-        return {"math": self.math} | ({} if self.checks else {"checks": False})
+        unusual = ({} if self.checks else {"checks": False}) | ({"schedule": self.schedule} if self.schedule else {})
+        return {"math": self.math} | unusual
 
     @property
     def name(self) -> str:

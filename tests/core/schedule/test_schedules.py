@@ -143,6 +143,14 @@ def diffuse(u, steps):
         u[1:-1, 2:-1] += 0.1 * (u[:-2, 2:-1] + u[2:, 2:-1] + u[1:-1, :-3] + u[1:-1, 3:] - 4 * u[1:-1, 2:-1]) + t
 
 
+def leapfrog(now, steps):
+    before, after = now * 0.5, np.zeros_like(now)
+    for _ in range(steps):
+        after[1:-1] = now[:-2] + now[2:] - before[1:-1]
+        before, now, after = now, after, before
+    return now, before
+
+
 def curvature(a):
     slope = np.zeros(a.shape)
     slope[1:-1, 1:-1] = np.tanh(a[2:, 1:-1] - a[:-2, 1:-1])
@@ -198,6 +206,7 @@ CASES = [
     (relax, "f64[:, :]", one, ["skew-recurrences"]),
     (edits, "f64[:, :]", one, ["skew-recurrences"]),
     (diffuse, "f64[:, :], int", lambda shape: (uniform(*shape), 7), ["alternate-buffers", "tile-time"]),
+    (leapfrog, "f64[:, :], int", lambda shape: (uniform(*shape), 11), ["unroll-rotations", "tile-time"]),
     (curvature, "f64[:, :]", one, ["buffer-lines"]),
     (ripple, "f64[:, :]", one, ["buffer-lines"]),
     (distance, "f64[:, :]", one, ["slide-tables", "skew-recurrences"]),

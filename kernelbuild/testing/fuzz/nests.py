@@ -1,0 +1,144 @@
+"""Random kernels of the forms that the loop optimisations look for, and near misses of them."""
+
+from __future__ import annotations
+
+from random import Random
+
+from kernelbuild.testing.fuzz.kernels import Kernel, Parameter, Work
+
+_MARGIN = 2
+
+
+def generate_nest(seed: int) -> Kernel:
+    random = Random(f"nest {seed}")
+    form = random.choice((_in_place, _in_place, _sweeps, _rotation, _chain, _chain, _table, _table, _rows, _loops))
+    scalar = form in (_table, _loops)
+    axes = ("n", "m") if scalar or form is _rows else random.choice((("n",), ("n", "m"), ("n", "m"), ("n", "m", "k")))
+    dtype = random.choice(("int64", "int32", "int16", "float64", "float32"))
+    parameters = tuple(Parameter(name, dtype, axes) for name in "ab")
+    lines = form(_Writer(random, len(axes), dtype))
+    work = Work((*axes, "2"), ()) if scalar else Work(("12",), axes)
+    exact = dtype.startswith("float") and form is not _rows
+    return Kernel(seed, parameters, "\n".join(lines), "strict" if exact else "default", frozenset({work}))
+
+
+class _Writer:
+    def __init__(self, random: Random, rank: int, dtype: str) -> None:
+        self.random, self.rank, self.dtype = random, rank, dtype
+
+    def chance(self, probability: float) -> bool:
+        return self.random.random() < probability
+
+    def offset(self) -> int:
+        return self.random.choice((0, 0, 0, 1, -1, 1, -1, _MARGIN, -_MARGIN))
+
+    def box(self, name: str, moved: bool = True) -> str:
+        offsets = [self.offset() * moved for _ in range(self.rank)]
+        return f"{name}[{', '.join(f'{_MARGIN + k}:{k - _MARGIN or str()}' for k in offsets)}]"
+
+    def combine(self, terms: list[str]) -> str:
+        text = terms[0]
+        for term in terms[1:]:
+            text += f" {self.random.choice('+-+')} {term}{self.random.choice(('', '', ' * 2', ' * 3'))}"
+        return text
+
+    def stencil(self, *names: str, most: int = 4) -> str:
+        return self.combine([self.box(self.random.choice(names)) for _ in range(self.random.randint(2, most))])
+
+    def steps(self, body: list[str]) -> list[str]:
+        head = f"for t in range({self.random.choice(('', '', '3, '))}len(a) % 5 + {self.random.randint(0, 7)}):"
+        if self.chance(0.2):
+            body[0] += " + t"
+        return [head, *(f"    {line}" for line in body)]
+
+
+def _in_place(w: _Writer) -> list[str]:
+    fields = w.random.choice(("a", "a", "ab", "aa"))
+    body = [f"{w.box(u, w.chance(0.2))} {w.random.choice(('=', '+='))} {w.stencil(u, u, *'ab')}" for u in fields]
+    if w.chance(0.3):
+        body = [f"old = {w.stencil('a')}", *body[:-1], f"{body[-1]} - old"]
+    if w.chance(0.1):
+        body.append("a[0] = 1" if w.rank > 1 else "a[:1] = 1")
+    return w.steps(body)
+
+
+def _sweeps(w: _Writer) -> list[str]:
+    pairs = w.random.choice((("ba", "ab"), ("ba", "cb", "ac"), ("ca", "bc")))
+    body = [f"{w.box(to, w.chance(0.3))} {w.random.choice(('=', '+='))} {w.stencil(of)}" for to, of in pairs]
+    return ["c = a + b", *w.steps(body), "return c"]
+
+
+def _rotation(w: _Writer) -> list[str]:
+    turn = w.random.choice(
+        ("a, b = b, a", "a, b, c = b, c, a", "c, a, b = a, b, c", "a, c = b, a", "a, b = b, a[::-1]")
+    )
+    start = ["c = a + b", *(["a = a.copy()"] * w.chance(0.4))]
+    return [*start, *w.steps([f"{w.box('b', False)} = {w.stencil(*'aac')}", turn]), "return a, b, c"]
+
+
+def _chain(w: _Writer) -> list[str]:
+    lines, level = [], ["a", "b"]
+    for stage in range(w.random.randint(1, 3)):
+        made = [f"{name}{stage}" for name in "uv"[: w.random.randint(1, 2)]]
+        padded = w.chance(0.3)
+        for name in made:
+            value = f"np.maximum({w.stencil(*level, most=6)}, {w.stencil(*level)})"
+            if padded:
+                lines += [f"{name} = np.ones_like({level[0]})", f"{w.box(name, w.chance(0.5))} += {value}"]
+            else:
+                lines.append(f"{name} = {value}")
+        level = [*made, level[0]] if padded else made
+    if w.chance(0.2):
+        lines.append(f"{w.random.choice('ab')} += 1")
+    result = w.stencil(*level, most=6)
+    if len(level) > 2 and w.chance(0.5):
+        return [*lines, f"{w.box(level[-1])} = {result}", f"return {level[-1]}"]
+    return [*lines, f"return {result}{f', {level[0]}' * w.chance(0.15)}"]
+
+
+def _table(w: _Writer) -> list[str]:
+    depth = w.random.randint(1, 2)
+    lines = ["n, m = a.shape", f"t = np.full((n + {depth}, m + 2), {w.random.randint(0, 3)}, np.{w.dtype})"]
+    starts = (
+        "t[0, 0] = 5",
+        "t[:, 0] = np.arange(len(t)) % 7",
+        "t[0, 2:] = b.sum(axis=0)",
+        "t[-1] = 2",
+        "t[1:, 1] += 1",
+    )
+    lines += w.random.sample(starts, w.random.randint(0, 3))
+    cells = [f"t[i - {w.random.randint(0, depth)}, j + {w.random.randint(-1, 1)}]" for _ in range(2)]
+    value = f"max({w.combine(cells)}, t[i - 1, j], t[i, j - 1] - 1) - a[i - {depth}, j - 1]"
+    lines += [f"for i in range({depth}, n + {depth}):", "    for j in range(1, m + 1):", f"        t[i, j] = {value}"]
+    if w.chance(0.2):
+        lines.append(f"    b[i - {depth}] = t[i, 2:]")
+    ends = ("t[-1, -2]", "t[-1].copy()", "t[-1].max()", "t[n, m]", "t[0, 1]", "t[:, 1].copy()")
+    return [*lines, f"return {w.random.choice(ends)}"]
+
+
+def _rows(w: _Writer) -> list[str]:
+    results = (
+        *("a @ x", "y @ a", "a.T @ (a @ x - y)", "(a * x).sum(axis=1)", "(a * b).sum(axis=0)", "(a + b) @ x"),
+        *(
+            "a - (a * x).sum(axis=1)[:, None]",
+            "np.abs(a - x).sum(axis=1)",
+            "a[:9] @ b[:40].T",
+            "(a * y[:, None]).sum()",
+        ),
+    )
+    start = [f"{name} = (np.arange(a.shape[{axis}]) % 3).astype(a.dtype)" for axis, name in enumerate("yx")]
+    return [*start, f"return {', '.join(w.random.sample(results, 2))}"]
+
+
+def _loops(w: _Writer) -> list[str]:
+    def element(name: str) -> str:
+        return f"{name}[i + {w.offset()}, j + {w.offset()}]"
+
+    loops = [f"for {var} in range({_MARGIN}, a.shape[{axis}] - {_MARGIN}):" for axis, var in enumerate("ij")]
+    w.random.shuffle(loops)
+    places = (element("a"), element("b"), "b[i, 0]", "b[0, j]", "s")
+    body = [
+        f"{place} {w.random.choice(('=', '+=', '+='))} {w.combine([element('a'), element(w.random.choice('aab'))])}"
+        for place in w.random.sample(places, w.random.randint(1, 2))
+    ]
+    return [f"s = np.{w.dtype}(0)", loops[0], f"    {loops[1]}", *(f"        {line}" for line in body), "return s"]
