@@ -76,7 +76,7 @@ class ZigCompiler:
         return self._run(source, "-S").decode()
 
     def _run(self, source: sdk.Source, mode: str) -> bytes:
-        zig = Path(str(metadata.distribution("ziglang").locate_file("ziglang/zig")))
+        zig = str(metadata.distribution("ziglang").locate_file("ziglang/zig"))
         command = [zig, "cc", "-target", self.triple, "-fPIC", "-g0", *source.flags, mode, "unit.c", "-o", "output"]
         with tempfile.TemporaryDirectory() as directory:
             Path(directory, "unit.c").write_text(source.text, encoding="utf-8")

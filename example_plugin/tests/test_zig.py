@@ -36,7 +36,6 @@ def installed():
 
 class TestZig(Conformance):
     target = "zig"
-    every_instruction_set = False
 
 
 def python(*arguments, cwd=None):

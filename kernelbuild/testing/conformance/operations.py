@@ -82,13 +82,13 @@ def samples(name: str) -> Any:
     dtype = np.dtype(name)
     with np.errstate(all="ignore"):
         if dtype.kind in "fc":
-            values = [0, -0.0, 0.5, -0.5, 1.5, 2.5, -7.3, 100.1, 3e-6, 65519, 2**23 + 1, -1e18, 1e19, 1, -1]
+            values = [1e19, 0, -0.0, 0.5, -0.5, 1.5, 2.5, -7.3, 100.1, 3e-6, 65519, 2**23 + 1, -1e18, 1, -1]
             floats = np.array([*values, math.inf, math.nan]).astype(dtype)
             return floats + 1j * floats.real[::-1] if dtype.kind == "c" else floats
     if dtype.kind == "b":
         return np.arange(17) % 3 == 0
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    integers = [0, 1, -1, 2, -2, 3, 7, -7, 100, -100, low, high, low + 1, high - 1, high // 3, 64, 31]
+    integers = [31, 0, 1, -1, 2, -2, 3, 7, -7, 100, -100, low, high, low + 1, high - 1, high // 3, 64]
     return np.array([value % 2**64 for value in integers], np.uint64).astype(dtype)
 
 

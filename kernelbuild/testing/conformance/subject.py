@@ -10,7 +10,7 @@ import pytest
 from kernelbuild.codegen.compiler import Cache, find_toolchain
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.limits import UnsupportedError
-from kernelbuild.hooks import InstructionSet
+from kernelbuild.hooks import InstructionSet, Options
 from kernelbuild.project.live import LiveModule, runnable_sets
 from kernelbuild.project.options import keyword_options
 from kernelbuild.registry import installed
@@ -24,16 +24,16 @@ class Subject:
         self.target, self.options = installed().target(name), options
         self._groups: dict[str, dict[str, Built]] = {}
 
+    def settings(self) -> Options:
+        return keyword_options(self.options, self.target)
+
     def instruction_sets(self) -> list[InstructionSet]:
-        return runnable_sets(self.target, find_toolchain(), keyword_options(self.options, self.target), Cache())
+        return runnable_sets(self.target, find_toolchain(), self.settings(), Cache())
 
-    def module(self, **options: Any) -> LiveModule:
-        return LiveModule(self.target, keyword_options({**self.options, **options}, self.target), installed())
-
-    def build(self, cases: Mapping[str, Case], **options: Any) -> dict[str, Built]:
+    def build(self, cases: Mapping[str, Case]) -> dict[str, Built]:
         """One extension for them all. A kernel that cannot be built gives its error, and spoils no other."""
         refused: dict[str, Built] = {}
-        with self.module(**options) as module:
+        with LiveModule(self.target, self.settings(), installed()) as module:
             for name, case in cases.items():
                 try:
                     module.add(case.function, case.signatures())
@@ -46,13 +46,13 @@ class Subject:
             except BuildError as error:
                 if len(cases) == 1:
                     return dict.fromkeys(cases, error)
-                return {name: self.build({name: case}, **options)[name] for name, case in cases.items()}
+                return {name: self.build({name: case})[name] for name, case in cases.items()}
         return {name: refused.get(name) or getattr(loaded, case.function.__name__) for name, case in cases.items()}
 
-    def shared(self, group: str, cases: Callable[[], Mapping[str, Case]], **options: Any) -> dict[str, Built]:
+    def shared(self, group: str, cases: Callable[[], Mapping[str, Case]]) -> dict[str, Built]:
         """As `build`, once for each group."""
         if group not in self._groups:
-            self._groups[group] = self.build(cases(), **options)
+            self._groups[group] = self.build(cases())
         return self._groups[group]
 
 

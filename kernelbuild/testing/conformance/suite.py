@@ -13,12 +13,14 @@ from typing import Any, ClassVar
 import numpy as np
 import pytest
 
+from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.ir import OPS
 from kernelbuild.core.ir.dtypes import SCALARS
 from kernelbuild.core.limits import UnsupportedError
+from kernelbuild.registry import installed
 from kernelbuild.testing import assert_same, copy_arguments, require_target
-from kernelbuild.testing.conformance import operations
+from kernelbuild.testing.conformance import linear, operations
 from kernelbuild.testing.conformance.cases import FAILURES, TRAPS, WORKLOADS, Case
 from kernelbuild.testing.conformance.subject import Built, Subject, usable
 
@@ -62,10 +64,10 @@ def _operation_cases() -> dict[str, Case]:
     return {name: operations.case(f"on_{name}", dtype, of(dtype)) for name, (dtype, of) in operations.GROUPS.items()}
 
 
-def _one_by_one(subject: Subject, name: str, **options: Any) -> list[tuple[str, Case, Built]]:
+def _one_by_one(subject: Subject, name: str) -> list[tuple[str, Case, Built]]:
     dtype, of = operations.GROUPS[name]
     cases = {text: operations.case(f"on_{name}_{k}", dtype, [text]) for k, text in enumerate(of(dtype))}
-    return [(text, cases[text], built) for text, built in subject.build(cases, **options).items()]
+    return [(text, cases[text], built) for text, built in subject.build(cases).items()]
 
 
 def _compare_exactly(label: str, texts: list[str], case: Case, compiled: Callable[..., Any], rounded: bool) -> None:
@@ -109,8 +111,6 @@ class Conformance:
     target: ClassVar[str]
     options: ClassVar[Mapping[str, Any]] = {}
     """Keywords of `kernelbuild.compile`, for all but the fuzzer and the wheel."""
-    every_instruction_set: ClassVar[bool] = True
-    """Whether operations are tried in each instruction set that runs here, or only in the best."""
     fuzzed: ClassVar[int] = 8
     """How many random programs to try."""
 
@@ -124,19 +124,25 @@ class Conformance:
     @_cases(operations.GROUPS, "operations")
     def test_operations(self, subject: Subject, name: str) -> None:
         dtype, of = operations.GROUPS[name]
-        unsupported: dict[str, None] = {}
-        for isa in subject.instruction_sets()[0 if self.every_instruction_set else -1 :]:
-            built = subject.shared(f"operations {isa.name}", _operation_cases, isa=isa.name)[name]
-            parts = [(of(dtype), _operation_cases()[name], built)]
-            if isinstance(built, BuildError):
-                parts = [([text], case, one) for text, case, one in _one_by_one(subject, name, isa=isa.name)]
-            for texts, case, one in parts:
-                if isinstance(one, UnsupportedError) and one.at:
-                    unsupported[one.message] = None
-                else:
-                    _compare_exactly(f"{dtype} on {isa.name}", texts, case, usable(one), name.startswith("math"))
-        if unsupported:
-            pytest.skip(f"unsupported: {'; '.join(unsupported)}. The rest conforms")
+        built = subject.shared("operations", _operation_cases)[name]
+        parts = [(of(dtype), _operation_cases()[name], built)]
+        if isinstance(built, BuildError):
+            parts = [([text], case, one) for text, case, one in _one_by_one(subject, name)]
+        # The first that is unsupported ends the test, so those come last.
+        for texts, case, one in sorted(parts, key=lambda part: isinstance(part[2], UnsupportedError)):
+            _compare_exactly(dtype, texts, case, usable(one), name.startswith("math"))
+
+    def test_linear_form(self, subject: Subject) -> None:
+        """The renderer and the compiler alone, as scalars and in the vectors of each instruction set that runs here."""
+        if subject.target.capabilities.grid:
+            pytest.skip("a device's kernels cannot be called directly")
+        sets, options = subject.instruction_sets(), subject.settings()
+        compiler = installed().compiler(subject.target, find_toolchain(), options)
+        for isa, lanes in dict.fromkeys([(sets[0], 1), *((one, one.vector_bits // 64 or 1) for one in sets)]):
+            trials = linear.trials(lanes, subject.target.capabilities.unsupported)
+            kernels = [trial.kernel for trial in trials]
+            source = installed().renderer(subject.target, options).render(f"linear_{isa.name}", kernels, (), isa)
+            linear.run(trials, source, compiler, isa)
 
     @_cases(TRAPS, "traps")
     def test_trap(self, subject: Subject, name: str) -> None:

@@ -1,0 +1,97 @@
+"""What is the llvm target's own: its IR, its objects for each machine, and its need of llvmlite."""
+
+import platform
+import re
+import shutil
+import subprocess
+from importlib import metadata
+
+import numpy as np
+import pytest
+
+from kernelbuild.cli import main
+from kernelbuild.codegen.processors import NEON
+from kernelbuild.hooks import Toolchain, Unsupported
+from kernelbuild.registry import installed
+from kernelbuild.testing import missing, require_target
+from kernelbuild.testing.conformance import linear
+
+TARGET = installed().target("llvm")
+SOURCE = """
+def keep(x, out):
+    for i in range(len(x)):
+        if x[i] > 0:
+            out[i] = x[i] * 3
+"""
+
+HARNESS = """
+#include <stdio.h>
+#include <stdlib.h>
+int main(int count, char **words) {
+    static _Alignas(64) char memory[1 << 20];
+    void *slots[256];
+    size_t size = fread(memory, 1, sizeof memory, stdin);
+    for (int k = 2; k < count; k++) slots[k - 2] = memory + atoi(words[k]);
+    int status = kernels[atoi(words[1])](slots, 0, 256, 0);
+    fwrite(memory, 1, size, stdout);
+    return status;
+}
+"""
+
+
+@pytest.fixture
+def show(tmp_path, capsys):
+    def run(*arguments):
+        (tmp_path / "k.py").write_text(SOURCE)
+        assert (
+            main(["show", f"{tmp_path}/k.py:keep", "--signature", "f32[:], f32[:]", "--target", "llvm", *arguments])
+            == 0
+        )
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_ir_has_vectors_masks_and_alias_information(show):
+    text = show()
+    assert text.startswith("; keep(f32[:], f32[:]) for llvm")
+    assert re.search(r"fmul <\d+ x float>", text) and "@llvm.masked.store" in text and "ptr noalias" in text
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="`show` compiles for this machine")
+def test_each_instruction_set_uses_its_registers_and_no_wider_ones(show):
+    require_target("llvm")
+    names = [isa.name for isa in TARGET.instruction_sets("x86_64")]
+    widest = [max(re.findall(r"%([xyz])mm", show("--stage", "assembly", "--isa", name))) for name in names]
+    assert widest == ["x", "y", "z"]
+
+
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_aarch64_gives_numpys_values_under_emulation(lanes, tmp_path):
+    require_target("llvm")
+    for tool in ("aarch64-linux-gnu-gcc", "qemu-aarch64"):
+        if not shutil.which(tool):
+            missing("aarch64", f"{tool} is not installed")
+    trials = linear.trials(lanes, Unsupported())
+    source = installed().renderer(TARGET).render("operations", [trial.kernel for trial in trials], (), NEON)
+    (tmp_path / "kernels.o").write_bytes(installed().compiler(TARGET, Toolchain((), machine="aarch64")).compile(source))
+    (tmp_path / "main.c").write_text(linear.table_source(trials, NEON) + HARNESS)
+    subprocess.run(["aarch64-linux-gnu-gcc", "-static", "main.c", "kernels.o", "-lm"], cwd=tmp_path, check=True)
+    for index, trial in enumerate(trials):
+        starts = np.cumsum([0, *(array.nbytes for array in trial.arrays)])[:-1]
+        command = ["qemu-aarch64", tmp_path / "a.out", *map(str, (index, *starts))]
+        memory = subprocess.run(command, input=b"".join(trial.arrays), stdout=subprocess.PIPE, check=True).stdout
+        for array, start in zip(trial.arrays, starts, strict=True):
+            array[:] = np.frombuffer(memory, array.dtype, array.size, start)
+        trial.check()
+
+
+def test_what_is_missing_is_named(monkeypatch):
+    def absent(name):
+        raise metadata.PackageNotFoundError(name)
+
+    assert "not riscv64" in TARGET.cannot_build(Toolchain(("cc",), machine="riscv64")).reason
+    monkeypatch.setattr(metadata, "version", lambda name: "0.43.0")
+    assert "llvmlite 0.43.0 is older" in TARGET.cannot_build(Toolchain(("cc",))).reason
+    monkeypatch.setattr(metadata, "version", absent)
+    assert "kernelbuild[llvm]" in TARGET.cannot_build(Toolchain(("cc",))).remedy
