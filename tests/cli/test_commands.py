@@ -54,7 +54,8 @@ def test_list_targets(command, plugins):
 
 def test_listing_targets_loads_no_compiler(python):
     imported = python("-X", "importtime", "-m", "kernelbuild", "list-targets")
-    assert "cpu_openmp" in imported and "numpy" not in imported and "jinja2" not in imported
+    modules = {line.rpartition("|")[2].strip() for line in imported.splitlines() if line.startswith("import time:")}
+    assert "kernelbuild.plugins.llvm.target" in modules and not modules & {"numpy", "jinja2", "llvmlite", "pytest"}
 
 
 def test_list_passes(capsys):

@@ -28,7 +28,7 @@ class Launch:
 class Device:
     scheme: Literal["flat", "tiled"] = "flat"
     extra_names: tuple[str, ...] = ()
-    launch: Launch = Launch((4, 4))  # noqa: RUF009
+    launch: Launch = Launch((4, 4))
 
 
 class Plugin:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import kernelbuild
 from kernelbuild import BuildError, sdk
 from kernelbuild.core.ir.ops import ABBREVIATIONS, OPS
 from kernelbuild.core.ir.walk import expressions, nodes
@@ -51,8 +52,6 @@ def gammas(x):
 
 
 def test_what_is_unsupported_is_a_located_error(limited):
-    import kernelbuild
-
     limited(operations=("lgamma",))
     with pytest.raises(BuildError, match="the target `cpu_openmp` does not support the operation `lgamma`") as caught:
         kernelbuild.compile(gammas, "f64[:]")
@@ -61,7 +60,9 @@ def test_what_is_unsupported_is_a_located_error(limited):
 
 def test_the_suite_probes_each_limit_and_reports_it(limited):
     features = ("recursion", "allocation", "errors", "while")
-    subject = limited(dtypes=("f16", "u8"), operations=("lgamma", "popcount", "clz", "mul_overflows"), features=features)
+    subject = limited(
+        dtypes=("f16", "u8"), operations=("lgamma", "popcount", "clz", "mul_overflows"), features=features
+    )
     Conformance().test_what_is_unsupported_is_refused(subject)
     with pytest.raises(pytest.skip.Exception, match="unsupported: the target `cpu_openmp` does not support raising"):
         Conformance().test_error(subject, "gather")

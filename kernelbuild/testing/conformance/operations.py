@@ -10,6 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from kernelbuild.core.frontend import from_callable, translate
+from kernelbuild.core.ir import Op, walk
+from kernelbuild.core.options import Options
+from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.testing.conformance.cases import Calls, Case
 
 DTYPES = (
@@ -107,3 +111,15 @@ def case(name: str, dtype: str, computed: list[str]) -> Case:
     exec(compile("".join(lines), file, "exec"), namespace)
     function: Any = namespace[name]
     return Case(function, partial(_pairs, dtype))
+
+
+def needing(operation: str) -> Case | None:
+    """A kernel whose source asks for an operation of the IR. Those that only passes bring in have none."""
+    for dtype, of in reversed(GROUPS.values()):
+        for text in of(dtype):
+            probe = case(f"with_{operation}", dtype, [text])
+            [signature] = parse_signatures(probe.signatures()[0], None)
+            body = translate(from_callable(probe.function), signature, Options()).body
+            if any(isinstance(node, Op) and node.name == operation for node in walk.nodes(*walk.expressions(body))):
+                return probe
+    return None

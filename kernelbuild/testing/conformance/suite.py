@@ -179,6 +179,7 @@ class Conformance:
         assert not unknown, f"these mean nothing to kernelbuild: {unknown}"
         probes: dict[str, Case] = {feature: FAILURES[_FEATURES[feature]] for feature in limits.features}
         probes |= {name: operations.case(f"on_{name}", SCALARS[name].numpy.name, ["a == b"]) for name in limits.dtypes}
+        probes |= {name: probe for name in limits.operations if (probe := operations.needing(name))}
         for name, built in subject.build(probes).items():
             assert isinstance(built, UnsupportedError) and built.at, f"{name} is not refused clearly: {built}"
 

@@ -95,3 +95,24 @@ def test_what_is_missing_is_named(monkeypatch):
     assert "llvmlite 0.43.0 is older" in TARGET.cannot_build(Toolchain(("cc",))).reason
     monkeypatch.setattr(metadata, "version", absent)
     assert "kernelbuild[llvm]" in TARGET.cannot_build(Toolchain(("cc",))).remedy
+
+
+USE = """
+import os, sys
+sys.modules["llvmlite"] = sys.modules["kernelbuild"] = None
+import numpy as np
+from pkg._fast import keep
+x, out = np.tile(np.float32([1, -1]), 2_000_000), np.zeros(4_000_000, np.float32)
+before = len(os.listdir("/proc/self/task"))
+keep(x, out)
+print(out.sum(), len(os.listdir("/proc/self/task")) - before, "llvmlite" in open("/proc/self/maps").read())
+"""
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="reads /proc")
+def test_a_module_runs_on_threads_with_no_llvmlite(project, python):
+    require_target("llvm")
+    root = project('keep = "f32[:], f32[:]"', SOURCE, top='targets = ["llvm"]')
+    python("-m", "kernelbuild", "build", "--inplace", root)
+    total, started, mapped = python("-c", USE, cwd=root / "src", OMP_NUM_THREADS=3).split()
+    assert (float(total), started, mapped) == (6e6, "2", "False")
