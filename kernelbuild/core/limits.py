@@ -50,7 +50,7 @@ def _located(body: ir.Body, outer: Position | None) -> Iterator[tuple[ir.Stmt, P
 
 def _offences(stmt: ir.Stmt, limits: Unsupported) -> Iterator[str]:
     feature, words = _FEATURES.get(type(stmt), (None, ""))
-    if feature in limits.features:
+    if feature in limits.features and not (isinstance(stmt, ir.Call) and stmt.buffers):
         yield words
     for node in nodes(*operands(stmt)):
         if node.dtype.name in limits.dtypes:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Feature = Literal["recursion", "allocation", "errors", "while"]
-"""The statements `Call`, `Allocate`, `Check` and `While`, in a kernel."""
+"""A `Call` that may recurse, and the statements `Allocate`, `Check` and `While`, in a kernel."""
 
 
 @dataclass(frozen=True)

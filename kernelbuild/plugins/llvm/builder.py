@@ -12,6 +12,7 @@ from kernelbuild.core.target import InstructionSet
 
 _NODES = {
     "likely": '!{!"branch_weights", i32 2000, i32 1}',
+    "mostly": '!{!"branch_weights", i32 99, i32 1}',
     "unlikely": '!{!"branch_weights", i32 1, i32 2000}',
     "nothing": "!{}",
     "one": "!{i32 1}",

@@ -167,7 +167,8 @@ class _Function:
         head, after = b.fresh(f"for.{stmt.var.name}"), b.fresh("after")
         b.jump(head, head)
         self.define(stmt.var, index := b.load("i64", counter))
-        b.branch(b.compare("icmp slt", index, stop), b.fresh("body"), after)
+        # Registers must go to the vector loop first, however deep it lies.
+        b.branch(b.compare("icmp slt", index, stop), b.fresh("body"), after, "mostly" if stmt.step > 1 else None)
         self.block(stmt.body)
         b.store(b.binary("add nsw", index, i64(stmt.step)), counter)
         b.jump(head, after, f", !llvm.loop {b.module.loop()}")

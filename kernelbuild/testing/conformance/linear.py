@@ -131,7 +131,7 @@ def _library(a: Expr, x: Any) -> Iterator[Output]:
     oracles: dict[str, Any] = {"tgamma": math.gamma, "acosh": lambda v: math.acosh(v + 1)}
     point, points = ir.select(a < 1, ir.constant(0.25, a.dtype), 0.625), np.where(x < 1, 0.25, 0.625)
     for name, kind in MATH.items():
-        more = {"T": [], "TT": [0.375], "TW": [3]}[kind.operands]
+        more = [3 if letter == "W" else 0.375 for letter in kind.operands[1:]]
         operands = [ir.constant(n, I32.vector(a.dtype.lanes) if name == "ldexp" else a.dtype) for n in more]
         if name != "nextafter":
             values = np.array([(oracles.get(name) or getattr(math, name))(v, *more) for v in points], x.dtype)

@@ -115,7 +115,7 @@ def case(name: str, dtype: str, computed: list[str]) -> Case:
 
 def needing(operation: str) -> Case | None:
     """A kernel whose source asks for an operation of the IR. Those that only passes bring in have none."""
-    for dtype, of in reversed(GROUPS.values()):
+    for dtype, of in list(GROUPS.values())[::-1]:
         for text in of(dtype):
             probe = case(f"with_{operation}", dtype, [text])
             [signature] = parse_signatures(probe.signatures()[0], None)
