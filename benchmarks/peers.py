@@ -1,7 +1,6 @@
 """Each implementation of the workloads, in a process of its own, so that thread pools do not compete."""
 
 import importlib
-import inspect
 import multiprocessing
 import os
 import runpy
@@ -10,13 +9,12 @@ import time
 import timeit
 import traceback
 import warnings
-from pathlib import Path
 
 import numpy as np
+from implementations import MAY_REFUSE, PEERS
+from roofline import demands, limits
+from suites import BUILD
 
-WORKLOADS = Path(__file__).parent / "workloads"
-CORPUS = Path(__file__).parents[1] / "kernelbuild" / "testing" / "corpus"
-NUMBA_CACHE = Path(__file__).parents[1] / "build" / "numba"
 SAMPLES = 50_000
 SECONDS_PER_ROUND = 0.08
 
@@ -24,31 +22,6 @@ SECONDS_PER_ROUND = 0.08
 def add_into(a, b, out):
     for i in range(len(out)):
         out[i] = a[i] + b[i]
-
-
-def _cached(module):
-    for value in vars(module).values():
-        if hasattr(value, "py_func"):
-            value.enable_caching()
-    return module
-
-
-def _jitted(**options):
-    import numba
-
-    module = importlib.import_module("workloads")
-    for name, function in inspect.getmembers(module, inspect.isfunction):
-        setattr(module, name, numba.njit(**options)(function))
-    return _cached(module)
-
-
-PEERS = {
-    "kernelbuild": lambda: importlib.import_module("native_kernels"),
-    "numpy": lambda: importlib.import_module("workloads"),
-    "numba": _jitted,
-    "numba-parallel": lambda: _jitted(parallel=True),
-    "expert": lambda: _cached(importlib.import_module("expert_numba")),
-}
 
 
 def summarise(result, arguments):
@@ -66,10 +39,10 @@ def agree(summary, reference):
     if len(summary) != len(reference):
         return False
     for (shape, samples, total), (wanted_shape, wanted, wanted_total) in zip(summary, reference, strict=True):
-        tolerance = 1e-4 if wanted.dtype == np.float32 else 1e-8
+        tolerance = 1e-4 if wanted.dtype in (np.float32, np.complex64) else 1e-8
         if shape != wanted_shape:
             return False
-        if wanted.dtype.kind == "f":
+        if wanted.dtype.kind in "fc":
             # Numba widens f32 where NumPy does not, so the dtype is not compared.
             close = np.allclose(samples, wanted, tolerance, tolerance * np.abs(wanted).mean())
         else:
@@ -83,24 +56,27 @@ def agree(summary, reference):
 class Worker:
     """The peer's own side. Its methods are the requests."""
 
-    def __init__(self, label, directory):
-        os.environ["NUMBA_CACHE_DIR"] = str(NUMBA_CACHE / label)
-        sys.path[:0] = [directory, str(WORKLOADS), str(CORPUS)]
+    def __init__(self, label, suite, directory):
+        os.environ["NUMBA_CACHE_DIR"] = str(BUILD / "numba" / label)
+        sys.path.insert(0, directory)
         warnings.simplefilter("ignore")
-        # Any other label is a further target of the same build.
-        self.label = label
-        self.module = PEERS[label]() if label in PEERS else importlib.import_module(f"native_kernels.{label}")
-        self.plain = runpy.run_path(str(CORPUS / "workloads.py"))
-        self.cases = importlib.import_module("workload_cases").CASES
-        self.tiny = None
+        self.label, self.suite, self.tiny = label, suite, None
+        self.plain = runpy.run_path(str(suite.source))
+
+    def _make(self, name):
+        if self.label in PEERS:
+            return PEERS[self.label](self.suite, name)
+        # Any other label is a target of our own build.
+        target = "" if self.label == "kernelbuild" else f".{self.label}"
+        return getattr(importlib.import_module(self.suite.native + target), name)
 
     def prepare(self, name, large):
         """Compile, check the small case, and summarise the case to be timed; or say why that cannot be."""
-        self.function, self.arguments = getattr(self.module, name), None
         try:
+            self.function = self._make(name)
             small = self._summary(self.function, name, False)
         except Exception:
-            if not self.label.startswith("numba"):
+            if self.label not in MAY_REFUSE:
                 raise
             return "refused"
         if not agree(small, self._summary(self.plain[name], name, False)):
@@ -108,8 +84,11 @@ class Worker:
         return self._summary(self.function, name, large)
 
     def _summary(self, function, name, large):
-        self.arguments = self.cases[name](large)
+        self.arguments = tuple(map(getattr(function, "place", lambda value: value), self.suite.cases[name](large)))
         return summarise(function(*self.arguments), self.arguments)
+
+    def roofline(self, name):
+        return demands(name, self.arguments, self.function(*self.arguments)), limits()
 
     def time(self):
         times = []
@@ -140,8 +119,8 @@ def _wait_until_idle():
             return
 
 
-def _serve(label, directory, connection):
-    worker = Worker(label, directory)
+def _serve(label, suite, directory, connection):
+    worker = Worker(label, suite, directory)
     while True:
         request, *arguments = connection.recv()
         try:
@@ -156,11 +135,11 @@ def _serve(label, directory, connection):
 
 
 class Peer:
-    def __init__(self, label, directory):
+    def __init__(self, label, suite, directory):
         context = multiprocessing.get_context("spawn")
         self.label = label
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(label, directory, theirs), daemon=True)
+        self._process = context.Process(target=_serve, args=(label, suite, directory, theirs), daemon=True)
         self._process.start()
         theirs.close()
 

@@ -1,4 +1,4 @@
-"""Check and time the workloads beside NumPy and Numba.
+"""Check and time the workloads beside NumPy, Numba, Pythran and JAX.
 
 python benchmarks/run.py                                    everything
 python benchmarks/run.py softmax dtw --peers expert --only speed
@@ -19,7 +19,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from disassembly import count_loop_arithmetic
-from peers import PEERS, WORKLOADS, Peer, agree
+from growth import report_growth
+from implementations import PEERS
+from peers import Peer, agree
+from suites import PYTHON_LOOPS, SUITES
 
 from kernelbuild import BuildError
 from kernelbuild.codegen.compiler import find_toolchain, python_headers
@@ -31,9 +34,7 @@ from kernelbuild.project.settings import DEFAULT_TARGET, load_project
 from kernelbuild.registry import installed
 
 OURS = "kernelbuild"
-SECTIONS = ("build", "vectors", "calls", "speed")
-PYTHON_LOOPS = ("mandelbrot", "spmv", "dtw")
-"""CPython takes many seconds over the large cases of these."""
+SECTIONS = ("build", "vectors", "calls", "speed", "small", "growth")
 SECONDS_PER_PEER = 2.5
 """A peer sits out a workload's further rounds once it has used this much."""
 
@@ -41,7 +42,7 @@ SECONDS_PER_PEER = 2.5
 def parse_arguments(names):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", help=f"by default all: {', '.join(names)}")
-    parser.add_argument("--peers", nargs="*", choices=[*PEERS][1:], default=["numpy", "numba", "expert"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=["numpy", "numba", "expert", "pythran", "jax"])
     parser.add_argument(
         "--target",
         action="append",
@@ -49,7 +50,7 @@ def parse_arguments(names):
         help="the target to measure, by default cpu_openmp; each further one runs beside it as a peer",
     )
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="`build` starts with no cache")
-    parser.add_argument("--small", action="store_true", help="use the small cases")
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--python-loops", action="store_true", help=f"time NumPy on {', '.join(PYTHON_LOOPS)} too")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures there as well")
@@ -97,9 +98,8 @@ def report_calls(peers, rounds):
     return best
 
 
-def measure(name, peers, arguments):
+def measure(name, peers, arguments, large):
     """Each peer's seconds, or the reason why it has none."""
-    large = not arguments.small
     outcome = {}
     if large and name in PYTHON_LOOPS and not arguments.python_loops and "numpy" in peers:
         outcome["numpy"] = "skipped"
@@ -122,14 +122,20 @@ def measure(name, peers, arguments):
     return outcome | {label: statistics.median(times) for label, times in samples.items()}
 
 
-def report_speed(peers, arguments):
+def report_speed(peers, names, arguments, large):
     others = [label for label in peers if label != OURS]
-    print("\nMilliseconds (the median of the rounds' best), and how many times as fast kernelbuild is")
+    print(
+        f"\n{'Large cases: milli' if large else 'Small cases: micro'}seconds (the median of the rounds' best),", end=" "
+    )
+    print("and how many times as fast kernelbuild is")
     print(f"{'':18}{OURS:>12}" + "".join(f"{label:>22}" for label in others))
     results, ratios = {}, {label: [] for label in others}
-    for name in arguments.workloads:
-        row = results[name] = measure(name, peers, arguments)
-        cells = {label: value if isinstance(value, str) else f"{value * 1e3:.3f}" for label, value in row.items()}
+    unit, limits = 1e3 if large else 1e6, {}
+    for name in names:
+        row = results[name] = measure(name, peers, arguments, large)
+        if large and not isinstance(row[OURS], str):
+            limits[name] = peers[OURS].ask("roofline", name)
+        cells = {label: value if isinstance(value, str) else f"{value * unit:.3f}" for label, value in row.items()}
         for label in others:
             if not isinstance(row[OURS], str) and not isinstance(row[label], str):
                 ratios[label].append(row[label] / row[OURS])
@@ -138,37 +144,69 @@ def report_speed(peers, arguments):
     means = {label: statistics.geometric_mean(found) if found else math.nan for label, found in ratios.items()}
     print(f"{'geometric mean':30}" + "".join(f"{f'({len(ratios[k])} cases) {means[k]:8.2f}x':>22}" for k in others))
     print("skipped: loops in CPython (see --python-loops). refused: the peer cannot compile it. WRONG: results differ.")
-    return results
+    return results, limits
+
+
+def report_standing(results, limits):
+    bandwidth, peak = (statistics.median(found[1][at] for found in limits.values()) for at in range(2))
+    print(f"\nAgainst the best peer, {bandwidth / 1e9:.1f} GB/s of bandwidth and {peak / 1e9:.0f} GFLOP/s on f64")
+    standing = {}
+    for name, ((moved, operations), _) in limits.items():
+        ours = results[name][OURS]
+        times = {label: time for label, time in results[name].items() if label in PEERS and not isinstance(time, str)}
+        if not times:
+            continue
+        best = min(times, key=times.get)
+        limit, share = ("peak", operations / peak / ours) if operations else ("bandwidth", moved / bandwidth / ours)
+        standing[name] = {"best": best, "ratio": times[best] / ours, "limit": limit, "share": share}
+        print(f"{name:18} {times[best] / ours:6.2f}x {best:10} {share:5.0%} of the {limit}")
+    if standing:
+        print(f"{'geometric mean':18} {statistics.geometric_mean(row['ratio'] for row in standing.values()):6.2f}x")
+    return {"standing": standing, "bandwidth": bandwidth, "peak": peak}
+
+
+def run_suite(suite, project, names, arguments):
+    figures, wanted = {}, arguments.only
+    with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
+        if "build" in wanted:
+            os.environ["KERNELBUILD_CACHE_DIR"] = str(Path(directory, "cache"))
+        library, seconds = build(project, names, Path(directory))
+        if "build" in wanted:
+            again, each = build(project, names, Path(directory))[1], seconds / len(names)
+            print(f"\nCold build: {seconds:.1f} s, or {each:.2f} s a signature. Unchanged rebuild: {again:.1f} s")
+            figures["build"] = {"cold": seconds, "per_signature": each, "rebuild": again}
+        if "vectors" in wanted:
+            figures["vectors"] = report_vectors(library, names)
+        if {"calls", "speed", "small"} & set(wanted):
+            labels = (OURS, *arguments.target[1:], *arguments.peers)
+            peers = {label: stack.enter_context(Peer(label, suite, directory)) for label in labels}
+        if "calls" in wanted and suite is SUITES["first"]:
+            figures["calls"] = report_calls(peers, arguments.rounds)
+        if "speed" in wanted:
+            figures["speed"], limits = report_speed(peers, names, arguments, large=True)
+            figures |= report_standing(figures["speed"], limits) if limits else {}
+        if "small" in wanted:
+            pair = {label: peer for label, peer in peers.items() if label in (OURS, "numpy")}
+            figures["small"] = report_speed(pair, names, arguments, large=False)[0]
+        if "growth" in wanted:
+            figures["growth"] = report_growth(suite, directory, names)
+    return figures
 
 
 def main():
-    project = load_project(WORKLOADS, installed())
-    arguments = parse_arguments([kernel.name for kernel in project.modules[0].kernels])
-    project = replace(project, targets=tuple(arguments.target))
-    figures = {"target": arguments.target[0], "processor": processor(), "cores": job_count()}
+    arguments = parse_arguments([name for suite in SUITES.values() for name in suite.cases])
+    figures = {"target": arguments.target[0], "processor": processor(), "cores": job_count(), "suites": {}}
     print(f"{figures['processor']}, {figures['cores']} cores, Python {platform.python_version()}")
     print(f"kernelbuild's target is {figures['target']}", flush=True)
-    with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
-        if "build" in arguments.only:
-            os.environ["KERNELBUILD_CACHE_DIR"] = str(Path(directory, "cache"))
-        library, seconds = build(project, arguments.workloads, Path(directory))
-        if "build" in arguments.only:
-            again = build(project, arguments.workloads, Path(directory))[1]
-            each = seconds / len(arguments.workloads)
-            print(f"\nCold build: {seconds:.1f} s, or {each:.2f} s a signature. Unchanged rebuild: {again:.1f} s")
-            figures["build"] = {"cold": seconds, "per_signature": each, "rebuild": again}
-        if "vectors" in arguments.only:
-            figures["vectors"] = report_vectors(library, arguments.workloads)
-        if {"calls", "speed"} & set(arguments.only):
-            labels = (OURS, *arguments.target[1:], *arguments.peers)
-            peers = {label: stack.enter_context(Peer(label, directory)) for label in labels}
-        if "calls" in arguments.only:
-            figures["calls"] = report_calls(peers, arguments.rounds)
-        if "speed" in arguments.only:
-            figures["speed"] = report_speed(peers, arguments)
+    for title, suite in SUITES.items():
+        if names := [name for name in arguments.workloads if name in suite.cases and title in arguments.suites]:
+            print(f"\n== The {title} workloads", flush=True)
+            project = replace(load_project(suite.project, installed()), targets=tuple(arguments.target))
+            figures["suites"][title] = run_suite(suite, project, names, arguments)
     if arguments.json:
         arguments.json.write_text(json.dumps(figures, indent=2))
-    return any(isinstance(row[OURS], str) for row in figures.get("speed", {}).values())
+    rows = [row for found in figures["suites"].values() for row in found.get("speed", {}).values()]
+    return any(isinstance(row[OURS], str) for row in rows)
 
 
 if __name__ == "__main__":
