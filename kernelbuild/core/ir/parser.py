@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import re
+from operator import index
 from typing import Any, TypeVar, get_args
 
 from kernelbuild.core.errors import BuildError, Position
 from kernelbuild.core.ir import statements as s
 from kernelbuild.core.ir.dtypes import BOOL, F64, INT, SCALARS, DType
-from kernelbuild.core.ir.expressions import TRUE, Buffer, Const, Expr, Load, Op, Reduce, Symbol, Var, op
+from kernelbuild.core.ir.expressions import TRUE, Buffer, Const, Expr, Load, Op, Order, Reduce, Symbol, Var, op
 from kernelbuild.core.ir.functions import ArrayInput, Function, Kernel, Layout, Routine, Table
 from kernelbuild.core.ir.intrinsics import INTRINSICS
 from kernelbuild.core.ir.ops import OPS
@@ -30,6 +31,7 @@ _LOOPS: dict[str, s.LoopKind] = {
     "unrolled": "unrolled",
     **{kind: kind for kind in get_args(s.GridKind)},
 }
+_RESULTS = ("scalar", "constant", "array", "tuple", "list", "dict")
 _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError)
 
 
@@ -63,6 +65,13 @@ def _number(node: Any) -> Any:
         case ast.UnaryOp(ast.USub(), operand) if (value := _number(operand)) is not None:
             return -value
     return None
+
+
+def _text(node: Any, *choices: str) -> Any:
+    match node:
+        case ast.Constant(str() as text) if text in (choices or (text,)):
+            return text
+    raise ValueError(f"{ast.unparse(node)} is not {' or '.join(map(repr, choices)) or 'a string'}")
 
 
 def _dtype(node: Any) -> DType:
@@ -131,7 +140,7 @@ class _Parser:
             axes = [self.define(Var(loop.target.id)) for loop in loops.generators]
             body = self.expr(loops.elt)
             self.scope, self.expanded = outer, {}
-            return Reduce(kind.value, axes, extents, body, order.value)
+            return Reduce(_text(kind), axes, extents, body, _text(order, *get_args(Order)))
         if name not in OPS:
             raise BuildError("this is not an IR expression", self.locate(node))
         if OPS[name].result == "?":
@@ -140,8 +149,8 @@ class _Parser:
 
     def message(self, args: list[Any]) -> s.Message:
         if len(args) == 1:
-            return s.Message(args[0].value)
-        return s.Message(args[0].value, tuple(ast.literal_eval(args[1])), self.each(args[2]))
+            return s.Message(_text(args[0]))
+        return s.Message(_text(args[0]), tuple(map(_text, args[1].elts)), self.each(args[2]))
 
     def block(self, nodes: list[Any]) -> s.Body:
         found = []
@@ -203,10 +212,12 @@ class _Parser:
         match _call(source):
             case "table", [dtype, shape, data]:
                 buffer = self.define(Buffer(name, _dtype(dtype)))
-                self.tables.append(Table(buffer, tuple(ast.literal_eval(shape)), bytes.fromhex(data.value)))
+                self.tables.append(
+                    Table(buffer, tuple(index(_number(n)) for n in shape.elts), bytes.fromhex(_text(data)))
+                )
                 return None
             case "allocate", [dtype, shape, *space]:
-                extents, where = self.each(shape), space[0].value if space else ""
+                extents, where = self.each(shape), _text(space[0]) if space else ""
                 return s.Allocate(self.define(Buffer(name, _dtype(dtype))), extents, where, at=at)
             case "view", [dtype, base, offset, shape, strides]:
                 layout = self.symbol(base, Buffer), self.expr(offset), self.each(shape), self.each(strides)
@@ -226,7 +237,7 @@ class _Parser:
             case "exit", [label]:
                 return s.Exit(label.id, at=at)
             case "check", [condition, exception, *message]:
-                return s.Check(self.expr(condition), exception.value, self.message(message), at=at)
+                return s.Check(self.expr(condition), _text(exception), self.message(message), at=at)
             case "point", [cell, base, offset]:
                 return s.Point(self.symbol(cell, Buffer), self.symbol(base, Buffer), self.expr(offset), at=at)
             case "fetch", [cell, handle]:
@@ -239,7 +250,7 @@ class _Parser:
             case "print", message:
                 return s.Print(self.message(message), at=at)
             case "push", [kind, tag, values]:
-                return s.Push(kind.value, tag.value, self.each(values), at=at)
+                return s.Push(_text(kind, *_RESULTS), _text(tag), self.each(values), at=at)
             case "launch", [kernel, given, *sizes]:
                 named = {keyword.arg: keyword.value for keyword in node.keywords}
                 grid, block = (self.each(named.pop(name, [])) for name in ("grid", "block"))
@@ -251,7 +262,7 @@ class _Parser:
             case name, given if name in INTRINSICS:
                 return s.Intrinsic(name, self.each(given), at=at)
             case "strings", [texts]:
-                self.strings = tuple(ast.literal_eval(texts))
+                self.strings = tuple(map(_text, texts.elts))
                 return None
             case "layout", [buffer, shape, strides]:
                 self.layouts.append(Layout(self.symbol(buffer, Buffer), self.each(shape), self.each(strides)))
@@ -283,7 +294,7 @@ class _Parser:
             raise BuildError("IR starts with a function", self.at)
         main: Any = units[0]
         self.at = self.locate(main)
-        returns = "None" if main.returns is None else str(main.returns.value)
+        returns = "None" if main.returns is None else _text(main.returns)
         inputs = tuple(map(self.input, main.args.args))
         body = self.block(main.body)
         routines, kernels = [], []

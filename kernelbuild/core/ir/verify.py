@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal
 
+from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import statements as s
 from kernelbuild.core.ir import walk
 from kernelbuild.core.ir.dtypes import BOOL, F64, I32, INT
@@ -19,7 +20,11 @@ _HOST_ONLY = (s.Launch, s.Push, s.Print, s.Keep, s.Fetch)
 
 
 class InvalidIR(Exception):
-    """A fault in whatever made the IR, never in the user's input."""
+    """A fault in whatever made the IR, never in the user's source."""
+
+    def __init__(self, message: str, at: Position | None = None) -> None:
+        super().__init__(message)
+        self.at = at
 
 
 def verify(function: Function, level: Level) -> None:
@@ -28,6 +33,10 @@ def verify(function: Function, level: Level) -> None:
     host = _Unit(function, level, function.name, host=True)
     host.need(host.split or not function.kernels, "kernels are not allowed")
     host.ranks |= {item.buffer: len(item.shape) for item in function.inputs if isinstance(item, ArrayInput)}
+    for item in function.inputs:
+        if isinstance(item, ArrayInput):
+            host.integers(*item.shape, *item.strides)
+            host.need(len(item.shape) == len(item.strides), f"{item.buffer.name} needs a stride for each extent")
     host.block(function.body, host.define(walk.input_symbols(function)), ())
     for routine in function.routines:
         unit = _Unit(function, level, routine.name)
@@ -74,7 +83,8 @@ class _Unit:
 
     def need(self, holds: bool, fault: str) -> None:
         if not holds:
-            raise InvalidIR(f"{fault}, in {self.name} at level {self.level}:\n{format_ir(self.current)[:1000]}")
+            message = f"{fault}, in {self.name} at level {self.level}:\n{format_ir(self.current)[:1000]}"
+            raise InvalidIR(message, self.current[0].at if self.current else None)
 
     def define(self, symbols: Iterable[Symbol]) -> set[Symbol]:
         symbols = list(symbols)
