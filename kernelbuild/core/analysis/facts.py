@@ -46,6 +46,14 @@ def exact_result(overflows: Op) -> Polynomial:
     return a + b if overflows.name == "add_overflows" else a - b if overflows.name == "sub_overflows" else a * b
 
 
+def _is_clamped(bound: Polynomial) -> bool:
+    """Whether a loop's bound has a part that only serves to make the range empty."""
+    return any(
+        isinstance(node, Op) and node.name in ("max", "select") and (node.args[-1] is ZERO or node in bound.atoms)
+        for node in nodes(*bound.atoms)
+    )
+
+
 class Facts:
     """An immutable set of facts. Each way of learning more returns a new one."""
 
@@ -96,7 +104,7 @@ class Facts:
         if low and high:
             facts._bound(high - low - 1)
             # That the loop runs at all says more of its bounds: max(n - 2, 0) is now n - 2.
-            if (tighter := polynomial(facts.simplify(stop))).terms != high.terms:
+            if _is_clamped(high) and (tighter := polynomial(facts.simplify(stop))).terms != high.terms:
                 high = tighter
                 facts._bound(high - low - 1)
         if low:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -42,6 +43,8 @@ def translate(
     functions: Mapping[str, Callable[..., Any]] = MappingProxyType({}),
 ) -> ir.Function:
     """The array-level IR of a function. `functions` are those that plugins add, by dotted name."""
+    if sum(isinstance(node, ast.stmt) for node in ast.walk(function.node)) > limits.STEPS:
+        raise limits.too_long(limits.STEPS, function.position)
     decisions = Decisions()
     for _ in range(limits.RESTARTS):
         ctx = Context(options, functions, decisions)

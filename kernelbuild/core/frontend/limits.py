@@ -1,5 +1,7 @@
 """How much source the frontend takes on. Past any of these it refuses at once."""
 
+from kernelbuild.core.errors import BuildError, Position
+
 STEPS = 20_000
 """Statements interpreted for one signature, counting each unrolled or inlined copy, and each pass over a loop."""
 
@@ -29,3 +31,8 @@ CONSTANT_STEPS = 2_000_000
 
 ERRORS = 20
 """Errors reported for one signature."""
+
+
+def too_long(limit: int, at: Position | None) -> BuildError:
+    complaint = f"this kernel has more than {limit} statements once it is inlined and unrolled"
+    return BuildError(complaint, at, help="split it, or loop over arrays instead of tuples")

@@ -11,7 +11,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import control, expressions, forms, iteration, limits, statements, values
 from kernelbuild.core.frontend.builder import Nest, Region, Unreachable
-from kernelbuild.core.frontend.context import Closure, Context, Key, Live, Restart, State, Unroll
+from kernelbuild.core.frontend.context import Closure, Context, Key, Live, Refused, Restart, State, Unroll
 from kernelbuild.core.frontend.liveness import mentioned, stored
 from kernelbuild.core.frontend.values import UNBOUND, Lazy, Misuse, Mutable, Value
 from kernelbuild.core.ir import ZERO, Const, Expr
@@ -141,6 +141,7 @@ def count(
 
 def _unroll(ctx: Context, items: iteration.Indexed, body: Callable[[Expr], None]) -> None:
     outer, errors, index, trips = ctx.unrolled, len(ctx.errors), 0, items.count
+    before = ctx.steps[0]
     try:
         while isinstance(trips, Const) and index < trips.value and len(ctx.errors) == errors:
             if trips.value > limits.UNROLL:
@@ -148,6 +149,9 @@ def _unroll(ctx: Context, items: iteration.Indexed, body: Callable[[Expr], None]
             ctx.unrolled = outer * trips.value
             body(Const(index))
             index += 1
+            # There is no call to wait for the limit once a fair sample of the trips shows that it will be met.
+            if (spent := ctx.steps[0] - before) > limits.STEPS // 10 and spent * trips.value > 2 * limits.STEPS * index:
+                raise Refused(limits.too_long(limits.STEPS, ctx.at))
             trips = items.recount() if items.recount else trips
     finally:
         ctx.unrolled = outer

@@ -43,8 +43,7 @@ def run(ctx: Context, body: Sequence[ast.stmt], before_each: Callable[[], None] 
         is_library = ctx.frame.function.is_library
         ctx.steps[is_library] += 1
         if ctx.steps[is_library] > (limit := limits.LIBRARY_STEPS if is_library else limits.STEPS):
-            complaint = f"this kernel has more than {limit} statements once it is inlined and unrolled"
-            raise Refused(BuildError(complaint, ctx.at, help="split it, or loop over arrays instead of tuples"))
+            raise Refused(limits.too_long(limit, ctx.at))
         if is_library or ctx.pure:
             _execute(ctx, node)
         else:

@@ -110,6 +110,8 @@ def pick(ctx: Context, items: Sequence[Value], index: ir.Expr) -> Value:
 
 def lookup(ctx: Context, table: StaticDict, key: Value, missing: Callable[[], Value]) -> Value:
     pairs = ctx.contents(table)
+    if isinstance(key, slice):
+        raise Misuse("unhashable type: 'slice'")
     if values.is_static(key):
         found = dict(pairs)
         return found[DictKey(key)] if DictKey(key) in found else missing()

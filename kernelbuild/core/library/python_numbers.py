@@ -13,6 +13,15 @@ from kernelbuild.core.library.intrinsics import is_constant, raw, refuse
 from kernelbuild.core.library.registry import implements
 
 
+@implements("math.ulp")
+def ulp(x: Any, /) -> Any:
+    size = math.fabs(x)
+    if not math.isfinite(size):
+        return size
+    above = math.nextafter(size, math.inf)
+    return above - size if above < math.inf else size - math.nextafter(size, 0.0)
+
+
 @implements("builtins.round")
 def python_round(number: Any, ndigits: Any = None) -> Any:
     if isinstance(number, (np.ndarray, complex, np.complexfloating)):

@@ -237,13 +237,21 @@ def _interpolated(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
 
 
 @implements("numpy.interp")
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     """Of real values."""
     if np.iscomplexobj(fp):
         refuse("a kernel cannot interpolate complex values", "interpolate .real and .imag")
     points, knots, values = _doubles(x), _doubles(xp), _doubles(fp)
     if knots.ndim != 1 or values.ndim != 1 or len(knots) != len(values):
         raise ValueError("fp and xp must have one dimension, and the same length")
+    if period is not None:
+        if period == 0:
+            raise ValueError("period must be a non-zero value")
+        turn = abs(period)
+        order = np.argsort(knots % turn)
+        knots, values = knots[order] % turn, values[order]
+        knots = np.concatenate((knots[-1:] - turn, knots, knots[:1] + turn))
+        return interp(points % turn, knots, np.concatenate((values[-1:], values, values[:1])))
     if len(knots) == 0:
         raise ValueError("array of sample points is empty")
     below, above = values[0] if left is None else np.float64(left), values[-1] if right is None else np.float64(right)

@@ -59,6 +59,23 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     arr[_subscript(arr, indices, axis)] = values
 
 
+@implements("numpy.choose", "ndarray.choose")
+def choose(a: Any, choices: Any) -> Any:
+    """The choices are a tuple, or a list of a known length."""
+    which = np.asarray(a).astype(np.intp, casting="safe", copy=False)
+    dtype = np.result_type(*choices)
+    options = np.stack(np.broadcast_arrays(which, *[np.asarray(one, dtype) for one in choices])[1:])
+    which = np.broadcast_to(which, options.shape[1:])
+    if ((which < 0) | (which >= len(options))).any():
+        raise ValueError("invalid entry in choice array")
+    return np.take_along_axis(options, which[None], 0)[0]
+
+
+@implements("ndarray.compress")
+def compress_method(a: Any, condition: Any, axis: Any = None) -> Any:
+    return compress(condition, a, axis)
+
+
 @implements("numpy.compress")
 def compress(condition: Any, a: Any, axis: Any = None) -> Any:
     if np.ndim(condition) != 1:

@@ -42,6 +42,22 @@ def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: An
     return out
 
 
+@implements("ufunc.reduceat")
+def reduceat(ufunc: Any, array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    array, starts = np.asarray(array), np.asarray(indices).astype(np.intp, casting="safe", copy=False)
+    (along,) = axes_of(axis, array.ndim)
+    kind = accumulator_dtype(ufunc, array.dtype, dtype)
+    result = np.empty((*array.shape[:along], len(starts), *array.shape[along + 1 :]), kind)
+    rows, reduced = np.moveaxis(array, along, 0), np.moveaxis(result, along, 0)
+    for k in range(len(starts)):
+        first = int(starts[k])
+        if not 0 <= first < len(rows):
+            raise IndexError(f"index {first} out-of-bounds in reduceat [0, {len(rows)})")
+        end = int(starts[k + 1]) if k + 1 < len(starts) else len(rows)
+        reduced[k] = ufunc.reduce(rows[first : max(end, first + 1)], 0, kind)
+    return result
+
+
 def _scan(ufunc: Any, line: Any) -> None:
     if len(line):
         total = line[0]

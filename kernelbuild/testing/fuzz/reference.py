@@ -184,9 +184,11 @@ class Run:
         if kind not in "fc" or not (name in self.loose or (kind == "c" and name in _COMPLEX)):
             return False
         self.inexact = True
-        if (name == "prod" or (name == "mul" and not isinstance(result, np.ndarray))) and not np.all(result):
+        in_place = result is args[0] or not isinstance(result, np.ndarray)
+        if (name == "prod" or (name == "mul" and in_place)) and not np.all(result):
             # In another order, the factors that a zero has absorbed may overflow before they meet it.
-            self.absorbed += sum(np.log2(np.fmax(np.abs(arg * 1.0), 1.0)).sum() for arg in args)
+            sizes = [np.log2(np.fmax(np.abs(arg * 1.0), 1.0)) for arg in args if arg is not result]
+            self.absorbed += sum(size.sum() if name == "prod" else size.max(initial=0) for size in sizes)
             self.out_of_range |= self.absorbed > np.finfo(np.result_type(result)).maxexp
         if isinstance(result, np.ndarray):
             self.out_of_range |= kind == "c" and not np.isfinite(result).all()

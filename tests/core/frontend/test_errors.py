@@ -1,9 +1,13 @@
 """What a user is told when a kernel cannot be compiled."""
 
+import runpy
+
 import numpy as np
 import pytest
 
-from kernelbuild.core.errors import BuildErrors
+from kernelbuild.core.errors import BuildError, BuildErrors, InternalError
+from kernelbuild.core.frontend import indexing
+from kernelbuild.testing import interpreted
 
 TABLE = np.zeros(3)
 COUNT = 0
@@ -26,6 +30,8 @@ def marked(error):
         (lambda x: 2 * (x << 1), "left_shift", "x << 1"),
         (lambda x: 1 + x.transpose(len(x)), "axis must be known", "x.transpose(len(x))"),
         (lambda x: np.sum(x, colour=1), "cannot call numpy.sum like this", "np.sum(x, colour=1)"),
+        (lambda x: abs(x, x), "takes 1 argument", "abs(x, x)"),
+        (lambda x: getattr(x, len(x)), "constant string", "getattr(x, len(x))"),
         (lambda x: x.astype(object), "dtype object", "x.astype(object)"),
         (lambda x: {x[0], x[1]}, "cannot hold a set", "{x[0], x[1]}"),
         (lambda x: tuple(x), "fix the extent", "tuple(x)"),
@@ -91,3 +97,27 @@ def test_a_generator_function_is_refused_even_if_it_never_yields(refusal):
 
 def test_the_signature_must_fit_the_parameters(refusal):
     assert refusal(lambda x, y: x, "f64[:]").help == "give a type for each of x, y"
+
+
+def test_a_fault_of_the_frontend_is_not_blamed_on_the_user(monkeypatch):
+    monkeypatch.setattr(indexing, "get", lambda *_: {}["key"])
+    with pytest.raises(InternalError, match=r"(?s)KeyError.*please report it") as caught:
+        interpreted(lambda x: 1 + x[0], "f64[:]")
+    assert marked(caught.value) == "x[0]"
+
+
+PAST_A_LIMIT = {
+    "20000 statements": "def f(a):\n" + "    pass\n" * 20_001,
+    "inlined and unrolled": "def f(a):\n    for t in (a, 1) * 400:\n        for u in (a, 1) * 400:\n            pass",
+    "1024 times": "def f(a):\n    for t in (a, 1) * 500 + (a, 1) * 500:\n        a = t",
+    "48 deep": "def f(a): return h0(a)\n" + "".join(f"def h{k}(a): return h{k + 1}(a)\n" for k in range(60)),
+    "too large": "def f(a): return a * 10**10**9",
+}
+
+
+@pytest.mark.parametrize("complaint", PAST_A_LIMIT)
+def test_source_past_a_limit_is_refused(tmp_path, complaint):
+    (path := tmp_path / "long.py").write_text(PAST_A_LIMIT[complaint])
+    with pytest.raises(BuildError, match=complaint) as caught:
+        interpreted(runpy.run_path(str(path))["f"], "f64[:]")
+    assert caught.value.at.file.endswith("long.py")

@@ -66,6 +66,7 @@ def test_any_text_is_read_or_refused(text):
     read_or_refuse(text)
 
 
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
 def test_damaged_ir_is_read_or_refused():
     paths = sorted((Path(__file__).parents[1] / "passes" / "golden").glob("*.ir"))
     texts = [TEXT, *(part[part.index("def ") :] for path in paths for part in path.read_text().split("# =>"))]

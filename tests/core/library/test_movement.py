@@ -1,10 +1,17 @@
 """Shapes, joins, copies and selections. A parameter's name picks its samples: see conftest.py."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 CASES = [
+    lambda v: (v.compress(v > 1), (v > 1).choose([v, 2]), np.choose(np.arange(len(v)) % 3, (v, -v, v[:, None]))),
+    lambda ints: np.choose(ints, (1, 2.5, 3, 4)),
+    lambda m, ints: (np.add.reduceat(m, ints % 4, axis=1), np.maximum.reduceat(m[:, 0], [0, 2, 1])),
+    lambda v, w, x: np.interp(v, w / 7.13, w * w, period=x),
+    lambda odd: [math.ulp(x) for x in odd * 4.4e307],
     lambda c: (np.shape(c), np.ndim(c), np.size(c), np.size(c, -1), np.shape(2.0)),
     lambda m: (np.ascontiguousarray(m), np.asfortranarray(m), np.matrix_transpose(m)),
     lambda c: (np.swapaxes(c, 0, -1), c.swapaxes(1, 1), np.moveaxis(c, 0, -1), np.moveaxis(c, (0, 1), (2, 0))),

@@ -29,7 +29,9 @@ from kernelbuild.core.frontend.values import COMPLEX, FLOAT, OMITTED, Array, Laz
 
 
 def _operator(name: str, ctx: Context, /, *operands: Value) -> Value:
-    apply = operators.unary if name in operators.UNARY else operators.binary
+    apply, count = (operators.unary, 1) if name in operators.UNARY else (operators.binary, 2)
+    if len(operands) != count:
+        raise Misuse(f"{name}() takes {count} argument{'s' * (count > 1)} ({len(operands)} given)")
     return casts.settle(ctx, apply(ctx, name, *operands))
 
 
@@ -168,14 +170,21 @@ def _callable(ctx: Context, value: Value, /) -> bool:
     return isinstance(value, SourceFunction | Closure | values.Method) or callable(value)
 
 
+def _attribute_name(name: Value) -> str:
+    if not isinstance(name, str):
+        raise BuildError(f"an attribute's name must be a constant string, not {values.describe(name)}")
+    return name
+
+
 @primitive("builtins.hasattr")
-def _hasattr(ctx: Context, value: Value, name: str, /) -> bool:
-    return hasattr(value if values.is_static(value) else _type(ctx, value), name)
+def _hasattr(ctx: Context, value: Value, name: Value, /) -> bool:
+    return hasattr(value if values.is_static(value) else _type(ctx, value), _attribute_name(name))
 
 
 @primitive("builtins.getattr")
-def _getattr(ctx: Context, value: Value, name: str, default: Value = OMITTED, /) -> Value:
-    return attributes.get(ctx, value, name) if default is OMITTED or _hasattr(ctx, value, name) else default
+def _getattr(ctx: Context, value: Value, name: Value, default: Value = OMITTED, /) -> Value:
+    wanted = _attribute_name(name)
+    return attributes.get(ctx, value, wanted) if default is OMITTED or _hasattr(ctx, value, wanted) else default
 
 
 @primitive("builtins.slice")
