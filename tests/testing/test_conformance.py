@@ -13,7 +13,7 @@ from kernelbuild.core.ir.walk import expressions, nodes
 from kernelbuild.plugins.cpu_openmp.renderer import CRenderer
 from kernelbuild.registry import installed
 from kernelbuild.testing import require_target
-from kernelbuild.testing.conformance import Conformance, linear
+from kernelbuild.testing.conformance import Conformance, linear, operations, suite
 from kernelbuild.testing.conformance.subject import Subject
 
 
@@ -77,3 +77,12 @@ def test_a_missing_toolchain_skips_unless_it_is_required(monkeypatch, required, 
     with pytest.raises((pytest.skip.Exception, pytest.fail.Exception), match="no-such-cc") as caught:
         require_target("cpu_openmp")
     assert caught.type is outcome.Exception
+
+
+def test_operations_that_share_a_kernel_with_an_unsupported_one_are_still_tried(limited, monkeypatch):
+    monkeypatch.setattr(operations, "GROUPS", {"int8": ("int8", lambda dtype: ["a.astype(np.float16)", "a + b"])})
+    tried = []
+    monkeypatch.setattr(suite, "_compare_exactly", lambda label, texts, *rest: tried.extend(texts))
+    with pytest.raises(pytest.skip.Exception, match="does not support the type float16"):
+        Conformance().test_operations(limited(dtypes=("f16",)), "int8")
+    assert tried == ["a + b"]
