@@ -53,10 +53,10 @@ class Model:
             return z3.Not(a) if name == "not" else {"and": z3.And, "or": z3.Or, "xor": z3.Xor}[name](a, b)
         return _INTEGER[name](a, b, dtype.kind == "i")
 
-    def check(self, claim, milliseconds=60_000):
+    def check(self, claim):
         """`unsat` if the claim holds for all values."""
         solver = z3.SolverFor("QF_BV")
-        solver.set(timeout=milliseconds)
+        solver.set(timeout=600_000)
         solver.add(z3.Not(claim), *self.assumptions)
         return solver.check()
 

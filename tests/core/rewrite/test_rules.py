@@ -73,7 +73,12 @@ def check(rule, dtype):
     model = Model(8 if stalls(rule) else 64)
     given = [exactly(one, bound, model.widened, lambda x: model.fits(x, dtype)) for one in conditions(rule)]
     assert not given or model.check(z3.Not(z3.And(given))) == z3.sat, "what it is given can never hold"
-    return model.check(z3.Implies(z3.And(given), model(before) == model(after)))
+    claim = z3.Implies(z3.And(given), model(before) == model(after))
+    if not stalls(rule) or len(bound) < 4:
+        return model.check(claim)
+    # With so many unknowns, it is much quicker to take each divisor in turn.
+    claims = (z3.simplify(z3.substitute(claim, (model(bound["y"]), z3.BitVecVal(y, 8)))) for y in range(256))
+    return next((result for result in map(model.check, claims) if result != z3.unsat), z3.unsat)
 
 
 @pytest.mark.parametrize(
