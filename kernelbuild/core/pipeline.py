@@ -24,11 +24,14 @@ from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.passes.flatten import FlattenAccesses
 from kernelbuild.core.passes.floats import BlockSums, ContractProducts, ExpandMath
 from kernelbuild.core.passes.forward import ForwardValues
-from kernelbuild.core.passes.fuse import FuseLoops
+from kernelbuild.core.passes.fuse import FuseColumnSums, FuseLoops
+from kernelbuild.core.passes.interleave import InterleaveChannels
 from kernelbuild.core.passes.linearise import Linearise
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
+from kernelbuild.core.passes.narrow import NarrowIntegers
 from kernelbuild.core.passes.pack import PackArguments
 from kernelbuild.core.passes.placement import Placement
+from kernelbuild.core.passes.predict import PredictIndices
 from kernelbuild.core.passes.promote import CarryStores, HoistLoads, MergeStores, PromoteStores, SpeculateLoads
 from kernelbuild.core.passes.rangeify import Rangeify
 from kernelbuild.core.passes.reductions import RemoveDeadAxes, SimplifyReductions
@@ -38,6 +41,7 @@ from kernelbuild.core.passes.rolling import RollOverlaps
 from kernelbuild.core.passes.rotations import UnrollRotations
 from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
+from kernelbuild.core.passes.sink import SinkUpdates
 from kernelbuild.core.passes.split_buffers import SplitBuffers
 from kernelbuild.core.passes.split_kernels import SplitKernels
 from kernelbuild.core.passes.split_ranges import SplitRanges
@@ -85,10 +89,12 @@ STAGES = (
     Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges())),
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
-        PromoteStores(), *TIDY,
-        SwapLoops(), SwapReductions(), *TIDY,
+        SinkUpdates(), PromoteStores(), *TIDY,
+        SwapLoops(), FuseColumnSums(), SwapReductions(), *TIDY,
     )),
-    Stage("fuse", "loops", (SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, BufferLines())),
+    Stage("fuse", "loops", (
+        SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY, BufferLines(),
+    )),
     Stage("schedule", "loops", (
         ApplySchedule(), TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),
     )),
@@ -98,9 +104,9 @@ STAGES = (
         PrefetchRows(), PrefetchAhead(),
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (
-        ExpandMath(), BlockSums(), ContractProducts(), VectoriseLoops(),
+        NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(), VectoriseLoops(),
     ), per_instruction_set=True),
-    Stage("linearise", "linear", (FlattenAccesses(), Linearise()), per_instruction_set=True),
+    Stage("linearise", "linear", (FlattenAccesses(), InterleaveChannels(), Linearise()), per_instruction_set=True),
 )
 # fmt: on
 

@@ -27,8 +27,15 @@ class ReductionNest:
     def loads(self) -> list[Load]:
         return loads(*(operand for step in self.steps for operand in operands(step)))
 
+    @property
+    def down_columns(self) -> bool:
+        """Whether it is the loop over results that walks along memory, more than the reducing one."""
+        column, row = self.loop.var, self.inner[-1].var
+        lasts = [[i for i in load.indices if i.free][-1].free for load in self.loads if {column, row} <= load.free]
+        return sum(column in last for last in lasts) > sum(row in last for last in lasts)
 
-def _is_read(stmt: Stmt) -> bool:
+
+def is_read(stmt: Stmt) -> bool:
     return isinstance(stmt, Let) and isinstance(stmt.value, Load) and stmt.var.role != "cell"
 
 
@@ -36,7 +43,7 @@ def _inline_reads(body: Body, values: dict[Expr, Expr]) -> list[Stmt]:
     rest = []
     for stmt in body:
         inlined = map_operands(stmt, lambda expr: substitute(expr, values))
-        if _is_read(stmt) and isinstance(inlined, Let):
+        if is_read(stmt) and isinstance(inlined, Let):
             values[inlined.var] = inlined.value
         else:
             rest.append(inlined)
@@ -82,7 +89,7 @@ def reduction_nest(loop: For, facts: Facts, memory: Memory, outer: Body = ()) ->
         return None
     if not is_independent(loop, facts, memory):
         return None
-    return ReductionNest(loop, cells, tuple(inner), tuple(steps), (*filter(_is_read, before), *finish))
+    return ReductionNest(loop, cells, tuple(inner), tuple(steps), (*filter(is_read, before), *finish))
 
 
 def contraction(loop: For, facts: Facts, memory: Memory) -> ReductionNest | None:
@@ -91,7 +98,7 @@ def contraction(loop: For, facts: Facts, memory: Memory) -> ReductionNest | None
     Matrix products have this form, and so have all-pairs distances.
     """
     *outer, last = loop.body or (None,)
-    if not isinstance(last, For) or not all(stmt and _is_read(stmt) for stmt in outer):
+    if not isinstance(last, For) or not all(stmt and is_read(stmt) for stmt in outer):
         return None
     nest = reduction_nest(last, facts.within(loop.var, loop.start, loop.stop), memory, loop.body[:-1])
     if nest is None or len(nest.inner) > 1:

@@ -268,11 +268,12 @@ class Speculation:
         }
         for buffer in outside:
             strides = self.memory.layouts[buffer].strides
-            paired = len(strides) > 1 and isinstance(strides[-1], Const) and (buffer, len(strides) - 1) not in moving
+            channels = self.memory.layouts[buffer].shape[-1] if len(strides) > 1 else None
             if (buffer, len(strides) - 1) in moving:
                 self._add(op("eq", strides[-1], 1))
-            elif paired and (buffer, len(strides) - 2) in moving and self.memory.layouts[buffer].shape[-1] is Const(2):
-                self._add(op("eq", strides[-2], 2))
+            elif isinstance(channels, Const) and 1 < channels.value <= 4 and (buffer, len(strides) - 2) in moving:
+                self._add(op("eq", strides[-1], 1))
+                self._add(op("eq", strides[-2], channels))
         for written in (buffer for buffer in outside if self._touches(buffer, done.writes)):
             for other in (buffer for buffer in outside if self._touches(buffer, done.reads | done.writes)):
                 if other is written:

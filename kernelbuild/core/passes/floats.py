@@ -13,6 +13,7 @@ from kernelbuild.core.ir import (
     Const,
     Expr,
     For,
+    If,
     Kernel,
     Let,
     Op,
@@ -23,9 +24,12 @@ from kernelbuild.core.ir import (
 )
 from kernelbuild.core.ir.ops import MATH
 from kernelbuild.core.ir.walk import (
+    clone,
     free_symbols,
+    nodes,
     rewrite_expressions,
     rewrite_statements,
+    statements,
     substituter,
     transformer,
 )
@@ -50,6 +54,13 @@ class BlockSums(BodyPass):
     def rewrite(self, body: Body, unit: Unit) -> Body:
         errors: dict[Var, Var] = {}
         plans = choose_vector_loops(body, unit)
+        tiled = {
+            stmt.var
+            for tile in statements(body)
+            if isinstance(tile, For) and tile.kind == "vector"
+            for stmt in tile.body
+            if isinstance(stmt, For)
+        }
 
         def visit(stmt: Stmt) -> Body:
             if not isinstance(stmt, For):
@@ -61,7 +72,12 @@ class BlockSums(BodyPass):
             plan = plans.get(stmt.var)
             length = self.terms * (plan.lanes * plan.copies if isinstance(plan, VectorPlan) else 1)
             errors.update({cell: unit.names.like(cell) for cell in cells if cell not in errors})
-            return (_in_blocks(stmt, {cell: errors[cell] for cell in cells}, length, unit),)
+            blocks = _in_blocks(stmt, {cell: errors[cell] for cell in cells}, length, unit)
+            if stmt.var not in tiled:
+                return (blocks,)
+            # The errors of a register tile live in memory, which a short sum should not pay for.
+            short = distance(stmt.start, stmt.stop) <= length
+            return (If(short, clone([stmt], unit.names), (blocks,), at=stmt.at),)
 
         def declare(stmt: Stmt) -> Body:
             if isinstance(stmt, Let) and stmt.var in errors:
@@ -112,6 +128,9 @@ class ContractProducts(BodyPass):
                 case Op("add" | "accumulate", (a, b)) if node.dtype.is_float and (_is_product(a) or _is_product(b)):
                     return op("fma", *b.args, a) if _is_product(b) else op("fma", *a.args, b)
                 case Op("sub", (a, b)) if node.dtype.is_float and _is_product(a) != _is_product(b):
+                    # What is left of a product when its own whole part is taken away must not be negative.
+                    if _is_product(a) and a in nodes(b, enter=lambda part: a.free <= part.free):
+                        return node
                     return op("fma", *a.args, -b) if _is_product(a) else op("fma", -b.args[0], b.args[1], a)
             return node
 

@@ -9,7 +9,7 @@ from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.dependence import Iterations, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import commute, contraction, share_cells
+from kernelbuild.core.analysis.nests import commute, contraction, reduction_nest, share_cells
 from kernelbuild.core.analysis.scopes import after, rewrite_each_block
 from kernelbuild.core.ir import Body, For, Stmt
 from kernelbuild.core.ir.walk import rewrite_expressions, substituter
@@ -79,8 +79,34 @@ class FuseLoops(BodyPass):
             return None
         if _shareable(first, facts, unit) != _shareable(second, facts, unit):
             return None
+        if (accepted := self.accept(fused, facts, unit)) is None:
+            return None
         unit.remark(second.at, f"fused with line {first.at.line}" if first.at and first.at != second.at else "fused")
-        return [*above, fused, *below]
+        return [*above, accepted, *below]
+
+    def accept(self, fused: For, facts: Facts, unit: Unit) -> For | None:
+        return fused
+
+
+@dataclass(frozen=True)
+class FuseColumnSums(FuseLoops):
+    """Make one nest of reductions down the same columns, so that swapping it leaves one pass over the rows."""
+
+    cpu_only = True
+
+    def merge(self, earlier: list[Stmt], second: Stmt, facts: Facts, unit: Unit) -> list[Stmt] | None:
+        both = (earlier[0], second)
+        wanted = all(isinstance(loop, For) and _down_columns(loop, facts, unit) for loop in both)
+        return super().merge(earlier, second, facts, unit) if wanted else None
+
+    def accept(self, fused: For, facts: Facts, unit: Unit) -> For | None:
+        inside = FuseLoops().block(fused.body, facts.within(fused.var, fused.start, fused.stop), unit)
+        return replace(fused, body=inside) if _down_columns(replace(fused, body=inside), facts, unit) else None
+
+
+def _down_columns(loop: For, facts: Facts, unit: Unit) -> bool:
+    nest = reduction_nest(loop, facts, unit.memory)
+    return nest is not None and nest.down_columns
 
 
 def _shareable(loop: For, facts: Facts, unit: Unit) -> bool:

@@ -45,6 +45,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.walk import clone, free_symbols, operands, rewrite_statements, statements
 from kernelbuild.core.passes.base import Context, Pass
 from kernelbuild.core.passes.lower_arrays import nest
+from kernelbuild.core.rewrite import simplify
 
 _Way = Literal["once", "twice", "back"]
 """An array that is written is copied twice, so that only the elements that changed go back.
@@ -79,6 +80,12 @@ def _elements(shape: tuple[Expr, ...]) -> Expr:
     return fold("mul", (cast(extent, F64) for extent in shape), Const(1, F64))
 
 
+def _wishes(array: ArrayInput, parts: list[Expr]) -> list[Expr]:
+    """The parts of a guard that ask for the constant strides of a C-ordered array."""
+    pairs = zip(array.strides, dense(array.buffer, array.shape).strides, strict=True)
+    return [test for own, usual in pairs if isinstance(usual, Const) and (test := op("eq", own, usual)) in parts]
+
+
 class _Packer:
     def __init__(self, options: PackArguments, function: Function, context: Context) -> None:
         self.options, self.function, self.names = options, function, context.names
@@ -95,7 +102,7 @@ class _Packer:
         # A view would still show the original, and code that asks for a stride must get the original's.
         viewed.update(item for b in used if isinstance(b, Buffer) for item in self.memory.sources(b) - {b})
         asked = self.operands_of(stmt.otherwise)
-        arrays = [a for a in self.arrays if op("eq", a.strides[-1], 1) in parts and a.buffer in used - viewed]
+        arrays = [a for a in self.arrays if _wishes(a, parts) and a.buffer in used - viewed]
         arrays = [a for a in arrays if asked.isdisjoint(a.strides)]
         if not arrays:
             return (stmt,)
@@ -105,12 +112,13 @@ class _Packer:
         values: dict[Expr, Expr] = {}
         price: Expr = Const(self.options.least_work, F64)
         for array in arrays:
-            odd = op("ne", array.strides[-1], 1)
+            wishes = _wishes(array, parts)
+            odd = simplify(~fold("and", wishes, TRUE))
             # The general body is at its worst on a transposed array, so less work makes up for the copy.
             transposed = op("abs", array.strides[0]) < op("abs", array.strides[-1])
             rate = select(transposed, Const(0.125, F64), 2.0 if array.buffer in written else 1.0)
             price += select(odd, _elements(array.shape) * rate, 0)
-            parts.remove(op("eq", array.strides[-1], 1))
+            parts = [part for part in parts if part not in wishes]
             before += self.stand_in(array, odd, array.buffer in written, values)
             if array.buffer in written:
                 copy = values[array.buffer]

@@ -122,7 +122,7 @@ class HoistLoads(BodyPass):
 
 @dataclass(frozen=True)
 class SpeculateLoads(BodyPass):
-    """Read before a branch or a `while` the elements that are in range anyway, so that it needs no masked loads.
+    """Read before a branch, a `while` or a check the elements that are in range anyway, which need no mask.
 
     if c:                       x = a[i]
         x = a[i]        =>      if c:
@@ -136,25 +136,32 @@ class SpeculateLoads(BodyPass):
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body:
+            if isinstance(stmt, For) and effects(stmt).raises and not effects(*stmt.body).loops and not facts.general:
+                inside = facts.within(stmt.var, stmt.start, stmt.stop)
+                early = self.safe(stmt.body, inside, unit)
+                return (replace(stmt, body=(*early, *(item for item in stmt.body if item not in early))),)
             plain = isinstance(stmt, While | Block) or (isinstance(stmt, If) and not stmt.versioned)
             if not plain or not facts.depths or facts.general or effects(stmt).host_only:
                 return (stmt,)
-            local, written = local_symbols([stmt]), effects(stmt).writes
-            early = [
-                item
-                for item in (item for inner in bodies(stmt) for item in inner)
-                if isinstance(item, Let)
-                and isinstance(load := item.value, Load)
-                and item.var.role == "value"
-                and local.isdisjoint(load.free)
-                and not unit.memory.any_alias(written, [load.buffer], facts)
-                and unit.memory.holds(load.buffer, load.indices, facts)
-            ]
-            if len(early) > self.most:
-                return (stmt,)
+            early = self.safe(tuple(item for inner in bodies(stmt) for item in inner), facts, unit)
             return (*early, map_bodies(stmt, lambda inner: (item for item in inner if item not in early)))
 
         return rewrite_innermost(body, unit.facts, visit)
+
+    def safe(self, body: Body, facts: Facts, unit: Unit) -> list[Stmt]:
+        """The reads that could as well come first."""
+        local, written = local_symbols(body), effects(*body).writes
+        early: list[Stmt] = [
+            item
+            for item in body
+            if isinstance(item, Let)
+            and isinstance(load := item.value, Load)
+            and item.var.role == "value"
+            and local.isdisjoint(load.free)
+            and not unit.memory.any_alias(written, [load.buffer], facts)
+            and unit.memory.holds(load.buffer, load.indices, facts)
+        ]
+        return early if len(early) <= self.most else []
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import ReductionNest, contraction, reduction_nest
 from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_outermost
-from kernelbuild.core.ir import Allocate, Body, For, If, Let, Load, Op, Stmt, Store, Var, op
+from kernelbuild.core.ir import Allocate, Body, For, If, Let, Load, Op, Stmt, Store, op
 from kernelbuild.core.ir.walk import clone, expressions, nodes
 from kernelbuild.core.passes.base import BodyPass, Unit
 
@@ -31,7 +31,7 @@ class SwapReductions(BodyPass):
             if facts.general or contraction(stmt, facts, unit.memory):
                 return (stmt,)
             nest = reduction_nest(stmt, facts, unit.memory)
-            return self.swap(nest, unit) if nest and _down_columns(nest) else None
+            return self.swap(nest, unit) if nest and nest.down_columns else None
 
         return rewrite_outermost(body, unit.facts, visit)
 
@@ -58,14 +58,3 @@ class SwapReductions(BodyPass):
             # NumPy also adds rows one by one, but it sums a lone column pairwise.
             return (If(length > 1, swapped, (loop,), versioned=True, at=loop.at),)
         return swapped
-
-
-def _down_columns(nest: ReductionNest) -> bool:
-    column, row = nest.loop.var, nest.inner[-1].var
-
-    def along(load: Load, var: Var) -> bool:
-        moving = [index for index in load.indices if index.free]
-        return var in moving[-1].free
-
-    both = [load for load in nest.loads if {column, row} <= load.free]
-    return sum(along(load, column) for load in both) > sum(along(load, row) for load in both)

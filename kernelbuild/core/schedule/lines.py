@@ -11,7 +11,8 @@ from kernelbuild.core.analysis.nests import commute, contraction, is_independent
 from kernelbuild.core.analysis.polynomial import polynomial
 from kernelbuild.core.analysis.scopes import each, rewrite_each_block
 from kernelbuild.core.analysis.temporaries import redirect, temporaries
-from kernelbuild.core.ir import ZERO, Allocate, Body, Buffer, Const, Expr, For, Function, If, Load, Stmt, op
+from kernelbuild.core.ir import ONE, ZERO, Allocate, Body, Buffer, Const, Expr, For, Function, If, Load, Stmt, fold, op
+from kernelbuild.core.ir.statements import Hints
 from kernelbuild.core.ir.walk import free_symbols, rewrite_expressions, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.actions import trips, why_not_count
@@ -42,7 +43,8 @@ class BufferLines(BodyPass):
             b[i] = t[i + 1] - t[i]                      if 0 <= i: b[i] = t[(i + 1) % 2] - t[i % 2]
 
     Bands of rows run on threads, each with rings of its own. Where the rows are single elements, each loop in turn
-    runs over a strip of them.
+    runs over a strip of them. A matrix product must keep its form, so its chain runs a large block of rows at a time,
+    and threads share each loop of it.
     """
 
     owners = (Function,)
@@ -53,6 +55,9 @@ class BufferLines(BodyPass):
     height: int = 16
     """The least height of a band, as a multiple of those rows."""
     strip: int = 1024
+    """The length of a strip, and the fewest rows in a block."""
+    kilobytes: int = 2048
+    """The size of a block's temporaries."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         private = temporaries(body)
@@ -78,9 +83,19 @@ class BufferLines(BodyPass):
         if warming > self.reach * (8 if flat else 1):
             return None
         rings = [stmt for stmt in body if isinstance(stmt, Allocate) and stmt.buffer in passed]
-        fused = self.strips(order, rings, unit) if flat else self.bands(order, rings, warming, unit)
+        if any(contraction(stage.loop, facts, unit.memory) for stage in order):
+            if warming or any(stage.lead for stage in order):
+                return None
+            row = fold("add", (fold("mul", ring.shape[1:], ONE) * ring.buffer.dtype.itemsize for ring in rings), ONE)
+            length = op("min", op("max", Const(self.kilobytes * 1024) // row, self.strip), trips(order[-1].loop))
+            fused = self.strips(order, rings, op("max", length, 1), unit)
+            fused = replace(fused, kind="serial", hints=Hints(threads="none"))
+        elif flat:
+            fused = self.strips(order, rings, Const(self.strip), unit)
+        else:
+            fused = self.bands(order, rings, warming, unit)
         for stage in order[:-1]:
-            unit.remark(stage.loop.at, f"computed as it is needed, {'a strip' if flat else 'a few rows'} at a time")
+            unit.remark(stage.loop.at, f"computed as it is needed, {'a strip' if flat else 'some rows'} at a time")
         kept = ((place, stmt) for place, stmt in enumerate(body) if not any(stmt is ring for ring in rings))
         return tuple(fused if place == at else stmt for place, stmt in kept if place == at or place not in stages)
 
@@ -103,28 +118,28 @@ class BufferLines(BodyPass):
         smaller = (replace(ring, shape=(Const(heights[ring.buffer]), *ring.shape[1:])) for ring in rings)
         return For(band, ZERO, count, (*smaller, rows_of_band), "independent", at=sink.at)
 
-    def strips(self, stages: list[_Stage], rings: list[Allocate], unit: Unit) -> For:
+    def strips(self, stages: list[_Stage], rings: list[Allocate], length: Expr, unit: Unit) -> For:
         sink, strip = stages[-1].loop, unit.names.var("strip")
-        first = sink.start + strip * self.strip
+        first = sink.start + strip * length
         origins: dict[Buffer, Expr] = {}
         body: list[Stmt] = []
         for ring in rings:
             ends = [end + row for s in stages for row in s.rows(ring.buffer) for end in (s.trail, s.lead)]
             origins[ring.buffer] = first + min(ends)
-            body.append(replace(ring, shape=(Const(self.strip + max(ends) - min(ends)), *ring.shape[1:])))
+            body.append(replace(ring, shape=(length + (max(ends) - min(ends)), *ring.shape[1:])))
         for stage in stages:
             loop = stage.loop
-            start, stop = op("max", first + stage.trail, loop.start), first + (self.strip + stage.lead)
+            start, stop = op("max", first + stage.trail, loop.start), first + (length + stage.lead)
             moved = redirect(loop.body, origins, lambda buffer, at: Load(buffer, (at[0] - origins[buffer], *at[1:])))
             body.append(replace(loop, start=start, stop=op("min", stop, loop.stop), body=moved, kind="independent"))
-        return For(strip, ZERO, (trips(sink) + self.strip - 1) // self.strip, tuple(body), "independent", at=sink.at)
+        return For(strip, ZERO, (trips(sink) + length - 1) // length, tuple(body), "independent", at=sink.at)
 
 
 def _stages(body: Body, at: int, own: set[Buffer], facts: Facts, unit: Unit) -> dict[int, _Stage]:
     """By their places in a block: the loops that only prepare temporaries for the one at `at`, and that one."""
 
     def suits(loop: For) -> bool:
-        plain = not (effects(loop).raises or why_not_count(loop, facts) or contraction(loop, facts, unit.memory))
+        plain = not (effects(loop).raises or why_not_count(loop, facts))
         return plain and is_independent(loop, facts, unit.memory)
 
     def stage(loop: For) -> _Stage:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 from kernelbuild.core.analysis.cost import estimate, size
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
@@ -36,7 +37,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.walk import map_bodies, rewrite_statements, statements, substitute, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.widths import lane_totals
+from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops
 
 
 @dataclass(frozen=True)
@@ -185,7 +186,7 @@ class PrefetchAhead(BodyPass):
     """The least code for each prefetch."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        own = local_symbols(body) - unit.memory.views
+        own, plans = local_symbols(body) - unit.memory.views, cache(lambda: choose_vector_loops(body, unit))
 
         def visit(stmt: Stmt, facts: Facts) -> Body:
             if not isinstance(stmt, For) or facts.general or effects(*stmt.body).loops:
@@ -209,7 +210,7 @@ class PrefetchAhead(BodyPass):
                     hint = If(~place.streaming, (hint,), at=item.at)
                 if key not in leading or leading[key][0] < row.offset:
                     leading[key] = row.offset, hint
-            if not 0 < len(leading) * self.code <= size(stmt.body) or isinstance(lane_totals(stmt, facts, unit), str):
+            if not 0 < len(leading) * self.code <= size(stmt.body) or not isinstance(plans().get(stmt.var), VectorPlan):
                 return (stmt,)
             return (replace(stmt, body=(*(hint for _, hint in leading.values()), *stmt.body)),)
 

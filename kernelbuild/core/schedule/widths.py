@@ -211,8 +211,8 @@ class _Tally:
         self.data.append(place)
         self.scalar += 1
         step = self.step(place)
-        if isinstance(step, Const) and abs(step.value) <= 2:
-            self.shared += 1 if step.value == 1 else 3
+        if isinstance(step, Const) and -2 <= step.value <= 4:
+            self.shared += 1 if step.value == 1 else max(abs(step.value), 2) * 1.5
         else:
             self.each += 8 if step is None else 1.25
             self.gathers |= step is None

@@ -11,8 +11,10 @@ _MARGIN = 2
 
 def generate_nest(seed: int) -> Kernel:
     random = Random(f"nest {seed}")
-    form = random.choice((_in_place, _in_place, _sweeps, _rotation, _chain, _chain, _table, _table, _rows, _loops))
-    scalar = form in (_table, _loops)
+    form = random.choice(
+        (_in_place, _in_place, _sweeps, _rotation, _chain, _chain, _table, _table, _rows, _loops, *_MORE)
+    )
+    scalar = form in (_table, _loops, _scatter, _pixels)
     axes = ("n", "m") if scalar or form is _rows else random.choice((("n",), ("n", "m"), ("n", "m"), ("n", "m", "k")))
     dtype = random.choice(("int64", "int32", "int16", "float64", "float32"))
     parameters = tuple(Parameter(name, dtype, axes) for name in "ab")
@@ -142,3 +144,54 @@ def _loops(w: _Writer) -> list[str]:
         for place in w.random.sample(places, w.random.randint(1, 2))
     ]
     return [f"s = np.{w.dtype}(0)", loops[0], f"    {loops[1]}", *(f"        {line}" for line in body), "return s"]
+
+
+def _filter(w: _Writer) -> list[str]:
+    window = w.random.choice(("a[k : k + len(out)]", "a[k : k + len(out)] * b[k : k + len(out)]", "b[k] * a[k + 1]"))
+    update = w.random.choice((f"out += {window}", f"out[:] = out * 2 - {window}", f"out += {window} + out[0]"))
+    return [
+        "taps = min(len(a), 9) // 2",
+        "out = b[taps:].copy()",
+        "for k in range(taps):",
+        f"    {update}",
+        "return out",
+    ]
+
+
+def _scatter(w: _Writer) -> list[str]:
+    place = f"t[k + {w.random.randint(-1, 2)}, int(b[i, j]) % 3 - {w.random.randint(0, 1)}]"
+    body = (f"k = int(a[i, j]){w.random.choice(('', ' + 9'))}", f"{place} += 1", "t[k, 0] -= t[k - 1, 1]")
+    loops = ["for i in range(a.shape[0]):", "    for j in range(a.shape[1]):"]
+    start = f"t = np.zeros((len(a) % 5 + {w.random.choice((8, 18, 250))}, 3), np.int64)"
+    return [start, *loops, *(f"        {line}" for line in body[: w.random.randint(2, 3)]), "return t"]
+
+
+def _pixels(w: _Writer) -> list[str]:
+    channels, dtype = w.random.randint(2, 4), w.random.choice(("uint8", "int8", "int16", "uint16"))
+
+    def value(depth: int) -> str:
+        if not depth:
+            return f"int(p[i, j, {w.random.randrange(channels)}])"
+        forms: tuple[str, ...] = (
+            "({} + {})",
+            "({} - {})",
+            "({} * {})",
+            "max({}, {})",
+            "abs({})",
+            "({} // 3)",
+            "({} % 7)",
+            "({} >> 2)",
+        )
+        forms += ("({} << 7)", "({} ^ {})", "({} * 300)", "({} if {} < limit else 9)", "(1 if {} == {} else -200)")
+        return w.random.choice(forms).format(value(depth - 1), value(w.random.randrange(depth)))
+
+    planes = ", ".join(
+        f"({w.random.choice('ab')} > 0) * {w.random.randrange(70000)} + (b > 2) * 127" for _ in range(channels)
+    )
+    lines = [f"p = np.stack(({planes}), axis=-1).astype(np.{dtype})", "q = np.zeros(p.shape, np.uint8)"]
+    lines += [f"limit = (len(a) - 8) * {w.random.choice((1, 5000, 2**33))}", "for i in range(a.shape[0]):"]
+    stores = [f"        q[i, j, {k}] = {value(w.random.randint(1, 3))} & 255" for k in range(channels) if w.chance(0.9)]
+    return [*lines, "    for j in range(a.shape[1]):", *stores, "        pass", "return p, q"]
+
+
+_MORE = (_filter, _scatter, _pixels)

@@ -151,6 +151,48 @@ def leapfrog(now, steps):
     return now, before
 
 
+def smear(a):
+    out = np.zeros((max(a.shape[0] - 2, 0), max(a.shape[1] - 2, 0)))
+    for dy in range(min(len(a), 3)):
+        for dx in range(min(a.shape[1], 3)):
+            out += a[dy, dx] * a[dy : dy + len(out), dx : dx + out.shape[1]]
+    return out
+
+
+def by_rows_and_terms(a):
+    n, m = min(a.shape[0], 30), min(a.shape[1], 50)
+    out = np.zeros((n, m))
+    for i in range(n):
+        for k in range(min(n, m)):
+            for j in range(m):
+                out[i, j] += a[i, k] * a[k, j]
+    return out
+
+
+def closest(a):
+    return ((a[:, None, :] - a[None, :300:3, :]) ** 2).sum(axis=2).sum(axis=1)
+
+
+def colours(a):
+    rgb = (np.abs(np.stack((a, a * a, 1 - a), axis=-1)) * 100).astype(np.uint8)
+    out = np.empty((*a.shape, 3), np.uint8)
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            grey = (int(rgb[i, j, 0]) + 2 * int(rgb[i, j, 1]) + int(rgb[i, j, 2])) // 4
+            out[i, j, 0] = grey
+            out[i, j, 1] = 255 - grey if grey > a.shape[0] else rgb[i, j, 1]
+            out[i, j, 2] = abs(grey - 77)
+    return out, rgb, a * (1 + 2j)
+
+
+def spread(a):
+    out = np.zeros(9)
+    for x in a.ravel():
+        k = int(x * 7)
+        out[k] = out[k + 1] + x
+    return out
+
+
 def curvature(a):
     slope = np.zeros(a.shape)
     slope[1:-1, 1:-1] = np.tanh(a[2:, 1:-1] - a[:-2, 1:-1])
@@ -196,7 +238,7 @@ CASES = [
     (periodic, "f64[:, :]", one, ["peel-boundaries", "thread-loops", "vectorise-loops"]),
     (gram, "f64[:, :]", one, ["tile-contractions"]),
     (city_block, "f64[:, :]", one, ["tile-contractions", "thread-loops"]),
-    (column_sums, "f64[:, :]", one, ["swap-reductions", "thread-loops", "vectorise-loops"]),
+    (column_sums, "f64[:, :]", one, ["fuse-column-sums", "swap-reductions", "thread-loops", "vectorise-loops"]),
     (down_then_across, "f64[:, :]", one, ["swap-loops", "vectorise-loops"]),
     (transposed, "f64[:, :]", one, ["tile-transposes"]),
     (largest_change, "f64[:, :]", one, ["thread-loops", "vectorise-loops"]),
@@ -207,6 +249,11 @@ CASES = [
     (edits, "f64[:, :]", one, ["skew-recurrences"]),
     (diffuse, "f64[:, :], int", lambda shape: (uniform(*shape), 7), ["alternate-buffers", "tile-time"]),
     (leapfrog, "f64[:, :], int", lambda shape: (uniform(*shape), 11), ["unroll-rotations", "tile-time"]),
+    (smear, "f64[:, :]", one, ["vectorise-loops"]),
+    (by_rows_and_terms, "f64[:, :]", one, ["sink-updates", "tile-contractions"]),
+    (closest, "f64[:, :]", one, ["buffer-lines", "tile-contractions"]),
+    (colours, "f64[:, :]", one, ["vectorise-loops"]),
+    (spread, "f64[:, :]", one, ["predict-indices"]),
     (curvature, "f64[:, :]", one, ["buffer-lines"]),
     (ripple, "f64[:, :]", one, ["buffer-lines"]),
     (distance, "f64[:, :]", one, ["slide-tables", "skew-recurrences"]),
