@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import platform
+from dataclasses import fields
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,4 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"{stage.name} (leaves {stage.level} IR{', for each instruction set' * stage.per_instruction_set})")
         for step in stage.passes:
             print(f"  {step.name:{width}}  {step.summary}{origins.get(id(step), '')}")
+            if step.tunable:
+                options = ", ".join(f"{field.name} {getattr(step, field.name)}" for field in fields(step))
+                print(f"  {'':{width}}    tunable{': ' * bool(options)}{options}")
     return 0
