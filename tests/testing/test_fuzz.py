@@ -27,7 +27,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 @pytest.mark.parametrize(
     "options",
-    ["--seed 0 --count 24", "--seed 1000 --count 40 --interpret", "--seed 2000 --count 4 --sanitize"],
+    [
+        "--seed 0 --count 16 --schedules",
+        "--nests --schedules --count 10",
+        "--seed 1000 --count 40 --interpret",
+        "--seed 2000 --count 4 --sanitize",
+    ],
 )
 def test_random_kernels_agree_with_python(options):
     target = os.environ.get("KERNELBUILD_FUZZ_TARGET", "cpu_openmp")

@@ -72,7 +72,7 @@ def _stores(block: Body) -> Iterator[Stmt]:
 
     for shared, group in groupby(block, kind):
         run = list(group)
-        yield from (shared and _dense([stmt for stmt in run if isinstance(stmt, Store)])) or run
+        yield from (_dense([stmt for stmt in run if isinstance(stmt, Store)]) if shared else None) or run
 
 
 def _dense(run: list[Store]) -> list[Stmt]:

@@ -66,7 +66,7 @@ def _in_place(w: _Writer) -> list[str]:
 
 def _sweeps(w: _Writer) -> list[str]:
     pairs = w.random.choice((("ba", "ab"), ("ba", "cb", "ac"), ("ca", "bc")))
-    body = [f"{w.box(to, w.chance(0.3))} {w.random.choice(('=', '+='))} {w.stencil(of)}" for to, of in pairs]
+    body = [f"{w.box(to, w.chance(0.3))} {w.random.choice(('=', '+='))} {w.stencil(of)}" for to, of in map(list, pairs)]
     return ["c = a + b", *w.steps(body), "return c"]
 
 
