@@ -12,9 +12,9 @@ import warnings
 from collections.abc import Sequence
 
 import kernelbuild
-from kernelbuild.cli import build, check, explain, generate, list_passes, list_targets, opt, show, verify
+from kernelbuild.cli import build, cache, check, explain, generate, list_passes, list_targets, opt, show, tune, verify
 
-_COMMANDS = (list_targets, list_passes, check, build, generate, show, explain, opt, verify)
+_COMMANDS = (list_targets, list_passes, check, build, generate, show, explain, opt, verify, tune, cache)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -37,6 +37,7 @@ def selected(arguments: argparse.Namespace) -> list[Variant]:
 
     from kernelbuild.codegen.compiler import Cache, find_toolchain
     from kernelbuild.core.options import Options
+    from kernelbuild.core.signature import spell
     from kernelbuild.project import settings
     from kernelbuild.project.generation import Variant, symbol_for
     from kernelbuild.project.live import running_set
@@ -72,6 +73,8 @@ def selected(arguments: argparse.Namespace) -> list[Variant]:
     isa = sets[arguments.isa] if arguments.isa else running_set(target, find_toolchain(), options, Cache())
     signatures = kernel.signatures if arguments.signature is None else parse_signatures(arguments.signature)
     function = load_kernel(module, kernel)
+    tuned = [module.lock.get((module.name, kernel.name, spell(one), target.name)) for one in signatures]
     return [
-        Variant(function, one, options, target, [isa], symbol_for(kernel.name, k)) for k, one in enumerate(signatures)
+        Variant(function, one, options, target, [isa], symbol_for(kernel.name, k), tuned[k])
+        for k, one in enumerate(signatures)
     ]

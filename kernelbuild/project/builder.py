@@ -14,6 +14,7 @@ from kernelbuild.codegen.extension import Entry, Overload, stub
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.program import Program
 from kernelbuild.hooks import Obstacle, Toolchain
+from kernelbuild.project import lock
 from kernelbuild.project.generation import Generated, compiling
 from kernelbuild.project.linking import Binder, require
 from kernelbuild.project.package import package_files
@@ -59,7 +60,7 @@ def build_project(project: Project, toolchain: Toolchain, headers: Headers, say:
 
     programs: dict[Task, Program] = {}
     objects: dict[Task, list[Future[Path]]] = {}
-    inputs = {project.root / "pyproject.toml"}
+    inputs = {project.root / "pyproject.toml", *project.root.glob(lock.NAME)}
     errors: list[BuildError] = []
     work = partial(generate_task, store=store, fingerprint=compiler_fingerprint(registry))
     with Batch(store) as batch:
@@ -67,6 +68,8 @@ def build_project(project: Project, toolchain: Toolchain, headers: Headers, say:
             with compiling(str(task)):
                 generated: Generated = unpack(path.read_bytes())
             programs[task] = generated.program
+            if lock.STALE in generated.program.remarks:
+                say(f"notice: {task} for {task.target}: {lock.STALE.text}")
             compiler = registry.compiler(registry.target(task.target), toolchain, task.kernel.options[task.target])
             objects[task] = [batch.submit(compiler, unit) for unit in generated.sources.values()]
             inputs.update(files)

@@ -17,6 +17,7 @@ from kernelbuild.core.program import Program
 from kernelbuild.core.recursion import deep_recursion
 from kernelbuild.core.signature import Signature, spell
 from kernelbuild.hooks import InstructionSet, Source, Target
+from kernelbuild.project import lock
 from kernelbuild.registry import Registry
 
 Observer = Callable[[str, str, Function, InstructionSet | None], None]
@@ -60,6 +61,7 @@ class Variant:
     instruction_sets: Sequence[InstructionSet]
     symbol: str
     """A C identifier that is unique in the module."""
+    tuned: lock.Tuned | None = None
 
     def __str__(self) -> str:
         return f"{self.function.name}({spell(self.signature)})"
@@ -83,7 +85,11 @@ class Variant:
         with compiling(str(self)), self._locating():
             placements = registry.placements(self.target, self.options)
             pipeline = Pipeline(self.target.capabilities, self.instruction_sets, placements)
-            program = pipeline.run(function, self.options, watch, verify=verifying())
+            fresh = self.tuned and self.tuned.fingerprint == lock.fingerprint(function, self.options)
+            options = self.tuned.laid_over(self.options) if self.tuned and fresh else self.options
+            program = pipeline.run(function, options, watch, verify=verifying())
+            if self.tuned and not fresh:
+                program = replace(program, remarks=(lock.STALE, *program.remarks))
             for kernels in program.kernels.values():
                 refuse_unsupported(kernels, program.host.routines, limits, self.target.name)
             renderer = registry.renderer(self.target, self.options)

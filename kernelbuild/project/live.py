@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +19,7 @@ from kernelbuild.codegen.extension import Entry, Overload
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import from_callable
 from kernelbuild.core.options import Options
+from kernelbuild.core.signature import Signature
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.hooks import InstructionSet, Target, Toolchain
 from kernelbuild.project.generation import Variant, symbol_for
@@ -29,6 +31,9 @@ from kernelbuild.registry import Registry, installed
 
 _MODULE = "kernelbuild.compiled"
 
+Tuner = Callable[[Signature, Target, Options], tuple[str, ...]]
+"""Gives the actions to add to a signature's schedule."""
+
 
 def compile_function(
     function: Callable[..., Any],
@@ -37,6 +42,7 @@ def compile_function(
     types: Mapping[str, Sequence[str]] | None,
     keywords: Mapping[str, Any],
     registry: Registry | None = None,
+    tune: Tuner | None = None,
 ) -> Callable[..., Any]:
     registry = registry or installed()
     target = registry.target(target_name)
@@ -44,7 +50,7 @@ def compile_function(
     variables = read_types(Node(dict(types or {}), ("types",)))
     texts = [text.value for text in Node(signatures, ("signatures",)).strings()]
     with LiveModule(target, options, registry) as module:
-        name = module.add(function, texts, variables)
+        name = module.add(function, texts, variables, tune)
         compiled: Callable[..., Any] = getattr(module.load(), name)
     return compiled
 
@@ -58,7 +64,7 @@ class LiveModule:
         require(target, self.toolchain)
         self.sets = [running_set(target, self.toolchain, options, self.store)]
         self._batch = Batch(self.store)
-        self._entries: list[Entry] = []
+        self.entries: list[Entry] = []
         self._objects: list[Future[Path]] = []
 
     def __enter__(self) -> Self:
@@ -68,7 +74,11 @@ class LiveModule:
         self._batch.__exit__()
 
     def add(
-        self, function: Callable[..., Any], signatures: Sequence[str], types: Mapping[str, Sequence[str]] | None = None
+        self,
+        function: Callable[..., Any],
+        signatures: Sequence[str],
+        types: Mapping[str, Sequence[str]] | None = None,
+        tune: Tuner | None = None,
     ) -> str:
         """Start compiling a function, and give its name in the module. After a `BuildError` the module is as before."""
         parsed = dict.fromkeys(one for text in signatures for one in parse_signatures(text, types))
@@ -77,19 +87,24 @@ class LiveModule:
         source, overloads, objects = from_callable(function), [], list[Future[Path]]()
         compiler = self.registry.compiler(self.target, self.toolchain, self.options)
         for index, signature in enumerate(parsed):
-            variant = Variant(source, signature, self.options, self.target, self.sets, symbol_for(source.name, index))
+            found = tune(signature, self.target, self.options) if tune else ()
+            options = replace(self.options, schedule=(*self.options.schedule, *found))
+            variant = Variant(source, signature, options, self.target, self.sets, symbol_for(source.name, index))
             generated = variant.generate(variant.translate(self.registry), self.registry)
             overloads.append(Overload(signature, generated.program))
             objects += [self._batch.submit(compiler, unit) for unit in generated.sources.values()]
-        self._entries.append(Entry(source.name, source.docstring, source.parameters, tuple(overloads)))
+        self.entries.append(Entry(source.name, source.docstring, source.parameters, tuple(overloads)))
         self._objects += objects
         return source.name
 
     def load(self) -> ModuleType:
+        return load_library(self.link())
+
+    def link(self) -> Path:
         threads = self.target.capabilities.threads and self.options.parallel
-        binder = Binder(self.toolchain, python_headers(), self.store, threads, partial(warnings.warn, stacklevel=5))
-        objects = [*self._objects, *binder.submit(_MODULE, self._entries, self.sets, self._batch)]
-        return _load(binder.compiler.link([one.result() for one in objects], binder.openmp.link_flags, self.store))
+        binder = Binder(self.toolchain, python_headers(), self.store, threads, partial(warnings.warn, stacklevel=6))
+        objects = [*self._objects, *binder.submit(_MODULE, self.entries, self.sets, self._batch)]
+        return binder.compiler.link([one.result() for one in objects], binder.openmp.link_flags, self.store)
 
 
 def running_set(target: Target, toolchain: Toolchain, options: Options, store: Cache) -> InstructionSet:
@@ -109,7 +124,7 @@ def runnable_sets(target: Target, toolchain: Toolchain, options: Options, store:
     return [one for one in supported_sets(sets, CCompiler(toolchain), store) if one in allowed and one in wanted]
 
 
-def _load(library: Path) -> ModuleType:
+def load_library(library: Path) -> ModuleType:
     loader = importlib.machinery.ExtensionFileLoader(_MODULE, str(library))
     module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(_MODULE, loader, origin=str(library)))
     loader.exec_module(module)

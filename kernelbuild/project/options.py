@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.options import Options
-from kernelbuild.core.schedule.language import parse_action
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.hooks import InstructionSet, Target
+from kernelbuild.project.lock import read_schedule
 from kernelbuild.project.toml import Node
 from kernelbuild.registry import Registry, installed
 
@@ -89,7 +89,7 @@ class OptionReader:
                 if name == "isa":
                     _check_sets(node, targets)
                 if name == "schedule":
-                    _check_actions(node)
+                    read_schedule(node)
         return values
 
     def _updated(self, table: Any, given: Mapping[str, Node], node: Node) -> Any:
@@ -156,11 +156,3 @@ def chosen_sets(target: Target, machine: str, options: Options) -> Sequence[Inst
     """The baseline, and those of the other sets that the option `isa` allows."""
     baseline, *others = target.instruction_sets(machine)
     return (baseline, *(one for one in others if not options.isa or one.name in options.isa))
-
-
-def _check_actions(node: Node) -> None:
-    for item in node.strings():
-        try:
-            parse_action(item.value)
-        except BuildError as error:
-            raise BuildError(error.message, item.at, help=error.help) from None

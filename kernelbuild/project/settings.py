@@ -8,11 +8,13 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from kernelbuild.core.errors import BuildError, BuildErrors, Position
 from kernelbuild.core.options import Options
 from kernelbuild.core.signature import Signature
 from kernelbuild.core.suggestions import suggest
+from kernelbuild.project.lock import Key, Tuned, read_lock
 from kernelbuild.project.options import OptionReader, read_types
 from kernelbuild.project.package import is_generated
 from kernelbuild.project.signatures import parse_signatures
@@ -37,6 +39,8 @@ class KernelSettings:
     options: Mapping[str, Options]
     """By target."""
     at: Position | None = None
+    example: str | tuple[Any, ...] | None = None
+    """What to tune on: `FILE:FUNCTION`, or a shape or a value for each argument."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class ModuleSettings:
     roots: tuple[Path, ...]
     """Where the source's absolute imports resolve."""
     kernels: tuple[KernelSettings, ...]
+    lock: Mapping[Key, Tuned] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,9 @@ class _Inherited:
 class _Reader(OptionReader):
     def __init__(self, root: Path, registry: Registry) -> None:
         super().__init__(registry)
-        self.root = root
+        self.root, self.lock = root, dict[Key, Tuned]()
+        with self.collecting():
+            self.lock = read_lock(root)
 
     def table(self, node: Node, own: Sequence[str], outer: _Inherited) -> tuple[dict[str, Node], _Inherited]:
         """A table's own keys, and the options in force inside it. At one level, a target's table wins."""
@@ -149,7 +156,7 @@ class _Reader(OptionReader):
             raise BuildError("this module lists no kernels", own["kernels"].key_at, help=_EXAMPLE)
         source = self.source(own["source"])
         name = self.module_name(own["name"], earlier)
-        return [ModuleSettings(name, source, import_roots(self.root, source), tuple(kernels))]
+        return [ModuleSettings(name, source, import_roots(self.root, source), tuple(kernels), self.lock)]
 
     def module_name(self, node: Node, earlier: Sequence[ModuleSettings]) -> str:
         name: str = unicodedata.normalize("NFKC", node.expect(str))
@@ -177,16 +184,28 @@ class _Reader(OptionReader):
         return path
 
     def kernel(self, name: str, node: Node, inherited: _Inherited) -> list[KernelSettings]:
-        texts, before = node, len(self.errors)
+        texts, before, example = node, len(self.errors), None
         if isinstance(node.value, dict):
-            own, inherited = self.table(node, ("signatures",), inherited)
+            own, inherited = self.table(node, ("signatures", "example"), inherited)
             if "signatures" not in own and len(self.errors) > before:
                 return []
             texts = own.get("signatures", Node([]))
+            example = _example(own["example"]) if "example" in own else None
         if not texts.strings():
             raise BuildError(f"`{name}` has no signatures", node.key_at, help=f'write, for one, {name} = "f64[:], int"')
         signatures: dict[Signature, None] = {}
         for text in texts.strings():
             with self.collecting():
                 signatures |= dict.fromkeys(parse_signatures(text.value, inherited.types, text.at))
-        return [KernelSettings(unicodedata.normalize("NFKC", name), tuple(signatures), inherited.options, node.key_at)]
+        return [
+            KernelSettings(
+                unicodedata.normalize("NFKC", name), tuple(signatures), inherited.options, node.key_at, example
+            )
+        ]
+
+
+def _example(node: Node) -> str | tuple[Any, ...]:
+    advice = 'write a shape or a value for each argument, as in `[[1000, 3], 0.5]`, or `"FILE:FUNCTION"`'
+    if isinstance(node.value, str) and ":" in node.value:
+        return node.value
+    return tuple(item.value for item in node.items(advice))

@@ -22,6 +22,7 @@ from kernelbuild.core.frontend import SourceFunction, load_function
 from kernelbuild.core.ir import format_ir
 from kernelbuild.core.signature import spell
 from kernelbuild.project.generation import Variant, compiling, symbol_for, verifying
+from kernelbuild.project.lock import Key
 from kernelbuild.project.options import chosen_sets
 from kernelbuild.project.settings import KernelSettings, ModuleSettings, Project
 from kernelbuild.project.transport import pack
@@ -52,11 +53,23 @@ class Task:
     def __str__(self) -> str:
         return f"{self.kernel.name}({spell(self.kernel.signatures[self.index])})"
 
+    @property
+    def key(self) -> Key:
+        return self.module.name, self.kernel.name, spell(self.kernel.signatures[self.index]), self.target
+
     def variant(self, registry: Registry) -> Variant:
         target, options = registry.target(self.target), self.kernel.options[self.target]
         function, signature = load_kernel(self.module, self.kernel), self.kernel.signatures[self.index]
         sets = chosen_sets(target, self.machine, options)
-        return Variant(function, signature, options, target, sets, symbol_for(self.kernel.name, self.index))
+        return Variant(
+            function,
+            signature,
+            options,
+            target,
+            sets,
+            symbol_for(self.kernel.name, self.index),
+            self.module.lock.get(self.key),
+        )
 
 
 def project_tasks(project: Project, targets: Sequence[str], machine: str) -> list[Task]:
@@ -86,7 +99,14 @@ def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, lis
     function = variant.translate(registry)
     with compiling(str(task)):
         target = variant.target
-        steering = (variant.options, target.name, target.capabilities, variant.instruction_sets, verifying())
+        steering = (
+            variant.options,
+            target.name,
+            target.capabilities,
+            variant.instruction_sets,
+            variant.tuned,
+            verifying(),
+        )
         key = [fingerprint, format_ir(function), repr(steering), repr(registry.placements(target, variant.options))]
         path = store.obtain(key, ".generated", lambda: pack(variant.generate(function, registry)))
     return path, variant.function.files()

@@ -6,7 +6,6 @@ Unlike a build, this imports the project's code. Each call runs in a child proce
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import os
 import signal
 import sys
@@ -23,6 +22,7 @@ import numpy as np
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.suggestions import suggest
+from kernelbuild.project.importing import import_source
 from kernelbuild.project.outputs import source_directory
 from kernelbuild.project.settings import ModuleSettings, Project
 from kernelbuild.registry import installed
@@ -50,7 +50,7 @@ class Comparison:
         differences = 0
         for module in project.modules:
             built = dict(_built(project, module, say))
-            plain = _plain(module)
+            plain = import_source(module)
             for kernel in (kernel for kernel in module.kernels if kernel.name in (names or listed)):
                 if not hasattr(plain, kernel.name):
                     raise BuildError(f"{module.source} has no function named {kernel.name}", kernel.at)
@@ -160,20 +160,3 @@ def _built(project: Project, module: ModuleSettings, say: Callable[[str], None])
     except Exception as error:
         advice = "install the project, or run `kernelbuild build --inplace`"
         raise BuildError(f"cannot import {module.name}: {type(error).__name__}: {error}", help=advice) from None
-
-
-def _plain(module: ModuleSettings) -> ModuleType:
-    """The source as it is now, even if an older copy is installed."""
-    path = module.source.absolute()
-    root = max((one.absolute() for one in module.roots if one.absolute() in path.parents), key=lambda r: len(r.parts))
-    name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise BuildError(f"cannot import {module.source}", help="its name must end in .py")
-    # The exceptions that the build raises are those of the module that it finds by name.
-    loaded = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(loaded)
-    except Exception as error:
-        raise BuildError(f"cannot import {module.source}: {type(error).__name__}: {error}") from None
-    return loaded

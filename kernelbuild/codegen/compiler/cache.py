@@ -1,17 +1,32 @@
-"""Files named by a hash of all that made them. Any number of processes may share the directory."""
+"""Files named by a hash of all that made them. Any number of processes may share the directory.
+
+Beside each entry lies a seal, which holds a hash of its contents and whose date is that of its last use. An entry
+that does not match its seal, whatever cut it short or spoilt it, is made again.
+"""
 
 from __future__ import annotations
 
 import atexit
 import hashlib
 import os
+import re
 import shutil
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from kernelbuild.core.errors import BuildError
+
+_MEGABYTES = 2000
+_IN_USE_SECONDS = 600
+"""An entry that was used this lately may be waiting for a linker, and outlasts the cap."""
+_OURS = re.compile(r"\.?([0-9a-f]{32})\..+")
 
 
 def digest(parts: Iterable[str | bytes]) -> str:
@@ -33,6 +48,13 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+@dataclass
+class Entry:
+    files: list[Path]
+    size: int = 0
+    used: float = 0
+
+
 class Cache:
     def __init__(self, directory: Path | None = None) -> None:
         self.directory = directory or _default_directory()
@@ -43,6 +65,7 @@ class Cache:
             writable = False
         if not writable:
             self.directory = _temporary_directory()
+        self.cap = _cap()
 
     def path(self, key: Iterable[str | bytes], suffix: str) -> Path:
         name = digest(key)
@@ -50,14 +73,68 @@ class Cache:
 
     @staticmethod
     def holds(path: Path) -> bool:
-        # A crash of the machine can leave a renamed file empty.
-        return path.is_file() and path.stat().st_size > 0
+        try:
+            sound = _seal(path).read_bytes() == digest([path.read_bytes()]).encode()
+        except OSError:
+            return False
+        with suppress(OSError):
+            os.utime(_seal(path))
+        return sound
 
     def obtain(self, key: Iterable[str | bytes], suffix: str, make: Callable[[], bytes]) -> Path:
         path = self.path(key, suffix)
         if not self.holds(path):
-            write_atomically(path, make())
+            data = make()
+            write_atomically(path, data)
+            write_atomically(_seal(path), digest([data]).encode())
+            self._account(len(data))
         return path
+
+    def entries(self) -> list[Entry]:
+        """From the least recently used. Other files in the directory are never touched."""
+        found: dict[str, Entry] = {}
+        for path in self.directory.glob("[0-9a-f][0-9a-f]/*"):
+            with suppress(OSError):
+                if (match := _OURS.fullmatch(path.name)) and path.is_file():
+                    status, entry = path.stat(), found.setdefault(match[1], Entry([]))
+                    entry.files.append(path)
+                    entry.size, entry.used = entry.size + status.st_size, max(entry.used, status.st_mtime)
+        return sorted(found.values(), key=lambda entry: entry.used)
+
+    def trim(self, size: int, spare_seconds: float = _IN_USE_SECONDS) -> int:
+        """Remove the entries that were used longest ago, until the rest fit a size. Gives the bytes that went."""
+        entries = self.entries()
+        before = total = sum(entry.size for entry in entries)
+        for entry in entries:
+            if total <= size or (spare_seconds and entry.used > time.time() - spare_seconds):
+                break
+            with suppress(OSError):
+                for path in entry.files:
+                    path.unlink(missing_ok=True)
+                total -= entry.size
+        return before - total
+
+    def _account(self, size: int) -> None:
+        """Listing the directory is slow, so a file gains a byte for each kilobyte that is added since the last time."""
+        tally = self.directory / "kernelbuild.added"
+        with suppress(OSError):
+            with tally.open("ab") as file:
+                file.write(bytes(size // 1000 + 1))
+                due = file.tell() * 1000 > self.cap // 10
+            if due:
+                tally.unlink(missing_ok=True)
+                self.trim(self.cap * 9 // 10)
+
+
+def _seal(path: Path) -> Path:
+    return path.with_name(f"{path.name}.seal")
+
+
+def _cap() -> int:
+    text = os.environ.get("KERNELBUILD_CACHE_MB") or str(_MEGABYTES)
+    if not (text.isascii() and text.isdigit()):
+        raise BuildError(f"KERNELBUILD_CACHE_MB is `{text}`", help="give a whole number of megabytes")
+    return int(text) * 1_000_000
 
 
 def _default_directory() -> Path:

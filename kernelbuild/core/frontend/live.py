@@ -40,7 +40,7 @@ def from_callable(function: Callable[..., Any]) -> SourceFunction:
 def _undecorated(function: Any) -> Any:
     """The function under a decorator that does not change its meaning."""
     module = type(function).__module__
-    if module.startswith("numba.") and hasattr(function, "py_func"):
+    if module.startswith(("numba.", "kernelbuild.")) and hasattr(function, "py_func"):
         return function.py_func
     return function.__wrapped__ if module == "functools" and hasattr(function, "cache_info") else function
 

@@ -50,6 +50,8 @@ def configure(steps: Sequence[Pass], schedule: Sequence[str]) -> dict[str, Pass 
             raise BuildError(f"the action `{action}` names no tunable pass", help=suggest(name, tunable))
         options = [field.name for field in fields(tunable[name])]
         if action.verb == "set" and action.option not in options:
+            if action.tentative:
+                continue
             raise BuildError(f"{name} has no option `{action.option}`", help=suggest(action.option, options))
         change: dict[str, Any] = dict(zip([action.option], action.numbers, strict=False))
         result[name] = replace(result.get(name) or tunable[name], **change) if change else None

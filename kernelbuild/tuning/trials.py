@@ -1,0 +1,192 @@
+"""Checks and times built candidates in a child process, which may crash or hang without harm."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import io
+import multiprocessing.connection
+import os
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from kernelbuild.core.errors import BuildError
+from kernelbuild.project.live import load_library
+
+_SAMPLE_SECONDS = 0.015
+_STARTING_SECONDS = 60
+
+
+class Rejected(Exception):
+    """A candidate gave another answer, crashed or took too long."""
+
+
+def outcome(function: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
+    """All that a call returns and leaves in its arguments, on copies of them."""
+
+    def parts(value: Any) -> Iterator[Any]:
+        if isinstance(value, tuple | list | dict):
+            yield from (part for item in (value.values() if isinstance(value, dict) else value) for part in parts(item))
+        elif not (value is None or isinstance(value, str)):
+            yield np.asarray(value)
+
+    given = copy.deepcopy(arguments)
+    with np.errstate(all="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        return list(parts((function(*given), given)))
+
+
+def _wrong_share(actual: list[Any], expected: list[Any]) -> float:
+    """The greatest share of any array's elements that are further from the plain function's than rounding explains."""
+    if [one.shape for one in actual] != [one.shape for one in expected]:
+        return 1
+    worst = 0.0
+    for own, right in zip(actual, expected, strict=True):
+        if not np.array_equal(own, right):
+            tolerance = np.finfo(right.dtype).eps ** 0.5 if right.dtype.kind in "fc" else 0
+            scale = np.abs(right[np.isfinite(right)]).mean() if tolerance and np.isfinite(right).any() else 0
+            close = np.isclose(own, right, tolerance, tolerance * scale, equal_nan=True) if tolerance else own == right
+            worst = max(worst, 1 - float(np.mean(close)))
+    return worst
+
+
+class Bench:
+    """The parent's side. The child lives on from one candidate to the next, until one of them ends it."""
+
+    def __init__(self, name: str, arguments: Sequence[Any], expected: list[Any]) -> None:
+        self._directory = tempfile.TemporaryDirectory(prefix="kernelbuild-tune-")
+        self._case = Path(self._directory.name, "case")
+        with self._case.open("wb") as file:
+            pickle.dump((name, arguments, expected), file, pickle.HIGHEST_PROTOCOL)
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop()
+        self._directory.cleanup()
+
+    def check(self, library: Path, timeout: float) -> tuple[float, float]:
+        """The share of wrong elements, and the seconds that one call took."""
+        wrong, seconds = self._ask(("check", library), timeout)
+        return wrong, seconds
+
+    def ratios(self, library: Path, baseline: Path, rounds: int, timeout: float) -> list[float]:
+        """For each of some interleaved rounds, one's time as a share of the other's."""
+        found: list[float] = self._ask(("ratios", library, baseline, rounds), timeout)
+        return found
+
+    def _ask(self, request: tuple[Any, ...], timeout: float) -> Any:
+        if self._child is None:
+            # A fork would have no threads to time, and the terminal's Ctrl-C is for the parent alone.
+            environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+            command = [sys.executable, "-m", __name__, str(self._case)]
+            pipe = subprocess.PIPE
+            self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True)
+            timeout += _STARTING_SECONDS
+        assert self._child.stdin and self._child.stdout
+        try:
+            pickle.dump(request, self._child.stdin)
+            self._child.stdin.flush()
+            if not multiprocessing.connection.wait([self._child.stdout.fileno()], timeout):
+                raise Rejected("it took too long")
+            answer = pickle.load(self._child.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self._stop()
+            raise Rejected("it crashed") from None
+        except BaseException:
+            self._stop()
+            raise
+        if isinstance(answer, str):
+            raise Rejected(answer)
+        return answer
+
+    def _stop(self) -> None:
+        if child := self._child:
+            self._child = None
+            child.kill()
+            with contextlib.suppress(OSError):
+                child.communicate()
+
+
+class _Child:
+    def __init__(self, case: Path) -> None:
+        self.name, self.arguments, self.expected = pickle.loads(case.read_bytes())
+        self.working = copy.deepcopy(self.arguments)
+        self.function = cache(lambda library: getattr(load_library(library), self.name))
+        self.written: list[tuple[Any, Any]] | None = None
+
+    def check(self, library: Path) -> tuple[float, float]:
+        wrong = _wrong_share(outcome(self.function(library), self.arguments), self.expected)
+        return wrong, self.once(library)
+
+    def once(self, library: Path) -> float:
+        function = self.function(library)
+        for used, fresh in self.written or ():
+            np.copyto(used, fresh)
+        started = time.perf_counter()
+        function(*self.working)
+        seconds = time.perf_counter() - started
+        if self.written is None:
+            pairs = zip(_arrays(self.working), _arrays(self.arguments), strict=True)
+            self.written = [(used, fresh) for used, fresh in pairs if not np.array_equal(used, fresh, equal_nan=True)]
+        return seconds
+
+    def best(self, library: Path) -> float:
+        times = [self.once(library)]
+        while sum(times) < _SAMPLE_SECONDS and len(times) < 5000:
+            times.append(self.once(library))
+        return statistics.quantiles(times, n=10, method="inclusive")[0] if len(times) > 20 else min(times)
+
+    def ratios(self, library: Path, baseline: Path, rounds: int) -> list[float]:
+        self.once(baseline)
+        found = []
+        for turn in range(rounds):
+            times = {one: self.best(one) for one in (library, baseline)[:: -1 if turn % 2 else 1]}
+            found.append(times[library] / times[baseline])
+        return found
+
+
+def _arrays(value: Any) -> Iterator[Any]:
+    if isinstance(value, np.ndarray):
+        yield value
+    for item in value if isinstance(value, tuple | list) else ():
+        yield from _arrays(item)
+
+
+def _serve(case: Path) -> None:
+    # Whatever a kernel prints must not get among the answers.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    child = _Child(case)
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            request, *arguments = pickle.load(sys.stdin.buffer)
+            try:
+                answer = getattr(child, request)(*arguments)
+            except Exception as error:
+                answer = f"it raised {type(error).__name__}: {error}"
+            pickle.dump(answer, answers)
+            answers.flush()
+
+
+def expected_of(function: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
+    try:
+        return outcome(function, arguments)
+    except Exception as error:
+        message = f"{function.__name__} raises {type(error).__name__} on its example: {error}"
+        raise BuildError(message, help="give an `example` that suits it") from None
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]))
