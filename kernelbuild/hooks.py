@@ -15,7 +15,7 @@ import pluggy
 
 from kernelbuild.core.options import Options
 from kernelbuild.core.passes.placement import Placement
-from kernelbuild.core.target import Capabilities, InstructionSet, Unsupported
+from kernelbuild.core.target import Capabilities, Grid, InstructionSet, Unsupported
 
 if TYPE_CHECKING:
     from kernelbuild.core.ir import Kernel, Routine
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Capabilities",
     "Compiler",
+    "DeviceRuntime",
+    "Grid",
     "InstructionSet",
     "Obstacle",
     "Options",
@@ -32,6 +34,7 @@ __all__ = [
     "Target",
     "Toolchain",
     "Unsupported",
+    "Workbench",
     "hookimpl",
 ]
 
@@ -69,8 +72,31 @@ class Source:
     flags: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class DeviceRuntime:
+    """How an extension drives a GPU. Both texts are embedded in it."""
+
+    c: str
+    """Defines `kb_driver`, the device table of `codegen/extension/runtime/device.h`."""
+    python: str
+    """Defines `driver`, a `Driver` of `codegen/extension/runtime/drivers.py`, whose names it can use."""
+
+
+class Workbench(Protocol):
+    """A GPU as tools see it: to compare candidates, put their arguments on the device and time the calls."""
+
+    def devices(self) -> list[str]: ...
+
+    def to_device(self, array: Any) -> Any: ...
+
+    def to_host(self, array: Any) -> Any: ...
+
+    def seconds(self, call: Callable[[], object]) -> float:
+        """How long one call takes, by the device's own clock."""
+
+
 class Target(Protocol):
-    """Somewhere that kernels can run."""
+    """Somewhere that kernels can run. One that has a grid may also have `workbench() -> Workbench`."""
 
     @property
     def name(self) -> str: ...
@@ -142,6 +168,12 @@ def kernelbuild_renderer(target: Target, options: Options) -> Renderer | None:
 @hookspec
 def kernelbuild_compiler(target: Target, toolchain: Toolchain, options: Options) -> Compiler | None:
     """The compiler driver for a target, or None if the target is not this plugin's."""
+    raise NotImplementedError
+
+
+@hookspec
+def kernelbuild_runtime(target: Target) -> DeviceRuntime | None:
+    """For this plugin's target, if its capabilities have a grid, what drives its devices."""
     raise NotImplementedError
 
 

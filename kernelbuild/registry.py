@@ -154,6 +154,9 @@ class Registry:
         renderer: hooks.Renderer = self._own("renderer", target, options=options)
         return renderer
 
+    def runtime(self, target: hooks.Target) -> hooks.DeviceRuntime | None:
+        return self._own("runtime", target) if target.capabilities.grid else None
+
     def compiler(self, target: hooks.Target, toolchain: hooks.Toolchain, options: Options = _DEFAULTS) -> Driver:
         compiler = self._own("compiler", target, toolchain=toolchain, options=options)
         return Driver(compiler, self.providers[target.name], options)

@@ -8,11 +8,15 @@ from __future__ import annotations
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from kernelbuild.codegen.devices import missing_device
+from kernelbuild.codegen.gpu.options import GridOptions
 from kernelbuild.codegen.processors import cpu_instruction_sets, missing_c_compiler
 from kernelbuild.core.errors import BuildError
 from kernelbuild.hooks import (
     Capabilities,
     Compiler,
+    DeviceRuntime,
+    Grid,
     InstructionSet,
     Obstacle,
     Options,
@@ -22,12 +26,16 @@ from kernelbuild.hooks import (
     Target,
     Toolchain,
     Unsupported,
+    Workbench,
     hookimpl,
 )
 
 if TYPE_CHECKING:
     from kernelbuild.codegen.c import FLAGS as C_FLAGS
     from kernelbuild.codegen.c import render_kernels as render_c
+    from kernelbuild.codegen.gpu.embedding import embed
+    from kernelbuild.codegen.gpu.kernels import GridRenderer
+    from kernelbuild.codegen.gpu.pipeline import grid_passes
     from kernelbuild.core import ir
     from kernelbuild.core.ir.walk import rewrite_expressions, rewrite_statements, statements, transformer
     from kernelbuild.core.passes.base import BodyPass, Context, Pass, Unit
@@ -39,6 +47,10 @@ __all__ = [
     "Capabilities",
     "Compiler",
     "Context",
+    "DeviceRuntime",
+    "Grid",
+    "GridOptions",
+    "GridRenderer",
     "InstructionSet",
     "Obstacle",
     "Options",
@@ -50,10 +62,14 @@ __all__ = [
     "Toolchain",
     "Unit",
     "Unsupported",
+    "Workbench",
     "cpu_instruction_sets",
+    "embed",
+    "grid_passes",
     "hookimpl",
     "ir",
     "missing_c_compiler",
+    "missing_device",
     "render_c",
     "rewrite_expressions",
     "rewrite_statements",
@@ -65,6 +81,9 @@ __all__ = [
 _HOMES = {
     "C_FLAGS": "codegen.c:FLAGS",
     "render_c": "codegen.c:render_kernels",
+    "embed": "codegen.gpu.embedding:embed",
+    "GridRenderer": "codegen.gpu.kernels:GridRenderer",
+    "grid_passes": "codegen.gpu.pipeline:grid_passes",
     **{name: f"core.passes.base:{name}" for name in ("BodyPass", "Context", "Pass", "Unit")},
     **{
         name: f"core.ir.walk:{name}"

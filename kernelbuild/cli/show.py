@@ -80,7 +80,8 @@ def _output(variant: Variant, generated: Generated, stage: str, title: str) -> s
     if stage == "binding":
         function, overload = variant.function, Overload(variant.signature, generated.program)
         entry = Entry(function.name, function.docstring, function.parameters, (overload,))
-        sources = extension_sources(variant.target.name, [entry], variant.instruction_sets, threads=True)
+        device = installed().runtime(variant.target)
+        sources = extension_sources(variant.target.name, [entry], variant.instruction_sets, threads=True, device=device)
     heading = f"/* {title} */"
     if not sources:
         return f"{heading}\n/* It has no loops, so no kernels: see --stage binding. */"

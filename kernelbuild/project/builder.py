@@ -53,7 +53,8 @@ def build_project(project: Project, toolchain: Toolchain, headers: Headers, say:
     for name in targets:
         parallel = any(task.kernel.options[name].parallel for task in tasks)
         threads = parallel and registry.target(name).capabilities.threads
-        binders[name] = Binder(toolchain, headers, store, threads, lambda text: say(f"notice: {text}"))
+        device = registry.runtime(registry.target(name))
+        binders[name] = Binder(toolchain, headers, store, threads, lambda text: say(f"notice: {text}"), device)
     groups: dict[tuple[str, str], list[Task]] = {}
     for task in tasks:
         groups.setdefault((task.module.name, task.target), []).append(task)
@@ -85,7 +86,7 @@ def build_project(project: Project, toolchain: Toolchain, headers: Headers, say:
             binding = binders[name].submit(f"{module}.{name}", entries, sets, batch)
             units[module, name] = [*(future for task in group for future in objects[task]), *binding]
             with compiling(f"the stub of {module}"):
-                stubs[module, name] = stub(entries)
+                stubs[module, name] = stub(entries, device=binders[name].device is not None)
 
         packages = []
         for settings in project.modules:

@@ -10,7 +10,7 @@ from pathlib import Path
 from kernelbuild.codegen.compiler import Batch, Cache, CCompiler, Headers, OpenMP, find_openmp
 from kernelbuild.codegen.extension import Entry, extension_sources
 from kernelbuild.core.errors import BuildError
-from kernelbuild.hooks import InstructionSet, Source, Target, Toolchain
+from kernelbuild.hooks import DeviceRuntime, InstructionSet, Source, Target, Toolchain
 from kernelbuild.project.generation import compiling
 
 
@@ -23,9 +23,15 @@ class Binder:
     """Compiles the bindings of one target. Where threads are wanted and OpenMP is missing, it tells `notify`."""
 
     def __init__(
-        self, toolchain: Toolchain, headers: Headers, store: Cache, threads: bool, notify: Callable[[str], None]
+        self,
+        toolchain: Toolchain,
+        headers: Headers,
+        store: Cache,
+        threads: bool,
+        notify: Callable[[str], None],
+        device: DeviceRuntime | None = None,
     ) -> None:
-        self.compiler = CCompiler(toolchain, headers)
+        self.compiler, self.device = CCompiler(toolchain, headers), device
         found = find_openmp(CCompiler(toolchain), store) if threads else None
         if threads and found is None:
             notify(
@@ -38,7 +44,7 @@ class Binder:
         self, module: str, entries: Sequence[Entry], instruction_sets: Sequence[InstructionSet], batch: Batch
     ) -> list[Future[Path]]:
         with compiling(f"the binding of {', '.join(entry.name for entry in entries)}"):
-            sources = extension_sources(module, entries, instruction_sets, threads=self.threads)
+            sources = extension_sources(module, entries, instruction_sets, threads=self.threads, device=self.device)
         return [batch.submit(self.compiler, self._threaded(source)) for source in sources]
 
     def _threaded(self, source: Source) -> Source:

@@ -102,7 +102,8 @@ class LiveModule:
 
     def link(self) -> Path:
         threads = self.target.capabilities.threads and self.options.parallel
-        binder = Binder(self.toolchain, python_headers(), self.store, threads, partial(warnings.warn, stacklevel=6))
+        notify, device = partial(warnings.warn, stacklevel=6), self.registry.runtime(self.target)
+        binder = Binder(self.toolchain, python_headers(), self.store, threads, notify, device)
         objects = [*self._objects, *binder.submit(_MODULE, self.entries, self.sets, self._batch)]
         return binder.compiler.link([one.result() for one in objects], binder.openmp.link_flags, self.store)
 
@@ -115,6 +116,8 @@ def running_set(target: Target, toolchain: Toolchain, options: Options, store: C
 def runnable_sets(target: Target, toolchain: Toolchain, options: Options, store: Cache) -> list[InstructionSet]:
     """Those that this processor has, as far as the options and KERNELBUILD_ISA allow, from worst to best."""
     sets = target.instruction_sets(toolchain.machine)
+    if target.capabilities.grid:
+        return list(sets)
     names = [one.name for one in sets]
     cap = os.environ.get("KERNELBUILD_ISA") or names[-1]
     if cap not in (*names, "baseline"):

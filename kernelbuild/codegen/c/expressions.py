@@ -37,12 +37,15 @@ class Expressions(Definitions):
             case Load(buffer, (index,)) if node.dtype.lanes > 1:
                 return self.memory.load(node.dtype, self._access(buffer, index, node.mask, node.dtype.lanes))
             case Load(buffer, (index,)):
-                text = f"{name_of(buffer)}[{self(index)}]"
+                text = self.element(buffer, index, writes=False)
                 text = f"({text} != 0)" if node.dtype.kind == "b" else text
                 return text if node.mask is None else f"({self(node.mask)} ? {text} : 0)"
             case Op():
                 return self._any_width(node) or (self._scalar(node) if node.dtype.lanes == 1 else self._vector(node))
         raise ValueError(f"not in linear form: {node!r}")
+
+    def element(self, buffer: Buffer, index: Expr, writes: bool) -> str:
+        return f"{name_of(buffer)}[{self(index)}]"
 
     def store(self, buffer: Buffer, index: Expr, value: Expr, mask: Expr | None, streaming: Expr | None = None) -> str:
         lanes = max(value.dtype.lanes, index.dtype.lanes)
@@ -50,7 +53,7 @@ class Expressions(Definitions):
             access = self._access(buffer, index, mask, lanes)
             hint = None if streaming is None else self(streaming)
             return self.memory.store(buffer.dtype.vector(lanes), access, self._widened(value, lanes), hint) + ";"
-        text = f"{name_of(buffer)}[{self(index)}] = {self(value)};"
+        text = f"{self.element(buffer, index, writes=True)} = {self(value)};"
         return text if mask is None else f"if ({self(mask)}) {text}"
 
     def _widened(self, node: Expr, lanes: int) -> str:
@@ -67,12 +70,16 @@ class Expressions(Definitions):
             return Access(f"({name_of(buffer)} + {self(same)})", 0, mask=masked)
         return Access(name_of(buffer), offsets=self(index), mask=masked)
 
+    def for_helper(self) -> Expressions:
+        """A printer for the body of a helper function."""
+        return Expressions(self.unit)
+
     def _expanded(self, name: str, operands: Sequence[Expr], expand: Callable[..., Expr | None]) -> str:
         """A call of a helper whose body is the IR that `expand` makes of its parameters."""
         name = "_".join([name, *(str(operand.dtype) for operand in operands)])
         if f"kb_{name}" not in self.unit.definitions:
             parameters = [Var(letter, operand.dtype) for letter, operand in zip("abc", operands, strict=False)]
-            root, inner, lines = expand(*parameters), Expressions(self.unit), list[str]()
+            root, inner, lines = expand(*parameters), self.for_helper(), list[str]()
             assert root is not None
             inner.names.update({parameter: parameter.name for parameter in parameters})
             for node in nodes(root):

@@ -24,17 +24,21 @@ def input_slots(item: Var | ArrayInput) -> int:
 
 
 def _escaping(body: ir.Body) -> set[Expr]:
-    """The buffers whose memory may be used outside the block that defines them."""
+    """The buffers whose memory may be used outside the block that defines them, or by a device."""
     found: set[Expr] = set()
     for stmt in reversed(list(statements(body))):
         if isinstance(stmt, ir.Push):
             found.update(stmt.values[:1])
+        elif isinstance(stmt, ir.Launch) and stmt.grid:
+            found.update(stmt.arguments)
+        elif isinstance(stmt, ir.Intrinsic):
+            found.update(stmt.operands)
         elif isinstance(stmt, ir.Point | ir.Keep) or (isinstance(stmt, ir.View) and stmt.buffer in found):
             found.add(stmt.source)
     return found
 
 
-class _HostPrinter(FunctionPrinter):
+class HostPrinter(FunctionPrinter):
     """A buffer that holds its memory has a variable for the owner, which lives as long as the function does."""
 
     stack_array_bytes = 1024
@@ -177,21 +181,24 @@ def _variants(kernel: str, kernels: Mapping[str, Sequence[ir.Kernel]], sets: Seq
     )
 
 
-def host_unit(program: Program, instruction_sets: Sequence[InstructionSet], runtime_header: str) -> str:
-    """C that exports `host_<name>`, a `kb_host`."""
-    function, unit = program.host, Unit()
-    routines = called_routines([function.body], function.routines)
-    everything = [*function.body, *(stmt for routine in routines for stmt in routine.body)]
-    launched = dict.fromkeys(stmt.kernel for stmt in statements(everything) if isinstance(stmt, ir.Launch))
-    printer = _HostPrinter(unit, function.body)
+def finish_host(function: ir.Function, printer: HostPrinter, declarations: Sequence[str]) -> str:
+    """C that exports `host_<name>`, a `kb_host`, which starts with what the printer holds already."""
+    unit, routines = printer.unit, called_routines([function.body], function.routines)
     printer.prologue[:1] = ["kb_context *context = &call->context;"]
     printer.read_inputs(function.inputs)
     printer.block(function.body)
     return unit.text(
-        runtime_header,
+        *declarations,
         *map(_table, function.tables),
-        *(_variants(kernel, program.kernels, instruction_sets) for kernel in launched),
         *(printer.routine_head(routine) + ";" for routine in routines),
-        *(_HostPrinter(unit, routine.body).routine(routine) for routine in routines),
+        *(HostPrinter(unit, routine.body).routine(routine) for routine in routines),
         printer.finish(f"int host_{function.name}(kb_call *call, const kb_slot *inputs)"),
     )
+
+
+def host_unit(program: Program, instruction_sets: Sequence[InstructionSet], runtime_header: str) -> str:
+    """The host program of kernels that run on the host's own processor."""
+    function = program.host
+    launched = dict.fromkeys(stmt.kernel for stmt in statements(function.body) if isinstance(stmt, ir.Launch))
+    variants = (_variants(kernel, program.kernels, instruction_sets) for kernel in launched)
+    return finish_host(function, HostPrinter(Unit(), function.body), [runtime_header, *variants])

@@ -3,45 +3,64 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
 
 from kernelbuild.codegen.c.unit import FLAGS, abi_header, string_literal
+from kernelbuild.codegen.compiler.cache import digest
+from kernelbuild.codegen.devices import device_python, runtime_text
+from kernelbuild.codegen.extension.device_host import device_host_unit
 from kernelbuild.codegen.extension.entries import Entry
 from kernelbuild.codegen.extension.host import host_unit
 from kernelbuild.codegen.extension.tables import module_tables
+from kernelbuild.core.program import Program
 from kernelbuild.core.target import InstructionSet
-from kernelbuild.hooks import Source
+from kernelbuild.hooks import DeviceRuntime, Source
 
 
-@cache
-def _read(*names: str) -> str:
-    return "\n".join((files(__package__) / "runtime" / name).read_text(encoding="utf-8") for name in names)
+def _text(name: str, text: str) -> str:
+    lines = "\n".join(map(string_literal, text.splitlines(keepends=True)))
+    return f"static const char {name}[] =\n{lines};\n"
+
+
+def _device_parts(device: DeviceRuntime) -> tuple[str, str]:
+    """What a GPU adds to the runtime, and to the binding."""
+    runtime = runtime_text("memory.c", "blocks.c", "mirrors.c", "launches.c") + device.c
+    python = device_python(device, "foreign.py")
+    # Extensions share contexts and memory pools only if they agree in every line.
+    name = f"_kernelbuild_driver_{digest([runtime_text('device.h'), runtime, python])[:16]}"
+    binding = _text("device_module_name", name) + _text("device_source", python) + runtime_text("on_device.c")
+    return "#define KB_DEVICE\n#include <sched.h>\n" + runtime + "\nvoid kb_start_threads(void) {}\n", binding
 
 
 def extension_sources(
-    module: str, entries: Sequence[Entry], instruction_sets: Sequence[InstructionSet], *, threads: bool
+    module: str,
+    entries: Sequence[Entry],
+    instruction_sets: Sequence[InstructionSet],
+    *,
+    threads: bool,
+    device: DeviceRuntime | None = None,
 ) -> list[Source]:
-    """The runtime and the binding are the same for every module, so a cache compiles them once."""
-    headers = abi_header() + _read("runtime.h", "tables.h")
-    support = "\n".join(map(string_literal, _read("support.py").splitlines(keepends=True)))
+    """The runtime and the binding are the same for every module of a target, so a cache compiles them once."""
+    header = runtime_text("runtime.h", *["device.h"] * bool(device))
+    headers = abi_header() + header + runtime_text("tables.h")
+    runtime, place = (
+        _device_parts(device) if device else (runtime_text("memory.c", "parallel.c"), runtime_text("on_host.c"))
+    )
     binding = [
-        _read("binding.h"),
+        runtime_text("binding.h"),
         headers,
-        f"static const char support_source[] =\n{support};\n",
-        _read("objects.c", "arrays.c", "match.c", "module.c"),
+        _text("support_source", runtime_text("support.py")),
+        runtime_text("objects.c"),
+        place,
+        runtime_text("arrays.c", "match.c", "module.c"),
     ]
-    hosts = [overload.program for entry in entries for overload in entry.overloads]
+
+    def host(program: Program) -> Source:
+        text = device_host_unit(program, header) if device else host_unit(program, instruction_sets, header)
+        return Source(f"{program.host.name}_host", text, flags=("-O1", *FLAGS))
+
     return [
         Source("binding", "\n".join(binding), flags=("-O2", *FLAGS)),
-        Source("runtime", headers + _read("memory.c", "parallel.c"), flags=("-O2", *FLAGS, *["-fopenmp"] * threads)),
+        Source("runtime", headers + runtime, flags=("-O2", *FLAGS, *["-fopenmp"] * threads)),
         Source("tables", headers + module_tables(module, entries, instruction_sets), flags=("-O1", *FLAGS)),
-        *(
-            Source(
-                f"{program.host.name}_host",
-                host_unit(program, instruction_sets, _read("runtime.h")),
-                flags=("-O1", *FLAGS),
-            )
-            for program in hosts
-        ),
+        *(host(overload.program) for entry in entries for overload in entry.overloads),
     ]

@@ -52,13 +52,24 @@ def _parameters(entry: Entry, overload: Overload) -> str:
     return str(inspect.Signature(spelt))
 
 
-def stub(entries: Sequence[Entry]) -> str:
+def _untyped(parameter: inspect.Parameter) -> inspect.Parameter:
+    default = parameter.default if parameter.default is parameter.empty else Verbatim("...")
+    return parameter.replace(annotation=Verbatim("typing.Any"), default=default)
+
+
+def stub(entries: Sequence[Entry], device: bool = False) -> str:
     parts = [_HEADER]
+    if device and all(entry.name != "select_device" for entry in entries):
+        parts.append("def select_device(choice: object, /) -> None: ...\n")
     for entry in entries:
         results: dict[str, dict[str, None]] = {}
         for index in entry.by_specificity():
             overload = entry.overloads[index]
             results.setdefault(_parameters(entry, overload), {})[overload.program.host.returns] = None
+        if device:
+            # Arrays of the device have no common type.
+            spelt = entry.parameters.replace(parameters=map(_untyped, entry.parameters.parameters.values()))
+            results[str(spelt.replace(return_annotation=spelt.empty))] = {"typing.Any": None}
         body = f"\n    {entry.docstring!r}" if entry.docstring else " ..."
         decorator = "@typing.overload\n" * (len(results) > 1)
         parts += [

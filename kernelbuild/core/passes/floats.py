@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from kernelbuild.core.analysis.ranges import distance
+from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import (
     ZERO,
     Assign,
@@ -16,6 +17,7 @@ from kernelbuild.core.ir import (
     If,
     Kernel,
     Let,
+    Names,
     Op,
     Stmt,
     Var,
@@ -100,16 +102,21 @@ def _in_blocks(loop: For, errors: dict[Var, Var], length: int, unit: Unit) -> Fo
     steps: list[Stmt] = [Let(partial, Const(0, partial.dtype), at=at) for partial in partials.values()]
     steps.append(replace(loop, start=start, stop=op("min", start + length, loop.stop), body=body))
     for cell, error in errors.items():
-        old, term = names.var("sum", cell.dtype), names.var("term", cell.dtype)
-        lost = (old + term - old) - term
-        steps += [
-            Let(old, cell, at=at),
-            Let(term, partials[cell] - error, at=at),
-            Assign(cell, old + term, at=at),
-            # Once the sum is infinite there is nothing to correct, and the correction would be NaN.
-            Assign(error, select(op("abs", lost) < inf, lost, 0), at=at),
-        ]
+        steps += add_compensated(cell, error, partials[cell], names, at)
     return For(block, ZERO, (distance(loop.start, loop.stop) + (length - 1)) // length, tuple(steps), at=at)
+
+
+def add_compensated(total: Var, error: Var, value: Expr, names: Names, at: Position | None) -> Body:
+    """One step of Kahan's summation, on two cells."""
+    old, term = names.var("sum", total.dtype), names.var("term", total.dtype)
+    lost = (old + term - old) - term
+    return (
+        Let(old, total, at=at),
+        Let(term, value - error, at=at),
+        Assign(total, old + term, at=at),
+        # Once the sum is infinite there is nothing to correct, and the correction would be NaN.
+        Assign(error, select(op("abs", lost) < inf, lost, 0), at=at),
+    )
 
 
 def _is_product(value: Expr) -> bool:

@@ -119,7 +119,7 @@ def lane_totals(loop: For, facts: Facts, unit: Unit) -> dict[Var, str] | str:
         return found
     if found.buffers:
         return "several iterations may add to one element"
-    if unit.math != "fast" and {"greater", "lesser"} & set(found.cells.values()) and _may_tie_zeros(loop):
+    if unit.math != "fast" and {"greater", "lesser"} & set(found.cells.values()) and may_tie_zeros(loop):
         return '`max` and `min` keep the first of 0.0 and -0.0, which lanes would not (`math = "fast"` allows it)'
     varying = _varying(loop, found.cells)
     for stmt in body:
@@ -246,7 +246,7 @@ class _Tally:
                 self.shared += price * (3 if node.dtype.is_integer and node.dtype.bits == 64 and price else 1)
 
 
-def _may_tie_zeros(loop: For) -> bool:
+def may_tie_zeros(loop: For) -> bool:
     def unsigned(value: Expr) -> bool:
         match value:
             case Op("abs" | "hypot", _):

@@ -85,7 +85,8 @@ class Native:
         target = registry.target(self.target)
         sets = [running_set(target, toolchain, Options(isa=(self.isa,)), store)]
         compiler = registry.compiler(target, toolchain)
-        binder = Binder(toolchain, python_headers(), store, target.capabilities.threads, warnings.warn)
+        threads, device = target.capabilities.threads, registry.runtime(target)
+        binder = Binder(toolchain, python_headers(), store, threads, warnings.warn, device)
         failed: dict[Kernel, Verdict] = {}
         entries, objects = [], []
         with Batch(store) as batch:

@@ -85,5 +85,8 @@ static PyObject *array_object(int type, void *memory, kb_owner *owner, _Bool wri
 int kb_push_array(kb_call *call, char type, void *memory, kb_owner *owner, _Bool writable, int rank,
                   const int64_t *layout) {
     frame *f = with_gil(call);
+    if (stays_on_device(f, owner)) return push(f, device_array(f, type - 'a', memory, owner, writable, rank, layout));
+    /* A table's owner, if it has one, holds no memory. */
+    if (owner && !owner->block && !owner->object) owner = 0;
     return push(f, array_object(type - 'a', memory, owner, writable, rank, layout));
 }

@@ -19,7 +19,8 @@ static _Bool may_overlap_itself(PyArrayObject *array) {
 }
 
 static int match_array(frame *f, PyObject *object, const int64_t *pattern) {
-    if (Py_TYPE(object) != &PyArray_Type && (PyObject *)Py_TYPE(object) != memmap_type) return 0;
+    if (Py_TYPE(object) != &PyArray_Type && (PyObject *)Py_TYPE(object) != memmap_type && !is_stand_in(object))
+        return 0;
     PyArrayObject *array = (PyArrayObject *)object;
     int type = (int)pattern[0] - 'a', rank = (int)pattern[1];
     if (PyArray_NDIM(array) != rank || !same_type(PyArray_DESCR(array), type)) return 0;

@@ -58,13 +58,16 @@ void *kb_allocate(int64_t bytes) {
     if (!owner && !(owner = new_block(bytes))) return 0;
     owner->references = 1;
     owner->bytes = bytes;
-    owner->object = 0;
+    owner->object = owner->mirror = 0;
     return KB_MEMORY(owner);
 }
 
 void kb_free(void *memory) {
     if (!memory) return;
     kb_owner *owner = KB_OWNER(memory);
+#ifdef KB_DEVICE
+    if (owner->mirror) kb_drop_mirror(owner->mirror);
+#endif
     if (owner->capacity < LARGE || owner->capacity > CACHE_BYTES || !lock_cache()) {
         free(owner->block);
         return;

@@ -40,13 +40,15 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
     call->context.failure = 0;
     call->work = 0;
     call->thread = call->kept = 0;
+    call->session = 0;
     call->kept_count = call->kept_capacity = f->result_count = 0;
     f->results = f->local_results;
     f->result_capacity = LOCAL_RESULTS;
 
     int failed = f->overload->host(call, inputs);
-    with_gil(call);
     if (call->kept) kb_release_kept(call);
+    failed = close_session(f, failed);
+    with_gil(call);
     if (failed && call->context.failure) deliver(f, "fail", call->context.failure);
     PyObject *result = failed ? 0 : f->result_count ? f->results[--f->result_count] : Py_NewRef(Py_None);
     while (f->result_count) Py_DECREF(f->results[--f->result_count]);
@@ -81,8 +83,8 @@ static _Bool attempt_converted(const kb_entry *entry, const kb_overload *overloa
     return taken;
 }
 
-void *kb_dispatch(const kb_entry *entry, void *const *raw, intptr_t count, void *keywords) {
-    PyObject *const *arguments = (PyObject *const *)raw, *given[entry->parameters + 1], *result;
+static inline PyObject *dispatch(const kb_entry *entry, PyObject *const *arguments, intptr_t count, PyObject *keywords) {
+    PyObject *given[entry->parameters + 1], *result;
     if (!bind(entry, arguments, count, keywords, given)) return refuse(entry, arguments, count, keywords);
     for (int convert = 0; convert < 2; convert++)
         for (int k = 0; k < entry->overload_count; k++)
@@ -92,6 +94,18 @@ void *kb_dispatch(const kb_entry *entry, void *const *raw, intptr_t count, void 
         if (entry->overloads[k].conversions >= 0 && attempt_converted(entry, &entry->overloads[k], given, &result))
             return result;
     return refuse(entry, arguments, count, keywords);
+}
+
+void *kb_dispatch(const kb_entry *entry, void *const *raw, intptr_t count, void *keywords) {
+    PyObject *const *arguments = (PyObject *const *)raw, *replaced = 0;
+    Py_ssize_t total = count + (keywords ? PyTuple_Size(keywords) : 0);
+    if (substitute_arguments(arguments, total, &replaced)) return 0;
+    if (!replaced) return dispatch(entry, arguments, count, keywords);
+    PyObject *items[total];
+    for (Py_ssize_t k = 0; k < total; k++) items[k] = PyTuple_GetItem(replaced, k);
+    PyObject *result = dispatch(entry, items, count, keywords);
+    Py_DECREF(replaced);
+    return result;
 }
 
 static int prepare(const kb_module *module) {
@@ -117,7 +131,7 @@ static const kb_module *described;
 static PyMethodDef *methods;
 
 static int execute(PyObject *module) {
-    if (!objects && prepare(described)) return -1;
+    if ((!objects && prepare(described)) || add_device_functions(module)) return -1;
     return PyModule_AddStringConstant(module, "__isa__", described->isa_names[kb_isa]);
 }
 

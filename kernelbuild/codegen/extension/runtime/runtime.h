@@ -1,11 +1,17 @@
 /* What a host program may ask of the runtime and of the binding. Follows abi.h, and needs no Python header. */
 
+/* Only a GPU's runtime, in device.h, makes these. */
+typedef struct kb_mirror kb_mirror;
+typedef struct kb_session kb_session;
+void kb_drop_mirror(kb_mirror *mirror);
+
 /* The counted owner of a block of memory. For memory of our own, it lies in the 64 bytes before the data. */
 typedef struct {
     int64_t references; /* not atomic: one call at a time can see an owner */
     int64_t bytes, capacity;
     void *block;  /* what malloc gave; null for an argument's memory */
     void *object; /* the array that holds the memory, if there is one yet; borrowed */
+    kb_mirror *mirror;
 } kb_owner;
 
 #define KB_HEADER 64
@@ -25,6 +31,7 @@ typedef struct {
     _Bool serial; /* whether a writable argument may overlap itself */
     kb_kept *kept;
     int64_t kept_count, kept_capacity;
+    kb_session *session;
 } kb_call;
 
 /* A scalar input is one slot, and a complex one two. An array is its memory, its owner, whether it is writable, its

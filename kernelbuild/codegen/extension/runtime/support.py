@@ -25,6 +25,15 @@ def write(literal: str, values: tuple[object, ...]) -> None:
         sys.stdout.write(ast.literal_eval(literal)[1].format(*values))
 
 
+def shared_module(name: str, source: str) -> Any:
+    """A module made from text, once for all the extensions that hold that text."""
+    if name not in sys.modules:
+        module = type(sys)(name)
+        exec(compile(source, f"<{name}>", "exec"), vars(module))
+        sys.modules.setdefault(name, module)
+    return sys.modules[name]
+
+
 def named_tuple(tag: str) -> Any:
     name, *fields = tag.split()
     return collections.namedtuple(name, fields)
@@ -71,7 +80,9 @@ def describe(value: object, hints: list[str]) -> str:
     if isinstance(value, np.generic):
         return "bool_" if name == "bool" else name
     name += f"[{', '.join(':' * value.ndim) or '()'}] of shape {value.shape}"
-    if type(value) not in (np.ndarray, np.memmap):
+    if hasattr(value, "foreign"):
+        name += " on the device"
+    elif type(value) not in (np.ndarray, np.memmap):
         hints.append(f"a {type(value).__name__} would lose its meaning: pass np.asarray(x) if its plain data will do")
         return f"{type(value).__name__} {name}"
     if not dtype.isnative:

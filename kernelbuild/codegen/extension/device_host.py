@@ -1,0 +1,116 @@
+"""A host program for a GPU. Its pointers are the host's, and the runtime mirrors each array on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from kernelbuild.codegen.c.expressions import Expressions
+from kernelbuild.codegen.c.statements import slot_member
+from kernelbuild.codegen.c.unit import Unit, element_type, name_of, string_literal
+from kernelbuild.codegen.extension.host import HostPrinter, finish_host
+from kernelbuild.codegen.gpu.interface import Interface
+from kernelbuild.core import ir
+from kernelbuild.core.ir import Buffer, Const, Expr
+from kernelbuild.core.ir.walk import statements
+from kernelbuild.core.program import Program
+
+
+class _MirroredExpressions(Expressions):
+    """An element of an array that has an owner may have to come from the device first."""
+
+    def __init__(self, unit: Unit, owners: Mapping[Expr, str]) -> None:
+        super().__init__(unit)
+        self.owners = owners
+
+    def element(self, buffer: Buffer, index: Expr, writes: bool) -> str:
+        plain = super().element(buffer, index, writes)
+        if buffer not in self.owners:
+            return plain
+        return f"KB_ELEMENT({element_type(buffer.dtype)}, {self.owners[buffer]}, &{plain}, {int(writes)})"
+
+
+class _DeviceHostPrinter(HostPrinter):
+    def __init__(
+        self, unit: Unit, body: ir.Body, interfaces: Mapping[str, Interface], kernels: Mapping[str, ir.Kernel]
+    ) -> None:
+        super().__init__(unit, body)
+        self.interfaces, self.kernels = interfaces, kernels
+        self.text = _MirroredExpressions(unit, self.owners)
+
+    def allocate(self, stmt: ir.Allocate) -> None:
+        size = self.fresh("bytes")
+        self.line(
+            f"int64_t {size} = {self.byte_count(stmt)};",
+            f"{self.declaration(stmt.buffer)} = kb_renew_mirrored(call, &{self.holder(stmt.buffer)}, {size});",
+            f"if (KB_UNLIKELY(!{name_of(stmt.buffer)})) {{ kb_fail_allocation(context, {size}); goto leave; }}",
+        )
+
+    def mirror(self, table: ir.Table) -> None:
+        self.owners[table.buffer] = owner = self.fresh("table")
+        self.line(f"kb_owner *{owner} = kb_mirror_table(call, {name_of(table.buffer)}, {len(table.data)});")
+        self.attempt(f"!{owner}")
+
+    def statement(self, stmt: ir.Stmt) -> None:
+        match stmt:
+            case ir.Launch():
+                self.launch(stmt)
+            case ir.Intrinsic("use_queues"):
+                pass
+            case ir.Intrinsic("use_device", (index, _)):
+                self.attempt(f"kb_use_device(call, {self.text(index)})")
+            case ir.Intrinsic(name, (buffer, first, end)):
+                ends = ", ".join(f"{self.text(buffer)} + {self.text(offset)}" for offset in (first, end))
+                self.attempt(f"kb_declare({self.owners[buffer]}, {ends}, {int(name == 'will_write')})")
+            case _:
+                super().statement(stmt)
+
+    def launch(self, stmt: ir.Launch) -> None:
+        given = dict(zip(self.kernels[stmt.kernel].parameters, stmt.arguments, strict=True))
+        slots = []
+        for value in (given[parameter] for parameter in self.interfaces[stmt.kernel].parameters):
+            slots.append(f"{{.{slot_member(value)} = {self.text(value)}}}")
+            slots += [f"{{.pointer = {self.owners[value]}}}"] if isinstance(value, Buffer) else []
+        sizes = f"(const int64_t[]){{{', '.join(map(self.text, (*stmt.grid, *stmt.block)))}}}"
+        self.attempt(
+            f"kb_launch_grid(call, &kernel_{stmt.kernel}, (const kb_slot[]){{{', '.join(slots) or '{0}'}}}, {sizes})"
+        )
+
+
+def _describe(name: str, index: int, interface: Interface) -> str:
+    failures = f"(const char *const[]){{{', '.join(map(string_literal, interface.failures))}}}" * bool(
+        interface.failures
+    )
+    flags = (int(flag) for flag in (interface.strided, interface.exact, interface.divisible))
+    fields = [string_literal("".join(interface.parameters.values())), failures or "0", index, *flags]
+    return f"static const kb_device_kernel kernel_{name} = {{{', '.join(map(str, fields))}}};"
+
+
+def _most(function: ir.Function, intrinsic: str) -> int:
+    calls = [stmt for stmt in statements(function.body) if isinstance(stmt, ir.Intrinsic) and stmt.name == intrinsic]
+    return max((count.value for stmt in calls if isinstance(count := stmt.operands[-1], Const)), default=1)
+
+
+def device_host_unit(program: Program, runtime_header: str) -> str:
+    """C that exports `host_<name>`. The kernels' code is in another object, as `gpu.embedding` leaves it."""
+    function, unit = program.host, Unit()
+    ((instruction_set, listed),) = program.kernels.items()
+    kernels = {kernel.name: kernel for kernel in listed}
+    interfaces = {name: Interface.of(kernel) for name, kernel in kernels.items()}
+    symbol = f"{function.name}_{instruction_set}"
+    fields = [
+        f"code_{symbol}, &size_{symbol}" if kernels else "0, 0",
+        string_literal(" ".join(kernels)),
+        _most(function, "use_device"),
+        _most(function, "use_queues"),
+        int(any(interface.doubles for interface in interfaces.values())),
+    ]
+    declarations = [
+        f"extern const char code_{symbol}[];\nextern const long long size_{symbol};",
+        f"static const kb_device_program program = {{{', '.join(map(str, fields))}}};",
+        *(_describe(name, index, interface) for index, (name, interface) in enumerate(interfaces.items())),
+    ]
+    printer = _DeviceHostPrinter(unit, function.body, interfaces, kernels)
+    printer.attempt("kb_open_session(call, &program)")
+    for table in function.tables:
+        printer.mirror(table)
+    return finish_host(function, printer, [runtime_header, *declarations])

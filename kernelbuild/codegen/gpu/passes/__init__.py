@@ -1,0 +1,1 @@
+"""The passes that a target with a grid brings to the pipeline."""

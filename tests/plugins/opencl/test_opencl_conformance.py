@@ -1,0 +1,5 @@
+from kernelbuild.testing.conformance import Conformance
+
+
+class TestOpenCL(Conformance):
+    target = "opencl"
