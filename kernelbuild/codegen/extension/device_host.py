@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from kernelbuild.codegen.c.expressions import Expressions
 from kernelbuild.codegen.c.statements import slot_member
@@ -61,8 +62,19 @@ class _DeviceHostPrinter(HostPrinter):
             case ir.Intrinsic(name, (buffer, first, end)):
                 ends = ", ".join(f"{self.text(buffer)} + {self.text(offset)}" for offset in (first, end))
                 self.attempt(f"kb_declare({self.owners[buffer]}, {ends}, {int(name == 'will_write')})")
+            case ir.Call():
+                super().statement(replace(stmt, arguments=tuple(map(self.on_host, stmt.arguments))))
             case _:
                 super().statement(stmt)
+
+    def on_host(self, value: Expr) -> Expr:
+        """A routine knows nothing of mirrors, so it gets a pointer to a copy that is wholly the host's."""
+        if not isinstance(value, Buffer) or value not in self.owners:
+            return value
+        copy = Buffer(self.fresh("0host"), value.dtype)
+        self.line(f"{self.declaration(copy)} = kb_take({self.owners[value]}, {name_of(value)});")
+        self.attempt(f"!{name_of(copy)}")
+        return copy
 
     def launch(self, stmt: ir.Launch) -> None:
         given = dict(zip(self.kernels[stmt.kernel].parameters, stmt.arguments, strict=True))

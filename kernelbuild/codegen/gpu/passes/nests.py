@@ -129,7 +129,7 @@ def why_on_host(stmt: Stmt) -> str | None:
     if effects(stmt).host_only:
         return "it prints, or rebinds or keeps an array"
     if any(isinstance(inner, ir.Call) for inner in everything):
-        return "it calls a recursive function"
+        return "it sorts, or calls a recursive function"
     return "it makes arrays whose sizes depend on data" if largest_shapes((stmt,)) is None else None
 
 

@@ -19,6 +19,8 @@ from kernelbuild.core.ir.walk import bodies, clone, exported, free_symbols, stat
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.threads import Sharing
 
+_COPIED = "the arrays that it touches are copied from the device, and back if kernels need them again"
+
 
 def alone(body: Body, unit: Unit) -> Body:
     """A kernel of one thread."""
@@ -121,6 +123,8 @@ class PlaceSerialParts(BodyPass):
     def place(self, stmt: Stmt, facts: Facts, unit: Unit, on_device: bool, repeated: bool) -> Body:
         if is_grid(stmt):
             return (stmt,)
+        if isinstance(stmt, ir.Call) and any(isinstance(argument, ir.Buffer) for argument in stmt.arguments):
+            tell(unit, facts, stmt, f"runs on the host, as it has no parallelism: {_COPIED}", False)
         if not isinstance(stmt, For | While):
             return (descend(stmt, facts, lambda inner, held: self.block(inner, held, unit, on_device, repeated)),)
         if any(map(is_grid, statements(stmt.body))):
@@ -132,8 +136,7 @@ class PlaceSerialParts(BodyPass):
         found = parallelism(stmt, facts, unit) if isinstance(stmt, For) else why_on_host(stmt) or "it is a `while` loop"
         reason = found if isinstance(found, str) else "its sums cannot be shared out"
         if why_on_host(stmt) or not on_device:
-            cost = "the arrays that it touches are copied from the device, and back if kernels need them again"
-            tell(unit, facts, stmt, f"runs on the host, as {reason}: {cost}", False)
+            tell(unit, facts, stmt, f"runs on the host, as {reason}: {_COPIED}", False)
             return (stmt,)
         cost = 'that is far slower than a CPU core; with serial = "host" the arrays would be copied instead'
         tell(unit, facts, stmt, f"runs on one thread of the device, as {reason}: {cost}", False)
