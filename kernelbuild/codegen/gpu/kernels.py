@@ -171,7 +171,9 @@ class _KernelPrinter(FunctionPrinter):
             self.expressions.registers.add(stmt.buffer)
             self.line(f"{element} {name} = 0;")
         elif stmt.space == "fragments":
-            self.line(f"kb_tile {name};")
+            calls = (x.operands for x in statements(self.owner.body) if isinstance(x, ir.Intrinsic))
+            factor = next(given[2] for given in calls if given[:1] == (stmt.buffer,) and len(given) > 2)
+            self.line(f"kb_tile_{factor.dtype} {name};")
         else:
             self.line(f"{'volatile ' * self.punned}{element} {name}[{count}] KB_ALIGNED(16);")
 

@@ -42,7 +42,7 @@ class OpenCLWorkbench:
         return cl.CommandQueue(cl.Context([device]), properties=cl.command_queue_properties.PROFILING_ENABLE)
 
     def to_device(self, array: NDArray[Any]) -> Any:
-        return pyopencl.array.to_device(self.queue, np.array(array, order="A", copy=None))
+        return pyopencl.array.to_device(self.queue, np.array(array, order="A"))
 
     def to_host(self, array: Any) -> NDArray[Any]:
         result: NDArray[Any] = array.get()
