@@ -68,7 +68,7 @@ def stub(entries: Sequence[Entry], device: bool = False) -> str:
             results.setdefault(_parameters(entry, overload), {})[overload.program.host.returns] = None
         if device:
             # Arrays of the device have no common type.
-            spelt = entry.parameters.replace(parameters=map(_untyped, entry.parameters.parameters.values()))
+            spelt = entry.parameters.replace(parameters=[*map(_untyped, entry.parameters.parameters.values())])
             results[str(spelt.replace(return_annotation=spelt.empty))] = {"typing.Any": None}
         body = f"\n    {entry.docstring!r}" if entry.docstring else " ..."
         decorator = "@typing.overload\n" * (len(results) > 1)

@@ -30,7 +30,7 @@ def _run(command: Sequence[str], what: str, directory: str | None = None) -> str
         raise sdk.BuildError(
             f"nvcc failed to {what}",
             notes=[(f"the command was {shlex.join(command)}", None), (f"it gave {done.returncode}:\n{said}", None)],
-            help="check that this nvcc knows `architectures`, and accepts your g++; if so, this is a bug in kernelbuild",
+            help="check that nvcc knows `architectures` and accepts your g++; if so, this is a bug in kernelbuild",
         )
     return done.stdout
 

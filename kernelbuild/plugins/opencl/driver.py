@@ -37,7 +37,8 @@ def _cache_directory() -> str:
 
 class OpenCLDriver(Driver):
     name = "OpenCL"
-    libraries = ("libOpenCL.so.1", "libOpenCL.so", "/System/Library/Frameworks/OpenCL.framework/OpenCL")
+    # Tools such as Oclgrind put their library in the process beforehand.
+    libraries = ("", "libOpenCL.so.1", "libOpenCL.so", "/System/Library/Frameworks/OpenCL.framework/OpenCL")
     symbols = """clCreateBuffer clReleaseMemObject clEnqueueReadBuffer clEnqueueWriteBuffer clSetKernelArg
         clEnqueueNDRangeKernel clFinish clFlush clEnqueueMarkerWithWaitList clEnqueueBarrierWithWaitList clReleaseEvent
         clCreateImage clGetMemObjectInfo"""
@@ -94,7 +95,7 @@ class OpenCLDriver(Driver):
         return [(device, self.title(device)) for device in found]
 
     def described(self, handle: int, device: int) -> Context:
-        threads = memoryview(self.info("Device", _ITEM_SIZES, device)).cast("N")[:3]
+        threads = memoryview(self.info("Device", _ITEM_SIZES, device)).cast("P")[:3]
         pixels = min(self.number("Device", _PIXELS, device), 2**31 - 1)
         # OpenCL states no limit on groups. These keep the count of threads within 32 bits.
         return Context(handle, device, self.number("Device", _MEMORY, device), (2**21, 65535, 65535, *threads, pixels))
@@ -140,7 +141,7 @@ class OpenCLDriver(Driver):
         if status := self.library.clBuildProgram(c_void_p(program), 1, device, options, None, None):
             log = self.text("ProgramBuild", _BUILD_LOG, program, context.device)
             raise self.error(status, f"compile the kernels for {title}\n{log[:2000]}\n")
-        sizes = memoryview(self.info("Program", _BINARY_SIZES, program) if cached else b"").cast("N")
+        sizes = memoryview(self.info("Program", _BINARY_SIZES, program) if cached else b"").cast("P")
         if len(sizes) == 1 and sizes[0]:
             made = ctypes.create_string_buffer(sizes[0])
             places = (c_void_p * 1)(ctypes.addressof(made))

@@ -8,19 +8,25 @@ As a script it runs a command in that environment:
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
+from kernelbuild.plugins.cuda.compiler import FLAGS
 from kernelbuild.plugins.cuda.target import find_nvcc
 
 EMULATION = Path(__file__).parent / "emulation"
 BUILD = Path(__file__).parents[3] / "build" / "mock-cuda"
 NVCC = find_nvcc()
 """The real one."""
+LINKAGE = 'extern "C" '
+HOST_COMPILER = shutil.which("g++")
 
 
+@cache
 def toolkit():
     """The directory whose include/ has the cuda.h that nvcc would use."""
     said = subprocess.run([NVCC, "--dryrun", "--ptx", "x.cu"], capture_output=True, text=True, check=True).stderr
@@ -46,6 +52,18 @@ def mock_driver():
             subprocess.run(["g++", *flags, f"-I{include}", *sources, "-ldl", "-pthread", "-o", library], check=True)
             library.replace(directory / "libcuda.so.1")
     return directory
+
+
+def real_nvcc(texts, *arguments):
+    """Compile several units as one, which saves most of nvcc's time. Gives what it printed, and its output."""
+    units = (f"namespace unit{k} {{\n{text.replace(LINKAGE, '')}\n}}\n" for k, text in enumerate(texts))
+    headers = "#include <stdint.h>\n" + "#include <mma.h>\n" * any("#define KB_USES_TILES" in text for text in texts)
+    with tempfile.TemporaryDirectory() as work:
+        Path(work, "all.cu").write_text(headers + "".join(units))
+        command = [NVCC, *FLAGS, *arguments, "all.cu", "-o", "output"]
+        done = subprocess.run(command, cwd=work, capture_output=True, text=True)
+        assert not done.returncode, done.stderr[:3000]
+        return done.stderr, Path(work, "output").read_bytes()
 
 
 def environment():

@@ -61,6 +61,7 @@ class Driver:
 
     name: ClassVar[str]
     libraries: ClassVar[tuple[str, ...]]
+    """Where to look, in order. An empty name stands for what the process has loaded already."""
     symbols: ClassVar[str]
     """The functions that the plugin's C calls, in the order of its table of them."""
     remedy: ClassVar[str]
@@ -116,11 +117,14 @@ class Driver:
             except OSError:
                 continue
             except AttributeError as error:
+                if not name:
+                    continue
                 raise Unavailable(f"the {self.name} driver is too old ({error})", self.remedy) from None
             self.api = (ctypes.c_void_p * len(found))(*found)
             self.library, self.process = library, os.getpid()
             return
-        raise Unavailable(f"no {self.name} driver was found, as {self.libraries[0]} cannot be loaded", self.remedy)
+        usual = next(filter(None, self.libraries))
+        raise Unavailable(f"no {self.name} driver was found, as {usual} cannot be loaded", self.remedy)
 
     def check(self, code: int, doing: str) -> None:
         if code:

@@ -10,7 +10,7 @@ from kernelbuild.codegen.extension.runtime.drivers import Driver, Foreign, Progr
 driver = Driver()
 
 
-class StandIn(np.ndarray):  # type: ignore[type-arg]
+class StandIn(np.ndarray):
     """Has the layout of an array of the device, so that it matches signatures. Its memory must never be touched."""
 
     original: Any

@@ -46,7 +46,8 @@ class UseQueues(Pass):
 def _reach(uses: Sequence[Access], loop: For, first: Expr, last: Expr, unit: Unit) -> tuple[Expr, Expr]:
     """The offsets between which some accesses stay, from one iteration of a loop to another."""
     layout, hidden = unit.memory.layouts[uses[0].buffer], local_symbols(loop.body)
-    low, high = ir.ZERO, ir.ONE
+    low: Expr = ir.ZERO
+    high: Expr = ir.ONE
     for axis, (extent, stride) in enumerate(zip(layout.shape, layout.strides, strict=True)):
         indices = dict.fromkeys(use.indices[axis] for use in uses)
         if all(x.stable and hidden.isdisjoint(x.free) and slope(x, loop.var) is not None for x in indices):
@@ -54,7 +55,7 @@ def _reach(uses: Sequence[Access], loop: For, first: Expr, last: Expr, unit: Uni
         else:
             ends = [ir.ZERO, extent - 1]
         least, most = (simplify(fold(name, ends, ir.ZERO)) * stride for name in ("min", "max"))
-        low, high = low + op("min", least, most), high + op("max", least, most)  # type: ignore[assignment]
+        low, high = low + op("min", least, most), high + op("max", least, most)
     return low, high
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -21,7 +22,7 @@ _ROW = 64
 """The most threads along x, where the nest has other axes to fill a group with."""
 
 
-def along_axes(kind: str, extents: list[tuple[Var, Expr]], body: Body, at: Stmt) -> Body:
+def along_axes(kind: str, extents: Sequence[tuple[Var, Expr]], body: Body, at: Stmt) -> Body:
     """Loops of one kind, given for x, y and z in that order."""
     for axis, (var, extent) in zip("xyz", extents, strict=False):
         body = (For(var, ir.ZERO, extent, body, cast(LoopKind, f"{kind}_{axis}"), at=at.at),)

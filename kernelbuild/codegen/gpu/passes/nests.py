@@ -13,6 +13,7 @@ from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_outermost
+from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import Body, Expr, For, Stmt, Var
 from kernelbuild.core.ir.statements import is_grid
 from kernelbuild.core.ir.walk import free_symbols, rewrite_expressions, statements, substituter
@@ -33,7 +34,7 @@ class Nest:
     outside: Facts
 
     @property
-    def at(self) -> ir.statements.Position | None:
+    def at(self) -> Position | None:
         return self.loops[0].at
 
     @property

@@ -133,7 +133,7 @@ class _Tiling:
     def __init__(self, found: Product, upcast: int, sums: list[Var]) -> None:
         self.found, self.upcast, self.side, self.unit = found, upcast, _SIDE * upcast, found.unit
         self.names, self.cells = found.unit.names, found.reduction.cells
-        self.spots = list(product(range(upcast), repeat=2))
+        self.spots = list(product(range(upcast), range(upcast)))
         self.tiles = {operand: self.names.buffer("tile", operand.dtype) for operand in found.operands}
         self.totals = {(c, spot): self.names.buffer(c.name, c.dtype) for c in self.cells for spot in self.spots}
         self.errors = {(c, spot): self.names.buffer("error", c.dtype) for c in sums for spot in self.spots}

@@ -104,6 +104,7 @@ class Team:
         partials = {cell: self.names.buffer("partial", cell.dtype) for cell in cells}
 
         def work(thread: Var) -> Body:
+            step: Expr
             if contiguous:
                 run = op("shr", total + self.lanes - 1, self.bits)
                 start, step, steps = thread * run, ir.ONE, op("min", run, total - thread * run)

@@ -95,9 +95,10 @@ class LoadVectors(KernelPass):
             return None
         band, body, aligned = unit.names.var("band"), list[Stmt](), dict[Expr, None]()
         for stmt, copies in zip(nest.body, _copies(nest, loop, band, lanes, unit), strict=True):
-            if (place := place_of(stmt)) is None or place not in offsets:
+            if (element := place_of(stmt)) is None or element not in offsets:
                 body += copies
                 continue
+            place = element
             start = simplify(substitute(offsets[place], {loop.var: loop.start + band * lanes}))
             address = op("address", place.buffer) + start * place.dtype.itemsize
             aligned[op("eq", address & (lanes * place.dtype.itemsize - 1), 0)] = None
