@@ -40,3 +40,16 @@ def test_the_grid_passes_through_the_survey():
 def test_compiled_and_plain_agree(hills):
     arguments = hills[::-1, ::2], 2.0, 1.0, 0.5
     np.testing.assert_allclose(_fast.hillshade(*arguments), kernels.hillshade(*arguments), atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("target", ["opencl", "cuda"])
+def test_a_gpu_agrees_where_there_is_one(target, hills):
+    expected = hills.copy()
+    kernels.erode(expected, 0.2, 5)
+    try:
+        getattr(_fast, target).erode(hills, 0.2, 5)
+    except (ImportError, RuntimeError) as error:
+        if not any(words in str(error) for words in ("was built without", "was found")):
+            raise
+        pytest.skip(str(error))
+    np.testing.assert_allclose(hills, expected, rtol=1e-5)

@@ -14,7 +14,9 @@ UNSUPPORTED = "import scipy.special\n\ndef scale(x, by):\n    return scipy.speci
 
 
 def test_the_example_builds_from_its_sdist_and_passes_its_tests(python, tmp_path):
-    python("-m", "build", "--no-isolation", "--outdir", tmp_path, EXAMPLE)
+    """Here nvcc is absent. `scripts/dev.py example` builds it with whatever is installed."""
+    said = python("-m", "build", "--no-isolation", "--outdir", tmp_path, EXAMPLE, CUDACXX="no-such-nvcc")
+    assert "skipping the optional target cuda" in said
     [wheel] = tmp_path.glob("*.whl")
     shutil.unpack_archive(wheel, site := tmp_path / "site", "zip")
     assert " passed" in python("-m", "pytest", "-p", "no:cacheprovider", EXAMPLE / "tests", PYTHONPATH=site)

@@ -31,7 +31,7 @@ def grid_passes(options: GridOptions, images: bool = False) -> list[Placement]:
         ScheduleMatrixVector(options.upcast), SplitLongReductions(), GroupRows(options.grouping),
         CoalesceAccesses(), StageTransposes(), LoadVectors(), UpcastRows(options.upcast),
         HoistScratch(), MapToGrid(options.indexing, options.block, bool(options.grid)),
-        PlaceSerialParts(on_device), UseQueues(options.streams),
+        PlaceSerialParts(on_device, options.devices == 1), UseQueues(options.streams),
     ]
     # fmt: on
     return [

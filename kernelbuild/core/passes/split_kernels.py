@@ -82,10 +82,10 @@ class _Splitter:
         self.kernels: list[Kernel] = []
 
     def visit(self, stmt: Stmt, facts: Facts) -> Body | None:
-        if isinstance(stmt, For) and stmt.is_threaded:
-            return self.launch(stmt, facts)
         if self.unit.context.capabilities.grid:
             return self.whole(stmt, facts) if is_grid(stmt) else None
+        if isinstance(stmt, For) and stmt.is_threaded:
+            return self.launch(stmt, facts)
         if isinstance(stmt, Call) and stmt.buffers:
             return self.launch(stmt, facts.generalised())
         if not isinstance(stmt, For | While) or effects(stmt).host_only or any(map(_is_threaded, statements([stmt]))):

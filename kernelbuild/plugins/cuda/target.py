@@ -12,7 +12,7 @@ from importlib.resources import files
 
 from kernelbuild import sdk
 
-_REMEDY = "install the CUDA toolkit, or the packages nvidia-cuda-nvcc and nvidia-cuda-cccl, or name nvcc in CUDACXX"
+_REMEDY = "install the CUDA toolkit or the package cuda-toolkit[nvcc,cccl,crt,cudart,nvvm], or name nvcc in CUDACXX"
 
 
 @dataclass(frozen=True)

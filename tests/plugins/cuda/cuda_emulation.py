@@ -42,7 +42,7 @@ def mock_driver():
     if not (directory / "libcuda.so.1").exists():
         directory.mkdir(parents=True, exist_ok=True)
         header = subprocess.run(["gcc", "-E", include / "cuda.h"], capture_output=True, text=True, check=True).stdout
-        names = sorted(set(re.findall(r"CUresult\s+(cu\w+)\s*\(", header)))
+        names = sorted(set(re.findall(r"CUresult\s+(cu\w+)\s*\(", header)) | {"cuProfilerStart", "cuProfilerStop"})
         with tempfile.TemporaryDirectory(dir=directory) as work:
             rest, library = Path(work, "rest.cpp"), Path(work, "library")
             rest.write_text("".join(f'extern "C" __attribute__((weak)) int {x}() {{ return 801; }}\n' for x in names))

@@ -19,6 +19,7 @@ from kernelbuild.core.ir import Const
 from kernelbuild.core.ir.walk import substitute
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.testing import assert_same
+from kernelbuild.testing.corpus.workloads import jacobi2d
 
 pytestmark = pytest.mark.xdist_group("cuda")
 
@@ -94,12 +95,11 @@ def test_overlapping_arguments_are_uploaded_as_one_span(counting):
 
 
 def test_devices_exchange_only_the_edges_of_their_parts(counting):
-    case = CASES["stencil"]
-    compiled, _ = build("cuda", case.function, case.signature, {"devices": 2})
+    compiled, _ = build("cuda", jacobi2d, CASES["stencil"].signature, {"devices": 2})
     u, v = ramp(200, 100), ramp(200, 100)
     with counting("exchanged", "uploaded", "launches on 0", "launches on 1") as counts:
-        assert_same(case.function, compiled, u, v, 10)
-    assert counts["launches on 0"] >= counts["launches on 1"] == 20
+        assert_same(jacobi2d, compiled, u, v, 10)
+    assert counts["launches on 0"] == counts["launches on 1"] == 20
     assert counts["exchanged"] > 0
     assert counts["exchanged"] + counts["uploaded"] <= 2 * u.nbytes + 20 * 4 * u[0].nbytes
 
@@ -113,12 +113,13 @@ def test_streams_are_used_only_on_request(counting):
 
 
 def test_launch_sizes_are_expressions_of_the_shapes(driver):
+    """Each thread takes a double2."""
     table = {"indexing": "linear3d", "block": (32, 4, 2)}
     compiled, generated = build("cuda", grid_kernels.fill, "f64[:, :, :, ::1]", table, checks=False)
     (launch,) = (one for one in launch_sizes(generated.program) if not one.general)
-    shape = dict(zip(generated.program.host.inputs[0].shape, map(Const, (3, 5, 9, 70)), strict=True))
+    shape = dict(zip(generated.program.host.inputs[0].shape, map(Const, (3, 5, 9, 140)), strict=True))
     assert [simplify(substitute(size, shape)).value for size in (*launch.grid, *launch.block)] == [3, 3, 8, 32, 4, 2]
-    compiled(np.zeros((3, 5, 9, 70)))
+    compiled(np.zeros((3, 5, 9, 140)))
     assert (driver.mock_count(b"last grid"), driver.mock_count(b"last block")) == (72, 256)
 
 

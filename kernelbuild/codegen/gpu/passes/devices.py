@@ -145,7 +145,7 @@ class SplitDevices(KernelPass):
             rows = (
                 _row("will_write", buffer, (parts,), device, ir.ZERO, parts) for buffer in partials.buffers.values()
             )
-            return (*rows, replace(over("independent", parts, unit, part), at=loop.at))
+            return (*rows, replace(over("threaded", parts, unit, part), at=loop.at))
 
         if (split := self.spread(loop, run, (), facts, unit, work)) is None:
             return None
@@ -196,7 +196,7 @@ class SplitDevices(KernelPass):
             return (
                 _row("will_read", totals, shape, before, first, end),
                 _row("will_write", totals, shape, device, first, end),
-                For(axes[0], first, end, inner, "independent", at=loop.at),
+                For(axes[0], first, end, inner, "threaded", at=loop.at),
             )
 
         def lap(lag: int, combine: str | None) -> For:

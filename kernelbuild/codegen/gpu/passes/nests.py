@@ -76,9 +76,15 @@ class Nest:
         return rewrite_expressions(self.body, substituter(self.place(flat)))
 
     def rebuilt(self, body: Body) -> Body:
+        """The loops around a body that accumulates nothing across them."""
         for loop in reversed(self.loops):
-            body = (replace(loop, body=body, kind="independent"),)
+            body = (replace(loop, body=body, kind="threaded"),)
         return body
+
+
+def shared_by(loop: For, facts: Facts, unit: Unit) -> Sharing | str:
+    """A loop that a pass has marked `threaded` is independent, even where its new indices are past proving."""
+    return Sharing() if loop.is_threaded else sharing(loop, facts, unit)
 
 
 def inner_loop(loop: For, around: set[Var], facts: Facts, unit: Unit) -> For | None:
@@ -99,7 +105,7 @@ def nest_of(loop: For, facts: Facts, unit: Unit, found: Sharing | None = None) -
     """A loop with as many inner ones as can join it: those that accumulate nothing but what it has `found`."""
     nest = Nest((loop,), loop.body, facts)
     while inner := inner_loop(nest.loops[-1], nest.axes, nest.inside, unit):
-        if sharing(inner, nest.inside, unit) != (found or Sharing()):
+        if shared_by(inner, nest.inside, unit) != (found or Sharing()):
             break
         nest = Nest((*nest.loops, inner), inner.body, facts)
     return nest
@@ -162,7 +168,7 @@ def parallelism(loop: For, facts: Facts, unit: Unit) -> Sharing | str:
         return reason
     if touches_little(loop, unit) and _most_iterations((loop,), facts) <= _FEW_ITERATIONS:
         return "it is short"
-    found = sharing(loop, facts, unit)
+    found = shared_by(loop, facts, unit)
     if isinstance(found, Sharing) and effects(*loop.body).loops:
         nest = nest_of(loop, facts, unit, found)
         if count(nest.total) < 8 and effects(*nest.body).loops:
@@ -207,5 +213,5 @@ def tell(unit: Unit, facts: Facts, stmt: Stmt, text: str, applied: bool = True) 
 
 def over(kind: ir.statements.LoopKind, extent: Expr | int, unit: Unit, body: Callable[[Var], Sequence[Stmt]]) -> For:
     """A loop from 0 with a new variable, which is named for its kind."""
-    var = unit.names.var({"g": "group", "t": "thread"}.get(kind[0], "group" if "strided" in kind else "step"))
+    var = unit.names.var({"groups": "group", "threads": "thread"}.get(kind.partition("_")[0], "step"))
     return For(var, ir.ZERO, ir.Const(extent) if isinstance(extent, int) else extent, tuple(body(var)), kind)

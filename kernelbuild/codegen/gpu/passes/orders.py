@@ -69,7 +69,7 @@ class SweepDiagonals(BodyPass):
     """Fill a table whose cells need those above and to the left one diagonal at a time, with a thread for each cell.
 
     for i in range(0, n):                           for diagonal in range(0, n + m - 1):
-        for j in range(0, m):               =>          for i in independent(...):
+        for j in range(0, m):               =>          for i in threaded(...):
             t[i + 1, j + 1] = f(t[i, j + 1], ...)           j = diagonal - i; ...
     """
 
@@ -108,6 +108,6 @@ class SweepDiagonals(BodyPass):
         diagonal, row = unit.names.var("diagonal"), unit.names.var("row")
         place = {outer.var: facts.simplify(outer.start + row), inner.var: facts.simplify(inner.start + diagonal - row)}
         first, end = facts.simplify(op("max", diagonal - width + 1, 0)), facts.simplify(op("min", diagonal + 1, height))
-        cells = For(row, first, end, rewrite_expressions(inner.body, substituter(place)), "independent", at=inner.at)
+        cells = For(row, first, end, rewrite_expressions(inner.body, substituter(place)), "threaded", at=inner.at)
         unit.remark(outer.at, "swept by diagonals, whose cells are independent")
         return (For(diagonal, ir.ZERO, facts.simplify(height + width - 1), (cells,), at=outer.at),)

@@ -129,7 +129,7 @@ class GroupReductions(KernelPass):
 class SplitLongReductions(KernelPass):
     """Where a few results each take a long reduction, cut those in parts, and add up the parts in a second kernel.
 
-    for j in independent(0, m):                 for part in independent(0, parts):
+    for j in independent(0, m):                 for part in threaded(0, parts):
         for k in range(0, n):           =>          for j in independent(0, m): partials[part, j] = ...
             s = s + a[k, j]                     for j in independent(0, m): ... partials[part, j] ...
     """
@@ -150,7 +150,9 @@ class SplitLongReductions(KernelPass):
         if facts.interval(parts)[1] < 2:
             return None
         partials, index = Partials(cells, unit), [simplify(loop.var - loop.start) for loop in nest.loops]
-        named, run = unit.names.var("parts"), unit.names.var("run")
+        named, size = unit.names.var("parts", role="size"), unit.names.var("run")
+        # Said again, so that later passes can tell that the parts are long.
+        run = op("max", size, self.terms * lanes)
 
         def first(part: Var) -> Body:
             piece = piece_of(inner, part * run, run, facts, unit)
@@ -159,9 +161,9 @@ class SplitLongReductions(KernelPass):
         merging = replace(over("serial", named, unit, lambda part: partials.merge(part, *index)), at=inner.at)
         split = (
             Let(named, parts),
-            Let(run, blocks(depth, named)),
+            Let(size, blocks(depth, named)),
             *partials.allocate(named, *nest.lengths),
-            replace(over("independent", named, unit, first), at=nest.at),
+            replace(over("threaded", named, unit, first), at=nest.at),
             *clone(nest.rebuilt((*nest.body[:at], merging, *nest.body[at + 1 :])), unit.names),
         )
         unit.remark(inner.at, "cut in parts where it is long and there are few results")

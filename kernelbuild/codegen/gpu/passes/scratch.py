@@ -76,7 +76,7 @@ class HoistScratch(KernelPass):
     """Allocate before a parallel loop the arrays that its iterations need, for a bounded number of threads.
 
     for i in independent(0, n):             pool = allocate(f64, [slots, m])
-        t = allocate(f64, [m])      =>      for slot in independent(0, slots):
+        t = allocate(f64, [m])      =>      for slot in threaded(0, slots):
         ...                                     for i in its share: t = view(pool, slot); ...
     """
 
@@ -92,6 +92,6 @@ class HoistScratch(KernelPass):
 
         def workers(slot: Var, slots: Var, turn: Var, turns: Callable[[Body], For]) -> Stmt:
             body = turns(scratch.use(nest.at_place(turn), slot, interleaved=slots))
-            return For(slot, ir.ZERO, slots, (body,), "independent", at=nest.at)
+            return For(slot, ir.ZERO, slots, (body,), "threaded", at=nest.at)
 
         return scratch.in_turns(nest.total, self.threads, workers)

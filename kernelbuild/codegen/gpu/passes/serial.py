@@ -110,6 +110,8 @@ class PlaceSerialParts(BodyPass):
     optional = False
 
     on_device: bool = True
+    elements: bool = True
+    """Whether single stores go to the device too. With several devices, that would gather whole arrays on one."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         return self.block(body, unit.facts, unit, self.on_device, False)
@@ -118,7 +120,7 @@ class PlaceSerialParts(BodyPass):
         placed = [
             new for stmt, known in each(body, facts) for new in self.place(stmt, known, unit, on_device, repeated)
         ]
-        return self.gather(tuple(placed), unit) if on_device and repeated else tuple(placed)
+        return self.gather(tuple(placed), unit) if on_device and repeated and self.elements else tuple(placed)
 
     def place(self, stmt: Stmt, facts: Facts, unit: Unit, on_device: bool, repeated: bool) -> Body:
         if is_grid(stmt):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kernelbuild.codegen.gpu.options import THREADS, Grouping
 from kernelbuild.codegen.gpu.passes.bounds import PRIVATE_BYTES, constant_bytes, count, scratch_arrays
-from kernelbuild.codegen.gpu.passes.nests import Nest, nest_of, over
+from kernelbuild.codegen.gpu.passes.nests import Nest, nest_of, over, shared_by
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
@@ -16,7 +16,7 @@ from kernelbuild.core.ir import Assign, Body, Buffer, Const, Expr, For, Let, Loa
 from kernelbuild.core.ir.walk import bodies, free_symbols, rewrite_expressions, statements, substituter
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.threads import Sharing, empty_total, sharing
+from kernelbuild.core.schedule.threads import Sharing, empty_total
 from kernelbuild.core.schedule.widths import may_tie_zeros
 
 LEAST_LANES = 32
@@ -42,7 +42,7 @@ def shareable(stmt: Stmt, facts: Facts, unit: Unit) -> tuple[Nest, Sharing] | No
     """The nest that a statement starts, if it is worth sharing among threads."""
     if not isinstance(stmt, For) or any(scratch_arrays(stmt.body)):
         return None
-    found = sharing(stmt, facts, unit)
+    found = shared_by(stmt, facts, unit)
     if isinstance(found, str) or found.buffers:
         return None
     nest = nest_of(stmt, facts, unit, found)
