@@ -10,6 +10,60 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
+class OpenMpOptions:
+    enable: bool = True
+
+    threads: int | None = None
+    """The most threads for one loop. By default, as many as OMP_NUM_THREADS says."""
+
+    schedule: Literal["static", "dynamic"] | None = None
+    """By default it is dynamic where iterations differ in cost."""
+
+    collapse: int | None = None
+    """How many outer loops threads share as one. The innermost is left to vectors. By default, 2."""
+
+    def __post_init__(self) -> None:
+        for name in ("threads", "collapse"):
+            if getattr(self, name) is not None and not 1 <= getattr(self, name) <= 4096:
+                raise ValueError(f"`{name}` must be from 1 to 4096")
+        _refuse_idle(self)
+
+
+@dataclass(frozen=True)
+class VectorizeOptions:
+    enable: bool = True
+
+    lanes: int | None = None
+    """The elements for each iteration: in part of a register, or in several. By default, one register's worth or more."""
+
+    assume_inner_stride_one: bool = False
+    """Whether a symbolic stencil refuses arrays of any other layout than its fields'. A signature says so with `::1`."""
+
+    assume_aligned: bool = False
+    """Accepted, but never relied on: vector loops find the alignment as they run."""
+
+    non_temporal_stores: bool | None = None
+    """Whether results bypass the caches. By default, those of large arrays do."""
+
+    def __post_init__(self) -> None:
+        if self.lanes not in (None, 2, 4, 8, 16, 32, 64):
+            raise ValueError("`lanes` must be a power of two from 2 to 64")
+        _refuse_idle(self)
+
+
+def _refuse_idle(options: OpenMpOptions | VectorizeOptions) -> None:
+    idle = [name for name, value in vars(options).items() if value and not name.startswith("assume")]
+    if idle and not options.enable:
+        raise ValueError(f"`{idle[0]}` conflicts with `enable = false`")
+
+
+@dataclass(frozen=True)
+class CpuOptions:
+    openmp: OpenMpOptions = OpenMpOptions()
+    vectorize: VectorizeOptions = VectorizeOptions()
+
+
+@dataclass(frozen=True)
 class Options:
     """Each field but `tables` is a key of pyproject.toml and a keyword of `kernelbuild.compile`."""
 
@@ -30,6 +84,9 @@ class Options:
 
     schedule: tuple[str, ...] = ()
     """Actions that steer the loops, such as `"tile i 32 256"`. Each is checked for legality."""
+
+    cpu: CpuOptions = CpuOptions()
+    """Threads and vectors, for all of a kernel's loops on any CPU target."""
 
     isa: tuple[str, ...] = ()
     """The instruction sets to build beside the baseline. Empty means all that the target has."""

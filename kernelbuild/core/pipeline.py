@@ -15,6 +15,7 @@ from kernelbuild.core.ir import verify as verifier
 from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.options import Options
 from kernelbuild.core.passes.alternate import AlternateBuffers
+from kernelbuild.core.passes.axes import ReorderAxes
 from kernelbuild.core.passes.base import Context, Pass
 from kernelbuild.core.passes.boundaries import PeelBoundaries
 from kernelbuild.core.passes.coalesce import CoalesceCells
@@ -81,7 +82,7 @@ STAGES = (
         FoldReshapes(), Rangeify(shared=False), *TIDY, BoundCounters(), Rangeify(shared=False),
         SplitRanges(tails=False),
     )),
-    Stage("version", "array", (UnrollRotations(), VersionRegions(), *TIDY)),
+    Stage("version", "array", (UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY)),
     Stage("simplify", "array", (
         UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(),
         CollapseLoads(), RemoveDeadAxes(), SimplifyReductions(), RemoveDeadCode(), AlternateBuffers(), Rangeify(),

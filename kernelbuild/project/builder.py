@@ -73,7 +73,7 @@ def build_project(project: Project, toolchain: Toolchain, headers: Headers, say:
                 say(f"notice: {task} for {task.target}: {lock.STALE.text}")
             compiler = registry.compiler(registry.target(task.target), toolchain, task.kernel.options[task.target])
             objects[task] = [batch.submit(compiler, unit) for unit in generated.sources.values()]
-            inputs.update(files)
+            inputs.update(task.module.generated_from or files)
             say(f"[{len(programs)}/{len(tasks)}] {task.module.name}.{task} for {task.target}")
         if errors:
             raise BuildErrors(errors)

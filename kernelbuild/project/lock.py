@@ -41,7 +41,7 @@ class Tuned:
 
 def fingerprint(function: Function, options: Options) -> str:
     """Of the frontend's IR, which has every helper and constant in it, and no comments or line numbers."""
-    steering = (options.math, options.parallel, options.optimize, options.schedule)
+    steering = (options.math, options.parallel, options.optimize, options.schedule, options.cpu)
     return digest([format_ir(replace(function, name="kernel")), repr(steering)])[:16]
 
 

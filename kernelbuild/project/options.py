@@ -60,8 +60,11 @@ class OptionReader:
     def level(self, given: Mapping[str, Node], outer: Mapping[str, Options]) -> dict[str, Options]:
         """By target, the options in force once those of `names` that one table sets are laid over the outer ones."""
         targets = self.registry.targets
-        shared = self._built_in(given, [targets[name] for name in outer])
-        options = {name: replace(value, **shared) for name, value in outer.items()}
+        options, before = dict(outer), len(self.errors)
+        for name in outer:
+            options[name] = self._built_in(given, [targets[name] for name in outer], outer[name])
+            if len(self.errors) > before:
+                break
         for table, node in given.items():
             if table in OPTION_TYPES:
                 continue
@@ -69,10 +72,10 @@ class OptionReader:
                 kind = self.registry.tables.get(table)
                 own = _field_types(kind) if kind else {}
                 found = self.keys(node, [*own, *(OPTION_TYPES if table in targets else ())])
-                specific = self._built_in(found, [targets[table]]) if table in targets else {}
                 values = {key: child for key, child in found.items() if key in own}
                 for name in [table] if table in targets else list(options):
-                    current, before = replace(options.get(name, Options()), **specific), len(self.errors)
+                    before = len(self.errors)
+                    current = self._built_in(found, [targets[name]], options.get(name, Options())) if table in targets else options[name]
                     if kind and values:
                         current = current.with_table(self._updated(current.table(kind), values, node))
                     options[name] = current
@@ -80,17 +83,17 @@ class OptionReader:
                         break
         return options
 
-    def _built_in(self, given: Mapping[str, Node], targets: Iterable[Target]) -> dict[str, Any]:
+    def _built_in(self, given: Mapping[str, Node], targets: Iterable[Target], outer: Options) -> Options:
         values = {}
         for name, node in given.items():
             with self.collecting():
                 if name in OPTION_TYPES:
-                    values[name] = self.value(OPTION_TYPES[name], node)
+                    values[name] = self.value(OPTION_TYPES[name], node, getattr(outer, name))
                 if name == "isa":
                     _check_sets(node, targets)
                 if name == "schedule":
                     read_schedule(node)
-        return values
+        return replace(outer, **values)
 
     def _updated(self, table: Any, given: Mapping[str, Node], node: Node) -> Any:
         kinds, values = _field_types(type(table)), {}
@@ -128,6 +131,9 @@ class OptionReader:
             return tuple(map(self.value, kinds, items))
         if isinstance(kind, type) and is_dataclass(kind):
             table = outer if isinstance(outer, kind) else kind()
+            if isinstance(node.value, dict) and node.value.get("enable") is False:
+                # What an outer table set for it is beside the point now, and is no conflict.
+                table = kind()
             return self._updated(table, self.keys(node, list(_field_types(kind))), node)
         return float(node.value) if kind is float and type(node.value) is int else node.expect(kind)
 

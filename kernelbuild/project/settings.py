@@ -14,6 +14,7 @@ from kernelbuild.core.errors import BuildError, BuildErrors, Position
 from kernelbuild.core.options import Options
 from kernelbuild.core.signature import Signature
 from kernelbuild.core.suggestions import suggest
+from kernelbuild.project.generators import generate
 from kernelbuild.project.lock import Key, Tuned, read_lock
 from kernelbuild.project.options import OptionReader, read_types
 from kernelbuild.project.package import is_generated
@@ -51,6 +52,8 @@ class ModuleSettings:
     """Where the source's absolute imports resolve."""
     kernels: tuple[KernelSettings, ...]
     lock: Mapping[Key, Tuned] = field(default_factory=dict)
+    generated_from: tuple[Path, ...] = ()
+    """The author's files, where `source` was made by running them."""
 
 
 @dataclass(frozen=True)
@@ -140,12 +143,14 @@ class _Reader(OptionReader):
     def module(
         self, node: Node, outer: _Inherited, earlier: Sequence[ModuleSettings], targets: Sequence[str]
     ) -> list[ModuleSettings]:
-        required, before = ("name", "source", "kernels"), len(self.errors)
-        own, inherited = self.table(node, required, outer)
-        if missing := [key for key in required if key not in own]:
+        before = len(self.errors)
+        own, inherited = self.table(node, ("name", "source", "kernels", "generator"), outer)
+        if missing := [key for key in ("name", "source", "generator" if "generator" in own else "kernels") if key not in own]:
             if len(self.errors) > before:
                 return []
             raise BuildError(f"this module has no `{missing[0]}`", node.at, help=_EXAMPLE)
+        if "generator" in own:
+            return [self.generated(own, inherited, earlier, targets)]
         kernels = []
         for key, child in own["kernels"].table(_EXAMPLE).items():
             with self.collecting():
@@ -157,6 +162,22 @@ class _Reader(OptionReader):
         source = self.source(own["source"])
         name = self.module_name(own["name"], earlier)
         return [ModuleSettings(name, source, import_roots(self.root, source), tuple(kernels), self.lock)]
+
+    def generated(
+        self, own: Mapping[str, Node], inherited: _Inherited, earlier: Sequence[ModuleSettings], targets: Sequence[str]
+    ) -> ModuleSettings:
+        if "kernels" in own:
+            advice = "list those in another module"
+            raise BuildError("a module with a `generator` cannot list kernels", own["kernels"].key_at, help=advice)
+        name, source, node = self.module_name(own["name"], earlier), self.source(own["source"]), own["generator"]
+        made = generate(source, import_roots(self.root, source), node)
+        kernels = []
+        for kernel in made.kernels:
+            if kernel.name in targets:
+                raise BuildError(f"the kernel `{kernel.name}` has the name of a target's submodule", node.at)
+            entry = Node({"signatures": list(kernel.signatures), **kernel.options})
+            kernels += self.kernel(kernel.name, entry, inherited)
+        return ModuleSettings(name, made.source, (made.source.parent,), tuple(kernels), self.lock, made.inputs)
 
     def module_name(self, node: Node, earlier: Sequence[ModuleSettings]) -> str:
         name: str = unicodedata.normalize("NFKC", node.expect(str))

@@ -159,7 +159,8 @@ class _Splitter:
         Where it can, the range counts the iterations of two loops, so that a short outer one still fills every thread.
         """
         memory, inner = self.unit.memory, only_loop(loop, facts)
-        if inner and effects(*inner.body).loops and not contraction(loop, facts, memory):
+        wanted = self.unit.context.options.cpu.openmp.collapse != 1
+        if wanted and inner and effects(*inner.body).loops and not contraction(loop, facts, memory):
             within = facts.within(loop.var, loop.start, loop.stop)
             lengths = [facts.simplify(op("max", distance(each.start, each.stop), 0)) for each in (loop, inner)]
             if is_independent(inner, within, memory) and all(facts.interval(n)[1] <= MAX_SIZE for n in lengths):

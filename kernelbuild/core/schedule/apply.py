@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.nests import is_independent, only_loop
 from kernelbuild.core.analysis.scopes import descend, rewrite_outermost
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.ir import Body, For, Function, Stmt
@@ -79,6 +81,8 @@ class ApplySchedule(BodyPass):
     owners = (Function,)
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
+        for _ in range(min(unit.context.options.cpu.openmp.collapse or 0, 32) - 2):
+            body = rewrite_outermost(body, unit.facts, partial(_collapse_outermost, unit))
         named = self.with_names(body, unit)
         wanted = [action for action in map(parse_action, unit.context.options.schedule) if not action.on_pass]
         for action in wanted:
@@ -124,6 +128,19 @@ class ApplySchedule(BodyPass):
             return None
 
         return rewrite_outermost(body, unit.facts, visit)
+
+
+def _collapse_outermost(unit: Unit, stmt: Stmt, facts: Facts) -> Body | None:
+    """Threads share two loops anyway, so only a nest with two more inside these is changed."""
+    if not isinstance(stmt, For) or not is_independent(stmt, facts, unit.memory):
+        return None
+    inner = only_loop(stmt, facts)
+    third = inner and only_loop(inner, facts)
+    if not (inner and third and effects(*third.body).loops) or actions.why_not_nest(stmt, facts):
+        return (stmt,)
+    if not is_independent(inner, facts.within(stmt.var, stmt.start, stmt.stop), unit.memory):
+        return (stmt,)
+    return (replace(actions.collapse(stmt, unit.names), kind="independent"),)
 
 
 def _why_not(action: Action, loop: For, facts: Facts, unit: Unit) -> str | None:

@@ -83,8 +83,9 @@ def empty_total(name: str, dtype: DType) -> Expr:
     return Const(-0.0, dtype) if name in ("add", "accumulate") else identity(_EXTREMES.get(name, name), dtype)
 
 
-def _kind(loop: For) -> LoopKind:
-    dynamic = loop.hints.threads == "dynamic" if loop.hints.threads else is_uneven(loop)
+def _kind(loop: For, unit: Unit) -> LoopKind:
+    chosen = loop.hints.threads or unit.context.options.cpu.openmp.schedule
+    dynamic = chosen == "dynamic" if chosen else is_uneven(loop)
     return "uneven" if dynamic else "threaded"
 
 
@@ -118,7 +119,8 @@ class ThreadLoops(BodyPass):
     """The most private copies of an array that is accumulated into."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        wanted = unit.context.options.parallel and unit.context.capabilities.threads
+        options = unit.context.options
+        wanted = options.parallel and options.cpu.openmp.enable and unit.context.capabilities.threads
         return self.block(body, unit.facts, unit, 0) if wanted else body
 
     def block(self, body: Body, facts: Facts, unit: Unit, depth: int) -> Body:
@@ -133,8 +135,8 @@ class ThreadLoops(BodyPass):
             elif not (found.buffers and facts.general):
                 if not facts.general:
                     unit.remark(stmt.at, "threaded")
-                accumulates = found.cells or found.buffers
-                return self.split(stmt, found, unit) if accumulates else (replace(stmt, kind=_kind(stmt)),)
+                in_parts = found.cells or found.buffers or unit.context.options.cpu.openmp.threads
+                return self.split(stmt, found, unit) if in_parts else (replace(stmt, kind=_kind(stmt, unit)),)
         deeper = depth + isinstance(stmt, For | While)
         return (descend(stmt, facts, lambda inner, held: self.block(inner, held, unit, deeper)),)
 
@@ -157,6 +159,7 @@ class ThreadLoops(BodyPass):
         elements = [fold("mul", (cast(extent, F64) for extent in shape), Const(1.0, F64)) for shape in shapes.values()]
         grain = op("max", fold("add", elements, Const(0.0, F64)) * 8, self.grain)
         limit = self.copies if shapes else self.parts
+        limit = min(unit.context.options.cpu.openmp.threads or limit, limit if found.cells or shapes else 4096)
         trips = op("max", distance(loop.start, loop.stop), 0)
         parts = op("min", cast(op("min", work((loop,)) / grain, limit), INT), trips)
         parts = op("min", op("max", parts, ONE), limit)
@@ -190,7 +193,7 @@ class ThreadLoops(BodyPass):
         body = (
             *(Allocate(partials[cell], (Const(limit),), at=at) for cell in found.cells),
             *(Allocate(partials[buffer], (parts, *shape), at=at) for buffer, shape in shapes.items()),
-            For(part, ZERO, parts, (*starts, *shared, *ends), _kind(loop), at=at),
+            For(part, ZERO, parts, (*starts, *shared, *ends), _kind(loop, unit), at=at),
             For(again, ZERO, parts, tuple(merges), at=at),
         )
         # Copies of an array that is large beside the loop's work would cost more than the loop.

@@ -94,10 +94,11 @@ class StreamStores(BodyPass):
                 return replace(stmt, streaming=TRUE if wanted else simplify(large & long))
             return map_bodies(stmt, lambda inner: (mark(item, wanted) for item in inner))
 
-        if isinstance(moved, Const) and not any(loop.hints.streams for loop in (nest, *rows.values())):
+        chosen = unit.context.options.cpu.vectorize.non_temporal_stores
+        if isinstance(moved, Const) and not (chosen or any(loop.hints.streams for loop in (nest, *rows.values()))):
             return (nest,)
         unit.remark(nest.at, "stores bypass the caches when the arrays are large")
-        return Let(large, moved >= self.megabytes * 1e6, at=nest.at), mark(nest, None)
+        return Let(large, moved >= self.megabytes * 1e6, at=nest.at), mark(nest, chosen)
 
 
 def _walks_along(place: Store | Load, loop: For, unit: Unit) -> bool:

@@ -105,7 +105,7 @@ def choose_vector_loops(body: Body, unit: Unit, known: Facts | None = None) -> d
             found |= inner
         return found
 
-    wanted = unit.instruction_set.vector_bits and unit.context.options.optimize
+    wanted = unit.instruction_set.vector_bits and unit.context.options.optimize and unit.context.options.cpu.vectorize.enable
     return choose(body, known or unit.facts) if wanted else {}
 
 
@@ -159,6 +159,8 @@ def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
     if loop.kind == "vector" and isinstance(trips, Const):
         lanes = min(lanes, trips.value)
         return VectorPlan(loop, lanes, trips.value // lanes, varying, totals)
+    if chosen := unit.context.options.cpu.vectorize.lanes:
+        lanes, wanted = min(lanes, chosen), wanted or min(max(chosen // lanes, 1), 8)
     if facts.interval(trips)[1] < lanes:
         return "it is shorter than a vector"
     # A lone sum waits for each addition, unless it waits for scattered loads anyway.
