@@ -45,7 +45,7 @@ def peer_walls(src):
     named = {name: ps.TypedSymbol(name, "int32") for name in columns[3:]}
     steps = [ps.Assignment(symbol, links[0](name)) for name, symbol in named.items()]
     steps.append(ps.Assignment(src[named["cx"], named["cy"], named["cz"]](named["back"]), src(named["way"])))
-    config = ps.CreateKernelConfig(index_field=links, skip_independence_check=True)
+    config = ps.CreateKernelConfig(index_field=links, index_dtype="int32", skip_independence_check=True)
     config.cpu.openmp.enable = True
     return ps.create_kernel(steps, config).compile(), dtype
 
@@ -54,7 +54,9 @@ def box_links():
     """From each fluid cell into the ghost layer, in the order of memory."""
     cells = np.argwhere(np.pad(np.zeros([n - 2 for n in LATTICE[::-1]]), 1, constant_values=1))[:, ::-1] + 1
     found = [cells[((cells + c < 1) | (cells + c > LATTICE)).any(axis=1)] for c in DIRECTIONS]
-    return np.concatenate([np.column_stack([part, np.full(len(part), q)]) for q, part in enumerate(found)]).astype(np.int32)
+    return np.concatenate([np.column_stack([part, np.full(len(part), q)]) for q, part in enumerate(found)]).astype(
+        np.int32
+    )
 
 
 def field(shape, index_shape=(), layout="c"):
@@ -71,10 +73,11 @@ def field(shape, index_shape=(), layout="c"):
 
 def compare(title, calls, output):
     results = []
-    for call in calls.values():
+    for label, call in calls.items():
         call()
         results.append(output.copy())
-        assert np.allclose(results[0], results[-1], 1e-12, 0)
+        error = np.abs(results[-1] - results[0]).max()
+        assert error < 1e-14, f"{label} differs by {error}"
     times = {label: [] for label in calls}
     for _ in range(ROUNDS):
         for label, call in calls.items():

@@ -1,4 +1,4 @@
-"""The equations, on any kind of field that is indexed as `field[offsets](index)`. Each is a pair of SymPy expressions."""
+"""The equations, as pairs of SymPy expressions, on any kind of field that is indexed as `field[offsets](index)`."""
 
 from itertools import product
 

@@ -15,6 +15,8 @@ def kernels():
     way = links(3)
     wall = [lookup(column, way) for column in zip(*DIRECTIONS, strict=True)]
     bounce = Assignment(src[wall](lookup(OPPOSITE, way)), src(way))
-    yield create_kernel(bounce, function_name="walls", index_field=links, skip_independence_check=True, cpu=strict_layout)
+    yield create_kernel(
+        bounce, function_name="walls", index_field=links, skip_independence_check=True, cpu=strict_layout
+    )
 
     yield create_kernel(diffuse(Field("old", 3), Field("new", 3)), function_name="heat")

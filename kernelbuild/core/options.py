@@ -34,10 +34,10 @@ class VectorizeOptions:
     enable: bool = True
 
     lanes: int | None = None
-    """The elements for each iteration: in part of a register, or in several. By default, one register's worth or more."""
+    """The elements for each iteration: in part of a register, or in several. By default, the loop decides."""
 
     assume_inner_stride_one: bool = False
-    """Whether a symbolic stencil refuses arrays of any other layout than its fields'. A signature says so with `::1`."""
+    """Whether a symbolic stencil refuses arrays in another layout than its fields'. A signature says so with `::1`."""
 
     assume_aligned: bool = False
     """Accepted, but never relied on: vector loops find the alignment as they run."""

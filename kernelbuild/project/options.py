@@ -75,7 +75,11 @@ class OptionReader:
                 values = {key: child for key, child in found.items() if key in own}
                 for name in [table] if table in targets else list(options):
                     before = len(self.errors)
-                    current = self._built_in(found, [targets[name]], options.get(name, Options())) if table in targets else options[name]
+                    current = (
+                        self._built_in(found, [targets[name]], options.get(name, Options()))
+                        if table in targets
+                        else options[name]
+                    )
                     if kind and values:
                         current = current.with_table(self._updated(current.table(kind), values, node))
                     options[name] = current

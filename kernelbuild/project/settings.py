@@ -145,7 +145,9 @@ class _Reader(OptionReader):
     ) -> list[ModuleSettings]:
         before = len(self.errors)
         own, inherited = self.table(node, ("name", "source", "kernels", "generator"), outer)
-        if missing := [key for key in ("name", "source", "generator" if "generator" in own else "kernels") if key not in own]:
+        if missing := [
+            key for key in ("name", "source", "generator" if "generator" in own else "kernels") if key not in own
+        ]:
             if len(self.errors) > before:
                 return []
             raise BuildError(f"this module has no `{missing[0]}`", node.at, help=_EXAMPLE)

@@ -1,4 +1,4 @@
-"""Kernels from symbolic assignments, for those who derive their equations with SymPy. docs/stencils.md is the manual."""
+"""Kernels from assignments, for those who derive their equations with SymPy. docs/stencils.md is the manual."""
 
 try:
     import sympy as _sympy  # noqa: F401

@@ -15,7 +15,14 @@ _SAME = "sin cos tan sinh cosh tanh exp log floor sign conjugate expm1 log1p log
 _FUNCTIONS = {
     **{name: f"np.{name}" for name in _SAME},
     **{name: f"np.arc{name[1:]}" for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")},
-    **{"Abs": "np.abs", "ceiling": "np.ceil", "Mod": "np.mod", "re": "np.real", "im": "np.imag", "Not": "np.logical_not"},
+    **{
+        "Abs": "np.abs",
+        "ceiling": "np.ceil",
+        "Mod": "np.mod",
+        "re": "np.real",
+        "im": "np.imag",
+        "Not": "np.logical_not",
+    },
     **{name: f"math.{name}" for name in ("erf", "erfc", "gamma")},
 }
 _FOLDS = {"Max": "np.maximum", "Min": "np.minimum", "And": "np.logical_and", "Or": "np.logical_or"}

@@ -40,8 +40,8 @@ class Field:
     """An array with `dimensions` spatial axes, followed by index axes of fixed extents.
 
     `u[1, 0]` is the neighbour along the first axis, and `f[1, 0](3)` is component 3 of it. `u.center` has no offset,
-    and `f(3)` is short for `f.center(3)`. The `layout` is the order in memory: `c`; `f`, for Fortran's; or `soa`, with a
-    C-ordered block for each component.
+    and `f(3)` is short for `f.center(3)`. The `layout` is the order in memory: `c`; `f`, for Fortran's; or `soa`, with
+    a C-ordered block for each component.
     """
 
     name: str

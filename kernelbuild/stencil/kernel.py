@@ -81,5 +81,5 @@ class Kernel:
 class GpuKernel(Kernel):
     @property
     def launches(self) -> list[LaunchSize]:
-        """The `grid` and `block` of each launch, as expressions in which `u_n0` is the first extent of the field `u`."""
+        """The `grid` and `block` of each launch, as expressions. `u_n0` is the first extent of the field `u`."""
         return [launch for launch in launch_sizes(self._generated.program) if not launch.general]

@@ -52,7 +52,9 @@ def _slice(item: Any) -> slice:
         return slice(item, item + 1 or None, 1)
     parts = (item.start, item.stop) if isinstance(item, slice) else ("",)
     if not all(part is None or type(part) is int or isinstance(part, sympy.Expr) for part in parts):
-        raise BuildError(f"`iteration_slice` holds {item!r}", help="use whole numbers, and slices of them or of symbols")
+        raise BuildError(
+            f"`iteration_slice` holds {item!r}", help="use whole numbers, and slices of them or of symbols"
+        )
     if item.step is not None and (type(item.step) is not int or item.step < 1):
         raise BuildError("a step in `iteration_slice` must be a positive whole number")
     return slice(item.start, item.stop, item.step or 1)

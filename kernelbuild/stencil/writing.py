@@ -61,7 +61,11 @@ class Writer:
             return types.ArrayType(np.dtype(default if field.dtype is None else field.dtype), axes)
 
         def scalar(symbol: Any) -> types.ArgumentType:
-            return types.PythonScalar("int") if symbol.is_integer or symbol in self.whole else types.NumpyScalar(self.dtype)
+            return (
+                types.PythonScalar("int")
+                if symbol.is_integer or symbol in self.whole
+                else types.NumpyScalar(self.dtype)
+            )
 
         self.arrays = [array(field) for field in self.fields]
         return (
@@ -143,7 +147,9 @@ class Writer:
     def position(self, counter: str, offset: Any, field: Field, safe: bool) -> str:
         """An index. One that could be negative is checked, as Python would count it from the far end."""
         amount = str(abs(offset)) if offset.is_Integer else f"int({self.print(offset)})"
-        text = amount if not counter else f"{counter} {'-' if offset.is_negative and offset.is_Integer else '+'} {amount}"
+        text = (
+            amount if not counter else f"{counter} {'-' if offset.is_negative and offset.is_Integer else '+'} {amount}"
+        )
         text = text.removesuffix(" + 0")
         if not (offset.is_Integer and (safe or not counter or (offset >= 0 and not self.space.cells))):
             self.pending.append(f"if {text} < 0: raise IndexError({f'an access is outside the field {field.name}'!r})")

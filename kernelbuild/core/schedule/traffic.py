@@ -14,6 +14,7 @@ from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_innermost, rewrite_outermost
 from kernelbuild.core.ir import (
     F64,
+    FALSE,
     ONE,
     TRUE,
     ZERO,
@@ -39,6 +40,8 @@ from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops
 
+_LINE = 64
+
 
 @dataclass(frozen=True)
 class StreamStores(BodyPass):
@@ -54,7 +57,7 @@ class StreamStores(BodyPass):
     megabytes: int = 40
     """The least that a nest must read and write. Below it, the last-level cache holds much of the data."""
     row_bytes: int = 4096
-    """The shortest run of stores to stream. The lines at its ends must still be read."""
+    """The shortest run of stores to stream. Unless it fills whole lines, those at its ends must still be read."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
@@ -91,7 +94,9 @@ class StreamStores(BodyPass):
                 wanted = stmt.hints.streams
             if isinstance(stmt, Store) and stmt in rows and wanted is not False:
                 long = distance(rows[stmt].start, rows[stmt].stop) >= self.row_bytes // stmt.buffer.dtype.itemsize
-                return replace(stmt, streaming=TRUE if wanted else simplify(large & long))
+                return replace(
+                    stmt, streaming=TRUE if wanted else simplify(large & (long | _whole_lines(stmt, rows[stmt], unit)))
+                )
             return map_bodies(stmt, lambda inner: (mark(item, wanted) for item in inner))
 
         chosen = unit.context.options.cpu.vectorize.non_temporal_stores
@@ -99,6 +104,16 @@ class StreamStores(BodyPass):
             return (nest,)
         unit.remark(nest.at, "stores bypass the caches when the arrays are large")
         return Let(large, moved >= self.megabytes * 1e6, at=nest.at), mark(nest, chosen)
+
+
+def _whole_lines(store: Store, loop: For, unit: Unit) -> Expr:
+    """Whether every run of a store starts and ends at the edge of a cache line."""
+    *strides, last = unit.memory.layouts[store.buffer].strides
+    first, size = simplify(substitute(store.indices[-1], {loop.var: loop.start})), store.buffer.dtype.itemsize
+    if not isinstance(first, Const):
+        return FALSE
+    sizes = (op("address", store.buffer) // size + first * last, loop.stop - loop.start, *strides)
+    return fold("and", (op("eq", one % (_LINE // size), 0) for one in sizes), TRUE)
 
 
 def _walks_along(place: Store | Load, loop: For, unit: Unit) -> bool:
@@ -211,7 +226,10 @@ class PrefetchAhead(BodyPass):
                     hint = If(~place.streaming, (hint,), at=item.at)
                 if key not in leading or leading[key][0] < row.offset:
                     leading[key] = row.offset, hint
-            if not 0 < len(leading) * self.code <= size(stmt.body) or not isinstance(plans().get(stmt.var), VectorPlan):
+            always = sum(isinstance(hint, Prefetch) for _, hint in leading.values())
+            if not 0 < (always + len(leading)) * self.code // 2 <= size(stmt.body) or not isinstance(
+                plans().get(stmt.var), VectorPlan
+            ):
                 return (stmt,)
             return (replace(stmt, body=(*(hint for _, hint in leading.values()), *stmt.body)),)
 

@@ -105,7 +105,9 @@ def choose_vector_loops(body: Body, unit: Unit, known: Facts | None = None) -> d
             found |= inner
         return found
 
-    wanted = unit.instruction_set.vector_bits and unit.context.options.optimize and unit.context.options.cpu.vectorize.enable
+    wanted = (
+        unit.instruction_set.vector_bits and unit.context.options.optimize and unit.context.options.cpu.vectorize.enable
+    )
     return choose(body, known or unit.facts) if wanted else {}
 
 
