@@ -71,7 +71,8 @@ class Search:
         self.libraries[()], program = self.build(())
         stages = Pipeline(self.target.capabilities, (), installed().placements(self.target, self.options)).stages
         actions = proposals(program, (step for stage in stages for step in stage.passes))
-        with Bench(self.function.__name__, arguments, expected_of(self.function, arguments)) as self.bench:
+        expected = expected_of(self.function, arguments)
+        with Bench(self.function.__name__, self.target.name, arguments, expected) as self.bench:
             try:
                 self.allowed, self.once = self.bench.check(self.libraries[()], 600)
                 if self.allowed > _STRAYS:

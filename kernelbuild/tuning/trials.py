@@ -22,6 +22,7 @@ import numpy as np
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.project.live import load_library
+from kernelbuild.registry import installed
 
 _SAMPLE_SECONDS = 0.015
 _STARTING_SECONDS = 60
@@ -62,11 +63,11 @@ def _wrong_share(actual: list[Any], expected: list[Any]) -> float:
 class Bench:
     """The parent's side. The child lives on from one candidate to the next, until one of them ends it."""
 
-    def __init__(self, name: str, arguments: Sequence[Any], expected: list[Any]) -> None:
+    def __init__(self, name: str, target: str, arguments: Sequence[Any], expected: list[Any]) -> None:
         self._directory = tempfile.TemporaryDirectory(prefix="kernelbuild-tune-")
         self._case = Path(self._directory.name, "case")
         with self._case.open("wb") as file:
-            pickle.dump((name, arguments, expected), file, pickle.HIGHEST_PROTOCOL)
+            pickle.dump((name, target, arguments, expected), file, pickle.HIGHEST_PROTOCOL)
         self._child: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -119,28 +120,47 @@ class Bench:
                 child.communicate()
 
 
+class _Host:
+    """A workbench for a target that has none. If it has a device, the copies are timed too."""
+
+    def to_device(self, array: Any) -> Any:
+        return array.copy("K")
+
+    def seconds(self, call: Callable[[], object]) -> float:
+        started = time.perf_counter()
+        call()
+        return time.perf_counter() - started
+
+
 class _Child:
     def __init__(self, case: Path) -> None:
-        self.name, self.arguments, self.expected = pickle.loads(case.read_bytes())
-        self.working = copy.deepcopy(self.arguments)
+        self.name, target, self.arguments, self.expected = pickle.loads(case.read_bytes())
+        try:
+            self.bench = getattr(installed().target(target), "workbench", _Host)()
+        except (ImportError, BuildError):
+            self.bench = _Host()
         self.function = cache(lambda library: getattr(load_library(library), self.name))
-        self.written: list[tuple[Any, Any]] | None = None
+        self.working = list(map(self.place, self.arguments))
+        self.written: list[int] | None = None
+
+    def place(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self.place, value))
+        return self.bench.to_device(value) if isinstance(value, np.ndarray) else value
 
     def check(self, library: Path) -> tuple[float, float]:
         wrong = _wrong_share(outcome(self.function(library), self.arguments), self.expected)
+        if self.written is None:
+            self.function(library)(*(used := copy.deepcopy(self.arguments)))
+            self.written = [at for at, pair in enumerate(zip(used, self.arguments, strict=True)) if _differ(*pair)]
         return wrong, self.once(library)
 
     def once(self, library: Path) -> float:
         function = self.function(library)
-        for used, fresh in self.written or ():
-            np.copyto(used, fresh)
-        started = time.perf_counter()
-        function(*self.working)
-        seconds = time.perf_counter() - started
-        if self.written is None:
-            pairs = zip(_arrays(self.working), _arrays(self.arguments), strict=True)
-            self.written = [(used, fresh) for used, fresh in pairs if not np.array_equal(used, fresh, equal_nan=True)]
-        return seconds
+        for at in self.written or ():
+            self.working[at] = self.place(self.arguments[at])
+        seconds: float = self.bench.seconds(lambda: function(*self.working))
+        return max(seconds, 1e-9)
 
     def best(self, library: Path) -> float:
         times = [self.once(library)]
@@ -157,11 +177,10 @@ class _Child:
         return found
 
 
-def _arrays(value: Any) -> Iterator[Any]:
-    if isinstance(value, np.ndarray):
-        yield value
-    for item in value if isinstance(value, tuple | list) else ():
-        yield from _arrays(item)
+def _differ(a: Any, b: Any) -> bool:
+    if isinstance(a, tuple):
+        return any(map(_differ, a, b))
+    return isinstance(a, np.ndarray) and not np.array_equal(a, b, equal_nan=True)
 
 
 def _serve(case: Path) -> None:

@@ -6,10 +6,12 @@ import pytest
 import kernelbuild
 from kernelbuild import BuildError
 from kernelbuild.cli import main
+from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.core.options import Options
 from kernelbuild.project import lock
 from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.registry import installed
+from kernelbuild.testing import missing
 from kernelbuild.tuning import search, trials
 from kernelbuild.tuning.examples import fitted, guessed
 
@@ -71,7 +73,7 @@ def test_the_child_finds_wrong_answers_and_survives_hangs_and_crashes():
     crashing = new_search(make(False, 2, True))
     crashing.options = Options(checks=False)
     arguments = (np.ones(99),)
-    with trials.Bench("double", arguments, trials.expected_of(double, arguments)) as bench:
+    with trials.Bench("double", "cpu_openmp", arguments, trials.expected_of(double, arguments)) as bench:
         assert bench.check(build(make(False, 2.001, False)), 60)[0] == 1
         with pytest.raises(trials.Rejected, match="took too long"):
             bench.check(build(make(True, 2, False)), 0.3)
@@ -162,3 +164,15 @@ def test_compile_tunes_in_process():
     assert np.array_equal(kernelbuild.compile(double, "f64[:]", beam=1, seconds=1, example=(x,))(x), x * 2)
     with pytest.raises(BuildError, match="`beam` must be"):
         kernelbuild.compile(double, "f64[:]", beam=0)
+
+
+@pytest.mark.parametrize("target", ["llvm", "opencl"])
+def test_other_targets_are_tuned_too(target):
+    chosen = installed().target(target)
+    if obstacle := chosen.cannot_build(find_toolchain()) or chosen.cannot_run():
+        missing(target, obstacle.reason)
+    [signature] = parse_signatures("f64[:]")
+    tuning = search.Search(double, signature, chosen, Options(), 1, 1e-3)
+    tuning.spent = lambda: tuning.result.tried
+    result = tuning.run((np.ones(999),))
+    assert (result.tried, result.rejected) == (1, {})

@@ -50,7 +50,7 @@ def configure(steps: Sequence[Pass], schedule: Sequence[str]) -> dict[str, Pass 
             if action.tentative:
                 continue
             raise BuildError(f"the action `{action}` names no tunable pass", help=suggest(name, tunable))
-        options = [field.name for field in fields(tunable[name])]
+        options = [field.name for field in fields(tunable[name]) if type(getattr(tunable[name], field.name)) is int]
         if action.verb == "set" and action.option not in options:
             if action.tentative:
                 continue

@@ -82,6 +82,8 @@ class UnrollLoops(BodyPass):
 
     owners = (Kernel,)
 
+    tunable = True
+
     budget: int = 100
     """The most code in one iteration."""
 

@@ -31,6 +31,8 @@ class ScheduleMatrixVector(KernelPass):
             s = s + a[i, k] * x[k]                      v = x[k]; s = s + a[i, k] * v; t = t + a[i + 1, k] * v
     """
 
+    tunable = True
+
     rows: int = 4
     budget: int = 40
     """The most code in one row's loop."""

@@ -31,6 +31,8 @@ class StageTransposes(KernelPass):
     A tile has one more column than it needs, so that a column of it is spread over the banks.
     """
 
+    tunable = True
+
     arrays: int = 3
     """The most tiles."""
 

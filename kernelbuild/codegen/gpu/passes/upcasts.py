@@ -75,6 +75,8 @@ class LoadVectors(KernelPass):
         b[i] = a[i] * 2             =>          if whole and aligned: move(v, a); w[0] = v[0] * 2; ...; move(b, w)
     """
 
+    tunable = True
+
     budget: int = 100
     """The most code in one iteration. Longer ones are not limited by their loads."""
 
@@ -124,6 +126,8 @@ class UpcastRows(KernelPass):
         b[i, j] = a[i, j] + a[i + 1, j]   =>        x, y, z = a[i, j], a[i + 1, j], a[i + 2, j]
                                                     b[i, j] = x + y; b[i + 1, j] = y + z
     """
+
+    tunable = True
 
     rows: int = 4
     budget: int = 200
