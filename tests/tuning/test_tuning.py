@@ -173,6 +173,6 @@ def test_other_targets_are_tuned_too(target):
         missing(target, obstacle.reason)
     [signature] = parse_signatures("f64[:]")
     tuning = search.Search(double, signature, chosen, Options(), 1, 1e-3)
-    tuning.spent = lambda: tuning.result.tried
+    tuning.spent = lambda: 2 * tuning.result.tried
     result = tuning.run((np.ones(999),))
     assert (result.tried, result.rejected) == (1, {})
