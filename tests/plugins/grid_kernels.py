@@ -58,6 +58,15 @@ def softmax(x):
     return e / e.sum(axis=-1, keepdims=True)
 
 
+def standardise(x):
+    return (x - x.mean(axis=0)) / x.std(axis=0)
+
+
+def attend(q, v):
+    weights = np.exp(q @ q.transpose(0, 2, 1) / 8)
+    return weights / weights.sum(axis=-1, keepdims=True) @ v
+
+
 def histogram(bins, weights, counts):
     for i in range(len(bins)):
         counts[bins[i]] += weights[i]
@@ -203,6 +212,14 @@ CASES = LOCAL | {
     "vectors": Case(stream, "f32[:], f32[:], f32[:]", _stream_calls, ("4 x f32",)),
     "stencil": Case(
         relax, f"{_F64_2}, {_F64_2}, int", lambda: [(ramp(n, 70), ramp(n, 70), 20) for n in (2, 49)], ("4 rows",)
+    ),
+    "columns": Case(standardise, _F64_2, lambda: [(ramp(200, 7),), (ramp(5, 3),)], ("separated", "cut in parts")),
+    "batched": Case(
+        attend,
+        "f32[:, :, :], f32[:, :, :]",
+        lambda: [(single(2, 35, 13), single(2, 35, 14))],
+        ("separated", "tiled"),
+        table={"upcast": 1},
     ),
     "counts": Case(histogram, _HISTOGRAM.format("i64"), lambda: _histogram_calls(np.int64), ("atomics",)),
     "weights": Case(histogram, _HISTOGRAM.format("f64"), lambda: _histogram_calls(np.float64), ("private copies",)),

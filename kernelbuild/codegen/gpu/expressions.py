@@ -108,7 +108,7 @@ class DeviceExpressions(Expressions):
                 small = " | ".join(f"((uint64_t){x} + 0x80000000u)" for x in operands)
                 return f"(({small}) >> 32 != 0 && {slow})"
             case "abs" if dtype.kind == "i":
-                return self._expanded(name, node.args, lambda a: select(a < 0, -a, a))
+                return f"({own})kb_magnitude((int64_t){operands[0]})"
             case "floordiv" if dtype.kind == "i":
                 return self._expanded(name, node.args, _floor_quotient)
             case "mod" if dtype.kind == "i":

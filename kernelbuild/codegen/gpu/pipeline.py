@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from kernelbuild.codegen.gpu.options import GridOptions
 from kernelbuild.codegen.gpu.passes.devices import SplitDevices, UseQueues
+from kernelbuild.codegen.gpu.passes.fission import SeparateKernels
 from kernelbuild.codegen.gpu.passes.indexing import CoalesceAccesses, MapToGrid
 from kernelbuild.codegen.gpu.passes.kernels import InsertBarriers, ReadImages, SizeLaunches, UnrollLoops
 from kernelbuild.codegen.gpu.passes.orders import LiftParallelLoops, SweepDiagonals
@@ -25,7 +26,7 @@ def grid_passes(options: GridOptions, images: bool = False) -> list[Placement]:
     on_device = options.serial == "device"
     # fmt: off
     schedule: list[Pass] = [
-        SweepDiagonals(), *[JoinShortLaunches()] * on_device, SplitDevices(options.devices),
+        SweepDiagonals(), *[JoinShortLaunches()] * on_device, SeparateKernels(), SplitDevices(options.devices),
         UseTensorCores(), TileProducts(options.upcast),
         ScatterSums(), GroupReductions(options.grouping),
         ScheduleMatrixVector(options.upcast), SplitLongReductions(), GroupRows(options.grouping),

@@ -46,7 +46,7 @@ class AlternateBuffers(BodyPass):
     """
 
     owners = (Function,)
-    tunable = cpu_only = True
+    tunable = True
 
     steps: int = 4
     """The fewest steps that pay for the spare array."""

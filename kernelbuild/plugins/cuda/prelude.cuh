@@ -23,6 +23,7 @@
 #define kb_bits_of64 __double_as_longlong
 #define kb_float_of32 __int_as_float
 #define kb_float_of64 __longlong_as_double
+KB_INLINE uint64_t kb_magnitude(int64_t a) { return a < 0 ? 0 - (uint64_t)a : a; }
 #define kb_popcount __popcll
 #define kb_leading_zeros __clzll
 #define kb_raise atomicMax

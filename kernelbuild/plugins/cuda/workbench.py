@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+import atexit
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,36 +27,30 @@ class CudaWorkbench:
             return []
         return [cuda.Device(index).name() for index in range(cuda.Device.count())]
 
-    @cached_property
-    def context(self) -> Any:
-        """That of the device which calls with NumPy arrays would use."""
-        driver.open()
-        cuda.init()
-        return cuda.Device(driver.current()[0].device).retain_primary_context()
-
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        self.context.push()
-        try:
-            yield
-        finally:
-            self.context.pop()
-
     def to_device(self, array: NDArray[Any]) -> Any:
-        with self.active():
-            return gpuarray.to_gpu(np.array(array, order="A"))
+        _activate()
+        return gpuarray.to_gpu(np.array(array, order="A"))
 
     def to_host(self, array: Any) -> NDArray[Any]:
-        with self.active():
-            result: NDArray[Any] = array.get()
-            return result
+        result: NDArray[Any] = array.get()
+        return result
 
     def seconds(self, call: Callable[[], object]) -> float:
-        with self.active():
-            start, end = cuda.Event(), cuda.Event()
-            start.record()
-            start.synchronize()
-            call()
-            end.record()
-            end.synchronize()
-            return float(end.time_since(start)) * 1e-3
+        _activate()
+        start, end = cuda.Event(), cuda.Event()
+        start.record()
+        start.synchronize()
+        call()
+        end.record()
+        end.synchronize()
+        return float(end.time_since(start)) * 1e-3
+
+
+def _activate() -> None:
+    """pycuda needs a current context. If it has none, it gets that of the device which calls would use."""
+    cuda.init()
+    if cuda.Context.get_current() is None:
+        driver.open()
+        context = cuda.Device(driver.current()[0].device).retain_primary_context()
+        context.push()
+        atexit.register(context.pop)

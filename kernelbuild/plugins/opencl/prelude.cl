@@ -45,6 +45,7 @@
 #define kb_bits_of64 as_ulong
 #define kb_float_of32 as_float
 #define kb_float_of64 as_double
+#define kb_magnitude abs
 #define kb_popcount popcount
 #define kb_leading_zeros clz
 #define kb_raise atomic_max

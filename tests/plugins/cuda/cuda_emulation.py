@@ -22,6 +22,8 @@ EMULATION = Path(__file__).parent / "emulation"
 BUILD = Path(__file__).parents[3] / "build" / "mock-cuda"
 NVCC = find_nvcc()
 """The real one."""
+PROFILER = {"cuProfilerInitialize", "cuProfilerStart", "cuProfilerStop"}
+"""pycuda needs these too, which are in another header."""
 LINKAGE = 'extern "C" '
 HOST_COMPILER = shutil.which("g++")
 
@@ -37,12 +39,12 @@ def toolkit():
 def mock_driver():
     """The directory of libcuda.so.1. What the mock lacks of cuda.h answers CUDA_ERROR_NOT_SUPPORTED."""
     include = toolkit() / "include"
-    texts = [path.read_bytes() for path in (*sorted(EMULATION.iterdir()), include / "cuda.h")]
+    texts = [path.read_bytes() for path in (Path(__file__), *sorted(EMULATION.iterdir()), include / "cuda.h")]
     directory = BUILD / hashlib.sha256(b"".join(texts)).hexdigest()[:16]
     if not (directory / "libcuda.so.1").exists():
         directory.mkdir(parents=True, exist_ok=True)
         header = subprocess.run(["gcc", "-E", include / "cuda.h"], capture_output=True, text=True, check=True).stdout
-        names = sorted(set(re.findall(r"CUresult\s+(cu\w+)\s*\(", header)) | {"cuProfilerStart", "cuProfilerStop"})
+        names = sorted(set(re.findall(r"CUresult\s+(cu\w+)\s*\(", header)) | PROFILER)
         with tempfile.TemporaryDirectory(dir=directory) as work:
             rest, library = Path(work, "rest.cpp"), Path(work, "library")
             rest.write_text("".join(f'extern "C" __attribute__((weak)) int {x}() {{ return 801; }}\n' for x in names))

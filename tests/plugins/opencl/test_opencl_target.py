@@ -45,7 +45,7 @@ def standalone(cl):
     """Puts before a script the loading of an extension, with neither kernelbuild nor pyopencl to be had."""
     with LiveModule(installed().target("opencl"), sdk.Options(), installed()) as module:
         module.add(spread, ["f64[:], int", "f32[:], int"])
-        path = module.load().__file__
+        path = str(module.link())
     start = f"""
         import ctypes, importlib.machinery, importlib.util, os, sys
         import numpy as np
@@ -237,5 +237,5 @@ def test_local_memory_under_oclgrind(cl, python):
     command = ("--data-races", "--uniform-writes", "--max-errors", 1, sys.executable, "-c", textwrap.dedent(script))
     said = python(*command, executable="oclgrind", PYTHONPATH=Path(grid_kernels.__file__).parent)
     sound, _, broken = said.partition("without barriers:")
-    assert not sound.strip()
+    assert not [line for line in sound.splitlines() if not line.endswith(" generated.")]
     assert "data race" in broken

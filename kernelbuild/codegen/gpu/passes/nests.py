@@ -12,6 +12,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import Body, Expr, For, Stmt, Var
@@ -119,12 +120,16 @@ def walks_along(indices: Sequence[Expr], axes: set[Var]) -> bool:
 
 def is_rowwise(nest: Nest) -> bool:
     """Whether each iteration walks along a row of its own, so that neighbouring threads would read far apart."""
+    # The innermost loop tells neighbours apart. If it is short, those around it do too.
+    long = [at for at, extent in enumerate(nest.lengths) if count(extent) >= 32]
+    own = {loop.var for loop in nest.loops[max(long, default=0) :]}
     along = across = 0
     for access in accesses(nest.body):
         inner, free = {var for var, _, _ in access.loops}, ir.Load(access.buffer, access.indices).free
-        if not inner.isdisjoint(free) and not nest.axes.isdisjoint(free):
-            along += walks_along(access.indices, inner)
-            across += not walks_along(access.indices, inner)
+        if not inner.isdisjoint(free) and not own.isdisjoint(free):
+            last = [index for index in access.indices if index.free][-1]
+            apart = not inner.isdisjoint(last.free) and slope(last, nest.loops[-1].var) is not ir.ONE
+            along, across = along + apart, across + (not apart)
     return along > across
 
 

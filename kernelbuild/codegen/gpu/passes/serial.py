@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelbuild.codegen.gpu.passes.bounds import Ceilings, length
+from kernelbuild.codegen.gpu.passes.kernels import is_threads
 from kernelbuild.codegen.gpu.passes.nests import parallelism, tell, touches_little, why_on_host
 from kernelbuild.codegen.gpu.passes.scratch import Scratch
 from kernelbuild.core import ir
@@ -89,6 +90,18 @@ class JoinShortLaunches(BodyPass):
         return size * (UNKNOWN_TRIPS if loaded else 2.0**32)
 
 
+def _absorb_definitions(body: list[Stmt]) -> Body:
+    """Move into a kernel of one thread the variables just before it that only it uses. The host need not wait then."""
+    result: list[Stmt] = []
+    for at, stmt in enumerate(body):
+        if isinstance(stmt, For) and is_grid(stmt) and not any(map(is_threads, statements(stmt.body))):
+            needed = free_symbols(body[at + 1 :])
+            while result and isinstance(last := result[-1], ir.Let) and last.var not in needed:
+                stmt = replace(stmt, body=(result.pop(), *stmt.body))
+        result.append(stmt)
+    return tuple(result)
+
+
 def _launches_every_time(body: Body) -> bool:
     def launches(stmt: Stmt) -> bool:
         if isinstance(stmt, If):
@@ -120,7 +133,8 @@ class PlaceSerialParts(BodyPass):
         placed = [
             new for stmt, known in each(body, facts) for new in self.place(stmt, known, unit, on_device, repeated)
         ]
-        return self.gather(tuple(placed), unit) if on_device and repeated and self.elements else tuple(placed)
+        body = _absorb_definitions(placed)
+        return self.gather(body, unit) if on_device and repeated and self.elements else body
 
     def place(self, stmt: Stmt, facts: Facts, unit: Unit, on_device: bool, repeated: bool) -> Body:
         if is_grid(stmt):

@@ -195,6 +195,11 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute key, CUdevice devic
     return CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice device) {
+    OF_DEVICE(device);
+    return *major = architecture() / 10, *minor = architecture() % 10, CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     OF_DEVICE(device);
     if (!primaries[device]) primaries[device] = new_context(device);
