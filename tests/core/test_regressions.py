@@ -8,7 +8,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import kernelbuild
-from kernelbuild.testing import assert_same
+from kernelbuild.testing import assert_same, interpreted
 
 
 def random(*shape):
@@ -176,3 +176,97 @@ print("status", os.waitpid(child, 0)[1])
 def test_a_forked_child_can_run_a_module_that_it_loads_itself(python, tmp_path):
     (tmp_path / "script.py").write_text(FORK)
     assert "status 0" in python(tmp_path / "script.py", OMP_NUM_THREADS=2)
+
+
+def test_an_index_from_data_does_not_wrap_round_into_range():
+    def gather(a, keys, far):
+        total = 0.0
+        for i in range(len(keys)):
+            total = total * 0.5 + a[4 * int(keys[i, 0])] + a[int(keys[i, 1]) + int(keys[i, 2])]
+            total += far[int(keys[i, 3]) * 8 // 3]
+        return total
+
+    compiled, a = interpreted(gather, "f64[:], i64[:, :], f64[:]", stage="linearise"), random(9)
+    assert_same(gather, compiled, a, np.array([[1, -3, 5, 1], [-1, 2**62, -(2**62), 2]]), a)
+    for keys in ([2**62, 0, 0, 0], [0, -(2**63), -(2**63), 0], [0, 0, 0, 2**61]):
+        with pytest.raises(OverflowError):
+            compiled(a, np.array([keys]), a)
+
+
+def test_a_loop_is_padded_at_the_end_of_the_ints():
+    def mix(start, stop):
+        total = 0
+        for i in range(start, stop):
+            total ^= i
+        return total
+
+    compiled = interpreted(mix, "int, int", stage="linearise", schedule=["pad i 8"])
+    for bounds in ((2**63 - 4, 2**63 - 1), (-5, 14), (2**63 - 1, -(2**63))):
+        assert_same(mix, compiled, *bounds)
+
+
+def test_loops_whose_product_overflows_are_not_collapsed():
+    def search(x):
+        for i in range(2**32):
+            for j in range(2**32):
+                if x < i + j:
+                    return j
+        return -1
+
+    assert_same(search, interpreted(search, "int", stage="schedule", schedule=["try collapse i"]), 3)
+
+
+@pytest.mark.parametrize("action", ["try swap i", "try upcast i 2"])
+def test_a_schedule_keeps_the_first_of_two_zeros(action):
+    def greatest(a, bins):
+        best = -1.0
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                best = max(best, a[i, j])
+        return 1 / np.float64(best)
+
+    def binned(a, bins):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                bins[i + j] = max(bins[i + j], a[i, j])
+        return 1 / bins
+
+    for function in (greatest, binned):
+        compiled = interpreted(function, "f64[:, :], f64[:]", stage="schedule", schedule=[action])
+        assert_same(function, compiled, np.array([[-1, 0.0], [-0.0, -1]]), np.full(3, -1.0))
+
+
+def test_time_tiles_do_not_travel_to_an_empty_sweep():
+    def relax(u, v, start, stop):
+        for _ in range(30):
+            for i in range(1, u.shape[0] - 1):
+                for j in range(u.shape[1]):
+                    v[i, j] = u[i - 1, j] + u[i + 1, j]
+            for i in range(start, stop):
+                for j in range(u.shape[1]):
+                    if 0 <= i < u.shape[0]:
+                        u[i, j] = v[i, j] * 0.5
+
+    compiled = interpreted(relax, "f64[:, :], f64[:, :], int, int", stage="schedule")
+    for edge in (10**15, -(2**63)):
+        assert_same(relax, compiled, random(4, 2), random(4, 2), edge, edge)
+
+
+def test_a_parallel_loop_that_writes_through_a_view_of_its_own_runs_once_for_each_row():
+    prange = pytest.importorskip("numba").prange
+
+    def mark_and_blur(a, marks):
+        n, m = a.shape
+        twice, blurred = np.empty((n, m)), np.zeros((n, m))
+        for i in prange(n):
+            bits = marks[i].view(np.int64)
+            for j in range(m):
+                twice[i, j] = a[i, j] * 2
+                bits[j] += 1
+        for i in range(2, n - 3):
+            for j in range(m):
+                blurred[i, j] = twice[i - 1, j] + twice[i + 1, j]
+        return blurred
+
+    compiled = interpreted(mark_and_blur, "f64[:, ::1], f64[:, ::1]", stage="schedule")
+    assert_same(mark_and_blur, compiled, random(9, 3), np.zeros((9, 3)), rtol=0)

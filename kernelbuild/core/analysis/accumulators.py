@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.ir import Assign, Body, Buffer, Expr, For, If, Let, Load, Op, Stmt, Store, Symbol, Var
 from kernelbuild.core.ir.ops import REDUCTIONS
-from kernelbuild.core.ir.walk import bodies, free_symbols, in_order, loads, operands, statements
+from kernelbuild.core.ir.walk import bodies, free_symbols, in_order, loads, nodes, operands, statements
 from kernelbuild.core.options import MathMode
 
 
@@ -104,8 +104,34 @@ def cell_accumulators(loop: For, math: MathMode) -> dict[Var, str] | None:
     return found
 
 
+def why_order_shows(loop: For, totals: Mapping[Var, str] | Mapping[Buffer, str], math: MathMode) -> str | None:
+    """Parts of a running maximum can be combined in order, but its terms cannot always change places."""
+
+    def unsigned(value: Expr) -> bool:
+        match value:
+            case Op("abs" | "hypot", _):
+                return True
+            case Op("mul", (a, b)):
+                return a is b
+            case Op("add" | "sqrt" | "cast", args):
+                return all(not arg.dtype.is_float or unsigned(arg) for arg in args)
+            case Op("fma", (a, b, c)):
+                return a is b and unsigned(c)
+        return False
+
+    if math == "fast" or {"greater", "lesser"}.isdisjoint(totals.values()):
+        return None
+    assigned = [stmt.value for stmt in statements(loop.body) if isinstance(stmt, Assign | Store)]
+    steps = [node for node in nodes(*assigned) if isinstance(node, Op) and node.name in ("greater", "lesser")]
+    if all(unsigned(step.args[1]) for step in steps):
+        return None
+    return '`max` and `min` keep the first of 0.0 and -0.0, so the order shows (`math = "fast"` allows it)'
+
+
 def buffer_accumulator(loop: For, buffer: Buffer, math: MathMode) -> str | None:
     """The operation by which a loop accumulates into a buffer's elements, if that is all that it does with them."""
+    if buffer not in free_symbols([loop]):
+        return None
     steps: set[str] = set()
     paired: list[Stmt] = []
     for block in [loop.body, *(inner for stmt in statements(loop.body) for inner in bodies(stmt))]:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts, conjuncts
-from kernelbuild.core.analysis.polynomial import polynomial
+from kernelbuild.core.analysis.polynomial import is_ring, polynomial
+from kernelbuild.core.analysis.ranges import span
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import (
     INT,
+    MAX_SIZE,
     TRUE,
     U64,
     Body,
@@ -99,7 +102,8 @@ def _predicted(loop: For, facts: Facts, unit: Unit) -> Body:
             offsets.setdefault(((form - form.offset).expression(), extent), []).append(form.offset)
     if not offsets:
         return loop.body
-    tests: list[Expr] = []
+    tests = list(dict.fromkeys(test for base, _ in offsets for test in _exactness(base, facts)))
+    facts = facts.assume(*tests)
     for (base, extent), used in offsets.items():
         first, room = base + min(used), extent - (max(used) - min(used))
         tests.append(bitcast(first, U64) < bitcast(op("max", room, 0), U64))
@@ -110,6 +114,19 @@ def _predicted(loop: For, facts: Facts, unit: Unit) -> Body:
     fast = Simplify().under(tuple(stmt for stmt in rest if not any(stmt is check for check in spared)), facts)
     unit.remark(loop.at, "indices that are read from arrays are tested once in each iteration")
     return (*early, If(fold("and", tests, TRUE), fast, clone(rest, unit.names), versioned=True, at=loop.at))
+
+
+def _exactness(index: Expr, facts: Facts) -> Iterator[Expr]:
+    """Tests that keep an index from wrapping round into range, for its overflow checks have yet to run."""
+    for node in nodes(index, enter=lambda node: node.dtype.is_integer):
+        # A result that wraps by less than a whole turn lands far outside any array.
+        most = (1 << 64) - 2 * MAX_SIZE if node is index else 1 << 63
+        low, high = span(form := polynomial(node), facts.interval) if is_ring(node) else (0, 0)
+        if low < -most or high >= most:
+            limit = 1 << max(62 - sum(map(abs, form.terms.values())).bit_length(), 0) // form.degree
+            for atom in form.atoms:
+                low, high = facts.interval(atom)
+                yield from [atom >= -limit] * (low < -limit) + [atom <= limit] * (high > limit)
 
 
 def _truncates(node: Expr) -> bool:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import groupby
 
-from kernelbuild.core.analysis.accumulators import cell_accumulators
+from kernelbuild.core.analysis.accumulators import cell_accumulators, why_order_shows
 from kernelbuild.core.analysis.dependence import Iterations, accesses, may_meet, twin
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import only_loop
 from kernelbuild.core.analysis.ranges import distance
-from kernelbuild.core.ir import MAX_SIZE, ZERO, Body, Expr, For, If, Names, Stmt, Symbol, op
+from kernelbuild.core.ir import INT, MAX_SIZE, ZERO, Body, Buffer, Expr, For, If, Names, Stmt, Symbol, op
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.ir.walk import clone, free_symbols, operands, rewrite_expressions, statements, substituter
@@ -38,6 +38,14 @@ def why_not_nest(loop: For, facts: Facts) -> str | None:
     return why_not_count(loop, facts) or why_not_count(inner, facts)
 
 
+def why_not_collapse(outer: For, facts: Facts) -> str | None:
+    done, inner = effects(outer), only_loop(outer, facts)
+    most = facts.interval(trips(outer))[1] * facts.interval(trips(inner))[1] if inner else 0
+    if most > INT.limits[1] and (done.exits or done.raises):
+        return "it may end early, and the product of the two lengths has no known limit"
+    return why_not_nest(outer, facts)
+
+
 def why_not_swap(outer: For, facts: Facts, unit: Unit) -> str | None:
     """No iteration may depend on one that is earlier in the outer loop and later in the inner."""
     inner, done = only_loop(outer, facts), effects(outer)
@@ -45,8 +53,10 @@ def why_not_swap(outer: For, facts: Facts, unit: Unit) -> str | None:
         return why_not_nest(outer, facts)
     if done.exits or done.host_only:
         return "it may end early, or has effects whose order shows"
-    if cell_accumulators(outer, unit.math) is None:
+    if (totals := cell_accumulators(outer, unit.math)) is None:
         return "each iteration needs a value from the last"
+    if reason := why_order_shows(outer, totals, unit.math):
+        return reason
     iterations = Iterations(outer, facts, unit.memory)
     crossed = facts.within(outer.var, outer.start, outer.stop).within(twin(outer.var), outer.var + 1, outer.stop)
     crossed = crossed.within(inner.var, inner.start, inner.stop).within(twin(inner.var), inner.start, inner.var)
@@ -86,8 +96,12 @@ def tile(outer: For, height: int, width: int, names: Names) -> For:
 
 def pad(loop: For, multiple: int) -> For:
     """A loop whose length is a multiple, and whose extra iterations do nothing. Vectors then need no tail."""
-    stop = loop.start + (trips(loop) + (multiple - 1)) // multiple * multiple
-    return replace(loop, stop=stop, body=(If(loop.var < loop.stop, loop.body, at=loop.at),))
+    # It counts from 0, as there may be no ints left beyond its end.
+    stop = (trips(loop) + (multiple - 1)) // multiple * multiple
+    body = rewrite_expressions(loop.body, substituter({loop.var: loop.start + loop.var}))
+    return replace(
+        loop, start=ZERO, stop=stop, body=(If(loop.var < distance(loop.start, loop.stop), body, at=loop.at),)
+    )
 
 
 def collapse(outer: For, names: Names) -> For:
@@ -142,4 +156,12 @@ def why_not_jam(loop: For, facts: Facts, unit: Unit) -> str | None:
                 writes = [total in effects(stmt).writes | effects(stmt).assigns for stmt in uses]
                 if writes != [False, True] * (len(uses) // 2) or not all(any(use is s for s in run) for use in uses):
                     return f"it adds to `{stem(total.name)}` around an inner loop, or in a branch"
-    return why_not_count(loop, facts)
+    mixed = {buffer: name for buffer, name in found.buffers.items() if not _meets_in_order(buffer, loop)}
+    reasons = (why_order_shows(loop, each, unit.math) for each in (found.cells, mixed))
+    return next(filter(None, reasons), None) or why_not_count(loop, facts)
+
+
+def _meets_in_order(buffer: Buffer, loop: For) -> bool:
+    """Whether each element is updated in the same one iteration of the inner loops, whatever the outer iteration."""
+    first, *others = [use for use in accesses(loop.body) if use.writes and use.buffer is buffer]
+    return not others and all(var in first.indices for var, _, _ in first.loops)

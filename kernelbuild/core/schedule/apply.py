@@ -148,7 +148,7 @@ def _why_not(action: Action, loop: For, facts: Facts, unit: Unit) -> str | None:
         case "swap" | "tile":
             return actions.why_not_nest(loop, facts) or actions.why_not_swap(loop, facts, unit)
         case "collapse":
-            return actions.why_not_nest(loop, facts)
+            return actions.why_not_collapse(loop, facts)
         case "unroll" | "upcast" if size(loop.body) * action.numbers[0] > _MOST_CODE:
             return "it would make too much code"
         case "split" | "pad" | "unroll":

@@ -148,7 +148,8 @@ def _stages(body: Body, at: int, own: set[Buffer], facts: Facts, unit: Unit) -> 
         return _Stage(loop, [(use.buffer, row, use.writes) for use, row in zip(found, rows, strict=True)])
 
     def outputs(loop: For) -> frozenset[Buffer]:
-        return effects(loop).writes - local_symbols(loop.body)
+        local = local_symbols(loop.body)
+        return frozenset(buffer for buffer in effects(loop).writes if not unit.memory.roots(buffer) <= local)
 
     sink = body[at]
     if not isinstance(sink, For) or own.isdisjoint(effects(sink).reads) or not suits(sink):

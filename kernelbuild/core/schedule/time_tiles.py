@@ -11,7 +11,22 @@ from kernelbuild.core.analysis.nests import contraction, is_independent, only_lo
 from kernelbuild.core.analysis.polynomial import polynomial
 from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_outermost
-from kernelbuild.core.ir import ONE, ZERO, Body, Buffer, Const, Expr, For, Function, If, Stmt, fold, op, select
+from kernelbuild.core.ir import (
+    MAX_SIZE,
+    ONE,
+    ZERO,
+    Body,
+    Buffer,
+    Const,
+    Expr,
+    For,
+    Function,
+    If,
+    Stmt,
+    fold,
+    op,
+    select,
+)
 from kernelbuild.core.ir.walk import free_symbols, in_order, rewrite_expressions, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.actions import trips
@@ -175,6 +190,9 @@ def _sweeps(loop: For, facts: Facts, unit: Unit) -> list[For]:
 
 def _lag(sweeps: list[For], axis: int, facts: Facts, unit: Unit) -> int | None:
     """The furthest apart that two iterations which touch the same element are, if one axis tells."""
+    # The wavefront crosses all the sweeps' ranges and the gaps between them, and an empty range may lie anywhere.
+    if any(max(-facts.interval(s.start)[0], facts.interval(s.stop)[1]) > 16 * MAX_SIZE for s in sweeps):
+        return None
     local, written = local_symbols(sweeps), effects(*sweeps).writes
     offsets: dict[Buffer, set[int | None]] = {}
     for sweep in sweeps:

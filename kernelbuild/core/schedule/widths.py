@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from kernelbuild.core.analysis.accumulators import why_order_shows
 from kernelbuild.core.analysis.cost import node_cost
 from kernelbuild.core.analysis.dependence import accesses, local_symbols, may_meet, twin
 from kernelbuild.core.analysis.effects import effects
@@ -121,8 +122,8 @@ def lane_totals(loop: For, facts: Facts, unit: Unit) -> dict[Var, str] | str:
         return found
     if found.buffers:
         return "several iterations may add to one element"
-    if unit.math != "fast" and {"greater", "lesser"} & set(found.cells.values()) and may_tie_zeros(loop):
-        return '`max` and `min` keep the first of 0.0 and -0.0, which lanes would not (`math = "fast"` allows it)'
+    if reason := why_order_shows(loop, found.cells, unit.math):
+        return reason
     varying = _varying(loop, found.cells)
     for stmt in body:
         if isinstance(stmt, For) and not varying.isdisjoint(stmt.start.free | stmt.stop.free):
@@ -248,24 +249,6 @@ class _Tally:
                 self.each += price + 2
             else:
                 self.shared += price * (3 if node.dtype.is_integer and node.dtype.bits == 64 and price else 1)
-
-
-def may_tie_zeros(loop: For) -> bool:
-    def unsigned(value: Expr) -> bool:
-        match value:
-            case Op("abs" | "hypot", _):
-                return True
-            case Op("mul", (a, b)):
-                return a is b
-            case Op("add" | "sqrt" | "cast", args):
-                return all(not arg.dtype.is_float or unsigned(arg) for arg in args)
-            case Op("fma", (a, b, c)):
-                return a is b and unsigned(c)
-        return False
-
-    assigned = [stmt.value for stmt in statements(loop.body) if isinstance(stmt, Assign)]
-    steps = [node for node in nodes(*assigned) if isinstance(node, Op) and node.name in ("greater", "lesser")]
-    return not all(unsigned(step.args[1]) for step in steps)
 
 
 def _lane_by_lane(node: Op) -> bool:

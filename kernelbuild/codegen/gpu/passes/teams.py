@@ -9,6 +9,7 @@ from kernelbuild.codegen.gpu.options import THREADS, Grouping
 from kernelbuild.codegen.gpu.passes.bounds import PRIVATE_BYTES, constant_bytes, count, scratch_arrays
 from kernelbuild.codegen.gpu.passes.nests import Nest, nest_of, over, shared_by
 from kernelbuild.core import ir
+from kernelbuild.core.analysis.accumulators import why_order_shows
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import descend, each, inside
@@ -17,7 +18,6 @@ from kernelbuild.core.ir.walk import bodies, free_symbols, rewrite_expressions, 
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.threads import Sharing, empty_total
-from kernelbuild.core.schedule.widths import may_tie_zeros
 
 LEAST_LANES = 32
 _LEADERS = 16
@@ -30,7 +30,7 @@ class Declined(Exception):
 
 def needs_order(loop: For, cells: Mapping[Var, str], unit: Unit) -> bool:
     """Python's max and min keep the first of equal values, which shows where zeros of both signs tie."""
-    return unit.math != "fast" and bool({"greater", "lesser"} & set(cells.values())) and may_tie_zeros(loop)
+    return why_order_shows(loop, cells, unit.math) is not None
 
 
 def plain(name: str) -> str:
