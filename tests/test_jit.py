@@ -53,6 +53,19 @@ def test_bad_calls_and_options_are_named():
         kernelbuild.jit("f64[:]")
 
 
+def test_a_global_that_comes_to_hide_a_built_in_name_is_noticed(monkeypatch):
+    @kernelbuild.jit
+    def size(x):
+        return abs(x)
+
+    def tenfold(x):
+        return x * 10
+
+    assert size(-2.0) == 2
+    monkeypatch.setitem(globals(), "abs", tenfold)
+    assert size(-2.0) == -20
+
+
 def test_in_ipython_a_helper_may_be_defined_again(python, tmp_path):
     cells = [
         "import kernelbuild\ndef helper(x):\n    return x + 1",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import inspect
 import json
@@ -124,7 +125,9 @@ def _bindings(function: FunctionType, seen: set[object]) -> list[_Binding]:
     while spaces or reached:
         if spaces:
             space = spaces.pop()
-            own = [(functools.partial(space.get, name), space[name]) for name in names if name in space]
+            # A built-in name may yet be hidden by a global.
+            known = (name for name in names if name in space or name in vars(builtins))
+            own = [(functools.partial(space.get, name), space.get(name)) for name in known]
             found += own
             reached += [value for _, value in own]
             continue

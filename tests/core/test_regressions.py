@@ -253,12 +253,10 @@ def test_time_tiles_do_not_travel_to_an_empty_sweep():
 
 
 def test_a_parallel_loop_that_writes_through_a_view_of_its_own_runs_once_for_each_row():
-    prange = pytest.importorskip("numba").prange
-
     def mark_and_blur(a, marks):
         n, m = a.shape
         twice, blurred = np.empty((n, m)), np.zeros((n, m))
-        for i in prange(n):
+        for i in range(n):  # kernelbuild: parallel
             bits = marks[i].view(np.int64)
             for j in range(m):
                 twice[i, j] = a[i, j] * 2
