@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ctypes import byref, c_char_p, c_int, c_uint64, c_void_p
 from typing import Any
 
-from kernelbuild.codegen.extension.runtime.drivers import Context, Driver, Foreign, Program, Unavailable
+from kernelbuild.codegen.extension.runtime.drivers import Context, Driver, Foreign, Program, unavailable
 
 _OUT_OF_MEMORY, _STUB, _NO_DEVICE = 2, 34, 100
 _UNSUITED = {200, 209, 218, 222}
@@ -78,12 +78,12 @@ class CudaDriver(Driver):
     def devices(self) -> list[tuple[int, str]]:
         code = self.library.cuInit(0)
         if code and code not in (_STUB, _NO_DEVICE):
-            raise Unavailable(
+            raise unavailable(
                 str(self.error(code, "start")).replace(": ", ", with "), "check the driver's installation"
             )
         count = 0 if code else self.get(c_int, "cuDeviceGetCount", "count the devices")
         if not count:
-            raise Unavailable("no CUDA device was found", "check `nvidia-smi` and the variable CUDA_VISIBLE_DEVICES")
+            raise unavailable("no CUDA device was found", "check `nvidia-smi` and the variable CUDA_VISIBLE_DEVICES")
         found = (self.get(c_int, "cuDeviceGet", "find a device", index) for index in range(count))
         return [(device, self.title(device)) for device in found]
 
@@ -110,7 +110,7 @@ class CudaDriver(Driver):
             if (code := self.library.cuModuleLoadData(byref(module), c_void_p(program.address))) in _UNSUITED:
                 major, minor = self.attributes(context.device, _CAPABILITY)
                 advice = f'add "sm_{major}{minor}" to `architectures` and build again, or update the driver'
-                raise Unavailable(f"the kernels do not suit the {self.title(context.device)}", advice)
+                raise unavailable(f"the kernels do not suit the {self.title(context.device)}", advice)
             self.check(code, doing)
             found = [
                 self.get(c_void_p, "cuModuleGetFunction", doing, module, x.encode()) for x in program.kernels.split()

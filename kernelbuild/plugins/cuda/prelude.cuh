@@ -1,7 +1,8 @@
 #include <stdint.h>
 #define _Bool bool
 
-#define KB_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+/* Unless it is told that one group at a time will do, ptxas spills registers to fit more. */
+#define KB_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads, 1)
 #define KB_INLINE static __device__ __forceinline__
 #define KB_COLD static __device__ __noinline__
 #define KB_GLOBAL

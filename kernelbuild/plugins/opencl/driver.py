@@ -8,7 +8,7 @@ import sys
 from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
-from kernelbuild.codegen.extension.runtime.drivers import Context, Driver, Foreign, Program, Unavailable
+from kernelbuild.codegen.extension.runtime.drivers import Context, Driver, Foreign, Program, unavailable
 
 _GPU, _ALL_TYPES, _OUT_OF_ORDER, _CORRECT_DIVISION = 4, 0xFFFFFFFF, 1, 128
 _TYPE, _ITEM_SIZES, _IMAGE_SUPPORT, _SINGLE_CONFIG, _MEMORY = 0x1000, 0x1005, 0x1016, 0x101B, 0x101F
@@ -90,7 +90,7 @@ class OpenCLDriver(Driver):
         for platform in self.listed(self.library.clGetPlatformIDs):
             found += self.listed(self.library.clGetDeviceIDs, c_void_p(platform), c_uint64(_ALL_TYPES))
         if not found:
-            raise Unavailable("no OpenCL device was found", self.remedy)
+            raise unavailable("no OpenCL device was found", self.remedy)
         found.sort(key=lambda device: not self.number("Device", _TYPE, device) & _GPU)
         return [(device, self.title(device)) for device in found]
 
@@ -112,9 +112,9 @@ class OpenCLDriver(Driver):
         device, code = context.device, program.code
         if program.doubles and not self.number("Device", _DOUBLE_CONFIG, device):
             reason = f"this kernel computes in float64, which the OpenCL device {self.title(device)} lacks"
-            raise Unavailable(reason, "choose another device, or a signature that needs only float32")
+            raise unavailable(reason, "choose another device, or a signature that needs only float32")
         if b"#define KB_USES_IMAGES" in code and not self.number("Device", _IMAGE_SUPPORT, device):
-            raise Unavailable(f"the OpenCL device {self.title(device)} has no images", "build with `images = false`")
+            raise unavailable(f"the OpenCL device {self.title(device)} has no images", "build with `images = false`")
         built = c_void_p(self.built(context, code))
         kernels = [
             self.make("clCreateKernel", "find a kernel", built, name.encode()) for name in program.kernels.split()

@@ -14,11 +14,8 @@ _QUEUES = 8
 _POOL_BYTES = 2 << 30
 
 
-class Unavailable(RuntimeError):
-    """There is no driver or no device to run on."""
-
-    def __init__(self, reason: str, remedy: str) -> None:
-        super().__init__(f"{reason}: {remedy}")
+def unavailable(reason: str, remedy: str) -> RuntimeError:
+    return RuntimeError(f"{reason}: {remedy}")
 
 
 class Program(NamedTuple):
@@ -108,7 +105,7 @@ class Driver:
     def open(self) -> None:
         if self.library is not None:
             if self.process != os.getpid():
-                raise Unavailable(f"{self.name} does not work after a fork", "start processes with the method `spawn`")
+                raise unavailable(f"{self.name} does not work after a fork", "start processes with the method `spawn`")
             return
         for name in self.libraries:
             try:
@@ -119,12 +116,14 @@ class Driver:
             except AttributeError as error:
                 if not name:
                     continue
-                raise Unavailable(f"the {self.name} driver is too old ({error})", self.remedy) from None
+                raise unavailable(f"the {self.name} driver is too old ({error})", self.remedy) from None
             self.api = (ctypes.c_void_p * len(found))(*found)
             self.library, self.process = library, os.getpid()
+            # A result can outlive this module when Python exits, and then gives its memory back through these tables.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
             return
         usual = next(filter(None, self.libraries))
-        raise Unavailable(f"no {self.name} driver was found, as {usual} cannot be loaded", self.remedy)
+        raise unavailable(f"no {self.name} driver was found, as {usual} cannot be loaded", self.remedy)
 
     def check(self, code: int, doing: str) -> None:
         if code:
@@ -143,7 +142,7 @@ class Driver:
             if text == str(index) if text.lstrip("-").isdecimal() else text in name.lower():
                 return self.context_of(device), None
         listed = ", ".join(f"{index} ({name})" for index, (_, name) in enumerate(devices))
-        raise Unavailable(f"no {self.name} device matches {choice!r}", f"the devices are {listed}")
+        raise unavailable(f"no {self.name} device matches {choice!r}", f"the devices are {listed}")
 
     def choices(self) -> dict[str, Any]:
         """Kept where the extensions of every version of kernelbuild find it."""

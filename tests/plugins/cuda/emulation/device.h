@@ -10,7 +10,7 @@ int lowest_architecture = LOWEST_ARCHITECTURE;
 #define __device__
 #define __forceinline__ inline
 #define __noinline__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, groups)
 #define __shared__ static
 #define threadIdx (machine->thread)
 #define blockIdx (machine->block)
