@@ -1,9 +1,10 @@
-"""Report every error in a project's settings and kernels, without compiling."""
+"""Report every error in a project's settings and kernels, and where Numba would differ, without compiling."""
 
 from __future__ import annotations
 
 import argparse
 import platform
+import sys
 
 from kernelbuild.cli.common import add_project, say
 from kernelbuild.core.errors import BuildError, BuildErrors
@@ -21,9 +22,14 @@ def run(arguments: argparse.Namespace) -> int:
     errors: list[BuildError] = []
     project = load_project(arguments.project, installed(), errors)
     targets = (*project.targets, *project.optional_targets) or (DEFAULT_TARGET,)
-    passed = list(run_tasks(check_task, project_tasks(project, targets, platform.machine()), errors))
+    tasks = project_tasks(project, targets, platform.machine())
+    passed = dict(run_tasks(check_task, tasks, errors))
+    warnings = {(one.message, one.at): one for task in tasks for one in passed.get(task, ())}
+    for warning in warnings.values():
+        print(warning, end="\n\n", file=sys.stderr, flush=True)
     if errors:
         raise BuildErrors(errors)
     count = len(passed) // len(targets)
-    say(f"no errors in {count} signature{'s' * (count != 1)}")
+    warned = f", and {len(warnings)} warning{'s' * (len(warnings) != 1)}"
+    say(f"no errors in {count} signature{'s' * (count != 1)}" + warned * bool(warnings))
     return 0

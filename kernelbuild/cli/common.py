@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import platform
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,7 +42,7 @@ def selected(arguments: argparse.Namespace) -> list[Variant]:
     from kernelbuild.project import settings
     from kernelbuild.project.generation import Variant, symbol_for
     from kernelbuild.project.live import running_set
-    from kernelbuild.project.signatures import parse_signatures
+    from kernelbuild.project.signatures import file_function, parse_signatures
     from kernelbuild.project.tasks import load_kernel
     from kernelbuild.registry import installed
 
@@ -71,7 +72,11 @@ def selected(arguments: argparse.Namespace) -> list[Variant]:
     if arguments.isa and arguments.isa not in sets:
         raise BuildError(f"unknown instruction set `{arguments.isa}`", help=suggest(arguments.isa, sets))
     isa = sets[arguments.isa] if arguments.isa else running_set(target, find_toolchain(), options, Cache())
-    signatures = kernel.signatures if arguments.signature is None else parse_signatures(arguments.signature)
+    signatures = kernel.signatures
+    if arguments.signature is not None:
+        signatures = parse_signatures(
+            arguments.signature, functions=partial(file_function, module.source, module.roots)
+        )
     function = load_kernel(module, kernel)
     tuned = [module.lock.get((module.name, kernel.name, spell(one), target.name)) for one in signatures]
     return [

@@ -21,6 +21,8 @@ class Position:
 class BuildError(Exception):
     """A fault in the user's input. `str()` of it is the whole report, to be shown with no traceback."""
 
+    label = "error"
+
     def __init__(
         self,
         message: str,
@@ -38,12 +40,18 @@ class BuildError(Exception):
         self.notes = list(notes)
 
     def __str__(self) -> str:
-        lines = [f"error: {self.message}", *_excerpt(self.at, self.within)]
+        lines = [f"{self.label}: {self.message}", *_excerpt(self.at, self.within)]
         for note, at in self.notes:
             lines += [f"note: {note}", *_excerpt(at, None)]
         if self.help:
             lines.append(f"help: {self.help}")
         return "\n".join(lines)
+
+
+class BuildWarning(BuildError):
+    """Something that builds, but may not be what its author means. It is shown, and never raised."""
+
+    label = "warning"
 
 
 class InternalError(BuildError):

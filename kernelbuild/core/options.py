@@ -88,6 +88,9 @@ class Options:
     cpu: CpuOptions = CpuOptions()
     """Threads and vectors, for all of a kernel's loops on any CPU target."""
 
+    layout: str | None = None
+    """The core axes of each operand, such as `"(n),()->(n)"`, which make the kernel a generalised ufunc."""
+
     isa: tuple[str, ...] = ()
     """The instruction sets to build beside the baseline. Empty means all that the target has."""
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -59,6 +61,24 @@ class ConstantType:
 
     def __str__(self) -> str:
         return repr(self.value)
+
+
+@dataclass(frozen=True)
+class FunctionType(ConstantType):
+    """One of the project's functions, to specialise on. `value` is its name as the signature spells it."""
+
+    value: str
+    name: str
+    module: str
+    load: Callable[[], Any] = field(compare=False, repr=False)
+    """Gives its source."""
+
+    def imported(self) -> Any:
+        """The real function, for tools that run the project's code."""
+        return getattr(importlib.import_module(self.module), self.name)
+
+    def __str__(self) -> str:
+        return self.value
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from pathlib import Path
 
 from kernelbuild.codegen.compiler import Batch, Cache, Headers
 from kernelbuild.codegen.extension import Entry, Overload, stub
+from kernelbuild.codegen.extension.ufuncs import as_ufunc
 from kernelbuild.core.errors import BuildError, BuildErrors
+from kernelbuild.core.frontend import layout_of
 from kernelbuild.core.program import Program
 from kernelbuild.hooks import Obstacle, Toolchain
 from kernelbuild.project import lock
@@ -126,5 +128,6 @@ def _entries(module: ModuleSettings, tasks: Sequence[Task], programs: Mapping[Ta
     for kernel in module.kernels:
         function = load_kernel(module, kernel)
         overloads = tuple(Overload(kernel.signatures[t.index], programs[t]) for t in tasks if t.kernel is kernel)
-        entries.append(Entry(kernel.name, function.docstring, function.parameters, overloads))
+        entry = Entry(kernel.name, function.docstring, function.parameters, overloads)
+        entries.append(as_ufunc(entry, layout_of(function, kernel.options[tasks[0].target])))
     return entries

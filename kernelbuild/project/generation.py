@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from kernelbuild.core.errors import BuildError, InternalError
+from kernelbuild.core.errors import BuildError, BuildWarning, InternalError
 from kernelbuild.core.frontend import SourceFunction, translate
 from kernelbuild.core.ir import Function
 from kernelbuild.core.limits import UnsupportedError, refuse_unsupported
@@ -66,9 +66,10 @@ class Variant:
     def __str__(self) -> str:
         return f"{self.function.name}({spell(self.signature)})"
 
-    def translate(self, registry: Registry) -> Function:
+    def translate(self, registry: Registry, warnings: list[BuildWarning] | None = None) -> Function:
         with compiling(str(self)):
-            return replace(translate(self.function, self.signature, self.options, registry.functions), name=self.symbol)
+            made = translate(self.function, self.signature, self.options, registry.functions, warnings)
+            return replace(made, name=self.symbol)
 
     def generate(self, function: Function, registry: Registry, observe: Observer | None = None) -> Generated:
         limits, checked = self.target.capabilities.unsupported, False

@@ -16,8 +16,9 @@ from typing import Any, Self
 
 from kernelbuild.codegen.compiler import Batch, Cache, CCompiler, find_toolchain, python_headers, supported_sets
 from kernelbuild.codegen.extension import Entry, Overload
+from kernelbuild.codegen.extension.ufuncs import as_ufunc
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import from_callable
+from kernelbuild.core.frontend import from_callable, layout_of
 from kernelbuild.core.options import Options
 from kernelbuild.core.signature import Signature
 from kernelbuild.core.suggestions import suggest
@@ -25,7 +26,7 @@ from kernelbuild.hooks import InstructionSet, Target, Toolchain
 from kernelbuild.project.generation import Variant, symbol_for
 from kernelbuild.project.linking import Binder, require
 from kernelbuild.project.options import chosen_sets, keyword_options, read_types
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.project.signatures import live_function, parse_signatures
 from kernelbuild.project.toml import Node
 from kernelbuild.registry import Registry, installed
 
@@ -81,7 +82,8 @@ class LiveModule:
         tune: Tuner | None = None,
     ) -> str:
         """Start compiling a function, and give its name in the module. After a `BuildError` the module is as before."""
-        parsed = dict.fromkeys(one for text in signatures for one in parse_signatures(text, types))
+        functions = partial(live_function, function)
+        parsed = dict.fromkeys(one for text in signatures for one in parse_signatures(text, types, None, functions))
         if not parsed:
             raise BuildError("no signature was given", help='write one, such as "f64[:], int"')
         source, overloads, objects = from_callable(function), [], list[Future[Path]]()
@@ -93,7 +95,8 @@ class LiveModule:
             generated = variant.generate(variant.translate(self.registry), self.registry)
             overloads.append(Overload(signature, generated.program))
             objects += [self._batch.submit(compiler, unit) for unit in generated.sources.values()]
-        self.entries.append(Entry(source.name, source.docstring, source.parameters, tuple(overloads)))
+        entry = Entry(source.name, source.docstring, source.parameters, tuple(overloads))
+        self.entries.append(as_ufunc(entry, layout_of(source, self.options)))
         self._objects += objects
         return source.name
 

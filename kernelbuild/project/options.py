@@ -10,6 +10,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any, Literal
 
 from kernelbuild.core.errors import BuildError, BuildErrors
+from kernelbuild.core.layout import Layout
 from kernelbuild.core.options import Options
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.hooks import InstructionSet, Target
@@ -97,6 +98,8 @@ class OptionReader:
                     _check_sets(node, targets)
                 if name == "schedule":
                     read_schedule(node)
+                if name == "layout" and node.value is not None:
+                    _check_layout(node)
         return replace(outer, **values)
 
     def _updated(self, table: Any, given: Mapping[str, Node], node: Node) -> Any:
@@ -140,6 +143,13 @@ class OptionReader:
                 table = kind()
             return self._updated(table, self.keys(node, list(_field_types(kind))), node)
         return float(node.value) if kind is float and type(node.value) is int else node.expect(kind)
+
+
+def _check_layout(node: Node) -> None:
+    try:
+        Layout.parse(node.value)
+    except BuildError as error:
+        raise BuildError(error.message, node.at, help=error.help) from None
 
 
 def _check_sets(node: Node, targets: Iterable[Target]) -> None:

@@ -12,13 +12,13 @@ from typing import Any
 
 from kernelbuild.core.errors import BuildError, BuildErrors, Position
 from kernelbuild.core.options import Options
-from kernelbuild.core.signature import Signature
+from kernelbuild.core.signature import FunctionType, Signature
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.project.generators import generate
 from kernelbuild.project.lock import Key, Tuned, read_lock
 from kernelbuild.project.options import OptionReader, read_types
 from kernelbuild.project.package import is_generated
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.project.signatures import Functions, file_function, parse_signatures
 from kernelbuild.project.toml import Node, read_toml
 from kernelbuild.registry import Registry
 
@@ -154,11 +154,16 @@ class _Reader(OptionReader):
         if "generator" in own:
             return [self.generated(own, inherited, earlier, targets)]
         kernels = []
+
+        def functions(name: str) -> FunctionType | None:
+            path = self.source(own["source"])
+            return file_function(path, import_roots(self.root, path), name)
+
         for key, child in own["kernels"].table(_EXAMPLE).items():
             with self.collecting():
                 if key in targets:
                     raise BuildError(f"the kernel `{key}` has the name of a target's submodule", child.key_at)
-                kernels += self.kernel(key, child, inherited)
+                kernels += self.kernel(key, child, inherited, functions)
         if not own["kernels"].value:
             raise BuildError("this module lists no kernels", own["kernels"].key_at, help=_EXAMPLE)
         source = self.source(own["source"])
@@ -206,7 +211,7 @@ class _Reader(OptionReader):
             raise BuildError(f"there is no file {node.value}", node.at, help=advice)
         return path
 
-    def kernel(self, name: str, node: Node, inherited: _Inherited) -> list[KernelSettings]:
+    def kernel(self, name: str, node: Node, inherited: _Inherited, functions: Functions) -> list[KernelSettings]:
         texts, before, example = node, len(self.errors), None
         if isinstance(node.value, dict):
             own, inherited = self.table(node, ("signatures", "example"), inherited)
@@ -219,7 +224,7 @@ class _Reader(OptionReader):
         signatures: dict[Signature, None] = {}
         for text in texts.strings():
             with self.collecting():
-                signatures |= dict.fromkeys(parse_signatures(text.value, inherited.types, text.at))
+                signatures |= dict.fromkeys(parse_signatures(text.value, inherited.types, text.at, functions))
         return [
             KernelSettings(
                 unicodedata.normalize("NFKC", name), tuple(signatures), inherited.options, node.key_at, example

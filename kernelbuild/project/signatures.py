@@ -11,18 +11,24 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
 from kernelbuild.core.errors import BuildError, Position
+from kernelbuild.core.frontend import SourceFunction, from_callable, load_function
+from kernelbuild.core.frontend.modules import load_module, lookup_dotted
+from kernelbuild.core.frontend.sources import Namespace
 from kernelbuild.core.signature import (
     ArgumentType,
     ArrayType,
     Axis,
     ConstantType,
+    FunctionType,
     NumpyScalar,
     PythonScalar,
     Signature,
@@ -58,27 +64,51 @@ _NAMES: dict[str, ArgumentType] = {
 _ELEMENTS = {"bool": "?", "int": "i8", "float": "f8", "complex": "c16"}
 
 
+Functions = Callable[[str], FunctionType | None]
+"""Finds the function that a signature names."""
+
+
+def file_function(path: Path, roots: Sequence[Path], name: str) -> FunctionType | None:
+    return _function(load_module(path, roots), name, partial(load_function, path, name, roots))
+
+
+def live_function(kernel: Callable[..., Any], name: str) -> FunctionType | None:
+    namespace = from_callable(kernel).namespace
+    return _function(namespace, name, partial(lookup_dotted, namespace, name))
+
+
+def _function(namespace: Namespace, name: str, load: Callable[[], Any]) -> FunctionType | None:
+    try:
+        found = lookup_dotted(namespace, name)
+    except KeyError:
+        return None
+    return FunctionType(name, found.name, found.namespace.name, load) if isinstance(found, SourceFunction) else None
+
+
 def parse_signatures(
-    text: str, types: Mapping[str, Sequence[str]] | None = None, at: Position | None = None
+    text: str,
+    types: Mapping[str, Sequence[str]] | None = None,
+    at: Position | None = None,
+    functions: Functions = lambda name: None,
 ) -> tuple[Signature, ...]:
     """Every signature that a text stands for, in order. `types` gives the values of its type variables.
 
     `at` is where the text stands in a file, if it does.
     """
     words = dict.fromkeys(_TOKEN.findall(text))
-    variables = {name: _values(name, types[name], at) for name in words if types and name in types}
-    whole = _Parser(text, at, {})
+    variables = {name: _values(name, types[name], at, functions) for name in words if types and name in types}
+    whole = _Parser(text, at, {}, functions)
     whole.limit(math.prod(map(len, variables.values())))
     found: dict[Signature, None] = {}
     for values in itertools.product(*variables.values()):
-        found |= dict.fromkeys(_Parser(text, at, dict(zip(variables, values, strict=True))).signatures())
+        found |= dict.fromkeys(_Parser(text, at, dict(zip(variables, values, strict=True)), functions).signatures())
         whole.limit(len(found))
     return tuple(found)
 
 
-def _values(name: str, texts: Sequence[str], at: Position | None) -> list[ArgumentType]:
+def _values(name: str, texts: Sequence[str], at: Position | None, functions: Functions) -> list[ArgumentType]:
     try:
-        signatures = [signature for text in texts for signature in parse_signatures(text)]
+        signatures = [signature for text in texts for signature in parse_signatures(text, functions=functions)]
     except BuildError as error:
         raise BuildError(f"in the type variable `{name}`: {error.message}", at or error.at, help=error.help) from None
     if not signatures or any(len(signature) != 1 for signature in signatures):
@@ -88,8 +118,10 @@ def _values(name: str, texts: Sequence[str], at: Position | None) -> list[Argume
 
 
 class _Parser:
-    def __init__(self, text: str, at: Position | None, variables: Mapping[str, ArgumentType]) -> None:
-        self.text, self.at, self.variables = text, at, variables
+    def __init__(
+        self, text: str, at: Position | None, variables: Mapping[str, ArgumentType], functions: Functions
+    ) -> None:
+        self.text, self.at, self.variables, self.functions = text, at, variables, functions
         self.tokens = list(_TOKEN.finditer(text))
         self.index = 0
 
@@ -176,6 +208,8 @@ class _Parser:
             name = "bool_"
         if name in _NAMES:
             return _NAMES[name]
+        if function := self.functions(token):
+            return function
         if name in ("i8", "u8"):
             small, large = (np.dtype(f"{name[0]}{size}") for size in (1, 8))
             self.fail(
@@ -189,6 +223,7 @@ class _Parser:
                 f"unknown type `{token}`", f'a type variable needs values: types = {{ {token} = ["f32", "f64"] }}'
             )
         fallback = "types are `bool`, `int`, `float`, `complex`, `str`, `None`, and NumPy's, such as `f64` or `uint8`"
+        fallback += "; a function must be defined or imported in the source file"
         self.fail(f"unknown type `{token}`", suggest(name, [*_NAMES, *self.variables], fallback))
 
     def axes(self) -> tuple[Axis, ...]:

@@ -17,7 +17,7 @@ import numpy as np
 from kernelbuild.codegen.compiler import Cache
 from kernelbuild.codegen.compiler.batch import job_count
 from kernelbuild.codegen.compiler.cache import digest
-from kernelbuild.core.errors import BuildError, BuildErrors, InternalError
+from kernelbuild.core.errors import BuildError, BuildErrors, BuildWarning, InternalError
 from kernelbuild.core.frontend import SourceFunction, load_function
 from kernelbuild.core.ir import format_ir
 from kernelbuild.core.signature import spell
@@ -82,11 +82,12 @@ def project_tasks(project: Project, targets: Sequence[str], machine: str) -> lis
     ]
 
 
-def check_task(task: Task) -> None:
-    variant = task.variant(installed())
-    function = variant.translate(installed())
+def check_task(task: Task) -> list[BuildWarning]:
+    variant, warnings = task.variant(installed()), list[BuildWarning]()
+    function = variant.translate(installed(), warnings)
     if variant.target.capabilities.unsupported:
         variant.generate(function, installed())
+    return warnings
 
 
 def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, list[Path]]:

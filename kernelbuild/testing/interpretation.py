@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from kernelbuild.core.recursion import deep_recursion
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.project.options import keyword_options
 from kernelbuild.project.settings import DEFAULT_TARGET
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.project.signatures import live_function, parse_signatures
 from kernelbuild.registry import installed
 
 
@@ -37,7 +38,7 @@ def interpreted(
     settings = keyword_options(options, installed().target(DEFAULT_TARGET))
     overloads = []
     with deep_recursion():
-        for one in parse_signatures(signature, variables):
+        for one in parse_signatures(signature, variables, None, partial(live_function, function)):
             translated = translate(source, one, settings, installed().functions)
             verify(translated, "array")
             overloads.append((one, *_after(stage, translated, settings)))
@@ -86,6 +87,8 @@ def _matches(kind: types.ArgumentType, value: Any) -> bool:
                 and (not axis.contiguous or extent < 2 or not value.size or stride == dtype.itemsize)
                 for axis, extent, stride in zip(axes, value.shape, value.strides, strict=True)
             )
+        case types.FunctionType(spelling, name):
+            return value == spelling if isinstance(value, str) else getattr(value, "__name__", None) == name
         case types.ConstantType(constant):
             return isinstance(value, type(constant)) and value == constant
         case types.StringType():

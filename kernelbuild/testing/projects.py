@@ -131,6 +131,8 @@ class _Arguments:
                     return np.asfortranarray(array)
                 free = axes and not any(axis.contiguous for axis in axes)
                 return np.repeat(array, 2, -1)[..., ::2] if free and self.strided else array
+            case types.FunctionType():
+                return kind.imported()
             case types.ConstantType(value):
                 return value
             case types.StringType():

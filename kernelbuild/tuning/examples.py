@@ -24,6 +24,8 @@ def fitted(example: Sequence[Any], signature: types.Signature) -> tuple[Any, ...
         match kind:
             case types.TupleType(items):
                 return tuple(fit(*pair) for pair in zip(value, items, strict=True))
+            case types.FunctionType():
+                return kind.imported()
             case types.ConstantType(constant):
                 return constant
             case types.ArrayType(dtype, axes):

@@ -6,6 +6,7 @@ import inspect
 import math
 from dataclasses import dataclass
 
+from kernelbuild.core.layout import Layout
 from kernelbuild.core.program import Program
 from kernelbuild.core.signature import ArgumentType, ArrayType, ConstantType, Signature, TupleType
 
@@ -22,6 +23,8 @@ class Entry:
     docstring: str | None
     parameters: inspect.Signature
     overloads: tuple[Overload, ...]
+    layout: Layout | None = None
+    """If it has one, it is the inner loop of a ufunc, which takes its place in the module."""
 
     def by_specificity(self) -> list[int]:
         """The overloads' indices, with each before all that accept more than it does."""

@@ -11,6 +11,7 @@ from kernelbuild.codegen.extension.device_host import device_host_unit
 from kernelbuild.codegen.extension.entries import Entry
 from kernelbuild.codegen.extension.host import host_unit
 from kernelbuild.codegen.extension.tables import module_tables
+from kernelbuild.codegen.extension.ufuncs import ufunc_sources
 from kernelbuild.core.program import Program
 from kernelbuild.core.target import InstructionSet
 from kernelbuild.hooks import DeviceRuntime, Source
@@ -63,4 +64,5 @@ def extension_sources(
         Source("runtime", headers + runtime, flags=("-O2", *FLAGS, *["-fopenmp"] * threads)),
         Source("tables", headers + module_tables(module, entries, instruction_sets), flags=("-O1", *FLAGS)),
         *(host(overload.program) for entry in entries for overload in entry.overloads),
+        *ufunc_sources(entries),
     ]

@@ -30,6 +30,8 @@ def _annotation(argument: types.ArgumentType) -> str:
             return f"numpy.{'bool_' if dtype.kind == 'b' else dtype.name} | {weak}"
         case types.PythonScalar(kind):
             return "int | numpy.integer[typing.Any]" if kind == "int" else kind
+        case types.FunctionType(value):
+            return f"typing.Callable[..., typing.Any] | typing.Literal[{value!r}]"
         case types.ConstantType(value):
             return "None" if value is None else f"typing.Literal[{value!r}]"
         case types.TupleType(items):
@@ -62,6 +64,9 @@ def stub(entries: Sequence[Entry], device: bool = False) -> str:
     if device and all(entry.name != "select_device" for entry in entries):
         parts.append("def select_device(choice: object, /) -> None: ...\n")
     for entry in entries:
+        if entry.layout:
+            parts.append(f"{entry.name}: numpy.ufunc\n")
+            continue
         results: dict[str, dict[str, None]] = {}
         for index in entry.by_specificity():
             overload = entry.overloads[index]

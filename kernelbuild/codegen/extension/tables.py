@@ -15,6 +15,7 @@ from kernelbuild.codegen.extension.entries import Entry, Overload, Verbatim, pyt
 from kernelbuild.codegen.extension.host import input_slots
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import SourceFunction
 from kernelbuild.core.ir import ArrayInput
 from kernelbuild.core.target import InstructionSet
 
@@ -23,7 +24,8 @@ _LADDER = ("baseline", "neon", "avx2", "avx512")
 
 
 class _Tables:
-    def __init__(self) -> None:
+    def __init__(self, module: str, exported: Sequence[str]) -> None:
+        self.module, self.exported = module, exported
         self.objects: dict[str, int] = {}
 
     def index(self, source: str) -> int:
@@ -34,7 +36,7 @@ class _Tables:
             return "KB_REQUIRED"
         if isinstance(value, np.generic) and (item := python_literal(value.item())):
             return self.index(f"__import__('numpy').dtype({value.dtype.name!r}).type({item})")
-        source = python_literal(value)
+        source = python_literal(value.name if isinstance(value, SourceFunction) else value)
         return "KB_OPAQUE" if source is None else self.index(source)
 
     def pattern(self, argument: types.ArgumentType) -> Iterator[int | str]:
@@ -47,6 +49,9 @@ class _Tables:
                 yield from ("KB_SCALAR", repr(type_letter(kind)))
             case types.NumpyScalar(dtype):
                 yield from ("KB_SCALAR", repr(type_letter(f"numpy.{dtype.name}")))
+            case types.FunctionType(value, name, module):
+                known = (f"{module} {name}", *[f"{self.module} {value}"] * (value in self.exported))
+                yield from ("KB_FUNCTION", self.index(ascii((value, name, *known))))
             case types.ConstantType(value):
                 yield from ("KB_CONSTANT", self.index(ascii(value)))
             case types.StringType():
@@ -129,7 +134,7 @@ def module_tables(module: str, entries: Sequence[Entry], instruction_sets: Seque
         loader=PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
     )
     environment.filters["c"] = string_literal
-    tables, last = _Tables(), module.rpartition(".")[2]
+    tables, last = _Tables(module, [entry.name for entry in entries]), module.rpartition(".")[2]
     described = [tables.entry(entry) for entry in entries]
     return environment.get_template("module.c.j2").render(
         module=module,
@@ -137,6 +142,7 @@ def module_tables(module: str, entries: Sequence[Entry], instruction_sets: Seque
         if last.isascii()
         else f"PyInitU_{last.encode('punycode').decode().replace('-', '_')}",
         entries=described,
+        has_ufuncs=any(entry.layout for entry in entries),
         objects=f"({''.join(f'{source}, ' for source in tables.objects)})",
         instruction_sets=list(instruction_sets),
         caps=_caps(instruction_sets),

@@ -10,12 +10,15 @@
 | `operators` `attributes` `subscripts` `iteration`  | Python's protocols, on any value                     |
 | `pynumbers` `casts` `lists` `text`                 | Python's own types                                   |
 | `arrays` `indexing` `nested` `ufuncs`              | NumPy's arrays; `elements` and `complexes` are loops |
+| `decorators` `divergence` `parallel`               | Numba's decorators, declared types and `prange`      |
+| `generalised`                                      | functions with a layout                              |
 | `registry` `primitives/`                           | the functions that kernels call                      |
 """
 
 from kernelbuild.core.frontend.driver import trace_scalar, translate
+from kernelbuild.core.frontend.generalised import layout_of
 from kernelbuild.core.frontend.live import from_callable
 from kernelbuild.core.frontend.modules import load_function
 from kernelbuild.core.frontend.sources import SourceFunction
 
-__all__ = ["SourceFunction", "from_callable", "load_function", "trace_scalar", "translate"]
+__all__ = ["SourceFunction", "from_callable", "layout_of", "load_function", "trace_scalar", "translate"]

@@ -17,6 +17,9 @@ _PYTHON = {"bool": values.BOOL, "int": values.INT, "float": values.FLOAT, "compl
 def receive(ctx: Context, name: str, kind: types.ArgumentType, inputs: list[ir.Var | ir.ArrayInput]) -> Value:
     """The value of an argument. Its inputs are added to the list."""
     match kind:
+        case types.FunctionType():
+            ctx.named.append(kind.load())
+            return ctx.named[-1]
         case types.ConstantType(value):
             return value
         case types.TupleType(items):

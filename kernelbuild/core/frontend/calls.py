@@ -18,10 +18,13 @@ from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import (
     casts,
     control,
+    divergence,
     expressions,
+    generalised,
     limits,
     lists,
     operators,
+    parallel,
     recursion,
     registry,
     statements,
@@ -73,6 +76,8 @@ def call(ctx: Context, callee: Value, /, *args: Value, **keywords: Value) -> Val
         callee = from_callable(plugin)
     if getattr(origin, "__module__", None) == intrinsics.__name__:
         return call_named(ctx, f"intrinsic.{origin.__name__}", *args, **keywords)
+    if isinstance(callee, SourceFunction) and callee.declared and callee.declared.layout:
+        return _split(ctx, lambda *args, **keywords: generalised.call(ctx, callee, args, keywords), args, keywords)
     if isinstance(callee, SourceFunction | Closure):
         return _call_source(ctx, callee, args, keywords)
     if isinstance(callee, Method):
@@ -104,8 +109,8 @@ def _call_object(ctx: Context, callee: Value, args: Sequence[Value], keywords: d
     if not (callable(callee) or isinstance(callee, Foreign)):
         raise Misuse(f"{values.describe(callee)} is not callable")
     name = callee.name if isinstance(callee, Foreign) else _dotted(callee)
-    if name.startswith("numba.") and name.endswith(".prange"):
-        return call_named(ctx, "builtins.range", *args)
+    if name.startswith("numba.") and (known := parallel.FUNCTIONS.get(name.rpartition(".")[2])):
+        return _primitive(ctx, name, known, args, keywords)
     if id(callee) in _FOLDED_IDS:
         raise UnknownFunction(f"a kernel can call {name} only on constants")
     raise UnknownFunction(f"a kernel cannot call {name}", help=_alternative(name))
@@ -285,6 +290,7 @@ def enter(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Va
     if frame.liveness.yields is not None:
         advice = "use a generator expression, or return a list"
         raise BuildError("a kernel cannot hold `yield`", function.file.position(frame.liveness.yields), help=advice)
+    frame.prototypes = divergence.prototypes_for(function, given)
     frame.caller = None if function.is_library else frame.caller
     ctx.state |= {(frame, name): value for name, value in given.items()}
     frame.assigned = {

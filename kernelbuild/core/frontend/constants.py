@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import copy
+import functools
 import importlib
 import warnings
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import limits
+from kernelbuild.core.frontend import decorators, limits
 from kernelbuild.core.frontend.sources import Namespace, SourceFile, SourceFunction
 from kernelbuild.core.frontend.values import Foreign
 
@@ -38,7 +39,7 @@ _IMPURE_METHODS = ("tofile", "dump", "ctypes", "format", "format_map")
 def member(owner: Any, name: str) -> Any:
     """An attribute of a module of any kind. Raises KeyError if it has none."""
     if isinstance(owner, Foreign):
-        return Foreign(f"{owner.name}.{name}")
+        return decorators.stand_in(f"{owner.name}.{name}") or Foreign(f"{owner.name}.{name}")
     if isinstance(owner, Namespace):
         return owner.lookup(name)
     try:
@@ -227,6 +228,8 @@ def _is_pure(function: Any) -> bool:
     module = getattr(function, "__module__", None) or ""
     return (
         id(function) in _PURE
+        or function is functools.partial
+        or decorators.is_stand_in(function)
         or isinstance(function, np.ufunc | _Helper)
         or isinstance(getattr(function, "__self__", None), _DATA)
         or module.startswith(_PURE_MODULES)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from kernelbuild.core import ir
-from kernelbuild.core.errors import BuildError, Position
+from kernelbuild.core.errors import BuildError, BuildWarning, Position
 from kernelbuild.core.frontend.builder import Builder
+from kernelbuild.core.frontend.decorators import Prototype
 from kernelbuild.core.frontend.sources import SourceFile, SourceFunction
 from kernelbuild.core.frontend.values import ListType, Mutable, Value
 from kernelbuild.core.options import Options
@@ -58,6 +59,8 @@ class Frame:
     assigned: dict[str, list[ast.AST]] = field(default_factory=dict)
     closures: dict[ast.AST, Closure] = field(default_factory=dict)
     """The latest function that each definition made."""
+    prototypes: Sequence[Prototype] = ()
+    """The declared signatures that this call fits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +88,16 @@ class Decisions:
     rolled: set[object] = field(default_factory=set)
     """Short loops whose bodies proved too large to be worth copying."""
     may_roll: bool = True
+    teams: set[object] = field(default_factory=set)
+    """Parallel loops that ask which thread runs them."""
+
+
+@dataclass(frozen=True)
+class Team:
+    """The parallel loop that is being translated, and the number of the thread if it asks for that."""
+
+    place: object
+    member: ir.Expr | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +137,12 @@ class Context(Builder):
         self.depth: ir.Expr = ir.ZERO
         """How deep recursive calls are at run time."""
         self.inputs: set[ir.Buffer] = set()
+        self.threads: ir.Var | None = None
+        """The number of threads, once it has been asked for."""
+        self.team: Team | None = None
+        self.warnings: dict[object, BuildWarning] = {}
+        self.named: list[SourceFunction] = []
+        """The functions that the signature names."""
 
     @property
     def frame(self) -> Frame:

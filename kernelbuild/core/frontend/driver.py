@@ -11,8 +11,18 @@ from types import MappingProxyType
 from typing import Any
 
 from kernelbuild.core import ir
-from kernelbuild.core.errors import BuildError, BuildErrors
-from kernelbuild.core.frontend import boundary, calls, casts, control, limits, statements, values, variables
+from kernelbuild.core.errors import BuildError, BuildErrors, BuildWarning
+from kernelbuild.core.frontend import (
+    boundary,
+    calls,
+    casts,
+    control,
+    generalised,
+    limits,
+    statements,
+    values,
+    variables,
+)
 from kernelbuild.core.frontend.builder import Unreachable, block
 from kernelbuild.core.frontend.context import Abandoned, Context, Decisions, Frame, Refused, Restart
 from kernelbuild.core.frontend.live import from_callable
@@ -41,8 +51,12 @@ def translate(
     signature: Signature,
     options: Options,
     functions: Mapping[str, Callable[..., Any]] = MappingProxyType({}),
+    warnings: list[BuildWarning] | None = None,
 ) -> ir.Function:
-    """The array-level IR of a function. `functions` are those that plugins add, by dotted name."""
+    """The array-level IR of a function. `functions` are those that plugins add, by dotted name.
+
+    With a layout, it is the inner loop of a ufunc. If it asks for the number of threads, that is one more input.
+    """
     if sum(isinstance(node, ast.stmt) for node in ast.walk(function.node)) > limits.STEPS:
         raise limits.too_long(limits.STEPS, function.position)
     decisions = Decisions()
@@ -52,6 +66,12 @@ def translate(
             with _deep_stack():
                 made = _translate(ctx, function, signature)
             if not ctx.errors:
+                for named in ctx.named:
+                    function.namespace.files.update(named.namespace.files)
+                for warning in ctx.warnings.values():
+                    warning.within = f"{function.name}({spell(signature)})"
+                if warnings is not None:
+                    warnings += ctx.warnings.values()
                 return made
         except Restart:
             continue
@@ -78,19 +98,24 @@ def translate(
 def _translate(ctx: Context, function: SourceFunction, signature: Signature) -> ir.Function:
     name = ctx.names.fresh(function.name)
     inputs: list[ir.Var | ir.ArrayInput] = []
-    frame = calls.enter(ctx, function, _arguments(ctx, function, signature, inputs))
-    exits = _Exits(ctx, frame)
-    with ctx.entered(frame):
-        with suppress(Unreachable):
-            statements.run(ctx, frame.liveness.body, exits.advance)
-            exits.leave(None)
-        body = exits.finish()
+    if layout := generalised.layout_of(function, ctx.options):
+        generalised.inner_loop(ctx, function, layout, signature, inputs)
+        body, returns = ctx.region.freeze(), "None"
+    else:
+        frame = calls.enter(ctx, function, _arguments(ctx, function, signature, inputs))
+        exits = _Exits(ctx, frame)
+        with ctx.entered(frame):
+            with suppress(Unreachable):
+                statements.run(ctx, frame.liveness.body, exits.advance)
+                exits.leave(None)
+            body = exits.finish()
+        returns = boundary.either(exits.types) if exits.types else "typing.NoReturn"
+    inputs += [] if ctx.threads is None else [ctx.threads]
     routines = tuple(routine for routine in ctx.routines.values() if isinstance(routine, ir.Routine))
     used = walk.free_symbols([*body, *(stmt for routine in routines for stmt in routine.body)])
     tables = tuple(
         ir.Table(buffer, data.shape, data.tobytes()) for buffer, data in ctx.tables.items() if buffer in used
     )
-    returns = boundary.either(exits.types) if exits.types else "typing.NoReturn"
     return ir.Function(name, tuple(inputs), body, tables, routines, strings=tuple(ctx.strings), returns=returns)
 
 

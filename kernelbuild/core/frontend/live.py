@@ -8,12 +8,13 @@ import linecache
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend.decorators import Declaration, live_type, undecorated
 from kernelbuild.core.frontend.sources import TRUSTED, Definition, Namespace, SourceFile, SourceFunction
 from kernelbuild.core.frontend.values import ExceptionClass, retuple
 
@@ -27,22 +28,22 @@ class _Session:
     package: str
     files: dict[str, SourceFile] = field(default_factory=dict)
     functions: dict[FunctionType, SourceFunction] = field(default_factory=dict)
+    declared: dict[object, SourceFunction] = field(default_factory=dict)
 
 
 def from_callable(function: Callable[..., Any]) -> SourceFunction:
     """The source of a live function. Its globals are read when it is translated."""
-    plain = _undecorated(function)
+    plain, declared = undecorated(function)
     if not isinstance(plain, FunctionType):
         raise BuildError(f"{function!r} is not a Python function", help="wrap it in a `def`")
-    return _function(plain, _Session((plain.__module__ or "").partition(".")[0]))
+    return _declaring(plain, declared, _Session((plain.__module__ or "").partition(".")[0]))
 
 
-def _undecorated(function: Any) -> Any:
-    """The function under a decorator that does not change its meaning."""
-    module = type(function).__module__
-    if module.startswith(("numba.", "kernelbuild.")) and hasattr(function, "py_func"):
-        return function.py_func
-    return function.__wrapped__ if module == "functools" and hasattr(function, "cache_info") else function
+def _declaring(function: FunctionType, declared: Declaration | None, session: _Session) -> SourceFunction:
+    plain = _function(function, session)
+    if declared is None:
+        return plain
+    return session.declared.setdefault((function, repr(declared)), replace(plain, declared=declared))
 
 
 @lru_cache(maxsize=64)
@@ -107,7 +108,9 @@ class LiveModule(Namespace):
         return self.admit(self.cells[name] if name in self.cells else self.variables[name])
 
     def admit(self, value: Any) -> Any:
-        value = _undecorated(value)
+        value, declared = undecorated(value)
+        if type(value).__module__.startswith("numba.core.types."):
+            return live_type(value)
         if isinstance(value, tuple):
             return retuple(value, map(self.admit, value))
         if type(value) is list:
@@ -125,5 +128,5 @@ class LiveModule(Namespace):
             package = (value.__module__ or "").partition(".")[0]
             installed = value.__code__.co_filename.startswith((*_INSTALLED, "<frozen"))
             if package in (self.session.package, "kernelbuild") or not (installed or package in TRUSTED):
-                return _function(value, self.session)
+                return _declaring(value, declared, self.session)
         return value

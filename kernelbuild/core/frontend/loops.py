@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import control, expressions, forms, iteration, limits, statements, values
+from kernelbuild.core.frontend import control, expressions, forms, iteration, limits, parallel, statements, values
 from kernelbuild.core.frontend.builder import Nest, Region, Unreachable
 from kernelbuild.core.frontend.context import Closure, Context, Key, Live, Refused, Restart, State, Unroll
 from kernelbuild.core.frontend.liveness import mentioned, stored
@@ -111,10 +111,13 @@ def count(
     ctx.short_loops += [variable] * short
     # A constant range may be what makes the body legal, as when its variable is an axis.
     may_retry = known is not None and known <= limits.UNROLL // ctx.unrolled
+
+    def make(inner: ir.Body) -> ir.Body:
+        reduces = kind == "independent" and parallel.shares_elements(variable, inner)
+        return (ir.For(variable, start, stop, inner, "serial" if reduces else kind, at=at),)
+
     try:
-        made = loop.solve(
-            lambda: body(simplify(variable - start)), lambda inner: (ir.For(variable, start, stop, inner, kind, at=at),)
-        )
+        made = loop.solve(lambda: body(simplify(variable - start)), make)
         if not may_retry or len(ctx.errors) == point.errors:
             return loop.finish(made)
     except Unroll as request:

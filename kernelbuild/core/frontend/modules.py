@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import builtins
 import collections
+import contextlib
+import functools
 import importlib
 import typing
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,21 +16,23 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import constants
+from kernelbuild.core.frontend import constants, decorators
 from kernelbuild.core.frontend.sources import TRUSTED, Namespace, SourceFile, SourceFunction, suggestion
 from kernelbuild.core.frontend.values import ExceptionClass, Foreign
 
-_HARMLESS_DECORATORS = ("cache", "lru_cache", "jit", "njit", "register_jitable")
+_DECISIVE = (*decorators.POSITIONAL, "locals", "writable_args", "layout")
+"""Keywords of a decorator that bear on what a function means."""
 _MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "fill"})
+_NUMBA_NAMES = ("prange", "get_num_threads", "get_thread_id", "literal_unroll", "literally", "types")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def load_function(path: Path, name: str, roots: Sequence[Path]) -> SourceFunction:
     """A function that a file defines or imports. Absolute imports resolve against `roots`."""
-    module = _Project(roots).module(path)
+    module = load_module(path, roots)
     try:
-        found = module.lookup(name)
+        found = lookup_dotted(module, name)
     except KeyError:
         functions = [key for key, nodes in module.bindings.items() if isinstance(nodes[-1], ast.FunctionDef)]
         advice = suggestion(name, functions) or f"it defines {', '.join(functions) or 'no functions'}"
@@ -37,6 +41,18 @@ def load_function(path: Path, name: str, roots: Sequence[Path]) -> SourceFunctio
         at = module.file.position(module.bindings[name][-1]) if name in module.bindings else None
         raise BuildError(f"{name} is not a function whose source is in the project", at)
     return found
+
+
+def load_module(path: Path, roots: Sequence[Path]) -> FileModule:
+    return _Project(roots).module(path)
+
+
+def lookup_dotted(owner: Any, dotted: str) -> Any:
+    for name in dotted.split("."):
+        if not isinstance(owner, Namespace):
+            raise KeyError(name)
+        owner = owner.lookup(name)
+    return owner
 
 
 class _Project:
@@ -105,6 +121,11 @@ class FileModule(Namespace):
             return
         if isinstance(statement, ast.AnnAssign) and statement.value is None:
             return
+        if isinstance(statement, ast.Try) and any(map(imports_compiler, statement.body)):
+            # The handlers only make do without the decorators.
+            for inner in (*statement.body, *statement.orelse, *statement.finalbody):
+                self._scan(inner)
+            return
         for node in _own_nodes(statement):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 for alias in node.names:
@@ -171,6 +192,10 @@ class FileModule(Namespace):
             for star in reversed(self.bindings.get("*", [])):
                 assert isinstance(star, ast.ImportFrom)
                 source = self.imported_module(star)
+                if imports_compiler(star) and (decorators.stand_in(f"{star.module}.{name}") or name in _NUMBA_NAMES):
+                    return constants.member(source, name)
+                if imports_compiler(star):
+                    continue
                 if isinstance(source, Foreign) and name in np.__all__ and hasattr(builtins, name):
                     complaint = f"this import may give {name} another meaning, and the build cannot read it"
                     raise BuildError(complaint, self.file.position(star), help="import the names that you need")
@@ -188,6 +213,8 @@ class FileModule(Namespace):
                 return first
         if all(isinstance(node, ast.FunctionDef) for node in nodes):
             nodes = nodes[-1:]
+        if len(nodes) == 2 and isinstance(nodes[0], ast.FunctionDef) and (wrapper := _wrapper(nodes[1], name)):
+            return self._decorated(self._defined(nodes[0], name), wrapper)
         if len(nodes) > 1:
             raise BuildError(
                 f"the global {name} is assigned more than once, so it is not a constant",
@@ -206,12 +233,7 @@ class FileModule(Namespace):
     def _defined(self, node: ast.stmt, name: str) -> Any:
         match node:
             case ast.FunctionDef():
-                for decorator in node.decorator_list:
-                    callee = decorator.func if isinstance(decorator, ast.Call) else decorator
-                    if ast.unparse(callee).rpartition(".")[2] not in _HARMLESS_DECORATORS:
-                        advice = "move the body to a plain function, and compile that"
-                        raise BuildError("a kernel cannot use this decorator", self.file.position(callee), help=advice)
-                return self.function(node)
+                return functools.reduce(self._decorated, reversed(node.decorator_list), self.function(node))
             case ast.AsyncFunctionDef():
                 raise BuildError("a kernel cannot be or call an async function", self.file.position(node))
             case ast.ClassDef():
@@ -224,6 +246,43 @@ class FileModule(Namespace):
         raise BuildError(
             f"the value of {name} is known only by running the module", self.file.position(node), help=advice
         )
+
+    def _decorated(self, function: SourceFunction, source: ast.expr) -> SourceFunction:
+        callee, decorator = source.func if isinstance(source, ast.Call) else source, None
+        with contextlib.suppress(BuildError):
+            decorator = constants.evaluate(self, self.file, callee)
+        if decorator is functools.cache or decorator is functools.lru_cache:
+            return function
+        if decorator is functools.partial:
+            decorator, source = constants.evaluate(self, self.file, source), callee
+        if not isinstance(getattr(decorator, "func", decorator), decorators.Decorator):
+            raise BuildError(
+                f"a kernel cannot use the decorator {ast.unparse(callee)}",
+                self.file.position(callee),
+                help="move the body to a plain function, and compile that; the build sees through Numba's jit, njit, "
+                "vectorize, guvectorize and register_jitable, kernelbuild.jit, and the caches of functools",
+            )
+        assert decorator is not None
+        try:
+            if isinstance(source, ast.Call):
+                arguments = ast.copy_location(ast.Tuple(source.args, ast.Load()), source)
+                decorator = decorator(*constants.evaluate(self, self.file, arguments), **self._keywords(source))
+            made: SourceFunction = decorator(function)
+        except BuildError as error:
+            error.at = error.at or self.file.position(source)
+            raise
+        return made
+
+    def _keywords(self, call: ast.Call) -> dict[str, Any]:
+        """Those whose values are known. Others, such as `cache=settings.CACHE`, do not matter."""
+        found: dict[str, Any] = {}
+        for keyword in call.keywords:
+            with contextlib.suppress(*[BuildError] * (keyword.arg not in (None, *_DECISIVE))):
+                value = constants.evaluate(self, self.file, keyword.value)
+                if keyword.arg is None and not isinstance(value, dict):
+                    raise BuildError("the build cannot read these options", help="write them out")
+                found |= {keyword.arg: value} if keyword.arg else value
+        return found
 
     def function(self, node: ast.FunctionDef | ast.Lambda) -> SourceFunction:
         return SourceFunction(node, self.file, self, lambda _, source: constants.evaluate(self, self.file, source))
@@ -258,6 +317,22 @@ class FileModule(Namespace):
             return constants.member(self.imported_module(node), alias.name)
         except KeyError:
             raise BuildError(f"cannot import {alias.name} from this module", self.file.position(node)) from None
+
+
+def imports_compiler(statement: ast.AST) -> bool:
+    """Whether a statement imports Numba or kernelbuild."""
+    if isinstance(statement, ast.Import):
+        return any(alias.name.partition(".")[0] in decorators.PACKAGES for alias in statement.names)
+    is_absolute = isinstance(statement, ast.ImportFrom) and not statement.level
+    return is_absolute and getattr(statement, "module", "").partition(".")[0] in decorators.PACKAGES
+
+
+def _wrapper(statement: ast.stmt, name: str) -> ast.expr | None:
+    """The decorator in `name = decorator(name)`."""
+    match statement:
+        case ast.Assign(value=ast.Call(callee, [ast.Name(given)], keywords) as call) if given == name:
+            return ast.copy_location(ast.Call(callee, [], keywords), call) if keywords else callee
+    return None
 
 
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:

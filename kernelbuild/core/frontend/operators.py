@@ -11,7 +11,19 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, calls, casts, control, iteration, lists, pynumbers, text, ufuncs, values
+from kernelbuild.core.frontend import (
+    arrays,
+    calls,
+    casts,
+    control,
+    divergence,
+    iteration,
+    lists,
+    pynumbers,
+    text,
+    ufuncs,
+    values,
+)
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.values import (
     Array,
@@ -68,6 +80,7 @@ def _binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
         _limit_size(name, a, b)
         made = fold(ctx, getattr(operator, name), a, b)
         return arrays.copy(ctx, arrays.constant_array(ctx, made)) if isinstance(made, np.ndarray) else made
+    divergence.note_arithmetic(ctx, name, a, b)
     if isinstance(a, complex | Scalar) and values.type_of(a) == values.COMPLEX and isinstance(b, float | Scalar):
         # A numpy.float64 is a float, so Python's complex takes it before NumPy is asked.
         is_double = values.type_of(b).dtype == np.float64 and name not in _COMPARISONS
@@ -131,6 +144,8 @@ def unary(ctx: Context, name: str, value: Value) -> Value:
             return pynumbers.unary(ctx, name, value)
         if not isinstance(value, Scalar | Array):
             raise Misuse(f"bad operand type for {name}: {values.describe(value)}")
+        if values.type_of(value).kind == "u":
+            divergence.note_arithmetic(ctx, name, value)
         return ufuncs.apply(ctx, UNARY[name], value)
 
     return control.split(ctx, apply, value, deep=False)

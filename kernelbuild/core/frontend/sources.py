@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelbuild.core.errors import BuildError, Position
+from kernelbuild.core.frontend.decorators import Declaration
 
 Definition = ast.FunctionDef | ast.Lambda
 Parameter = inspect.Parameter
@@ -102,6 +103,8 @@ class SourceFunction:
     """The value of a parameter's default, given its name and its source."""
     origin: object = None
     """The live function, if there is one."""
+    declared: Declaration | None = None
+    """What its decorator says."""
 
     @property
     def name(self) -> str:

@@ -13,12 +13,14 @@ from kernelbuild.core.frontend import (
     attributes,
     calls,
     control,
+    divergence,
     expressions,
     iteration,
     limits,
     lists,
     loops,
     operators,
+    parallel,
     subscripts,
     text,
     values,
@@ -113,7 +115,9 @@ def _execute(ctx: Context, node: ast.stmt) -> None:
         case ast.Break() | ast.Continue():
             ctx.frame.loops[-1][isinstance(node, ast.Continue)]()
         case ast.Return(value):
-            _return(ctx, None if value is None else expressions.evaluate(ctx, value))
+            result = None if value is None else expressions.evaluate(ctx, value)
+            divergence.check_result(ctx.frame.function, ctx.frame.prototypes, result)
+            _return(ctx, result)
         case ast.Raise(ast.expr() as exception):
             _raise(ctx, expressions.evaluate(ctx, exception))
         case ast.Assert(test, message):
@@ -248,9 +252,11 @@ def _loop(ctx: Context, node: ast.For | ast.While) -> None:
         body()
 
     with suppress(Unreachable):
-        if isinstance(node, ast.For):
-            parallel = frame.function.file.is_marked_parallel(node)
-            loops.for_each(ctx, source, for_trip, head, "independent" if parallel else "serial")
+        if isinstance(source, values.Range) and source.parallel:
+            parallel.for_each(ctx, source, for_trip, head)
+        elif isinstance(node, ast.For):
+            marked = frame.function.file.is_marked_parallel(node)
+            loops.for_each(ctx, source, for_trip, head, "independent" if marked else "serial")
         else:
             loops.repeat(ctx, while_trip, head)
         run(ctx, node.orelse)

@@ -134,6 +134,8 @@ class Range:
     start: Value
     stop: Value
     step: Value
+    parallel: bool = False
+    """Whether its author vouches that a loop over it may run in any order."""
 
 
 @dataclass(eq=False)

@@ -12,8 +12,9 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, constants, values
+from kernelbuild.core.frontend import arrays, constants, divergence, values
 from kernelbuild.core.frontend.context import Abandoned, Context, Frame
+from kernelbuild.core.frontend.decorators import NumbaType
 from kernelbuild.core.frontend.modules import FileModule
 from kernelbuild.core.frontend.sources import TRUSTED, suggestion
 from kernelbuild.core.frontend.values import POISON, UNBOUND, Misuse, Union, Value
@@ -51,6 +52,7 @@ def write(ctx: Context, name: str, value: Value, node: ast.AST | None = None) ->
     if frame is None and value is not POISON:
         raise BuildError(f"a kernel cannot assign the global {name}", help="return the value instead")
     if frame is not None:
+        divergence.check_local(frame.function, name, value)
         ctx.state[frame, name] = value
         if node is not None and node not in frame.assigned.setdefault(name, []):
             frame.assigned[name].append(node)
@@ -83,6 +85,8 @@ def adopt(ctx: Context, constant: Any, make_list: Callable[[list[Value]], Value]
             return values.Range(constant.start, constant.stop, constant.step)
         case bytes():
             return tuple(constant)
+        case NumbaType() if hasattr(constant, "dtype"):
+            return constant.dtype.type
     return constant
 
 

@@ -23,6 +23,9 @@ from kernelbuild.core.ir.storage import IllegalAccess, Place, c_strides
 from kernelbuild.core.ir.verify import Level
 from kernelbuild.core.recursion import deep_recursion
 
+THREADS = 3
+"""What a function that asks for the number of threads is told."""
+
 
 def interpret(function: Function, arguments: Sequence[Any], level: Level = "array") -> Any:
     """Call a function, and give its result or raise its exception.
@@ -61,7 +64,9 @@ class _Machine:
 
     def bind(self, arguments: Sequence[Any]) -> Scope:
         scope = dict(self.tables)
-        for item, argument in zip(self.function.inputs, _flatten(arguments), strict=True):
+        given = list(_flatten(arguments))
+        given += [THREADS] * (len(self.function.inputs) == len(given) + 1)
+        for item, argument in zip(self.function.inputs, given, strict=True):
             if isinstance(item, ArrayInput):
                 self.arrays.append(argument)
                 place = scope[item.buffer] = Place.of(argument, item.buffer.dtype)

@@ -129,6 +129,20 @@ static int match_constant(PyObject *object, PyObject *constant) {
     return PyUnicode_Check(object) && PyUnicode_Check(constant) && !PyUnicode_Compare(object, constant);
 }
 
+/* A function is known by its name, or by the module and name of its definition, which decorators keep. */
+static int match_function(PyObject *object, PyObject *names) {
+    if (PyUnicode_Check(object)) return PySequence_Contains(names, object);
+    if (!PyCallable_Check(object)) return 0;
+    PyObject *module = PyObject_GetAttrString(object, "__module__");
+    PyObject *name = module ? PyObject_GetAttrString(object, "__name__") : 0;
+    PyObject *full = name ? PyUnicode_FromFormat("%S %S", module, name) : 0;
+    int matched = full ? PySequence_Contains(names, full) : (PyErr_Clear(), 0);
+    Py_XDECREF(module);
+    Py_XDECREF(name);
+    Py_XDECREF(full);
+    return matched;
+}
+
 /* On a match, moves `cursor` past the pattern. */
 static int match(frame *f, PyObject *object, const int64_t **cursor) {
     const int64_t *pattern = *cursor;
@@ -136,6 +150,7 @@ static int match(frame *f, PyObject *object, const int64_t **cursor) {
     switch (pattern[0]) {
     case KB_ARRAY: return match_array(f, object, pattern + 1);
     case KB_CONSTANT: return match_constant(object, PyTuple_GetItem(objects, pattern[1]));
+    case KB_FUNCTION: return match_function(object, PyTuple_GetItem(objects, pattern[1]));
     case KB_STRING: return match_string(f, object);
     case KB_SCALAR: {
         char type = (char)pattern[1];

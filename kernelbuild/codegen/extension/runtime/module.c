@@ -2,6 +2,9 @@
 
 int kb_isa;
 
+/* A runtime that has threads defines its own. */
+__attribute__((weak)) int kb_thread_count(void) { return 1; }
+
 /* Gives each parameter its argument, if the call has the right ones. */
 static _Bool bind(const kb_entry *entry, PyObject *const *arguments, Py_ssize_t count, PyObject *keywords,
                   PyObject **given) {
@@ -65,6 +68,8 @@ static inline _Bool attempt(const kb_entry *entry, const kb_overload *overload, 
     PyObject *texts[overload->texts + 1];
     f.overload = overload, f.slot = inputs, f.arrays = arrays, f.texts = texts, f.convert = convert;
     int matched = match_overload(&f, entry, given);
+    /* An input that no argument fills is the number of threads. */
+    if (matched > 0 && f.slot < inputs + overload->slots) f.slot->i64 = kb_thread_count();
     *result = matched > 0 ? run_host(&f, inputs) : 0;
     return matched != 0;
 }
@@ -136,7 +141,7 @@ static int execute(PyObject *module) {
 }
 
 void *kb_create_module(const kb_module *module) {
-    static PyModuleDef_Slot slots[] = {{Py_mod_exec, execute}, {0, 0}};
+    static PyModuleDef_Slot slots[] = {{Py_mod_exec, execute}, {0, 0}, {0, 0}};
     static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_slots = slots};
     if (!methods) {
         if (!(methods = calloc((size_t)module->entry_count + 1, sizeof *methods))) return PyErr_NoMemory();
@@ -147,6 +152,7 @@ void *kb_create_module(const kb_module *module) {
         }
     }
     described = module;
+    if (module->finish) slots[1] = (PyModuleDef_Slot){Py_mod_exec, module->finish};
     definition.m_name = module->name;
     definition.m_methods = methods;
     return PyModuleDef_Init(&definition);

@@ -22,6 +22,8 @@ static void note_fork(void) {
 
 void kb_start_threads(void) { pthread_atfork(0, 0, note_fork); }
 
+int kb_thread_count(void) { return forked ? 1 : omp_get_max_threads(); }
+
 int kb_parallel_for(kb_kernel *kernel, const kb_slot *arguments, int64_t begin, int64_t end, double work, _Bool uneven,
                     kb_context *context) {
     uint64_t length = end > begin ? (uint64_t)end - (uint64_t)begin : 0;

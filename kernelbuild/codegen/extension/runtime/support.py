@@ -74,6 +74,8 @@ def describe(value: object, hints: list[str]) -> str:
     if not isinstance(value, np.ndarray | np.generic):
         if isinstance(value, list):
             hints.append("lists are not converted: pass np.asarray(x), or build with `convert = true`")
+        if callable(value) and hasattr(value, "__name__"):
+            return f"{getattr(value, '__module__', None) or ''}.{value.__name__}".lstrip(".")
         return repr(value)[:60] if value is None or isinstance(value, str) else type(value).__name__
     dtype = value.dtype
     name = f"{dtype.kind}{dtype.itemsize * 8}" if dtype.kind in "iufc" and dtype.itemsize > 1 else dtype.name

@@ -6,6 +6,7 @@ enum {
     KB_ARRAY,    /* type, rank, and for each axis its extent or -1 and whether it must be contiguous */
     KB_SCALAR,   /* type */
     KB_CONSTANT, /* object */
+    KB_FUNCTION, /* object: the names that it goes by, each alone or after its module and a space */
     KB_STRING,
     KB_TUPLE,  /* length, and a pattern for each item */
     KB_DEFAULT /* the signature leaves this parameter out */
@@ -41,7 +42,10 @@ typedef struct {
     int (*choose_isa)(const char *cap);
     const char *const *isa_names;
     const char *caps;
+    int (*finish)(void *module); /* or null */
 } kb_module;
+
+int kb_thread_count(void);
 
 void *kb_dispatch(const kb_entry *entry, void *const *arguments, intptr_t count, void *keywords);
 void *kb_create_module(const kb_module *module);
