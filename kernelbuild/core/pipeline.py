@@ -22,6 +22,7 @@ from kernelbuild.core.passes.coalesce import CoalesceCells
 from kernelbuild.core.passes.collapse import CollapseLoads
 from kernelbuild.core.passes.counters import BoundCounters
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
+from kernelbuild.core.passes.early_loads import HoistLoads, SpeculateLoads
 from kernelbuild.core.passes.flatten import FlattenAccesses
 from kernelbuild.core.passes.floats import BlockSums, ContractProducts, ExpandMath
 from kernelbuild.core.passes.forward import ForwardValues
@@ -33,7 +34,7 @@ from kernelbuild.core.passes.narrow import NarrowIntegers
 from kernelbuild.core.passes.pack import PackArguments
 from kernelbuild.core.passes.placement import Placement
 from kernelbuild.core.passes.predict import PredictIndices
-from kernelbuild.core.passes.promote import CarryStores, HoistLoads, MergeStores, PromoteStores, SpeculateLoads
+from kernelbuild.core.passes.promote import CarryStores, MergeStores, PromoteStores
 from kernelbuild.core.passes.rangeify import Rangeify
 from kernelbuild.core.passes.reductions import RemoveDeadAxes, SimplifyReductions
 from kernelbuild.core.passes.release import ReleaseBuffers
@@ -51,6 +52,7 @@ from kernelbuild.core.passes.unroll import UnrollShortAxes
 from kernelbuild.core.passes.version import VersionRegions
 from kernelbuild.core.program import Program
 from kernelbuild.core.schedule.apply import ApplySchedule, configure
+from kernelbuild.core.schedule.batches import BatchMath
 from kernelbuild.core.schedule.jam import JamRows
 from kernelbuild.core.schedule.lines import BufferLines
 from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
@@ -101,8 +103,8 @@ STAGES = (
     )),
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),
     Stage("tile", "kernels", (
-        TileContractions(), TileTransposes(), JoinRows(), JamRows(), ForwardValues(), HoistLoads(), CarryStores(),
-        PrefetchRows(), PrefetchAhead(),
+        TileContractions(), TileTransposes(), JoinRows(), BatchMath(), JamRows(),
+        ForwardValues(), HoistLoads(), CarryStores(), PrefetchRows(), PrefetchAhead(),
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (
         NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(), VectoriseLoops(),

@@ -68,7 +68,7 @@ class BlockSums(BodyPass):
             if not isinstance(stmt, For):
                 return (stmt,)
             outside = free_symbols([stmt])
-            cells = [s.var for s in stmt.body if isinstance(s, Assign) and s.var in outside and _accumulates(s.value)]
+            cells = [s.var for s in stmt.body if isinstance(s, Assign) and s.var in outside and accumulates(s.value)]
             if not cells:
                 return (stmt,)
             plan = plans.get(stmt.var)
@@ -89,7 +89,7 @@ class BlockSums(BodyPass):
         return rewrite_statements(rewrite_statements(body, visit), declare)
 
 
-def _accumulates(value: Expr) -> bool:
+def accumulates(value: Expr) -> bool:
     return isinstance(value, Op) and value.name == "accumulate"
 
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.polynomial import polynomial
-from kernelbuild.core.ir import ONE, Body, Const, Expr, Kernel, Load, Op, Stmt, Store, ramp
-from kernelbuild.core.ir.walk import rewrite_blocks, rewrite_expressions, transformer
+from kernelbuild.core.ir import ONE, Body, Const, Expr, Kernel, Let, Load, Names, Op, Stmt, Store, cast, ramp
+from kernelbuild.core.ir.walk import rewrite_blocks, rewrite_expressions, substituter, transformer
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 
@@ -29,8 +30,12 @@ class InterleaveChannels(BodyPass):
     def rewrite(self, body: Body, unit: Unit) -> Body:
         if not unit.instruction_set.vector_bits:
             return body
-        body = rewrite_expressions(body, transformer(_load, enter=lambda node: node.loads))
-        return rewrite_blocks(body, lambda block: tuple(_stores(block)))
+        channels: dict[Expr, Expr] = {}
+        body = rewrite_blocks(body, lambda block: tuple(_stores(tuple(_loads(block, channels, unit.names)))))
+        body = rewrite_expressions(body, substituter(channels)) if channels else body
+        if channels and unit.instruction_set.vector_bits >= 512:
+            body = rewrite_expressions(body, transformer(_widen_first))
+        return body
 
 
 def _strided(place: Load | Store) -> tuple[Expr, int] | None:
@@ -52,15 +57,44 @@ def _gather(vectors: Sequence[Expr], picks: Sequence[tuple[int, int]]) -> Expr:
     return result
 
 
-def _load(node: Expr) -> Expr:
-    # Renderers know a step of 2.
-    if not isinstance(node, Load) or not (found := _strided(node)) or found[1] == 2:
-        return node
-    (base, step), lanes = found, node.dtype.lanes
-    # The last load ends at the last element, for nothing beyond it need be readable.
-    starts = [*range(0, (step - 1) * lanes, lanes), (lanes - 1) * (step - 1)]
-    vectors = [Load(node.buffer, [ramp(simplify(base + start), ONE, lanes)]) for start in starts]
-    return _gather(vectors, [(at // lanes, at - starts[at // lanes]) for at in range(0, step * lanes, step)])
+def _loads(block: Body, channels: dict[Expr, Expr], names: Names) -> Iterator[Stmt]:
+    """Reads that follow each other share their vectors. `channels` gets the shuffle that stands for each."""
+
+    def is_read(stmt: Stmt) -> bool:
+        return isinstance(stmt, Let) and isinstance(stmt.value, Load) and stmt.var.role == "value"
+
+    for reads, group in groupby(block, is_read):
+        run = list(group)
+        pixels: dict[object, list[tuple[Let, int]]] = {}
+        for stmt in run if reads else ():
+            assert isinstance(stmt, Let) and isinstance(stmt.value, Load)
+            if (found := _strided(stmt.value)) and found[0].stable and found[0].free.isdisjoint(local_symbols(run)):
+                base, step = polynomial(found[0]), found[1]
+                key = stmt.value.buffer, (base - base.offset).expression(), base.offset // step, step, stmt.var.dtype
+                pixels.setdefault(key, []).append((stmt, base.offset % step))
+        for members in pixels.values():
+            (first, low), high = min(members, key=lambda pair: pair[1]), max(channel for _, channel in members)
+            assert isinstance(first.value, Load)
+            found = _strided(first.value)
+            assert found
+            (start, step), lanes = found, first.var.dtype.lanes
+            # The last load ends at the last element, for nothing beyond it need be readable.
+            starts = [*range(0, (step - 1) * lanes, lanes), (lanes - 1) * (step - 1) + high - low]
+            vectors = [names.like(first.var) for _ in starts]
+            for vector, at in zip(vectors, starts, strict=True):
+                yield Let(vector, Load(first.value.buffer, [ramp(simplify(start + at), ONE, lanes)]), at=first.at)
+            for member, channel in members:
+                places = range(channel - low, channel - low + step * lanes, step)
+                channels[member.var] = _gather(vectors, [(at // lanes, at - starts[at // lanes]) for at in places])
+        yield from (stmt for stmt in run if not (isinstance(stmt, Let) and stmt.var in channels))
+
+
+def _widen_first(node: Expr) -> Expr:
+    """The widest registers can shuffle wider lanes in one instruction, but not bytes."""
+    match node:
+        case Op("cast", (Op("shuffle", (a, b, *picks)),)) if a.dtype.bits == 8 < node.dtype.bits:
+            return Op("shuffle", (_widen_first(cast(a, node.dtype)), cast(b, node.dtype), *picks), node.dtype)
+    return node
 
 
 def _stores(block: Body) -> Iterator[Stmt]:

@@ -1,4 +1,4 @@
-"""Moves memory traffic out of loops and branches."""
+"""Keeps what loops and branches store in cells, so that it need not go through memory."""
 
 from __future__ import annotations
 
@@ -9,11 +9,9 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.analysis.temporaries import redirect
-from kernelbuild.core.ir import Assign, Block, Body, Const, For, Function, If, Kernel, Let, Load, Stmt, Store, While
+from kernelbuild.core.ir import Assign, Body, Const, For, If, Kernel, Let, Load, Stmt, Store
 from kernelbuild.core.ir.walk import (
-    bodies,
     exported,
-    map_bodies,
     rewrite_statements,
     statements,
     substitute,
@@ -23,7 +21,7 @@ from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 
 
-def _undisturbed(place: Access, others: list[Access], loop: For, facts: Facts, unit: Unit) -> bool:
+def undisturbed(place: Access, others: list[Access], loop: For, facts: Facts, unit: Unit) -> bool:
     """Whether none of the other accesses in a loop can touch an element that is the same in every iteration."""
     inside = facts.within(loop.var, loop.start, loop.stop)
     return not any(
@@ -34,11 +32,11 @@ def _undisturbed(place: Access, others: list[Access], loop: For, facts: Facts, u
     )
 
 
-def _if_it_runs(loop: For, body: Body, safe: bool, facts: Facts) -> Body:
+def if_it_runs(loop: For, body: Body, safe: bool, facts: Facts) -> Body:
     return body if safe or facts.at_most(loop.start, loop.stop, 1) else (If(loop.start < loop.stop, body, at=loop.at),)
 
 
-def _certain(loop: For) -> list[Stmt]:
+def certain(loop: For) -> list[Stmt]:
     """The statements that are sure to run in a loop's first iteration."""
     done = [effects(stmt) for stmt in loop.body]
     return list(loop.body[: next((at for at, each in enumerate(done) if each.raises or each.exits), len(done))])
@@ -70,7 +68,7 @@ class PromoteStores(BodyPass):
             place = Access(store.buffer, store.indices, True)
             others = [use for use in found if (use.buffer, use.indices) != (store.buffer, store.indices)]
             safe = unit.memory.holds(store.buffer, store.indices, facts)
-            if not all(index.stable for index in store.indices) or not (safe or store in _certain(loop)):
+            if not all(index.stable for index in store.indices) or not (safe or store in certain(loop)):
                 continue
             # An element that is only sometimes stored is written back always, which no one else may be able to see.
             private = (
@@ -78,90 +76,13 @@ class PromoteStores(BodyPass):
             )
             if not (private or any(stmt is store for stmt in loop.body)):
                 continue
-            if not _undisturbed(place, others, loop, facts, unit):
+            if not undisturbed(place, others, loop, facts, unit):
                 continue
             cell = unit.names.var(store.buffer.name, store.buffer.dtype, "cell")
             body = redirect(loop.body, [store.buffer], lambda b, i: cell if Load(b, i) is load else Load(b, i))  # noqa: B023
             rest = self.promote(replace(loop, body=body), facts, unit)
-            return _if_it_runs(loop, (Let(cell, load, at=store.at), *rest, replace(store, value=cell)), safe, facts)
+            return if_it_runs(loop, (Let(cell, load, at=store.at), *rest, replace(store, value=cell)), safe, facts)
         return (loop,)
-
-
-@dataclass(frozen=True)
-class HoistLoads(BodyPass):
-    """Read before a loop the elements that it reads in every iteration and never writes.
-
-    for j in range(0, n):               if 0 < n:
-        m = mean[i]             =>          m = mean[i]
-        b[j] = a[j] - m                     for j in range(0, n): b[j] = a[j] - m
-    """
-
-    owners = (Kernel,)
-
-    def rewrite(self, body: Body, unit: Unit) -> Body:
-        def visit(stmt: Stmt, facts: Facts) -> Body:
-            if not isinstance(stmt, For):
-                return (stmt,)
-            varying = {stmt.var, *local_symbols(stmt.body)}
-            writes = [use for use in accesses(stmt.body) if use.writes]
-            hoisted: list[Stmt] = []
-            for item in _certain(stmt):
-                if not (isinstance(item, Let) and isinstance(load := item.value, Load) and item.var.role != "cell"):
-                    continue
-                invariant = varying.isdisjoint(load.free) and all(index.stable for index in load.indices)
-                if invariant and _undisturbed(Access(load.buffer, load.indices, False), writes, stmt, facts, unit):
-                    hoisted.append(item)
-                    varying.remove(item.var)
-            if not hoisted:
-                return (stmt,)
-            rest = replace(stmt, body=tuple(item for item in stmt.body if item not in hoisted))
-            return _if_it_runs(stmt, (*hoisted, rest), False, facts)
-
-        return body if unit.facts.general else rewrite_innermost(body, unit.facts, visit)
-
-
-@dataclass(frozen=True)
-class SpeculateLoads(BodyPass):
-    """Read before a branch, a `while` or a check the elements that are in range anyway, which need no mask.
-
-    if c:                       x = a[i]
-        x = a[i]        =>      if c:
-        s = x                       s = x
-    """
-
-    owners = (Function,)
-
-    most: int = 8
-    """The most loads to take out of one statement."""
-
-    def rewrite(self, body: Body, unit: Unit) -> Body:
-        def visit(stmt: Stmt, facts: Facts) -> Body:
-            if isinstance(stmt, For) and effects(stmt).raises and not effects(*stmt.body).loops and not facts.general:
-                inside = facts.within(stmt.var, stmt.start, stmt.stop)
-                early = self.safe(stmt.body, inside, unit)
-                return (replace(stmt, body=(*early, *(item for item in stmt.body if item not in early))),)
-            plain = isinstance(stmt, While | Block) or (isinstance(stmt, If) and not stmt.versioned)
-            if not plain or not facts.depths or facts.general or effects(stmt).host_only:
-                return (stmt,)
-            early = self.safe(tuple(item for inner in bodies(stmt) for item in inner), facts, unit)
-            return (*early, map_bodies(stmt, lambda inner: (item for item in inner if item not in early)))
-
-        return rewrite_innermost(body, unit.facts, visit)
-
-    def safe(self, body: Body, facts: Facts, unit: Unit) -> list[Stmt]:
-        """The reads that could as well come first."""
-        local, written = local_symbols(body), effects(*body).writes
-        early: list[Stmt] = [
-            item
-            for item in body
-            if isinstance(item, Let)
-            and isinstance(load := item.value, Load)
-            and item.var.role == "value"
-            and local.isdisjoint(load.free)
-            and not unit.memory.any_alias(written, [load.buffer], facts)
-            and unit.memory.holds(load.buffer, load.indices, facts)
-        ]
-        return early if len(early) <= self.most else []
 
 
 @dataclass(frozen=True)
@@ -207,7 +128,7 @@ class CarryStores(BodyPass):
         firsts: list[Stmt] = []
         reads: list[Stmt] = []
         body = list(loop.body)
-        for read in _certain(loop) if len(writes) <= self.most else ():
+        for read in certain(loop) if len(writes) <= self.most else ():
             if not (isinstance(read, Let) and isinstance(load := read.value, Load) and local.isdisjoint(load.free)):
                 continue
             store = stores.get(simplify(step(load)))
@@ -217,7 +138,7 @@ class CarryStores(BodyPass):
                 reads.append(replace(read, value=cell))
                 body.remove(read)
                 body.append(Assign(cell, store.value, at=store.at))
-        return _if_it_runs(loop, (*firsts, replace(loop, body=(*reads, *body))), False, facts) if firsts else (loop,)
+        return if_it_runs(loop, (*firsts, replace(loop, body=(*reads, *body))), False, facts) if firsts else (loop,)
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ class UnrollRotations(BodyPass):
             return None
         start: State = {cell: state[cell] for cell in state if cell in carried}
         now, time, steps = dict(start), unit.names.like(loop.var), list[Stmt]()
-        for period in range(1, self.period + 1):
+        for period in range(1, min(self.period, 8) + 1):
             step = _step(clone(loop.body, unit.names, {loop.var: time + (period - 1)}), now, unit)
             if step is None or not any(effects(stmt).loops for stmt in step):
                 return None

@@ -15,11 +15,12 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import is_independent, only_loop
 from kernelbuild.core.analysis.scopes import descend, rewrite_outermost
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.ir import Body, For, Function, Stmt
+from kernelbuild.core.ir import Assign, Body, For, Function, Stmt
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.statements import Hints
 from kernelbuild.core.ir.walk import map_bodies, rewrite_statements, statements
 from kernelbuild.core.passes.base import BodyPass, Pass, Unit
+from kernelbuild.core.passes.floats import accumulates
 from kernelbuild.core.program import Loop
 from kernelbuild.core.schedule import actions
 from kernelbuild.core.schedule.language import Action, parse_action
@@ -151,6 +152,8 @@ def _why_not(action: Action, loop: For, facts: Facts, unit: Unit) -> str | None:
             return actions.why_not_collapse(loop, facts)
         case "unroll" | "upcast" if size(loop.body) * action.numbers[0] > _MOST_CODE:
             return "it would make too much code"
+        case "pad" if any(accumulates(stmt.value) for stmt in loop.body if isinstance(stmt, Assign)):
+            return "its sum would lose accuracy"
         case "split" | "pad" | "unroll":
             return actions.why_not_count(loop, facts)
         case "upcast":

@@ -120,6 +120,7 @@ def _table(w: _Writer) -> list[str]:
 
 def _rows(w: _Writer) -> list[str]:
     results = (
+        *("np.cos(a @ x / 999)", "np.exp(-np.abs(a @ x) / 99) @ np.abs(a)"),
         *("a @ x", "y @ a", "a.T @ (a @ x - y)", "(a * x).sum(axis=1)", "(a * b).sum(axis=0)", "(a + b) @ x"),
         *(
             "a - (a * x).sum(axis=1)[:, None]",

@@ -193,6 +193,11 @@ def spread(a):
     return out
 
 
+def squashed(a):
+    odds = np.exp(a @ np.linspace(0, 0.01, a.shape[1]))
+    return np.log1p(odds).sum(), (1 / (1 + odds)) @ np.abs(a)
+
+
 def curvature(a):
     slope = np.zeros(a.shape)
     slope[1:-1, 1:-1] = np.tanh(a[2:, 1:-1] - a[:-2, 1:-1])
@@ -254,6 +259,7 @@ CASES = [
     (closest, "f64[:, :]", one, ["buffer-lines", "tile-contractions"]),
     (colours, "f64[:, :]", one, ["vectorise-loops"]),
     (spread, "f64[:, :]", one, ["predict-indices"]),
+    (squashed, "f64[:, :]", one, ["batch-math"]),
     (curvature, "f64[:, :]", one, ["buffer-lines"]),
     (ripple, "f64[:, :]", one, ["buffer-lines"]),
     (distance, "f64[:, :]", one, ["slide-tables", "skew-recurrences"]),
