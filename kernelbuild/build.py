@@ -12,11 +12,14 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from scikit_build_core import build as backend
 
+from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.core.errors import BuildError
+from kernelbuild.project.fallback import build_plain, reason_to_fall_back
+from kernelbuild.project.outputs import write_importable
 from kernelbuild.project.settings import SOURCE_DIRECTORIES, Project, load_project
 from kernelbuild.project.toml import read_toml
 from kernelbuild.registry import installed
@@ -38,14 +41,14 @@ Settings = dict[str, list[str] | str]
 def build_wheel(
     wheel_directory: str, config_settings: Settings | None = None, metadata_directory: str | None = None
 ) -> str:
-    with _prepared(config_settings) as settings:
+    with _prepared(config_settings, "wheel") as settings:
         return backend.build_wheel(wheel_directory, settings, metadata_directory)
 
 
 def build_editable(
     wheel_directory: str, config_settings: Settings | None = None, metadata_directory: str | None = None
 ) -> str:
-    with _prepared(config_settings) as settings:
+    with _prepared(config_settings, "editable") as settings:
         return backend.build_editable(wheel_directory, settings, metadata_directory)
 
 
@@ -85,13 +88,21 @@ if not hasattr(backend, "prepare_metadata_for_build_wheel"):
 
 
 @contextmanager
-def _prepared(given: Settings | None) -> Iterator[Settings]:
+def _prepared(given: Settings | None, making: Literal["wheel", "editable"] | None = None) -> Iterator[Settings]:
     """Check the project's settings, and give scikit-build-core's. The caller's own win."""
     with tempfile.TemporaryDirectory(prefix="kernelbuild-") as directory:
         # An error from the step that CMake runs comes back in this file, or CMake's own words would bury it.
         report = Path(directory, "report.txt")
         try:
-            own = _settings(load_project(Path(), installed()))
+            project = load_project(Path(), installed())
+            own = _settings(project)
+            if reason := reason_to_fall_back(project, find_toolchain()):
+                own |= {"wheel.cmake": "false", "wheel.platlib": "false", "wheel.py-api": "py3"}
+                if making:
+                    # An editable install goes on reading these files.
+                    own |= _plain(
+                        project, reason, Path("build", "kernelbuild") if making == "editable" else Path(directory)
+                    )
             yield {**own, "cmake.define.KERNELBUILD_REPORT": report.as_posix(), **(given or {})}
             return
         except BuildError as error:
@@ -103,6 +114,17 @@ def _prepared(given: Settings | None) -> Iterator[Settings]:
     sys.stdout.flush()
     print(f"\n{text}", file=sys.stderr, flush=True)
     raise SystemExit(1)
+
+
+def _plain(project: Project, reason: str, directory: Path) -> Settings:
+    """Write the modules of a pure wheel, and give the settings that put them in it."""
+    build = build_plain(project, reason, lambda text: print(f"kernelbuild: {text}", flush=True))
+    included: Settings = {}
+    for package in build.packages:
+        written = write_importable(package, find_toolchain(), directory, ignored=False)
+        for name in package.files:
+            included[f"wheel.force-include.{(written / name).as_posix()}"] = "/".join([*package.name.split("."), name])
+    return included
 
 
 def _settings(project: Project) -> Settings:

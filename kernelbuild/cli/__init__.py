@@ -12,9 +12,22 @@ import warnings
 from collections.abc import Sequence
 
 import kernelbuild
-from kernelbuild.cli import build, cache, check, explain, generate, list_passes, list_targets, opt, show, tune, verify
+from kernelbuild.cli import (
+    build,
+    cache,
+    check,
+    explain,
+    generate,
+    init,
+    list_passes,
+    list_targets,
+    opt,
+    show,
+    tune,
+    verify,
+)
 
-_COMMANDS = (list_targets, list_passes, check, build, generate, show, explain, opt, verify, tune, cache)
+_COMMANDS = (init, list_targets, list_passes, check, build, generate, show, explain, opt, verify, tune, cache)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

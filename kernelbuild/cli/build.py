@@ -28,14 +28,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _build_modules(root: Path, into: Path | None) -> None:
-    from kernelbuild.codegen.compiler import find_toolchain, python_headers
-    from kernelbuild.project.builder import build_project
+    from kernelbuild.codegen.compiler import find_toolchain
+    from kernelbuild.project.fallback import build_or_fall_back
     from kernelbuild.project.outputs import source_directory, write_importable
     from kernelbuild.project.settings import load_project
     from kernelbuild.registry import installed
 
     toolchain = find_toolchain()
-    for package in build_project(load_project(root, installed()), toolchain, python_headers(), say).packages:
+    for package in build_or_fall_back(load_project(root, installed()), toolchain, say).packages:
         say(f"wrote {write_importable(package, toolchain, into or source_directory(root, package.name))}")
 
 

@@ -1,18 +1,24 @@
-"""Write a project's objects, Python files and a manifest, for a build system to link and install."""
+"""Write a project's C sources, their flags and a depfile, for any build system."""
 
 from __future__ import annotations
 
 import argparse
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from kernelbuild.cli.common import add_project, say
 from kernelbuild.core.errors import BuildError
+from kernelbuild.core.suggestions import suggest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_project(parser)
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="where the files go")
+    stage = parser.add_mutually_exclusive_group()
+    stage.add_argument("--objects", action="store_true", help="compile too, and write objects in place of sources")
+    stage.add_argument("--link", metavar="MODULE", help="compile and link too, so that DIR is this module's package")
+    parser.add_argument("--depfile", type=Path, metavar="FILE", help="by default, DIR/manifest.d, or none with --link")
     parser.add_argument("--cc", help="the C compiler; by default, that of the variable CC")
     parser.add_argument("--cflags", help="its flags, as one command line; by default, the variable CFLAGS")
     parser.add_argument("--machine", help="the processor family that it compiles for; by default, this one")
@@ -21,21 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from kernelbuild.codegen.compiler.toolchain import find_toolchain, python_headers, split_flags
-    from kernelbuild.project.builder import build_project
-    from kernelbuild.project.outputs import write_for_cmake
-    from kernelbuild.project.settings import load_project
-    from kernelbuild.registry import installed
-
     try:
-        toolchain = find_toolchain()
-        if arguments.cc:
-            toolchain = replace(toolchain, command=(arguments.cc,))
-        if arguments.cflags is not None:
-            toolchain = replace(toolchain, flags=split_flags(arguments.cflags, "--cflags"))
-        toolchain = replace(toolchain, machine=arguments.machine or toolchain.machine)
-        project, headers = load_project(arguments.project, installed()), python_headers(arguments.python_include or ())
-        write_for_cmake(build_project(project, toolchain, headers, say), arguments.output)
+        _generate(arguments)
     except BuildError as error:
         # A build directory that is kept may name a report whose reader is long gone.
         if not (arguments.report and Path(arguments.report).parent.is_dir()):
@@ -43,3 +36,37 @@ def run(arguments: argparse.Namespace) -> int:
         Path(arguments.report).write_text(str(error), encoding="utf-8")
         return 1
     return 0
+
+
+def _generate(arguments: argparse.Namespace) -> None:
+    from kernelbuild.codegen.compiler.toolchain import find_toolchain, python_headers, split_flags
+    from kernelbuild.project.builder import build_project
+    from kernelbuild.project.fallback import build_or_fall_back
+    from kernelbuild.project.outputs import write_for_cmake, write_package
+    from kernelbuild.project.settings import load_project
+    from kernelbuild.project.sources import write_depfile, write_sources
+    from kernelbuild.registry import installed
+
+    toolchain, output, includes = find_toolchain(), arguments.output, arguments.python_include or ()
+    if cc := arguments.cc:
+        toolchain = replace(toolchain, command=(cc,) if shutil.which(cc) else split_flags(cc, "--cc"))
+    if arguments.cflags is not None:
+        toolchain = replace(toolchain, flags=split_flags(arguments.cflags, "--cflags"))
+    toolchain = replace(toolchain, machine=arguments.machine or toolchain.machine)
+    project = load_project(arguments.project, installed())
+    if arguments.link:
+        modules = {module.name: module for module in project.modules}
+        if arguments.link not in modules:
+            raise BuildError(f"the project has no module `{arguments.link}`", help=suggest(arguments.link, modules))
+        build = build_or_fall_back(replace(project, modules=(modules[arguments.link],)), toolchain, say, includes)
+        write_package(build.packages[0], toolchain, output, ignored=False)
+        if arguments.depfile:
+            write_depfile(arguments.depfile, output, build.inputs)
+        return
+    if arguments.objects:
+        build = build_project(project, toolchain, python_headers(includes), say)
+        write_for_cmake(build, output)
+        inputs = list(build.inputs)
+    else:
+        inputs = write_sources(project, toolchain, output, say)
+    write_depfile(arguments.depfile or output / "manifest.d", output / "manifest.json", inputs)

@@ -14,6 +14,7 @@ from kernelbuild.hooks import Toolchain
 from kernelbuild.project.builder import Build, Package
 from kernelbuild.project.package import is_generated
 from kernelbuild.project.settings import SOURCE_DIRECTORIES
+from kernelbuild.project.sources import FORMAT
 
 _SUFFIX = ".pyd" if sys.platform == "win32" else ".abi3.so"
 
@@ -42,7 +43,11 @@ def write_for_cmake(build: Build, directory: Path) -> None:
                     "link_flags": extension.link_flags,
                 }
             )
-    content = {"extensions": extensions, "inputs": [path.absolute().as_posix() for path in build.inputs]}
+    content = {
+        "format": FORMAT,
+        "extensions": extensions,
+        "inputs": [path.absolute().as_posix() for path in build.inputs],
+    }
     write_atomically(manifest, json.dumps(content, indent=2, ensure_ascii=False).encode())
 
 
@@ -53,16 +58,20 @@ def source_directory(root: Path, module: str) -> Path:
     return holding[0] if holding else next(directory for directory in candidates if directory.is_dir())
 
 
-def write_importable(package: Package, toolchain: Toolchain, base: Path) -> Path:
+def write_importable(package: Package, toolchain: Toolchain, base: Path, ignored: bool = True) -> Path:
     """Link a package, and put it under `base` in place of an earlier build."""
-    directory = base.joinpath(*package.name.split("."))
+    return write_package(package, toolchain, base.joinpath(*package.name.split(".")), ignored)
+
+
+def write_package(package: Package, toolchain: Toolchain, directory: Path, ignored: bool) -> Path:
     present = [path for path in directory.glob("*") if path.is_file()]
     if present and not ((directory / "__init__.py").is_file() and is_generated(directory / "__init__.py")):
         raise BuildError(
             f"{directory} holds files that kernelbuild did not write", help="move them, or rename the module"
         )
     # The ignore file keeps a build in the source tree out of version control, sdists and wheels.
-    files = {name: text.encode() for name, text in {**package.files, ".gitignore": "*\n"}.items()}
+    files = {".gitignore": b"*\n"} if ignored else {}
+    files |= {name: text.encode() for name, text in package.files.items()}
     for extension in package.extensions:
         library = CCompiler(toolchain).link(extension.objects, extension.link_flags, Cache())
         files[extension.target + _SUFFIX] = library.read_bytes()

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from kernelbuild.core.errors import BuildError, BuildErrors, Position
 from kernelbuild.core.options import Options
@@ -62,6 +62,8 @@ class Project:
     targets: tuple[str, ...]
     optional_targets: tuple[str, ...]
     modules: tuple[ModuleSettings, ...]
+    fallback: Literal["none", "python"] = "none"
+    """What a build does where there is no compiler."""
 
 
 def load_project(root: Path, registry: Registry, errors: list[BuildError] | None = None) -> Project:
@@ -114,7 +116,7 @@ class _Reader(OptionReader):
 
     def project(self, node: Node) -> Project:
         defaults = _Inherited(dict.fromkeys(self.registry.targets, Options()))
-        own, inherited = self.table(node, ("targets", "optional-targets", "modules"), defaults)
+        own, inherited = self.table(node, ("targets", "optional-targets", "fallback", "modules"), defaults)
         misspelt = bool(self.errors)
         targets = self.targets(own.get("targets", Node([DEFAULT_TARGET], ("targets",))), ())
         optional = self.targets(own["optional-targets"], targets) if "optional-targets" in own else ()
@@ -128,7 +130,10 @@ class _Reader(OptionReader):
             for item in items:
                 with self.collecting():
                     modules += self.module(item, inherited, modules, (*targets, *optional))
-        return Project(self.root, targets, optional, tuple(modules))
+        fallback: Any = "none"
+        with self.collecting():
+            fallback = self.value(Literal["none", "python"], own["fallback"]) if "fallback" in own else fallback
+        return Project(self.root, targets, optional, tuple(modules), fallback)
 
     def targets(self, node: Node, taken: Sequence[str]) -> tuple[str, ...]:
         names: list[str] = []
@@ -183,7 +188,7 @@ class _Reader(OptionReader):
             if kernel.name in targets:
                 raise BuildError(f"the kernel `{kernel.name}` has the name of a target's submodule", node.at)
             entry = Node({"signatures": list(kernel.signatures), **kernel.options})
-            kernels += self.kernel(kernel.name, entry, inherited)
+            kernels += self.kernel(kernel.name, entry, inherited, lambda name: None)
         return ModuleSettings(name, made.source, (made.source.parent,), tuple(kernels), self.lock, made.inputs)
 
     def module_name(self, node: Node, earlier: Sequence[ModuleSettings]) -> str:

@@ -19,12 +19,18 @@ from typing import Any
 
 import numpy as np
 
+from kernelbuild.codegen.extension.runtime.adapters import Ufunc
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import layout_of
+from kernelbuild.core.frontend.decorators import undecorated
+from kernelbuild.core.layout import Layout
 from kernelbuild.core.suggestions import suggest
+from kernelbuild.project.extraction import operand_form
 from kernelbuild.project.importing import import_source
 from kernelbuild.project.outputs import source_directory
 from kernelbuild.project.settings import ModuleSettings, Project
+from kernelbuild.project.tasks import load_kernel
 from kernelbuild.registry import installed
 from kernelbuild.testing.comparison import assert_same, copy_arguments
 from kernelbuild.testing.fuzz.isolation import isolated
@@ -57,9 +63,12 @@ class Comparison:
                 for target, compiled in built.items():
                     if not hasattr(compiled, kernel.name):
                         raise BuildError(f"the build of {module.name} has no {kernel.name}", help="build it again")
-                    pair = getattr(plain, kernel.name), getattr(compiled, kernel.name)
                     for signature in kernel.signatures:
-                        same, report = self.signature(*pair, signature, kernel.options[target].checks)
+                        function, made = undecorated(getattr(plain, kernel.name))[0], getattr(compiled, kernel.name)
+                        inputs = signature
+                        if layout := layout_of(load_kernel(module, kernel), kernel.options[target]):
+                            function, inputs = _along_axes(function, made, layout, signature)
+                        same, report = self.signature(function, made, inputs, kernel.options[target].checks)
                         say(f"{kernel.name}({types.spell(signature)}) on {target}: {report}")
                         differences += not same
         return differences
@@ -98,6 +107,23 @@ class Comparison:
                 yield str(difference)
             except Exception as own:
                 yield f"it raised {own!r}, where the plain function returns"
+
+
+def _along_axes(
+    function: Callable[..., Any], built: Any, layout: Layout, signature: types.Signature
+) -> tuple[Callable[..., Any], types.Signature]:
+    """A plain function as its ufunc applies it, and the types of inputs that have one leading axis."""
+    dtypes = [np.dtype(kind.kind if isinstance(kind, types.PythonScalar) else kind.dtype) for kind in signature]  # type: ignore[union-attr]
+    inputs = dtypes[: len(layout.inputs)]
+    outputs = (
+        built.resolve_dtypes((*inputs, *[None] * built.nout))[built.nin :] if isinstance(built, np.ufunc) else None
+    )
+    names = [
+        getattr(dtype, "name", None) for dtype in (*inputs, *(outputs or dtypes[len(inputs) :] or [None] * built.nout))
+    ]
+    along = Ufunc(function, layout.inputs, layout.outputs, [(names, [*map(operand_form, signature)])])
+    axes = [(types.Axis(), *(types.Axis(int(n) if n.isdigit() else None) for n in core)) for core in layout.inputs]
+    return along, tuple(map(types.ArrayType, inputs, axes))
 
 
 class _Arguments:

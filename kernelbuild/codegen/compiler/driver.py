@@ -78,6 +78,11 @@ class CCompiler:
             return output.read_bytes()
 
 
+def compiler_flags(toolchain: Toolchain) -> tuple[str, ...]:
+    """What every unit needs with this compiler, or with GCC if there is none."""
+    return () if toolchain.command and "__clang__" in _macros(toolchain.command) else _GCC_FLAGS
+
+
 @cache
 def _macros(command: tuple[str, ...]) -> str:
     """The predefined macros give the version, the machine, and what `-march=native` comes to here."""

@@ -126,7 +126,7 @@ class FileModule(Namespace):
             for inner in (*statement.body, *statement.orelse, *statement.finalbody):
                 self._scan(inner)
             return
-        for node in _own_nodes(statement):
+        for node in own_nodes(statement):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 for alias in node.names:
                     self.bindings.setdefault(alias.asname or alias.name.partition(".")[0], []).append(node)
@@ -159,12 +159,16 @@ class FileModule(Namespace):
 
     def _scan_aliases(self) -> None:
         for statement in reversed(self.file.tree.body):
-            for node in _own_nodes(statement):
+            for node in own_nodes(statement):
                 if isinstance(node, ast.Call) and ast.unparse(node.func) in self.writers:
                     self.changes |= {name: node for item in node.args if (name := _root(item))}
             if isinstance(statement, ast.Assign) and (source := _root(statement.value)):
                 changes = [self.changes[name] for item in statement.targets if (name := _root(item)) in self.changes]
                 self.changes |= {source: changes[0]} if changes else {}
+
+    @property
+    def imports_compiler(self) -> bool:
+        return any(imports_compiler(node) for statement in self.file.tree.body for node in own_nodes(statement))
 
     def names(self) -> Iterable[str]:
         return self.bindings
@@ -289,8 +293,10 @@ class FileModule(Namespace):
 
     def _class(self, node: ast.ClassDef) -> Any:
         bases = [constants.evaluate(self, self.file, base) for base in node.bases]
-        if any(isinstance(b, ExceptionClass) or (isinstance(b, type) and issubclass(b, BaseException)) for b in bases):
-            return ExceptionClass(f"{self.name}:{node.name}")
+        for base in bases:
+            if isinstance(base, ExceptionClass) or (isinstance(base, type) and issubclass(base, BaseException)):
+                inherited = base.spelling if isinstance(base, ExceptionClass) else f"{base.__module__}:{base.__name__}"
+                return ExceptionClass(f"{self.name}:{node.name}" + f"|{inherited}" * self.imports_compiler)
         if bases == [typing.NamedTuple] and not any(isinstance(item, ast.FunctionDef) for item in node.body):
             fields = [item for item in node.body if isinstance(item, ast.AnnAssign)]
             defaults = [constants.evaluate(self, self.file, item.value) for item in fields if item.value]
@@ -335,7 +341,7 @@ def _wrapper(statement: ast.stmt, name: str) -> ast.expr | None:
     return None
 
 
-def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
     stack = [node]
     while stack:
         yield (node := stack.pop())

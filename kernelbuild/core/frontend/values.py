@@ -210,7 +210,7 @@ class Foreign:
 
 @dataclass(frozen=True)
 class ExceptionClass:
-    """One of the project's own exception classes, as `module:name`."""
+    """One of the project's own exception classes, as `module:name`; with `|base` if its module needs a compiler."""
 
     spelling: str
 

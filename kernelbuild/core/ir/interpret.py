@@ -93,7 +93,8 @@ class _Machine:
                         place.write(position, element)
                 case s.Check(condition, exception, message):
                     if not self.value(condition, scope):
-                        kind = pkgutil.resolve_name(exception) if ":" in exception else getattr(builtins, exception)
+                        own = exception.partition("|")[0]
+                        kind = pkgutil.resolve_name(own) if ":" in own else getattr(builtins, own)
                         text = self.text(message, scope)
                         raise kind(text) if text else kind()
                 case s.If(condition, then, otherwise):

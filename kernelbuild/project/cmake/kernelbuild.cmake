@@ -57,8 +57,9 @@ function(kernelbuild_add_modules)
   list(TRANSFORM includes PREPEND "--python-include=")
 
   execute_process(
-    COMMAND "${Python_EXECUTABLE}" -P -m kernelbuild generate "--output=${output}" "--cc=${CMAKE_C_COMPILER}"
-            "--cflags=${flags}" "--machine=${machine}" "--report=${arg_REPORT}" ${includes}
+    COMMAND "${Python_EXECUTABLE}" -P -m kernelbuild generate --objects "--output=${output}"
+            "--cc=${CMAKE_C_COMPILER}" "--cflags=${flags}" "--machine=${machine}"
+            "--report=${arg_REPORT}" ${includes}
     WORKING_DIRECTORY "${arg_PROJECT_DIR}"
     RESULT_VARIABLE status)
   if(NOT status EQUAL 0)

@@ -11,12 +11,21 @@ from typing import Any, NoReturn
 import numpy as np
 
 
-def fail(literal: str, values: tuple[object, ...]) -> NoReturn:
-    exception, template = ast.literal_eval(literal)
-    module, _, name = exception.rpartition(":")
+def exception_class(spelling: str) -> Any:
+    """`module:name`. With `|base` after it, the module must not be imported, and until it is, a class stands in."""
+    own, _, base = spelling.partition("|")
+    module, _, name = own.rpartition(":")
+    if base and module not in sys.modules:
+        return type(name, (exception_class(base),), {"__module__": module})
     kind: Any = importlib.import_module(module) if module else builtins
     for part in name.split("."):
         kind = getattr(kind, part)
+    return kind
+
+
+def fail(literal: str, values: tuple[object, ...]) -> NoReturn:
+    exception, template = ast.literal_eval(literal)
+    kind = exception_class(exception)
     raise kind(template.format(*values)) if template else kind()
 
 

@@ -1,0 +1,75 @@
+"""What every kind of build shares: a project's tasks, their programs, and the Python files that go with them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+from kernelbuild.codegen.compiler import Cache
+from kernelbuild.codegen.extension import Entry, Overload, stub
+from kernelbuild.codegen.extension.ufuncs import as_ufunc
+from kernelbuild.core.errors import BuildError, BuildErrors
+from kernelbuild.core.frontend import layout_of
+from kernelbuild.core.program import Program
+from kernelbuild.hooks import InstructionSet, Obstacle
+from kernelbuild.project import lock
+from kernelbuild.project.generation import Generated, compiling
+from kernelbuild.project.package import Kind, package_files
+from kernelbuild.project.settings import ModuleSettings, Project
+from kernelbuild.project.tasks import Task, compiler_fingerprint, generate_task, load_kernel, project_tasks, run_tasks
+from kernelbuild.project.transport import unpack
+from kernelbuild.registry import installed
+
+
+class Plan:
+    def __init__(self, project: Project, targets: Sequence[str], skipped: Mapping[str, Obstacle], machine: str) -> None:
+        self.targets, self.skipped, self.machine = targets, skipped, machine
+        self.tasks = project_tasks(project, targets, machine)
+        self.programs: dict[Task, Program] = {}
+        self.inputs = {project.root / "pyproject.toml", *project.root.glob(lock.NAME)}
+        """The files of the project that have been read."""
+
+    def generate(self, store: Cache, say: Callable[[str], None]) -> Iterator[tuple[Task, Generated]]:
+        """Each task's code as it comes. Faults are raised together at the end."""
+        errors: list[BuildError] = []
+        work = partial(generate_task, store=store, fingerprint=compiler_fingerprint(installed()))
+        for task, (path, files) in run_tasks(work, self.tasks, errors):
+            with compiling(str(task)):
+                generated: Generated = unpack(path.read_bytes())
+            self.programs[task] = generated.program
+            self.inputs.update(task.module.generated_from or files)
+            if lock.STALE in generated.program.remarks:
+                say(f"notice: {task} for {task.target}: {lock.STALE.text}")
+            yield task, generated
+            say(f"[{len(self.programs)}/{len(self.tasks)}] {task.module.name}.{task} for {task.target}")
+        if errors:
+            raise BuildErrors(errors)
+
+    def group(self, module: ModuleSettings, target: str) -> list[Task]:
+        """The tasks of one extension."""
+        return [task for task in self.tasks if task.module is module and task.target == target]
+
+    def threads(self, target: str) -> bool:
+        wanted = any(task.kernel.options[target].parallel for task in self.tasks)
+        return wanted and installed().target(target).capabilities.threads
+
+    def instruction_sets(self, module: ModuleSettings, target: str) -> list[InstructionSet]:
+        wanted = {one for task in self.group(module, target) for one in self.programs[task].kernels}
+        return [one for one in installed().target(target).instruction_sets(self.machine) if one.name in wanted]
+
+    def entries(self, module: ModuleSettings, target: str) -> list[Entry]:
+        entries, tasks = [], self.group(module, target)
+        for kernel in module.kernels:
+            function = load_kernel(module, kernel)
+            own = (Overload(kernel.signatures[t.index], self.programs[t]) for t in tasks if t.kernel is kernel)
+            entry = Entry(kernel.name, function.docstring, function.parameters, tuple(own))
+            entries.append(as_ufunc(entry, layout_of(function, kernel.options[target])))
+        return entries
+
+    def python_files(self, module: ModuleSettings, kind: Kind = "native") -> dict[str, str]:
+        stubs = {}
+        for target in self.targets:
+            on_device = kind == "native" and installed().runtime(installed().target(target)) is not None
+            with compiling(f"the stub of {module.name}"):
+                stubs[target] = stub(self.entries(module, target), device=on_device)
+        return package_files(module.name, [kernel.name for kernel in module.kernels], stubs, self.skipped, kind)

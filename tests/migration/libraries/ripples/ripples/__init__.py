@@ -1,0 +1,5 @@
+"""Waves on a grid."""
+
+from ._waves import advance, interference, peaks
+
+__all__ = ["advance", "interference", "peaks"]
