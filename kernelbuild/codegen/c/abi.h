@@ -29,7 +29,11 @@ typedef struct {
     const char *failure;
     int64_t recursion_limit; /* how deep routines may nest */
     kb_slot values[32];      /* 16 objects, of which a complex one takes two */
+    _Bool interruptible;
 } kb_context;
+
+/* Set by Ctrl-C. A loop that may last long tests it, and fails with KeyboardInterrupt if its context is interruptible. */
+extern __attribute__((visibility("hidden"))) volatile char kb_interrupted;
 
 /* `arguments` has a slot for each of the kernel's parameters. */
 typedef int kb_kernel(const kb_slot *arguments, int64_t begin, int64_t end, kb_context *context);

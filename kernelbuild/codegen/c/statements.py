@@ -5,6 +5,7 @@ from __future__ import annotations
 from kernelbuild.codegen.c.expressions import Expressions
 from kernelbuild.codegen.c.messages import failure_text
 from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, string_literal
+from kernelbuild.codegen.interrupts import INTERRUPTED, polls
 from kernelbuild.codegen.linear import STACK_ARRAY_BYTES, STACK_BYTES, TOO_DEEP
 from kernelbuild.core import ir
 from kernelbuild.core.ir import Buffer, Expr, Routine, Symbol
@@ -19,6 +20,7 @@ class FunctionPrinter:
 
     stack_array_bytes = STACK_ARRAY_BYTES
     stack_bytes = STACK_BYTES
+    interruptible = True
 
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
@@ -60,6 +62,8 @@ class FunctionPrinter:
         if routine.may_recurse:
             self.stack_left = 0
         self.check("depth < context->recursion_limit", "RecursionError", TOO_DEEP)
+        if routine.may_recurse:
+            self.poll()
         self.line(*(f"{self.declaration(var)} = 0;" for var in routine.results))
         self.block(routine.body)
         self.line(*(f"*result{k} = {name_of(var)};" for k, var in enumerate(routine.results)))
@@ -69,9 +73,18 @@ class FunctionPrinter:
         for stmt in body:
             self.statement(stmt)
 
-    def nested(self, head: str, body: ir.Body) -> None:
+    def poll(self) -> None:
+        if self.interruptible:
+            self.check("!(KB_UNLIKELY(kb_interrupted) && context->interruptible)", *INTERRUPTED)
+
+    def loop(self, head: str, stmt: ir.For | ir.While) -> None:
+        self.nested(head, stmt.body, polled=self.interruptible and polls(stmt, self.text.constant))
+
+    def nested(self, head: str, body: ir.Body, polled: bool = False) -> None:
         self.line(f"{head} {{".lstrip())
         self.indent += 1
+        if polled:
+            self.poll()
         outer = dict(self.text.definitions)
         self.block(body)
         self.text.definitions = outer
@@ -92,14 +105,14 @@ class FunctionPrinter:
                 self.line(text.store(buffer, index, value, mask, streaming))
             case ir.Prefetch(buffer, (index,)):
                 self.line(f"__builtin_prefetch({name_of(buffer)} + {text(index)}, 0, 2);")
-            case ir.For(var, start, stop, body, _, step):
+            case ir.For(var, start, stop, step=step):
                 name = name_of(var)
                 test = f"{name} < {text(stop)}"
                 # Registers must go to the vector loop first, however deep it lies and however it is entered.
                 test = f"KB_MOSTLY({test})" if step > 1 else test
-                self.nested(f"for (int64_t {name} = {text(start)}; {test}; {name} += {step})", body)
-            case ir.While(body):
-                self.nested("for (;;)", body)
+                self.loop(f"for (int64_t {name} = {text(start)}; {test}; {name} += {step})", stmt)
+            case ir.While():
+                self.loop("for (;;)", stmt)
             case ir.Block(label, body):
                 self.labels[label] = target = self.fresh(f"after_{label}_")
                 self.nested("", body)

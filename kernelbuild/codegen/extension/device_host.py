@@ -122,6 +122,7 @@ def device_host_unit(program: Program, runtime_header: str) -> str:
         *(_describe(name, index, interface) for index, (name, interface) in enumerate(interfaces.items())),
     ]
     printer = _DeviceHostPrinter(unit, function.body, interfaces, kernels)
+    printer.watch(program)
     printer.attempt("kb_open_session(call, &program)")
     for table in function.tables:
         printer.mirror(table)

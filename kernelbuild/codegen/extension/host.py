@@ -9,6 +9,7 @@ import numpy as np
 from kernelbuild.codegen.c.messages import failure_text, type_letter, typed_values
 from kernelbuild.codegen.c.statements import FunctionPrinter, slot_member
 from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, string_literal
+from kernelbuild.codegen.interrupts import may_last
 from kernelbuild.codegen.linear import called_routines
 from kernelbuild.core import ir
 from kernelbuild.core.ir import ArrayInput, Buffer, Const, Expr, Symbol, Var
@@ -57,6 +58,10 @@ class HostPrinter(FunctionPrinter):
         self.prologue.append(f"kb_owner *{name} = 0;")
         self.cleanup.append(f"kb_release({name});")
         return name
+
+    def watch(self, program: Program) -> None:
+        if may_last(program):
+            self.attempt("kb_watch(call)")
 
     def slots(self, values: Sequence[Expr]) -> str:
         items = ", ".join(f"{{.{slot_member(value)} = {self.text(value)}}}" for value in values)
@@ -131,8 +136,8 @@ class HostPrinter(FunctionPrinter):
                 length = f"(double){text(stop)} - (double){text(start)}"
                 self.line(f"kb_spend(call, {text(stop)} > {text(start)} ? {_ITERATION_CYCLES} * ({length}) : 0);")
                 super().statement(stmt)
-            case ir.While(body):
-                self.nested(f"for (;; kb_spend(call, {_ITERATION_CYCLES}))", body)
+            case ir.While():
+                self.loop(f"for (;; kb_spend(call, {_ITERATION_CYCLES}))", stmt)
             case ir.Call():
                 self.line(f"kb_spend(call, {_ITERATION_CYCLES});")
                 super().statement(stmt)
@@ -201,4 +206,6 @@ def host_unit(program: Program, instruction_sets: Sequence[InstructionSet], runt
     function = program.host
     launched = dict.fromkeys(stmt.kernel for stmt in statements(function.body) if isinstance(stmt, ir.Launch))
     variants = (_variants(kernel, program.kernels, instruction_sets) for kernel in launched)
-    return finish_host(function, HostPrinter(Unit(), function.body), [runtime_header, *variants])
+    printer = HostPrinter(Unit(), function.body)
+    printer.watch(program)
+    return finish_host(function, printer, [runtime_header, *variants])

@@ -50,7 +50,7 @@ def extension_sources(
         runtime_text("binding.h"),
         headers,
         _text("support_source", runtime_text("support.py")),
-        runtime_text("objects.c"),
+        runtime_text("objects.c", "signals.c"),
         place,
         runtime_text("arrays.c", "match.c", "module.c"),
     ]

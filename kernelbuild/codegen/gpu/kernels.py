@@ -51,6 +51,8 @@ class GridRenderer:
 
 
 class _KernelPrinter(FunctionPrinter):
+    interruptible = False
+
     def __init__(self, unit: DeviceUnit, kernel: Kernel, renderer: GridRenderer) -> None:
         super().__init__(unit)
         self.owner, self.renderer, self.uses, self.interface = kernel, renderer, unit.uses, Interface.of(kernel)

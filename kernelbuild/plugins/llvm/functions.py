@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from kernelbuild.codegen.c.messages import failure_text
 from kernelbuild.codegen.expansions import byte_count
+from kernelbuild.codegen.interrupts import INTERRUPTED, polls
 from kernelbuild.codegen.linear import STACK_ARRAY_BYTES, STACK_BYTES, TOO_DEEP
 from kernelbuild.core import ir
 from kernelbuild.plugins.llvm.builder import Builder, Module, Value, i32, i64, stored_type, type_of, zero
 from kernelbuild.plugins.llvm.expressions import Expressions
 
 _CONTEXT = Value("ptr", "%context")
-_FAILURE, _RECURSION_LIMIT, _VALUES = range(3)
+_FAILURE, _RECURSION_LIMIT, _VALUES, _INTERRUPTIBLE = 0, 1, 2, 34
 """Where the fields of `kb_context` start, in slots of 8 bytes."""
 
 
@@ -58,6 +59,8 @@ def routine_function(module: Module, routine: ir.Routine) -> str:
     function.depth = b.binary("add", depth, i64(1))
     limit = b.load("i64", b.offset("i64", _CONTEXT, i64(_RECURSION_LIMIT)))
     function.check(b.compare("icmp slt", depth, limit), "RecursionError", TOO_DEEP)
+    if routine.may_recurse:
+        function.poll()
     for var in routine.results:
         function.define(var, zero(type_of(var.dtype)))
     function.block(routine.body)
@@ -127,6 +130,8 @@ class _Function:
                 self.loop(stmt)
             case ir.While(body):
                 b.jump(head := b.fresh("while"), head)
+                if polls(stmt, value.constant):
+                    self.poll()
                 self.block(body)
                 b.jump(head, metadata=f", !llvm.loop {b.module.loop()}")
             case ir.Block(label, body):
@@ -169,9 +174,18 @@ class _Function:
         self.define(stmt.var, index := b.load("i64", counter))
         # Registers must go to the vector loop first, however deep it lies.
         b.branch(b.compare("icmp slt", index, stop), b.fresh("body"), after, "mostly" if stmt.step > 1 else None)
+        if polls(stmt, self.value.constant):
+            self.poll()
         self.block(stmt.body)
         b.store(b.binary("add nsw", index, i64(stmt.step)), counter)
         b.jump(head, after, f", !llvm.loop {b.module.loop()}")
+
+    def poll(self) -> None:
+        b, unset = self.builder, zero("i8")
+        b.module.declarations["kb_interrupted"] = "@kb_interrupted = external hidden global i8"
+        with b.when(b.compare("icmp ne", b.emit("i8", "load volatile i8, ptr @kb_interrupted"), unset), "unlikely"):
+            interruptible = b.load("i8", b.offset("i64", _CONTEXT, i64(_INTERRUPTIBLE)))
+            self.check(b.compare("icmp eq", interruptible, unset), *INTERRUPTED)
 
     def check(self, holds: Value, exception: str, message: ir.Message) -> None:
         b, (failure, values) = self.builder, failure_text(exception, message)

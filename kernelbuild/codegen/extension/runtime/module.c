@@ -41,6 +41,7 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
     int limit = Py_GetRecursionLimit();
     call->context.recursion_limit = limit < 10000 ? limit : 10000;
     call->context.failure = 0;
+    call->context.interruptible = 0;
     call->work = 0;
     call->thread = call->kept = 0;
     call->session = 0;
@@ -52,6 +53,7 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
     if (call->kept) kb_release_kept(call);
     failed = close_session(f, failed);
     with_gil(call);
+    stop_watching(call, failed);
     if (failed && call->context.failure) deliver(f, "fail", call->context.failure);
     PyObject *result = failed ? 0 : f->result_count ? f->results[--f->result_count] : Py_NewRef(Py_None);
     while (f->result_count) Py_DECREF(f->results[--f->result_count]);

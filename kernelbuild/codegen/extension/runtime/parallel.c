@@ -37,12 +37,14 @@ int kb_parallel_for(kb_kernel *kernel, const kb_slot *arguments, int64_t begin, 
     if (length < chunks) chunks = length;
     uint64_t share = length / chunks, extra = length % chunks, next = 0, first_failed = chunks;
     int64_t recursion_limit = context->recursion_limit;
+    _Bool interruptible = context->interruptible;
     __atomic_store_n(&started, 1, __ATOMIC_RELAXED);
 
 #pragma omp parallel
     {
         kb_context own;
         own.recursion_limit = recursion_limit;
+        own.interruptible = interruptible;
         uint64_t team = (uint64_t)omp_get_num_threads();
         for (uint64_t chunk = (uint64_t)omp_get_thread_num();;) {
             if (chunk >= __atomic_load_n(&first_failed, __ATOMIC_RELAXED)) break;

@@ -54,6 +54,7 @@ void kb_release_kept(kb_call *call);
 
 /* These are the binding's. Each takes the GIL back if it needs it, and returns 1 on failure. */
 void kb_release_gil(kb_call *call);
+int kb_watch(kb_call *call); /* lets Ctrl-C stop the call; comes before the GIL is released */
 int kb_print(kb_call *call, const char *message);
 int kb_push_scalar(kb_call *call, char type, const kb_slot *value);
 int kb_push_constant(kb_call *call, void **cache, const char *literal);

@@ -1,0 +1,123 @@
+/* Ctrl-C. A handler in front of Python's sets the flag that long loops test.
+ *
+ * A kernel that has stopped cannot go on, so this happens only where Python would raise KeyboardInterrupt: in the main
+ * thread, under the default handler. */
+#include <signal.h>
+#include <time.h>
+
+static volatile sig_atomic_t watching;
+static unsigned long main_thread;
+
+#ifdef _WIN32
+
+static void (*next_handler)(int);
+
+static void on_interrupt(int number) {
+    if (watching) kb_interrupted = 1;
+    next_handler(number);
+}
+
+static _Bool is_installed(void) { return signal(SIGINT, SIG_GET) == on_interrupt; }
+
+static void install(void) {
+    void (*found)(int) = signal(SIGINT, SIG_GET);
+    if (found == SIG_DFL || found == SIG_IGN || next_handler) return;
+    next_handler = found;
+    signal(SIGINT, on_interrupt);
+}
+
+static int64_t tick(void) { return clock() >> 2; }
+static void follow_forks(void) {}
+
+#else
+#include <pthread.h>
+
+static struct sigaction next_action;
+
+static void on_interrupt(int number, siginfo_t *details, void *context) {
+    static volatile sig_atomic_t inside;
+    if (watching) kb_interrupted = 1;
+    /* Modules that take turns in front of each other form a ring, which has lost Python's handler. */
+    if (inside) {
+        PyErr_SetInterrupt();
+        return;
+    }
+    inside = 1;
+    if (next_action.sa_flags & SA_SIGINFO) next_action.sa_sigaction(number, details, context);
+    else next_action.sa_handler(number);
+    inside = 0;
+}
+
+static _Bool is_installed(void) {
+    struct sigaction found;
+    return sigaction(SIGINT, 0, &found) || found.sa_sigaction == on_interrupt;
+}
+
+static void install(void) {
+    struct sigaction own;
+    if (sigaction(SIGINT, 0, &own) || own.sa_handler == SIG_DFL || own.sa_handler == SIG_IGN) return;
+    next_action = own;
+    own.sa_sigaction = on_interrupt;
+    own.sa_flags |= SA_SIGINFO;
+    sigaction(SIGINT, &own, 0);
+}
+
+/* About 4 ms each. */
+static int64_t tick(void) {
+    struct timespec now;
+#ifdef CLOCK_MONOTONIC_COARSE
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+#else
+    clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
+    return (int64_t)now.tv_sec << 8 | now.tv_nsec >> 22;
+}
+
+static void become_main(void) { main_thread = PyThread_get_thread_ident(); }
+static void follow_forks(void) { pthread_atfork(0, 0, become_main); }
+
+#endif
+
+static _Bool python_would_raise(void) {
+    PyObject *module = PyImport_ImportModule("_signal");
+    PyObject *current = module ? PyObject_CallMethod(module, "getsignal", "i", SIGINT) : 0;
+    PyObject *usual = current ? PyObject_GetAttrString(module, "default_int_handler") : 0;
+    if (!usual) PyErr_Clear();
+    _Bool same = usual && current == usual;
+    Py_XDECREF(module), Py_XDECREF(current), Py_XDECREF(usual);
+    return same;
+}
+
+static int find_main_thread(void) {
+    PyObject *number = evaluate("__import__('threading').main_thread().ident");
+    if (!number) return 1;
+    main_thread = PyLong_AsUnsignedLong(number);
+    Py_DECREF(number);
+    follow_forks();
+    return 0;
+}
+
+/* Any call of signal.signal removes the handler, as a notebook does before each cell. Asking costs a system call, so
+ * it is done once in a tick. */
+int kb_watch(kb_call *call) {
+    static int64_t asked = -1;
+    if (KB_UNLIKELY(!main_thread) && find_main_thread()) return 1;
+    if (PyThread_get_thread_ident() != main_thread) return 0;
+    kb_interrupted = 0;
+    watching++;
+    call->context.interruptible = 1;
+    int64_t now = tick();
+    if (now == asked) return 0;
+    asked = now;
+    if (!is_installed() && python_would_raise()) install();
+    return PyErr_CheckSignals() != 0;
+}
+
+/* With the GIL. Where Ctrl-C is why the call failed, Python raises for it here, and so only once. */
+static void stop_watching(kb_call *call, int failed) {
+    if (!call->context.interruptible) return;
+    watching--;
+    if (!kb_interrupted) return;
+    kb_interrupted = 0;
+    if (failed && call->context.failure && PyErr_CheckSignals()) call->context.failure = 0;
+}
