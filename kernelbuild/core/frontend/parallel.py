@@ -19,7 +19,8 @@ _MOST_THREADS = 4096
 def prange(ctx: Context, *bounds: Value) -> Value:
     made = calls.call_named(ctx, "builtins.range", *bounds)
     declared = ctx.frame.function.declared
-    declined = declared is not None and declared.options.get("parallel") is False
+    # Numba runs such a loop in order, so its result may depend on that.
+    declined = declared is not None and declared.package == "numba" and not declared.options.get("parallel")
     return replace(made, parallel=True) if isinstance(made, Range) and not declined else made
 
 

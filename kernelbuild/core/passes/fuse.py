@@ -9,7 +9,7 @@ from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.dependence import Iterations, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import commute, contraction, reduction_nest, share_cells
+from kernelbuild.core.analysis.nests import commute, contraction, is_independent, reduction_nest, share_cells
 from kernelbuild.core.analysis.scopes import after, rewrite_each_block
 from kernelbuild.core.ir import Body, For, Stmt
 from kernelbuild.core.ir.walk import rewrite_expressions, substituter
@@ -77,8 +77,13 @@ class FuseLoops(BodyPass):
             return None
         if contraction(first, facts, unit.memory) or contraction(second, facts, unit.memory):
             return None
-        if _shareable(first, facts, unit) != _shareable(second, facts, unit):
+        if (shareable := _shareable(first, facts, unit)) != _shareable(second, facts, unit):
             return None
+        if shareable and first.kind != second.kind and not _shareable(fused, facts, unit):
+            # One loop is known to be independent, which no analysis would find again.
+            if not all(is_independent(loop, facts, unit.memory) for loop in (first, second)):
+                return None
+            fused = replace(fused, kind="independent")
         if (accepted := self.accept(fused, facts, unit)) is None:
             return None
         unit.remark(second.at, f"fused with line {first.at.line}" if first.at and first.at != second.at else "fused")

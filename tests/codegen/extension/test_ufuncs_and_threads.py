@@ -52,6 +52,17 @@ def tally(x, at, bins):
         total += x[i, 0]
         count += 1
     return own, columns, total, count
+
+@nb.njit(parallel=True)
+def scatter(x, at):
+    out, sums, counts = np.zeros(len(x)), np.zeros(x.shape[1]), np.zeros(2)
+    for i in nb.prange(len(x)):
+        out[at[i]] = x[i].sum()
+    for i in nb.prange(len(x)):
+        sums += x[i]
+    for i in nb.prange(len(at)):
+        counts[at[i] % 2] += 1
+    return out, sums, counts
 '''
 METRICS = "def manhattan(x, y):\n    return abs(x - y).sum()\n\ndef largest(x, y):\n    return abs(x - y).max()\n"
 TABLES = """
@@ -67,6 +78,7 @@ extremes = { signatures = "c64[:]", layout = "(3)->(),()" }
 apply = "f64[:, :], f64[:], f64[:]"
 plus = "i64, i64"
 distance = "f64[:], f64[:], manhattan | metrics.largest"
+scatter = "f64[:, ::1], int[::1]"
 tally = "f64[:, :], int[:], int"
 """
 
@@ -151,15 +163,17 @@ def test_a_function_is_a_constant(fast):
 def test_threads_and_reductions(root, python, capsys):
     script = """
 import numpy as np
-from moved._fast import tally
+from moved._fast import scatter, tally
 x, at = np.arange(600_000.0).reshape(-1, 20), np.arange(900_000) % 5
 own, columns, total, count = tally(x, at, 5)
 assert own.tolist() == [[60_000] * 5] * 3, own
 assert (columns == x.sum(0)).all() and (total, count) == (x[:, 0].sum(), len(x))
+out, sums, counts = scatter(x, np.arange(len(x))[::-1].copy())
+assert (out[::-1] == x.sum(1)).all() and (sums == columns).all() and counts.tolist() == [15_000] * 2
 """
     python("-c", script, cwd=root, OMP_NUM_THREADS=3)
-    for kernel, count in (("tally", 2), ("apply", 1), ("scaled", 1)):
+    for kernel, count in (("tally", 2), ("scatter", 3), ("apply", 1), ("scaled", 1)):
         assert main(["explain", kernel, "--project", str(root), "--isa", "baseline"]) == 0
         told = capsys.readouterr().out
         loops = told.split("nb.prange")[1:] or [told]
-        assert ["+ threaded" in text for text in loops] == [True] * count, told
+        assert ["+ threaded" in text for text in loops] == [True] * count and "not threaded" not in told, told

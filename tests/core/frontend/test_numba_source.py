@@ -140,6 +140,14 @@ def test_prange_vouches_for_all_but_array_reductions(build, body, kind):
     assert next(stmt.kind for stmt in statements(made.body) if isinstance(stmt, For)) == kind
 
 
+@pytest.mark.parametrize(
+    ("options", "kind"), [("", "serial"), ("parallel=False", "serial"), ("parallel=unknown()", "independent")]
+)
+def test_prange_is_range_where_numba_would_not_thread_it(build, options, kind):
+    made = build(f"@njit({options})\ndef f(x):\n    for i in prange(1, len(x)): x[i] += x[i - 1]", "f64[:]")
+    assert next(stmt.kind for stmt in statements(made.body) if isinstance(stmt, For)) == kind
+
+
 @pytest.mark.parametrize("count", [0, 2, 10])
 def test_each_thread_has_a_run_of_iterations(build, count):
     source = """
