@@ -280,7 +280,7 @@ class FileModule(Namespace):
     def _keywords(self, call: ast.Call) -> dict[str, Any]:
         """Those whose values are known. Others, such as `cache=settings.CACHE`, do not matter."""
         # Code that is parallel on some machines is right in any order.
-        found: dict[str, Any] = {"parallel": True for keyword in call.keywords if keyword.arg == "parallel"}
+        found: dict[str, Any] = {"parallel": True} if any(one.arg == "parallel" for one in call.keywords) else {}
         for keyword in call.keywords:
             with contextlib.suppress(*[BuildError] * (keyword.arg not in (None, *_DECISIVE))):
                 value = constants.evaluate(self, self.file, keyword.value)
