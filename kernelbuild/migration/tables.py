@@ -131,7 +131,7 @@ class Tables:
         if self.added:
             yield f"import the compiled functions: from {name} import {', '.join(self.added)}"
         if self.added and survey.module.imports_compiler:
-            yield f"{survey.path} imports a compiler, and {name} does not import it: see that your package does not"
+            yield f"{survey.path} imports Numba or kernelbuild, which your users need if they import that file"
         needs = _names(self.document.get("project", {}).get("dependencies", ()))
         for old in sorted({"numba", "pythran"} & {*needs, *_names(self.document["build-system"]["requires"])}):
             yield f"take {old} out of the requirements, once nothing else needs it"

@@ -268,3 +268,17 @@ def test_a_parallel_loop_that_writes_through_a_view_of_its_own_runs_once_for_eac
 
     compiled = interpreted(mark_and_blur, "f64[:, ::1], f64[:, ::1]", stage="schedule")
     assert_same(mark_and_blur, compiled, random(9, 3), np.zeros((9, 3)), rtol=0)
+
+
+def test_a_loop_that_skips_its_diagonal_fails_only_where_python_does():
+    def pairs(x, weights):
+        total = np.float64(0)
+        for i in range(len(x)):
+            for j in range(len(x)):
+                if i != j:
+                    total += weights[j] * weights[i] / (x[i] - x[j]) ** 2
+        return total
+
+    compiled = kernelbuild.compile(pairs, "f64[:], f64[:]")
+    for count, weights in ((21, 21), (21, 20), (1, 0), (2, 1), (0, 0)):
+        assert_same(pairs, compiled, random(count), random(weights))

@@ -43,6 +43,9 @@ def test_from_numba_on_setuptools(tmp_path):
     made, said = wheel(root, **NO_COMPILER)
     assert made.name.endswith("-py3-none-any.whl") and "this build is pure Python" in said
     check("swarm", made, "python", tmp_path / "pure")
+    hooks = "from setuptools import build_meta as hooks; hooks.build_sdist('dist'); hooks.build_editable('editable')"
+    run("-c", hooks, cwd=root, **NO_COMPILER)
+    assert (root / "dist" / "swarm-1.0.tar.gz").is_file() and (root / "src/swarm/_fast/_plain.py").is_file()
 
 
 @pytest.mark.parametrize("kind", ["native", "python"])

@@ -106,7 +106,9 @@ class Speculation:
             if self.available(part):
                 place = replace(place, premise=simplify(place.premise & part))
             else:
-                murky = not self.counters.isdisjoint(part.free) and slack(part) is None
+                # `i != j` leaves out a diagonal, which spares neither counter its extremes.
+                diagonal = isinstance(part, Op) and part.name == "ne" and self.counters.issuperset(part.args)
+                murky = not self.counters.isdisjoint(part.free) and slack(part) is None and not diagonal
                 place = replace(place, murky=place.murky or murky, sheltered=True)
         return place
 
