@@ -22,12 +22,13 @@ from kernelbuild.cli import (
     list_passes,
     list_targets,
     opt,
+    schema,
     show,
     tune,
     verify,
 )
 
-_COMMANDS = (init, list_targets, list_passes, check, build, generate, show, explain, opt, verify, tune, cache)
+_COMMANDS = (init, list_targets, list_passes, check, build, generate, show, explain, opt, verify, tune, cache, schema)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

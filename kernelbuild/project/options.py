@@ -19,12 +19,12 @@ from kernelbuild.project.toml import Node
 from kernelbuild.registry import Registry, installed
 
 
-def _field_types(kind: Any) -> dict[str, Any]:
+def field_types(kind: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(kind)
     return {one.name: hints[one.name] for one in fields(kind) if one.init}
 
 
-OPTION_TYPES = {name: kind for name, kind in _field_types(Options).items() if name != "tables"}
+OPTION_TYPES = {name: kind for name, kind in field_types(Options).items() if name != "tables"}
 
 _MACHINES = ("x86_64", "aarch64")
 """One pyproject.toml serves all machines, so `isa` may name a set of any."""
@@ -71,7 +71,7 @@ class OptionReader:
                 continue
             with self.collecting():
                 kind = self.registry.tables.get(table)
-                own = _field_types(kind) if kind else {}
+                own = field_types(kind) if kind else {}
                 found = self.keys(node, [*own, *(OPTION_TYPES if table in targets else ())])
                 values = {key: child for key, child in found.items() if key in own}
                 for name in [table] if table in targets else list(options):
@@ -103,7 +103,7 @@ class OptionReader:
         return replace(outer, **values)
 
     def _updated(self, table: Any, given: Mapping[str, Node], node: Node) -> Any:
-        kinds, values = _field_types(type(table)), {}
+        kinds, values = field_types(type(table)), {}
         for name, child in given.items():
             with self.collecting():
                 values[name] = self.value(kinds[name], child, getattr(table, name))
@@ -141,7 +141,7 @@ class OptionReader:
             if isinstance(node.value, dict) and node.value.get("enable") is False:
                 # What an outer table set for it is beside the point now, and is no conflict.
                 table = kind()
-            return self._updated(table, self.keys(node, list(_field_types(kind))), node)
+            return self._updated(table, self.keys(node, list(field_types(kind))), node)
         return float(node.value) if kind is float and type(node.value) is int else node.expect(kind)
 
 
