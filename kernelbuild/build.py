@@ -9,6 +9,7 @@ import codecs
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ from scikit_build_core import build as backend
 
 from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.core.errors import BuildError
+from kernelbuild.project.editable import editable
 from kernelbuild.project.fallback import build_plain, reason_to_fall_back
 from kernelbuild.project.outputs import write_importable
 from kernelbuild.project.settings import SOURCE_DIRECTORIES, Project, load_project
@@ -99,10 +101,7 @@ def _prepared(given: Settings | None, making: Literal["wheel", "editable"] | Non
             if reason := reason_to_fall_back(project, find_toolchain()):
                 own |= {"wheel.cmake": "false", "wheel.platlib": "false", "wheel.py-api": "py3"}
                 if making:
-                    # An editable install goes on reading these files.
-                    own |= _plain(
-                        project, reason, Path("build", "kernelbuild") if making == "editable" else Path(directory)
-                    )
+                    own |= _plain(project, reason, Path(directory), making == "editable")
             yield {**own, "cmake.define.KERNELBUILD_REPORT": report.as_posix(), **(given or {})}
             return
         except BuildError as error:
@@ -116,9 +115,13 @@ def _prepared(given: Settings | None, making: Literal["wheel", "editable"] | Non
     raise SystemExit(1)
 
 
-def _plain(project: Project, reason: str, directory: Path) -> Settings:
+def _plain(project: Project, reason: str, directory: Path, following: bool) -> Settings:
     """Write the modules of a pure wheel, and give the settings that put them in it."""
+    started = time.time()
     build = build_plain(project, reason, lambda text: print(f"kernelbuild: {text}", flush=True))
+    if following:
+        # An editable install goes on reading these files.
+        build, directory = editable(build, project, find_toolchain(), started), Path("build", "kernelbuild")
     included: Settings = {}
     for package in build.packages:
         written = write_importable(package, find_toolchain(), directory, ignored=False)

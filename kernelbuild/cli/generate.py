@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shutil
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     stage.add_argument("--objects", action="store_true", help="compile too, and write objects in place of sources")
     stage.add_argument("--link", metavar="MODULE", help="compile and link too, so that DIR is this module's package")
     parser.add_argument("--depfile", type=Path, metavar="FILE", help="by default, DIR/manifest.d, or none with --link")
+    parser.add_argument("--editable", action="store_true", help="with --objects or --link: rebuild on import")
     parser.add_argument("--cc", help="the C compiler; by default, that of the variable CC")
     parser.add_argument("--cflags", help="its flags, as one command line; by default, the variable CFLAGS")
     parser.add_argument("--machine", help="the processor family that it compiles for; by default, this one")
@@ -41,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _generate(arguments: argparse.Namespace) -> None:
     from kernelbuild.codegen.compiler.toolchain import find_toolchain, python_headers, split_flags
     from kernelbuild.project.builder import build_project
+    from kernelbuild.project.editable import editable
     from kernelbuild.project.fallback import build_or_fall_back
     from kernelbuild.project.outputs import write_for_cmake, write_package
     from kernelbuild.project.settings import load_project
@@ -53,19 +56,22 @@ def _generate(arguments: argparse.Namespace) -> None:
     if arguments.cflags is not None:
         toolchain = replace(toolchain, flags=split_flags(arguments.cflags, "--cflags"))
     toolchain = replace(toolchain, machine=arguments.machine or toolchain.machine)
+    started = time.time()
     project = load_project(arguments.project, installed())
     if arguments.link:
         modules = {module.name: module for module in project.modules}
         if arguments.link not in modules:
             raise BuildError(f"the project has no module `{arguments.link}`", help=suggest(arguments.link, modules))
-        build = build_or_fall_back(replace(project, modules=(modules[arguments.link],)), toolchain, say, includes)
+        project = replace(project, modules=(modules[arguments.link],))
+        build = build_or_fall_back(project, toolchain, say, includes)
+        build = editable(build, project, toolchain, started) if arguments.editable else build
         write_package(build.packages[0], toolchain, output, ignored=False)
         if arguments.depfile:
             write_depfile(arguments.depfile, output, build.inputs)
         return
     if arguments.objects:
         build = build_project(project, toolchain, python_headers(includes), say)
-        write_for_cmake(build, output)
+        write_for_cmake(editable(build, project, toolchain, started) if arguments.editable else build, output)
         inputs = list(build.inputs)
     else:
         inputs = write_sources(project, toolchain, output, say)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelbuild.codegen.compiler import Batch, Cache, Headers
+from kernelbuild.codegen.extension.header import c_header
 from kernelbuild.hooks import Obstacle, Toolchain
 from kernelbuild.project.generation import compiling
 from kernelbuild.project.linking import Binder, require
@@ -31,6 +32,7 @@ class Package:
     name: str
     files: Mapping[str, str]
     extensions: tuple[Extension, ...]
+    header: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ def build_project(project: Project, toolchain: Toolchain, headers: Headers, say:
                 for name in plan.targets:
                     paths = tuple(unit.result() for unit in units[module.name, name])
                     extensions.append(Extension(name, paths, binders[name].openmp.link_flags))
-            packages.append(Package(module.name, texts, tuple(extensions)))
+                header = c_header(module.name, plan.entries(module, plan.targets[0]))
+            packages.append(Package(module.name, texts, tuple(extensions), header))
     say(f"compiled {len(batch.compiled)} of {batch.submitted} units in {time.perf_counter() - started:.1f} s")
     return Build(tuple(packages), tuple(sorted(plan.inputs)))
 

@@ -12,7 +12,7 @@ from kernelbuild.codegen.compiler.cache import write_atomically
 from kernelbuild.core.errors import BuildError
 from kernelbuild.hooks import Toolchain
 from kernelbuild.project.builder import Build, Package
-from kernelbuild.project.package import is_generated
+from kernelbuild.project.package import INPUTS, is_generated
 from kernelbuild.project.settings import SOURCE_DIRECTORIES
 from kernelbuild.project.sources import FORMAT
 
@@ -20,7 +20,7 @@ _SUFFIX = ".pyd" if sys.platform == "win32" else ".abi3.so"
 
 
 def write_for_cmake(build: Build, directory: Path) -> None:
-    """Python files under `python/`, objects under `objects/`, and `manifest.json`, which kernelbuild.cmake reads.
+    """Python files under `python/`, headers under `include/`, objects under `objects/`, and `manifest.json` for CMake.
 
     Objects are named by their contents, so a change relinks whatever the timestamps say.
     """
@@ -31,6 +31,9 @@ def write_for_cmake(build: Build, directory: Path) -> None:
     for package in build.packages:
         for name, text in package.files.items():
             write_atomically(directory.joinpath("python", *package.name.split("."), name), text.encode())
+        header = directory / "include" / f"{package.name.replace('.', '/')}.h"
+        if not (header.is_file() and header.read_bytes() == package.header.encode()):
+            write_atomically(header, package.header.encode())
         for extension in package.extensions:
             for path in extension.objects:
                 if not (copy := directory / "objects" / path.name).is_file():
@@ -64,7 +67,7 @@ def write_importable(package: Package, toolchain: Toolchain, base: Path, ignored
 
 
 def write_package(package: Package, toolchain: Toolchain, directory: Path, ignored: bool) -> Path:
-    present = [path for path in directory.glob("*") if path.is_file()]
+    present = [path for path in directory.glob("*") if path.is_file() and path.suffix != ".partial"]
     if present and not ((directory / "__init__.py").is_file() and is_generated(directory / "__init__.py")):
         raise BuildError(
             f"{directory} holds files that kernelbuild did not write", help="move them, or rename the module"
@@ -75,8 +78,10 @@ def write_package(package: Package, toolchain: Toolchain, directory: Path, ignor
     for extension in package.extensions:
         library = CCompiler(toolchain).link(extension.objects, extension.link_flags, Cache())
         files[extension.target + _SUFFIX] = library.read_bytes()
-    for name, data in files.items():
-        write_atomically(directory / name, data)
+    (directory / INPUTS).unlink(missing_ok=True)
+    # The first marks the directory as ours, and the last as whole.
+    for name in sorted(files, key=lambda name: (name != "__init__.py", name == INPUTS)):
+        write_atomically(directory / name, files[name])
     for path in present:
         if path.name not in files and (path.name.endswith(_SUFFIX) or is_generated(path)):
             path.unlink()

@@ -42,14 +42,6 @@ def test_a_wheel_holds_the_package_whatever_the_project_is_called(python, projec
     assert python("-c", script, executable=install(wheel)) == "[1.e-323]\n"
 
 
-def test_an_editable_install_follows_the_python_source(python, project, install):
-    root = project()
-    python("-c", HOOK.format("build_editable"), cwd=root)
-    executable = install(*root.glob("dist/*.whl"))
-    project(**{"__init__": "from pkg._fast import scale"})
-    assert python("-c", "import numpy, pkg; print(pkg.scale(numpy.ones(1), 2.0))", executable=executable) == "[2.]\n"
-
-
 @pytest.mark.parametrize(
     ("changes", "place", "carets"),
     [

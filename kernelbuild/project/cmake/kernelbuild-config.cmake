@@ -3,6 +3,11 @@
 # kernelbuild compiles, with the compiler and flags that CMake chose, while CMake configures: only then is the list of
 # objects known. CMake links them, and configures again when a file that the kernels read changes.
 
+if(CMAKE_VERSION VERSION_LESS 3.26)
+  message(FATAL_ERROR "kernelbuild needs CMake 3.26: ask for it in cmake_minimum_required")
+endif()
+cmake_policy(VERSION 3.26...4.0)
+enable_language(C)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
 # Sets `out` to the list of strings that the remaining arguments select in `json`.
@@ -40,9 +45,19 @@ function(_kernelbuild_c_flags out)
   set(${out} "${flags}" PARENT_SCOPE)
 endfunction()
 
-# kernelbuild_add_modules(PROJECT_DIR <directory of pyproject.toml> [REPORT <file that gets the text of an error>])
+# kernelbuild_add_modules([PROJECT_DIR <directory of pyproject.toml>] [REPORT <file that gets the text of an error>])
+#
+# It also defines the library kernelbuild::headers, which puts a header for each module on the include path.
 function(kernelbuild_add_modules)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "PROJECT_DIR;REPORT" "")
+  if(NOT arg_PROJECT_DIR)
+    set(arg_PROJECT_DIR "${CMAKE_SOURCE_DIR}")
+  endif()
+  cmake_path(ABSOLUTE_PATH arg_PROJECT_DIR NORMALIZE)
+  set(editable "")
+  if(SKBUILD_STATE STREQUAL "editable")
+    set(editable --editable)
+  endif()
   set(output "${CMAKE_CURRENT_BINARY_DIR}/kernelbuild")
   set(machine "${CMAKE_SYSTEM_PROCESSOR}")
   if(APPLE AND CMAKE_OSX_ARCHITECTURES)
@@ -59,7 +74,7 @@ function(kernelbuild_add_modules)
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -P -m kernelbuild generate --objects "--output=${output}"
             "--cc=${CMAKE_C_COMPILER}" "--cflags=${flags}" "--machine=${machine}"
-            "--report=${arg_REPORT}" ${includes}
+            "--report=${arg_REPORT}" ${includes} ${editable}
     WORKING_DIRECTORY "${arg_PROJECT_DIR}"
     RESULT_VARIABLE status)
   if(NOT status EQUAL 0)
@@ -70,6 +85,8 @@ function(kernelbuild_add_modules)
   _kernelbuild_strings(inputs "${manifest}" inputs)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
   install(DIRECTORY "${output}/python/" DESTINATION .)
+  add_library(kernelbuild::headers INTERFACE IMPORTED GLOBAL)
+  target_include_directories(kernelbuild::headers INTERFACE "${output}/include")
 
   string(JSON count LENGTH "${manifest}" extensions)
   math(EXPR last "${count} - 1")
@@ -85,6 +102,11 @@ function(kernelbuild_add_modules)
     set_target_properties(${library} PROPERTIES
       OUTPUT_NAME "${name}" LINKER_LANGUAGE C LIBRARY_OUTPUT_DIRECTORY "${output}/linked/${index}")
     target_link_libraries(${library} PRIVATE ${link_flags} $<$<BOOL:${UNIX}>:m>)
+    if(NOT WIN32)
+      set_target_properties(${library} PROPERTIES SUFFIX .abi3.so)
+      # Linking with -Ofast or -ffast-math would turn on flush-to-zero in every process that imports the module.
+      target_link_options(${library} PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
+    endif()
     install(TARGETS ${library} LIBRARY DESTINATION "${destination}")
   endforeach()
 endfunction()

@@ -1,0 +1,1 @@
+"""The CMake project of a wheel, and the package that `find_package(kernelbuild)` finds."""

@@ -1,0 +1,80 @@
+"""An editable install follows its sources, by their contents."""
+
+import os
+import sysconfig
+
+import pytest
+
+KERNELS = "from pkg.helpers import shift\n\nBY = {}\n\ndef scale(x):\n    return shift(x) * BY\n"
+HELPERS = "def shift(x):\n    return x + {}\n"
+CALL = "from pkg._fast.cpu_openmp import scale; print(scale(1.0))"
+
+
+@pytest.fixture
+def editable(python, project, install):
+    """Gives a way to save the sources, one to run Python, and one to add kernelbuild to the environment."""
+
+    def save(by=2, shift=1, kernels='scale = "float"', **files):
+        return project(
+            kernels, KERNELS.format(by), 'isa = "baseline"\nfallback = "python"', helpers=HELPERS.format(shift), **files
+        )
+
+    def make(**environment):
+        root = save()
+        python("-c", "import kernelbuild.build as backend; backend.build_editable('dist')", cwd=root, **environment)
+        executable = install(*root.glob("dist/*.whl"))
+
+        def add_kernelbuild():
+            [packages] = executable.parents[1].glob("lib/*/site-packages")
+            (packages / "more.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n")
+
+        def run(code=CALL, **more):
+            return python("-c", code, executable=executable, cwd=executable.parent, **more)
+
+        return save, run, add_kernelbuild
+
+    return make
+
+
+def test_a_module_is_rebuilt_when_what_it_read_changes(editable):
+    save, run, add_kernelbuild = editable()
+    root = save(**{"__init__": "from pkg._fast import scale", "other": "unread = 1"})
+    assert run("import pkg; print(pkg.scale(1.0))") == "4.0\n"
+
+    # Neither the size nor the date gives this change away.
+    before = (source := root / "src/pkg/kernels.py").stat()
+    save(by=3)
+    os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
+    said = run(status=1)
+    assert f"ImportError: pkg._fast is stale, because {source} has changed\nhelp: install kernelbuild" in said
+    plain = "import pkg.kernels, pkg._fast as f; print(f.scale is f.cpu_openmp.scale is pkg.kernels.scale); "
+    assert run(plain + CALL, KERNELBUILD_DISABLE=1) == "True\n6.0\n"
+
+    add_kernelbuild()
+    assert run() == f"kernelbuild: rebuilding pkg._fast, because {source} has changed\n6.0\n"
+    assert run() == "6.0\n"
+    save(by=3, shift="unknown")
+    assert "cannot be rebuilt\nerror: " in (said := run(status=1)) and "helpers.py:2" in said
+    save(by=3, shift=4)
+    assert run().endswith("helpers.py has changed\n15.0\n")
+
+
+@pytest.mark.shipping
+def test_processes_share_one_rebuild_and_a_cut_one_is_done_again(editable):
+    save, run, add_kernelbuild = editable()
+    add_kernelbuild()
+    save(kernels='scale = "float"\nshift = "int"')
+    child = "from pkg._fast import shift; assert shift(1) == 2"
+    together = f"import subprocess as s, sys; c = [s.Popen([sys.executable, '-c', {child!r}]) for _ in 'abc']"
+    assert run(together + "; sys.exit(max(one.wait() for one in c))").count("rebuilding") == 1
+    run("import os, pkg._fast as f; os.remove(f.__path__[0] + '/_inputs.json')")
+    assert run().endswith("its last build did not finish\n4.0\n")
+
+
+@pytest.mark.shipping
+def test_plain_functions_that_stand_in_for_kernels_follow_too(editable):
+    save, run, add_kernelbuild = editable(CC="no-such-compiler")
+    assert run() == "4.0\n"
+    add_kernelbuild()
+    save(by=3)
+    assert run().endswith("has changed\n6.0\n")
