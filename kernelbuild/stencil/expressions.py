@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import sympy
 from sympy.core.relational import Relational
@@ -26,19 +25,29 @@ _FUNCTIONS = {
     **{name: f"math.{name}" for name in ("erf", "erfc", "gamma")},
 }
 _FOLDS = {"Max": "np.maximum", "Min": "np.minimum", "And": "np.logical_and", "Or": "np.logical_or"}
+_RECIPROCALS = {"cot": "tan", "sec": "cos", "csc": "sin", "coth": "tanh", "sech": "cosh", "csch": "sinh"}
 _LONGEST_PRODUCT = 8
 
 
-class Printer:
-    """`symbol` spells symbols and accesses, and `table` gives a name to a constant array."""
+class Scope(Protocol):
+    def read(self, symbol: Any) -> str:
+        """The value of a symbol or an access."""
 
-    def __init__(self, symbol: Callable[[Any], str], table: Callable[[str, bool], str]) -> None:
-        self.symbol, self.table = symbol, table
+    def item(self, values: str, whole: bool, index: str) -> str:
+        """An item of a constant table."""
+
+    def is_exact(self, node: Any) -> bool:
+        """Whether an expression has only numbers and integers in it, so that Python's arithmetic would apply."""
+
+
+class Printer:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
 
     def __call__(self, node: Any) -> str:
         name = type(node).__name__
         if isinstance(node, sympy.Symbol):
-            return self.symbol(node)
+            return self.scope.read(node)
         if node in (sympy.true, sympy.false):
             return str(bool(node))
         if isinstance(node, sympy.Expr) and node.is_number:
@@ -57,7 +66,11 @@ class Printer:
             return self.choice(node)
         if isinstance(node, Lookup):
             index, *values = node.args
-            return f"{self.table(', '.join(map(_number, values)), node.is_integer)}[{self(index)}]"
+            return self.scope.item(", ".join(map(_number, values)), node.is_integer, f"int({self(index)})")
+        if isinstance(node, sympy.Heaviside):
+            return self(node.rewrite(sympy.Piecewise))
+        if name in _RECIPROCALS:
+            return f"(1 / np.{_RECIPROCALS[name]}({self(node.args[0])}))"
         if name in _FOLDS:
             first, *others = map(self, node.args)
             return f"{_FOLDS[name]}(" * len(others) + first + "".join(f", {other})" for other in others)
@@ -68,16 +81,21 @@ class Printer:
 
     def product(self, node: Any) -> str:
         factors = sympy.Mul.make_args(node)
-        below = [self.power(one.base, -one.exp) for one in factors if one.is_Pow and one.exp.is_negative]
-        above = [self(one) for one in factors if not (one.is_Pow and one.exp.is_negative)]
-        return f"({' * '.join(above) or '1'}{f' / ({chr(42).join(below)})' * bool(below)})"
+        divisors = [one for one in factors if one.is_Pow and one.exp.is_negative]
+        above = " * ".join(self(one) for one in factors if one not in divisors) or "1"
+        below = " * ".join(self.power(one.base, -one.exp) for one in divisors)
+        if divisors and all(map(self.scope.is_exact, divisors)):
+            return f"np.divide({above}, {below})"
+        return f"({above} / ({below}))" if divisors else f"({above})"
 
     def power(self, base: Any, exponent: Any) -> str:
         text = self(base)
-        if exponent.is_Integer and exponent <= _LONGEST_PRODUCT:
+        if exponent.is_Integer and 0 < exponent <= _LONGEST_PRODUCT:
             return f"({' * '.join([text] * int(exponent))})" if exponent > 1 else text
         if exponent.is_Rational and exponent.q == 2 and exponent < _LONGEST_PRODUCT:
             return f"({' * '.join([f'np.sqrt({text})', *[text] * (exponent.p // 2)])})"
+        if self.scope.is_exact(base) and self.scope.is_exact(exponent):
+            return f"np.power(float({text}), {self(exponent)})"
         return f"({text} ** {self(exponent)})"
 
     def choice(self, node: Any) -> str:
@@ -89,8 +107,12 @@ class Printer:
 
 def _number(node: Any) -> str:
     """A Python number, which takes the type of the fields that it meets."""
-    if node is sympy.zoo:
+    if node.has(sympy.zoo):
         raise BuildError("an expression divides by zero")
-    value = int(node) if node.is_Integer else complex(node) if node.is_imaginary or node.has(sympy.I) else float(node)
+    try:
+        value: complex = int(node) if node.is_Integer and abs(node) < 2**63 else complex(node)
+    except TypeError:
+        raise BuildError(f"{node} has no value as a number") from None
+    value = value if value.imag and node is not sympy.nan else value.real
     text = repr(value).replace("inf", "math.inf").replace("nan", "math.nan")
     return f"({text})" if text.startswith("-") else text

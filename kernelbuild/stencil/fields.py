@@ -136,7 +136,9 @@ class Lookup(sympy.Function):  # type: ignore[misc]
 
     @classmethod
     def eval(cls, index: Any, *values: Any) -> Any:
-        return values[index] if index.is_Integer and 0 <= index < len(values) else None
+        if index.is_number and not (index.is_Integer and 0 <= index < len(values)):
+            raise BuildError(f"a table of {len(values)} numbers has no item {index}")
+        return values[index] if index.is_number else None
 
     def _eval_is_integer(self) -> bool:
         return all(value.is_Integer for value in self.args[1:])

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sympy.logic.boolalg import Boolean
 
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
@@ -16,13 +17,18 @@ from kernelbuild.core.ir import Names
 from kernelbuild.stencil.assignments import Reduction, Step, accesses, reads, symbols_in
 from kernelbuild.stencil.config import CreateKernelConfig, setting
 from kernelbuild.stencil.expressions import Printer
-from kernelbuild.stencil.fields import Access, Field
+from kernelbuild.stencil.fields import Access, Field, Lookup
 from kernelbuild.stencil.kernel import Parameter
 from kernelbuild.stencil.spaces import Space
 
-_RESERVED = ("np", "math", "range", "len", "int", "min", "max", "ValueError", "IndexError")
+_RESERVED = ("np", "math", "range", "len", "int", "float", "min", "max", "ValueError", "IndexError")
 _STARTS = {"+": "0", "*": "1", "min": "math.inf", "max": "-math.inf"}
 _UPDATES = {"+": "{} + {}", "*": "{} * {}", "min": "np.minimum({}, {})", "max": "np.maximum({}, {})"}
+_GUARD = """
+def {}(index):
+    if index < 0:
+        raise IndexError({!r})
+    return index"""
 
 
 class Writer:
@@ -34,8 +40,12 @@ class Writer:
         self.grids = [field for field in self.fields if field != space.cells]
         bounds = [end for part in space.slices for end in (part.start, part.stop) if hasattr(end, "free_symbols")]
         self.whole = {symbol for bound in bounds for symbol in symbols_in(bound)}
-        for access in accesses(steps):
-            self.whole.update(symbol for part in (*access.offsets, *access.index) for symbol in symbols_in(part))
+        for symbol in sorted(self.whole, key=str):
+            if isinstance(symbol, Access) or any(step.lhs == symbol for step in steps):
+                raise BuildError(f"`iteration_slice` uses {symbol}, which has a value only inside a cell")
+        parts = [part for access in accesses(steps) for part in (*access.offsets, *access.index)]
+        parts += [item.args[0] for step in steps for item in step.rhs.atoms(Lookup)]
+        self.whole.update(symbol for part in parts for symbol in symbols_in(part))
         used = {*self.whole, *(symbol for step in steps for symbol in reads(step))} - {step.lhs for step in steps}
         self.scalars = sorted((symbol for symbol in used if not isinstance(symbol, Access)), key=str)
         given = [unicodedata.normalize("NFKC", item.name) for item in (*self.fields, *self.scalars)]
@@ -51,21 +61,21 @@ class Writer:
         self.counters = [self.names.fresh(hint) for hint in "ijk"[: self.grids[0].dimensions]]
         self.entry = self.names.fresh("entry")
         self.tables: dict[str, str] = {}
-        self.pending: list[str] = []
-        self.print = Printer(self.symbol, self.table)
+        self.guards: dict[str, str] = {}
+        self.exact = {symbol for symbol in self.scalars if symbol.is_integer or symbol in self.whole}
+        self.print = Printer(self)
+
+    def dtype_of(self, field: Field) -> np.dtype[Any]:
+        default = setting(self.config, "index_dtype") if field == self.space.cells else self.dtype
+        return np.dtype(default if field.dtype is None else field.dtype)
 
     def parameters(self) -> tuple[Parameter, ...]:
         def array(field: Field) -> types.ArrayType:
-            default = setting(self.config, "index_dtype") if field == self.space.cells else self.dtype
             axes = (types.Axis(),) * field.dimensions + tuple(map(types.Axis, field.index_shape))
-            return types.ArrayType(np.dtype(default if field.dtype is None else field.dtype), axes)
+            return types.ArrayType(self.dtype_of(field), axes)
 
         def scalar(symbol: Any) -> types.ArgumentType:
-            return (
-                types.PythonScalar("int")
-                if symbol.is_integer or symbol in self.whole
-                else types.NumpyScalar(self.dtype)
-            )
+            return types.PythonScalar("int") if symbol in self.exact else types.NumpyScalar(self.dtype)
 
         self.arrays = [array(field) for field in self.fields]
         return (
@@ -95,17 +105,24 @@ class Writer:
         totals = {step.lhs: step.operation for step in self.steps if isinstance(step, Reduction)}
         lines += [f"{self.symbol(total)} = np.{self.dtype}({_STARTS[how]})" for total, how in totals.items()]
         loops, cell = self.sparse() if self.space.cells else (self.dense(extents), [])
-        for step in self.steps:
-            value, target = self.print(step.rhs), self.symbol(step.lhs)
-            value = _UPDATES[step.operation].format(target, value) if isinstance(step, Reduction) else value
-            cell += [*(line for line in dict.fromkeys(self.pending) if line not in cell), f"{target} = {value}"]
-            self.pending.clear()
+        cell += map(self.statement, self.steps)
         lines += ["    " * depth + loop + "  # kernelbuild: parallel" * vouched for depth, loop in enumerate(loops)]
         lines += ["    " * len(loops) + line for line in cell]
         lines += [f"return {', '.join(map(self.symbol, totals))}"] * bool(totals)
         head = f"def {self.name}({', '.join(parameter.name for parameter in self.parameters())}):"
-        constants = (f"{name} = {value}" for value, name in self.tables.items())
+        constants = [f"{name} = {value}" for value, name in self.tables.items()]
+        constants += (_GUARD.format(name, f"an access is outside {what}") for what, name in self.guards.items())
         return "\n".join(["import math", "import numpy as np", *constants, "", head, *(f"    {x}" for x in lines), ""])
+
+    def statement(self, step: Step) -> str:
+        value, target = self.print(step.rhs), self.symbol(step.lhs)
+        if isinstance(step, Reduction):
+            return f"{target} = {_UPDATES[step.operation].format(target, value)}"
+        is_truth = isinstance(step.rhs, Boolean) and not step.rhs.is_Symbol
+        if not isinstance(step.lhs, Access) and (is_truth or self.is_exact(step.rhs)):
+            self.exact.add(step.lhs)
+        # NumPy's truth values add up to True, not to 2.
+        return f"{target} = int({value})" if is_truth else f"{target} = {value}"
 
     def sparse(self) -> tuple[list[str], list[str]]:
         assert self.space.cells
@@ -127,8 +144,19 @@ class Writer:
             return extent
         if self.space.safe:
             return f"{extent} - {-value}" if value < 0 else str(value)
-        text = str(value) if isinstance(value, int) else self.print(value)
+        text = str(value) if isinstance(value, int) else f"int({self.print(value)})"
         return f"(max({extent} + {text}, 0) if {text} < 0 else min({text}, {extent}))"
+
+    def is_exact(self, node: Any) -> bool:
+        return all(
+            self.dtype_of(symbol.field).kind in "biu" if isinstance(symbol, Access) else symbol in self.exact
+            for symbol in node.free_symbols
+        )
+
+    def read(self, symbol: Any) -> str:
+        """Narrow integers are widened. NumPy's would wrap round, and have square roots of half precision."""
+        is_narrow = isinstance(symbol, Access) and self.is_exact(symbol) and self.dtype_of(symbol.field).itemsize < 8
+        return f"int({self.symbol(symbol)})" if is_narrow else self.symbol(symbol)
 
     def symbol(self, symbol: Any) -> str:
         if not isinstance(symbol, Access):
@@ -145,18 +173,23 @@ class Writer:
         return f"{field.name}[{', '.join([*spatial, *(self.position('', k, field, False) for k in symbol.index)])}]"
 
     def position(self, counter: str, offset: Any, field: Field, safe: bool) -> str:
-        """An index. One that could be negative is checked, as Python would count it from the far end."""
         amount = str(abs(offset)) if offset.is_Integer else f"int({self.print(offset)})"
         text = (
             amount if not counter else f"{counter} {'-' if offset.is_negative and offset.is_Integer else '+'} {amount}"
         )
         text = text.removesuffix(" + 0")
-        if not (offset.is_Integer and (safe or not counter or (offset >= 0 and not self.space.cells))):
-            self.pending.append(f"if {text} < 0: raise IndexError({f'an access is outside the field {field.name}'!r})")
-        return text
+        if offset.is_Integer and (safe or not counter or (offset >= 0 and not self.space.cells)):
+            return text
+        return self.guarded(text, f"the field {field.name}")
 
-    def table(self, values: str, whole: bool) -> str:
+    def guarded(self, index: str, what: str) -> str:
+        """An index that could be negative, which Python would count from the far end."""
+        if what not in self.guards:
+            self.guards[what] = self.names.fresh(f"in_{what.split()[-1]}")
+        return f"{self.guards[what]}({index})"
+
+    def item(self, values: str, whole: bool, index: str) -> str:
         array = f"np.array([{values}], np.{'int64' if whole else self.dtype})"
         if array not in self.tables:
             self.tables[array] = self.names.fresh("TABLE")
-        return self.tables[array]
+        return f"{self.tables[array]}[{self.guarded(index, 'a table')}]"

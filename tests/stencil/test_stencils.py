@@ -23,7 +23,7 @@ from kernelbuild.stencil import (
     get_driver,
     lookup,
 )
-from kernelbuild.testing import assert_same
+from kernelbuild.testing import assert_same, interpreted
 
 ROOT = Path(__file__).parents[2]
 u, v = Field("u", 2), Field("v", 2)
@@ -104,6 +104,44 @@ def test_expressions_mean_what_they_do_in_sympy(expression):
     assert np.allclose(new[1, 1:-1], expected, 1e-13, 1e-14)
 
 
+NARROW = {"a": np.uint8([200, 3, 0]), "m": np.ones(3, bool), "n": np.int32([-1, 100_000, 0]), "w": np.int64([-2, 1, 0])}
+a, m, n, w = (Field(name, 1, dtype=array.dtype).center for name, array in NARROW.items())
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        (m - a, [-199, -2, 1]),
+        (-a * a, [-40_000, -9, 0]),
+        (sympy.sqrt(a), np.sqrt([200, 3, 0])),
+        (m + x + y, [3, 2, 1]),
+        (1 / n**2, [1, 1e-10, np.inf]),
+        (2**w + a**9, [200.0**9, 2 + 3**9, 1]),
+        (10**25 * a, [2e27, 3e25, 0]),
+        (sympy.Heaviside(n) + sympy.Pow(a, 0, evaluate=False), [1, 2, 1.5]),
+        (sympy.tan(sympy.pi / 2 - m), [1 / np.tan(1)] * 3),
+        (sympy.Piecewise((lookup([5, 7], w), w >= 0), (0, True)), [0, 7, 5]),
+        (sympy.Piecewise((a.field[w], w >= 0), (-1, True)), [-1, 0, 0]),
+    ],
+)
+def test_integers_and_truth_values_are_numbers(expression, expected):
+    kernel = create_kernel([(x, a > 100), (y, a > 1), (Field("v", 1).center, expression)], ghost_layers=0)
+    for function in (kernel.py_func, interpreted(kernel.py_func, kernel.signatures[-1])):
+        new = np.zeros(3)
+        function(*(NARROW.get(one.name, new) for one in kernel.parameters))
+        assert np.allclose(new, expected, 1e-15, 0)
+
+
+def test_the_index_of_a_table_is_an_integer_inside_it():
+    kernel = create_kernel({v.center: lookup([5, 7], x)})
+    assert kernel.parameters[1].type == "int"
+    with pytest.raises(IndexError, match="outside a table"):
+        kernel.py_func(np.zeros((1, 1)), -1)
+    with pytest.raises(BuildError, match="has no item 2"):
+        lookup([5, 7], 2)
+
+
 def test_awkward_names_stay_names():
     odd = sympy.symbols(["lambda", "np", "i", "\\omega_{1}"]) + [sympy.Symbol("x'); import os #")]  # noqa: RUF005
     kernel = create_kernel([(sympy.Symbol("range"), sum(odd)), (v.center, sympy.Symbol("range"))])
@@ -146,6 +184,7 @@ def test_a_sparse_kernel():
         ([(x, 1), (x, 2), SHIFT], {}, "x is assigned twice"),
         ([Reduction(x, "+", u.center), (v.center, x)], {}, "known only after the last cell"),
         ([(v.center, sympy.besselj(0, u.center))], {}, "cannot compute besselj"),
+        ([(x, 2), SHIFT], {"iteration_slice": np.s_[:x, :]}, "has a value only inside a cell"),
         ([(v.center, f.center)], {}, "needs an index"),
         ([(v.center, Field("w", 3).center)], {}, "different numbers of spatial axes"),
     ],
