@@ -79,6 +79,9 @@ class Options:
     optimize: bool = True
     """Whether to optimise. When false, every array operation is one plain loop."""
 
+    debug: bool = False
+    """Whether debuggers and profilers are told which line of Python each piece of generated C comes from."""
+
     convert: bool = False
     """Whether lists, and arrays that cast safely, are accepted for array arguments that the kernel does not write."""
 

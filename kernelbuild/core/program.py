@@ -43,3 +43,5 @@ class Program:
     """The array inputs for which a call may pass something else, to be converted."""
 
     loops: tuple[Loop, ...] = ()
+
+    debug: bool = False

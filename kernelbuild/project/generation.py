@@ -99,7 +99,7 @@ class Variant:
                 for one in self.instruction_sets
                 if (kernels := program.kernels[one.name])
             }
-            return Generated(program, sources)
+            return Generated(replace(program, debug=options.debug), sources)
 
     @contextmanager
     def _locating(self) -> Iterator[None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import multiprocessing
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -20,6 +21,7 @@ from kernelbuild.codegen.compiler.cache import digest
 from kernelbuild.core.errors import BuildError, BuildErrors, BuildWarning, InternalError
 from kernelbuild.core.frontend import SourceFunction, load_function
 from kernelbuild.core.ir import format_ir
+from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.signature import spell
 from kernelbuild.project.generation import Variant, compiling, symbol_for, verifying
 from kernelbuild.project.lock import Key
@@ -109,6 +111,9 @@ def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, lis
             verifying(),
         )
         key = [fingerprint, format_ir(function), repr(steering), repr(registry.placements(target, variant.options))]
+        if variant.options.debug:
+            code = (function.body, *(routine.body for routine in function.routines))
+            key += [os.getcwd(), *(repr(stmt.at) for body in code for stmt in statements(body))]
         path = store.obtain(key, ".generated", lambda: pack(variant.generate(function, registry)))
     return path, variant.function.files()
 

@@ -11,9 +11,11 @@ from kernelbuild.core.ir import Kernel, Routine
 from kernelbuild.core.target import InstructionSet
 
 
-def render_kernels(kernels: Sequence[Kernel], routines: Sequence[Routine], instruction_set: InstructionSet) -> str:
+def render_kernels(
+    kernels: Sequence[Kernel], routines: Sequence[Routine], instruction_set: InstructionSet, debug: bool = False
+) -> str:
     """C that exports each kernel as `<kernel.name>_<instruction_set.name>`."""
-    unit = Unit(instruction_set)
+    unit = Unit(instruction_set, debug)
     routines = called_routines((kernel.body for kernel in kernels), routines)
     return unit.text(
         *(FunctionPrinter(unit).routine_head(routine) + ";" for routine in routines),

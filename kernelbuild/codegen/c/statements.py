@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from kernelbuild.codegen.c.expressions import Expressions
 from kernelbuild.codegen.c.messages import failure_text
 from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, string_literal
@@ -33,13 +35,15 @@ class FunctionPrinter:
         self.depth = "0"
         self.labels: dict[str, str] = {}
         self.serial = 0
+        self.place: list[str] = []
+        """In a debug build, the directive that goes before each line."""
 
     def fresh(self, stem: str) -> str:
         self.serial += 1
         return f"{stem}{self.serial}"
 
     def line(self, *lines: str) -> None:
-        self.lines += ["    " * self.indent + line for line in lines]
+        self.lines += [text for line in lines for text in (*self.place, "    " * self.indent + line)]
 
     def declaration(self, symbol: Symbol, qualifier: str = "") -> str:
         if isinstance(symbol, Buffer):
@@ -50,7 +54,8 @@ class FunctionPrinter:
         """The whole function. Every way out runs the clean-up."""
         start = [f"    {line}" for line in ("int status = 1;", *self.prologue)]
         end = ["    status = 0;", "leave:", *(f"    {line}" for line in self.cleanup), "    return status;"]
-        return "\n".join([f"{head} {{", *start, *self.lines, *end, "}\n"])
+        own = ['#line 1 "<kernelbuild>"'] * self.unit.debug
+        return "\n".join([f"{head} {{", *start, *self.lines, *own, *end, "}\n"])
 
     def routine_head(self, routine: Routine) -> str:
         results = [f"{self.unit.type(var.dtype)} *result{k}" for k, var in enumerate(routine.results)]
@@ -70,8 +75,12 @@ class FunctionPrinter:
         return self.finish(self.routine_head(routine))
 
     def block(self, body: ir.Body) -> None:
+        outer = self.place
         for stmt in body:
+            if self.unit.debug and stmt.at:
+                self.place = [f"#line {stmt.at.line} {string_literal(os.path.abspath(stmt.at.file))}"]
             self.statement(stmt)
+        self.place = outer
 
     def poll(self) -> None:
         if self.interruptible:

@@ -23,6 +23,7 @@ FLAGS = (
     "-Wno-unused-variable",
     "-Wno-unused-parameter",
     "-Wno-unused-label",
+    "-Wno-tautological-compare",
 )
 """What the meaning of the printed C depends on, and the warnings that are beside the point in generated code."""
 
@@ -87,7 +88,8 @@ class Unit:
     handle whole registers far better than parts. A mask is a vector of integers that are all ones or all zeros.
     """
 
-    def __init__(self, instruction_set: InstructionSet = SCALAR_CODE) -> None:
+    def __init__(self, instruction_set: InstructionSet = SCALAR_CODE, debug: bool = False) -> None:
+        self.debug = debug
         self.register_bits = max(instruction_set.vector_bits, 128)
         self.features = frozenset(instruction_set.features)
         self.definitions: dict[str, str] = {}

@@ -206,6 +206,6 @@ def host_unit(program: Program, instruction_sets: Sequence[InstructionSet], runt
     function = program.host
     launched = dict.fromkeys(stmt.kernel for stmt in statements(function.body) if isinstance(stmt, ir.Launch))
     variants = (_variants(kernel, program.kernels, instruction_sets) for kernel in launched)
-    printer = HostPrinter(Unit(), function.body)
+    printer = HostPrinter(Unit(debug=program.debug), function.body)
     printer.watch(program)
     return finish_host(function, printer, [runtime_header, *variants])

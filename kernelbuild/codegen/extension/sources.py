@@ -57,7 +57,7 @@ def extension_sources(
 
     def host(program: Program) -> Source:
         text = device_host_unit(program, header) if device else host_unit(program, instruction_sets, header)
-        return Source(f"{program.host.name}_host", text, flags=("-O1", *FLAGS))
+        return Source(f"{program.host.name}_host", text, flags=("-O1", *FLAGS, *["-g"] * program.debug))
 
     return [
         Source("binding", "\n".join(binding), flags=("-O2", *FLAGS)),

@@ -16,12 +16,12 @@ def kernelbuild_targets() -> Sequence[sdk.Target]:
 
 
 @sdk.hookimpl
-def kernelbuild_renderer(target: sdk.Target) -> sdk.Renderer | None:
+def kernelbuild_renderer(target: sdk.Target, options: sdk.Options) -> sdk.Renderer | None:
     if not isinstance(target, CpuOpenMP):
         return None
     from kernelbuild.plugins.cpu_openmp.renderer import CRenderer
 
-    return CRenderer()
+    return CRenderer(options.debug)
 
 
 @sdk.hookimpl

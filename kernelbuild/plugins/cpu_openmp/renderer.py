@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from kernelbuild.sdk import C_FLAGS, InstructionSet, Source, ir, render_c
 
 
+@dataclass(frozen=True)
 class CRenderer:
+    debug: bool = False
+
     def render(
         self, name: str, kernels: Sequence[ir.Kernel], routines: Sequence[ir.Routine], instruction_set: InstructionSet
     ) -> Source:
         # Only the features that are tested for at import are allowed, which a -march level would exceed.
         features = tuple(f"-m{feature}" for feature in instruction_set.features)
-        flags = ("-O2", *C_FLAGS, *features)
+        flags = ("-O2", *C_FLAGS, *features, *["-g"] * self.debug)
         if instruction_set.features:
             # The scheduler has vectorised what should be; a second attempt costs build time. Elsewhere it merges the
             # operations that are printed lane by lane.
             flags += ("-fno-tree-vectorize",)
-        return Source(name, render_c(kernels, routines, instruction_set), flags=flags)
+        return Source(name, render_c(kernels, routines, instruction_set, self.debug), flags=flags)

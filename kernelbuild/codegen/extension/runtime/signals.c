@@ -10,23 +10,10 @@ static unsigned long main_thread;
 
 #ifdef _WIN32
 
-static void (*next_handler)(int);
-
-static void on_interrupt(int number) {
-    if (watching) kb_interrupted = 1;
-    next_handler(number);
-}
-
-static _Bool is_installed(void) { return signal(SIGINT, SIG_GET) == on_interrupt; }
-
-static void install(void) {
-    void (*found)(int) = signal(SIGINT, SIG_GET);
-    if (found == SIG_DFL || found == SIG_IGN || next_handler) return;
-    next_handler = found;
-    signal(SIGINT, on_interrupt);
-}
-
-static int64_t tick(void) { return clock() >> 2; }
+/* Here Ctrl-C waits for the call to return. */
+static _Bool is_installed(void) { return 1; }
+static void install(void) {}
+static int64_t tick(void) { return 0; }
 static void follow_forks(void) {}
 
 #else
