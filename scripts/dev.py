@@ -2,6 +2,7 @@
 
 example      build and install example_project, and print its speed-up over NumPy
 test         run the tests; further arguments go to pytest
+shipping     run the slow tests of building and publishing, which download more tools and Pythons
 lint         check style, types and the direction of imports
 benchmark    run benchmarks/run.py; further arguments go to it
 """
@@ -42,6 +43,11 @@ def test(arguments):
     python("-m", "pytest", "--numprocesses=auto", *arguments)
 
 
+def shipping(arguments):
+    set_up("shipping")
+    python("-m", "pytest", "-m", "shipping", "-rs", "tests/wheels", *arguments)
+
+
 def lint(arguments):
     set_up("lint")
     python("-m", "ruff", "check", *arguments)
@@ -56,7 +62,7 @@ def benchmark(arguments):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (example, test, lint, benchmark)}
+    jobs = {job.__name__: job for job in (example, test, shipping, lint, benchmark)}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     if sys.version_info < (3, 11):  # noqa: UP036

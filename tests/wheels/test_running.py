@@ -56,8 +56,13 @@ def hardy(site):
 @pytest.fixture
 def script(site, python):
     def run(text, **environment):
-        start = "import os, signal, sys, numpy as np, hardy\nsignal.alarm(120)\n"
-        threads = {"OMP_NUM_THREADS": 2, "OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": 1}
+        start = "import gc, os, signal, sys, numpy as np, hardy\nsignal.alarm(120)\n"
+        threads = {
+            "OMP_NUM_THREADS": 2,
+            "OMP_WAIT_POLICY": "passive",
+            "PYTHONWARNINGS": "ignore",
+            "OPENBLAS_NUM_THREADS": 1,
+        }
         return python("-c", start + textwrap.dedent(text), PYTHONPATH=site, **threads, **environment)
 
     return run
@@ -134,7 +139,7 @@ def test_a_pool_of_processes_works_after_a_parallel_call(script, method):
         with multiprocessing.get_context("{method}").Pool(1) as pool:
             print(pool.apply(hardy.double, [x]).sum())
     """
-    assert script(text, PYTHONWARNINGS="ignore") == "4000000.0\n"
+    assert script(text) == "4000000.0\n"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
@@ -222,6 +227,7 @@ def test_calls_leak_nothing(script, rounds):
                         hardy.halve(wrong)
                     except (TypeError, ValueError):
                         pass
+            gc.collect()
             counts = [sys.getrefcount(one) for one in (x, bad, x.dtype, ValueError)]
             return counts, sys.getallocatedblocks(), int(open("/proc/self/statm").read().split()[1])
         before, after = run(2000), run({rounds})
