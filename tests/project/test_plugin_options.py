@@ -53,7 +53,7 @@ class Plugin:
     @sdk.hookimpl
     def kernelbuild_renderer(self, target, options):
         self.seen["renderer"] = options.table(Device)
-        return cpu_openmp.kernelbuild_renderer(target)
+        return cpu_openmp.kernelbuild_renderer(target, options)
 
     @sdk.hookimpl
     def kernelbuild_compiler(self, target, toolchain, options):

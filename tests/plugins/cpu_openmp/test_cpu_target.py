@@ -2,6 +2,7 @@
 
 import pytest
 
+from kernelbuild.core.options import Options
 from kernelbuild.hooks import Toolchain
 from kernelbuild.plugins import cpu_openmp
 
@@ -21,10 +22,10 @@ def test_a_missing_compiler_is_named():
 
 def test_code_uses_only_the_features_that_import_tests_for():
     for isa in TARGET.instruction_sets("x86_64"):
-        flags = cpu_openmp.kernelbuild_renderer(TARGET).render("empty", (), (), isa).flags
+        flags = cpu_openmp.kernelbuild_renderer(TARGET, Options()).render("empty", (), (), isa).flags
         assert tuple(flag[2:] for flag in flags if flag.startswith("-m")) == isa.features
 
 
 def test_other_targets_are_left_alone():
-    assert cpu_openmp.kernelbuild_renderer(object()) is None
+    assert cpu_openmp.kernelbuild_renderer(object(), Options()) is None
     assert cpu_openmp.kernelbuild_compiler(object(), Toolchain(("cc",))) is None
