@@ -35,6 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
     if not survey.kernels:
         raise BuildError(f"{file} has no function to compile", notes=[(text, None) for text in survey.left])
     name = tables.add(survey, arguments.name)
+    with tables.editing():
+        left = [*survey.left, *tables.left(survey, name)]
     if arguments.dry_run:
         print(tables.dumps())
     elif tables.dumps() != tables.text:
@@ -47,6 +49,6 @@ def run(arguments: argparse.Namespace) -> int:
     say(
         f"{'would add' if arguments.dry_run else 'added'} {count} kernel{'s' * (count != 1)} to {name} in {tables.path}"
     )
-    if left := [*survey.left, *tables.left(survey, name)]:
+    if left:
         print("left for you:", *(f"- {text}" for text in left), sep="\n")
     return 0

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Array, InlineTable
+from tomlkit.items import Array, InlineTable, Table
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.migration.survey import Found, Survey
@@ -33,8 +34,22 @@ class Tables:
         if self.path.exists():
             read_toml(self.path)
             self.text = self.path.read_bytes().decode("utf-8-sig")
-        self.document: Any = tomlkit.parse(self.text.replace("\r\n", "\n"))
+        with self.editing():
+            self.document: Any = tomlkit.parse(self.text.replace("\r\n", "\n"))
         self.added: list[str] = []
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """The file may hold values of any type, and be laid out in ways that cannot be added to."""
+        problem = f"cannot add to the tables of {self.path}"
+        try:
+            yield
+        except TOMLKitError as error:
+            advice = "give `tool` ordinary [headers], and keep the tables of each module together"
+            raise BuildError(f"{problem}: {error}", help=advice) from None
+        except (AttributeError, TypeError, LookupError) as error:
+            advice = "a value in [build-system], [project] or [tool.kernelbuild] is missing or has the wrong type"
+            raise BuildError(f"{problem}: {error}", help=advice) from None
 
     def dumps(self) -> str:
         text = tomlkit.dumps(self.document)
@@ -43,18 +58,16 @@ class Tables:
     def add(self, survey: Survey, name: str | None) -> str:
         """Gives the name of the module that holds the kernels."""
         source = survey.path.resolve().relative_to(self.root.resolve()).as_posix()
-        try:
+        with self.editing():
             self._add_backend(survey.module.name.partition(".")[0])
             modules = self._own().get("modules", ())
             same = (one for one in modules if Path(one.get("source", "")) == Path(source) and "generator" not in one)
             if found := next((one for one in same if name in (None, one.get("name"))), None):
-                self._add_kernels(found.setdefault("kernels", tomlkit.inline_table()), survey)
+                with _above_last_comments(found), _above_last_comments(found.get("kernels")):
+                    self._add_kernels(found.setdefault("kernels", tomlkit.inline_table()), survey)
                 return str(found["name"])
             name = name or self._free_name(survey, [one.get("name") for one in modules])
             self._add_module(name, source, survey)
-        except (AttributeError, TypeError, LookupError, TOMLKitError) as error:
-            advice = "`kernelbuild check` tells what is wrong with it"
-            raise BuildError(f"cannot add to the tables of {self.path}: {error}", help=advice) from None
         return name
 
     def _own(self) -> Any:
@@ -110,7 +123,7 @@ class Tables:
             if found.signatures:
                 table[found.name] = _entry(found, found.signatures)
                 self.added.append(found.name)
-            elif found.draft is not None and not isinstance(table, InlineTable):
+            elif found.draft is not None and isinstance(table, tomlkit.TOMLDocument | Table):
                 line = tomlkit.dumps({found.name: _entry(found, [found.draft])}).strip()
                 if line not in self.text:
                     table.add(tomlkit.comment(line))
@@ -137,6 +150,17 @@ class Tables:
             yield f"take {old} out of the requirements, once nothing else needs it"
         if "dependencies" in self.document.get("project", {}) and "numpy" not in needs:
             yield 'add "numpy>=2" to the dependencies'
+
+
+@contextmanager
+def _above_last_comments(table: Any) -> Iterator[None]:
+    """The comments that end a table speak of the next one, so new entries go before them."""
+    body = table.value.body if isinstance(table, Table) else []
+    last = []
+    while body and body[-1][0] is None:
+        last.append(body.pop())
+    yield
+    body.extend(reversed(last))
 
 
 def _entry(found: Found, signatures: Sequence[str]) -> Any:

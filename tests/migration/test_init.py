@@ -134,6 +134,22 @@ def test_the_file_keeps_what_it_holds(init, tmp_path, tables, newline):
     assert main(["check"]) == 0
 
 
+@pytest.mark.parametrize(
+    "listed",
+    [
+        "",
+        "kernels.f = 'int'\n",
+        "kernels.f = 'int'\nkernels.g = 'int'\n",
+        "[tool.kernelbuild.modules.kernels]\nf = 'int'\n",
+    ],
+)
+def test_a_module_grows_above_the_next_tables_comment(init, tmp_path, listed):
+    path, after = tmp_path / "pyproject.toml", "\n# about ruff\n[tool.ruff]\n"
+    path.write_text(f"[[tool.kernelbuild.modules]]\nname = 'pkg._fast'\nsource = 'pkg/code.py'\n{listed}{after}")
+    init("".join(f"def {name}(n: int): return n\n" for name in "fgh") + "def later(x): return x")
+    assert kernels() == dict.fromkeys("fgh", "int") and after in path.read_text()
+
+
 def test_nothing_is_written_after_an_error_or_in_a_dry_run(init, tmp_path):
     path = tmp_path / "pyproject.toml"
     assert "no function to compile" in init("X = 1", status=1)
@@ -142,6 +158,12 @@ def test_nothing_is_written_after_an_error_or_in_a_dry_run(init, tmp_path):
     assert "outside the project" in init("def f(): pass", "--project", "elsewhere", status=1)
     assert 'name = "pkg.quick"' in init("def f(n: int): pass", "--dry-run", "--name", "pkg.quick")
     assert not path.exists()
-    for text, complaint in (("[project", "invalid TOML"), ("tool = 3", "cannot add to the tables")):
+    for text, complaint in (
+        ("[project", "invalid TOML"),
+        ("tool = 3", "cannot add to the tables"),
+        ("project = 3", "wrong type"),
+        ("[build-system]\nbuild-backend = 3", "wrong type"),
+        ("tool = { ruff = {} }", "ordinary [headers]"),
+    ):
         path.write_text(text)
         assert complaint in init("def f(n: int): pass", status=1) and path.read_text() == text
