@@ -132,6 +132,9 @@ class _Application:
                 fixed[at] if at in fixed else self.argument(self.item(array, core, shape, index), kind)
                 for at, (array, core, kind) in enumerate(zip(operands, layout.operands, self.kinds, strict=False))
             ]
+            if self.fills and not any(layout.operands):
+                # NumPy lets an output of an elementwise function be an input, which must outlast the first store.
+                given[: len(inputs)] = map(self._snapshot, given[: len(inputs)])
             made = calls.inline(ctx, self.function, calls.bind_arguments(ctx, self.function, given, {}))
             if made is values.POISON or ctx.errors:
                 raise Abandoned
@@ -143,6 +146,11 @@ class _Application:
             targets = outputs(self.results or [np.result_type(*self._leaves(result)) for result in results])
             for target, core, result in zip(targets, layout.outputs, results, strict=True):
                 control.split(ctx, partial(self._store, self.item(target, core, shape, index)), result)
+
+    def _snapshot(self, value: Value) -> Value:
+        if not isinstance(value, Array):
+            return value
+        return replace(calls.call(self.ctx, np.copy, value), writable=value.writable)
 
     def _leaves(self, result: Value) -> list[DType]:
         if isinstance(result, values.Union):

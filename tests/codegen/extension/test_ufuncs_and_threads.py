@@ -38,6 +38,11 @@ def apply(matrix, vector, out):
 def plus(a, b):
     return a + b
 
+@nb.guvectorize(["void(f8[:], f8[:])"], "()->()")
+def successor(x, out):
+    out[0] = 1
+    out[0] += x[0]
+
 def distance(x, y, metric=manhattan):
     return metric(x, y)
 
@@ -77,6 +82,7 @@ gap = { signatures = ["f32, f32", "f64, f64"], layout = "(),()->()" }
 extremes = { signatures = "c64[:]", layout = "(3)->(),()" }
 apply = "f64[:, :], f64[:], f64[:]"
 plus = "i64, i64"
+successor = "f64[:], f64[:]"
 distance = "f64[:], f64[:], manhattan | metrics.largest"
 scatter = "f64[:, ::1], int[::1]"
 tally = "f64[:, :], int[:], int"
@@ -145,6 +151,17 @@ def test_several_outputs_and_numbas_decorators(fast):
     matrices, vector = np.arange(24.0).reshape(2, 3, 4), np.arange(4.0)
     assert_array_equal(fast.apply(matrices, vector), matrices @ vector)
     assert_array_equal(fast.plus(np.arange(3), 1), np.arange(1.0, 4), strict=True)
+
+
+def test_an_output_may_be_an_input(fast):
+    matrix, vectors = np.arange(9.0).reshape(3, 3), np.arange(12.0).reshape(4, 3)
+    expected = vectors @ matrix.T
+    assert_array_equal(fast.apply(matrix, vectors, out=np.empty((4, 3), np.float32)), expected)
+    assert fast.apply(matrix, vectors, out=vectors) is vectors
+    assert_array_equal(vectors, expected)
+    assert_array_equal(fast.successor(vectors, out=vectors), expected + 1)
+    expected = fast.scaled(matrix, 2).T
+    assert_array_equal(fast.scaled(matrix, 2, out=matrix, axes=[1, (), 0]), expected)
 
 
 def test_a_function_is_a_constant(fast):

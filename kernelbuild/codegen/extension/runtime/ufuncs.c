@@ -61,6 +61,10 @@ static int add_ufunc(PyObject *module, const kb_ufunc *ufunc) {
                                                          ufunc->inputs, ufunc->outputs, PyUFunc_None, ufunc->name,
                                                          ufunc->documentation, 0, ufunc->layout);
     if (!made) return -1;
+    /* By default NumPy takes an output that is also an input to be safe, which it is only without core axes. */
+    for (int k = 0; ufunc->layout && k < ufunc->outputs; k++)
+        ((PyUFuncObject *)made)->op_flags[ufunc->inputs + k] = NPY_ITER_READWRITE | NPY_ITER_UPDATEIFCOPY |
+            NPY_ITER_ALIGNED | NPY_ITER_ALLOCATE | NPY_ITER_NO_BROADCAST | NPY_ITER_NO_SUBTYPE;
     /* For pickle. Before NumPy 2.2, a ufunc takes no attributes. */
     PyObject *home = PyModule_GetNameObject(module);
     if (!home || PyObject_SetAttrString(made, "__module__", home)) PyErr_Clear();
