@@ -23,12 +23,18 @@ from kernelbuild.core.frontend.values import ExceptionClass, Foreign
 from kernelbuild.core.layout import Layout
 
 _WITHOUT_NUMBA = {
-    "prange": "range",
+    "prange": "_builtins.range",
     "get_num_threads": "(lambda: 1)",
     "get_thread_id": "(lambda: 0)",
     **dict.fromkeys(("literal_unroll", "literally"), "(lambda value: value)"),
 }
-_HEADER = "import pkgutil as _pkgutil\n\nimport numpy as _numpy\n\nfrom . import _adapters, _support"
+_HEADER = """\
+import builtins as _builtins
+import pkgutil as _pkgutil
+
+import numpy as _numpy
+
+from . import _adapters, _support"""
 _Import = ast.Import | ast.ImportFrom
 
 

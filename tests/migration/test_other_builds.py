@@ -70,11 +70,18 @@ def ramp(n):
 
 def scaled(x, by):
     return x * by, x.sum()
+
+def hollow(x):
+    range = 0
+    for i in nb.prange(3):
+        range += i
+    return range, clipped(x)
 """
 HELPERS = "import numba\nSCALE = 2.0\nlargest = lambda x: x.max()\n@numba.njit\ndef ramp(x):\n    return x.min()\n"
 KERNELS = """
 spread = "f64[:], largest | h.ramp"
 ramp = "int"
+hollow = "f32[:, :]"
 scaled = { signatures = ["f32[:], float", "f64[:], float"], layout = "(n),()->(n),()" }
 """
 USE = """
@@ -92,6 +99,8 @@ assert (rows.tolist(), sums.tolist()) == ([[1, 2, 3]] * 2, [2] * 3)
 assert m.scaled(np.ones(2, np.float32), 0.5)[0].dtype == np.float32
 with pytest.raises(TypeError):
     m.scaled(x * 1j, 1)
+total, nothing = m.hollow(np.ones((0, 3), np.float32))
+assert (total, nothing.shape, nothing.dtype) == (3, (0, 3), np.float32)
 print(m.__kind__)
 """
 

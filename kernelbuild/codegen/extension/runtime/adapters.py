@@ -119,4 +119,7 @@ class Ufunc:
                     if np.shape(value) != array.shape[len(shape) :]:
                         raise ValueError(f"{self.__name__}: the result has shape {np.shape(value)}")
                     array[index] = value if array.dtype == object else np.asarray(value).astype(array.dtype)
-        return [np.array(array.tolist()) if array.dtype == object else array for array in operands[self.nin :]]
+        # With no elements, only the inputs can tell the dtype.
+        guess = None if all(shape) else np.result_type(*dtypes[: self.nin])
+        outputs = operands[self.nin :]
+        return [np.array(one.tolist(), guess).reshape(one.shape) if one.dtype == object else one for one in outputs]
