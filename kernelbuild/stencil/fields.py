@@ -24,7 +24,7 @@ def checked_dtype(value: Any, what: str, kinds: str = "biufc") -> np.dtype[Any]:
         dtype: np.dtype[Any] = np.dtype(value)
     except TypeError:
         raise BuildError(f"{what} is {value!r}, which is not a dtype", help='write "float32", for one') from None
-    if dtype.kind not in kinds:
+    if dtype.kind not in kinds or dtype.char in "gG" or not dtype.isnative:
         raise BuildError(f"{what} cannot be {dtype}")
     return dtype
 

@@ -21,6 +21,8 @@ class Space:
     """For a sparse kernel: a list whose first components are coordinates."""
     safe: bool = False
     """Whether every constant offset is sure to stay inside the fields."""
+    least: tuple[int, ...] = ()
+    """For each axis, the extent that it needs if `iteration_slice` picks one position on it, or else 0."""
 
 
 def iteration_space(config: CreateKernelConfig, accesses: Sequence[Access]) -> Space:
@@ -42,7 +44,8 @@ def iteration_space(config: CreateKernelConfig, accesses: Sequence[Access]) -> S
         items = chosen if isinstance(chosen, tuple) else (chosen,)
         if len(items) != dimensions:
             raise BuildError(f"`iteration_slice` has {len(items)} axes, and the fields have {dimensions}")
-        return Space(tuple(map(_slice, items)))
+        least = tuple(max(item + 1, -item) if type(item) is int else 0 for item in items)
+        return Space(tuple(map(_slice, items)), least=least)
     layers = _ghost_layers(setting(config, "ghost_layers"), spatial)
     return Space(tuple(slice(below, -above or None, 1) for below, above in layers), safe=True)
 

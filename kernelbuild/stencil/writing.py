@@ -102,6 +102,10 @@ class Writer:
         for field in self.grids[1:]:
             differ = " or ".join(f"{field.name}.shape[{axis}] != {extent}" for axis, extent in enumerate(extents))
             lines += [f"if {differ}:", f"    raise ValueError({f'{first} and {field.name} differ in shape'!r})"]
+        for extent, least in zip(extents, self.space.least, strict=False):
+            lines += [f"if {extent} < {least}: raise IndexError('`iteration_slice` is outside the fields')"] * (
+                least > 0
+            )
         totals = {step.lhs: step.operation for step in self.steps if isinstance(step, Reduction)}
         lines += [f"{self.symbol(total)} = np.{self.dtype}({_STARTS[how]})" for total, how in totals.items()]
         loops, cell = self.sparse() if self.space.cells else (self.dense(extents), [])

@@ -63,6 +63,12 @@ def test_the_cells_that_are_visited(options, cells):
     assert np.array_equal(new, expected)
 
 
+@pytest.mark.parametrize("row", [7, -8])
+def test_a_position_outside_the_fields_is_not_skipped(row):
+    with pytest.raises(IndexError, match="`iteration_slice` is outside"):
+        create_kernel({v.center: 1}, iteration_slice=np.s_[row, :]).py_func(np.zeros((7, 2)))
+
+
 def test_a_slice_with_a_symbol_never_wraps_round():
     kernel = create_kernel(SHIFT, iteration_slice=np.s_[:-1, x:])
     native = kernel.compile()
@@ -179,6 +185,7 @@ def test_a_sparse_kernel():
         (SHIFT, {"cpu": {"openmp": {"thread": 2}}}, "unknown option `cpu.openmp.thread`"),
         (SHIFT, {"cpu": {"openmp": {"threads": 2, "enable": False}}}, "`threads` conflicts with `enable = false`"),
         (SHIFT, {"target": "cpu_openmp", "gpu": {"block": (8, 8)}}, "conflict with the target"),
+        (SHIFT, {"default_dtype": "longdouble"}, "`default_dtype` cannot be"),
         (SHIFT, {"default_dtype": "floaty"}, "not a dtype"),
         ([(v.center, x), (x, 1)], {}, "x is read before"),
         ([(x, 1), (x, 2), SHIFT], {}, "x is assigned twice"),
