@@ -55,9 +55,10 @@ def generate(source: Path, roots: Sequence[Path], node: Node) -> Generation:
 
 
 def _apart(text: str, number: int) -> str:
-    """A kernel's module, with constants that no other's shares."""
+    """A kernel's module, with constants and helpers that no other's shares."""
     tree = ast.parse(text)
     own = {ast.unparse(stmt.targets[0]) for stmt in tree.body if isinstance(stmt, ast.Assign)}
+    own |= {stmt.name for stmt in tree.body[:-1] if isinstance(stmt, ast.FunctionDef)}
     # The comments matter, so the text is edited and not printed again.
     return re.sub(r"\w+", lambda word: word[0] + f"_of_kernel_{number}" * (word[0] in own), text)
 
