@@ -92,10 +92,10 @@ class FunctionPrinter:
     def nested(self, head: str, body: ir.Body, polled: bool = False) -> None:
         self.line(f"{head} {{".lstrip())
         self.indent += 1
-        if polled:
-            self.poll()
         outer = dict(self.text.definitions)
         self.block(body)
+        if polled:
+            self.poll()
         self.text.definitions = outer
         self.indent -= 1
         self.line("}")

@@ -130,9 +130,9 @@ class _Function:
                 self.loop(stmt)
             case ir.While(body):
                 b.jump(head := b.fresh("while"), head)
+                self.block(body)
                 if polls(stmt, value.constant):
                     self.poll()
-                self.block(body)
                 b.jump(head, metadata=f", !llvm.loop {b.module.loop()}")
             case ir.Block(label, body):
                 self.labels[label] = after = b.fresh(f"after.{label}")
@@ -174,9 +174,9 @@ class _Function:
         self.define(stmt.var, index := b.load("i64", counter))
         # Registers must go to the vector loop first, however deep it lies.
         b.branch(b.compare("icmp slt", index, stop), b.fresh("body"), after, "mostly" if stmt.step > 1 else None)
+        self.block(stmt.body)
         if polls(stmt, self.value.constant):
             self.poll()
-        self.block(stmt.body)
         b.store(b.binary("add nsw", index, i64(stmt.step)), counter)
         b.jump(head, after, f", !llvm.loop {b.module.loop()}")
 
