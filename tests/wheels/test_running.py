@@ -131,6 +131,18 @@ def test_many_threads_call_at_once(hardy):
         assert all(pool.map(work, range(16)))
 
 
+def test_a_lone_while_loop_lets_other_threads_run(script):
+    text = """
+        import threading, time
+        started = threading.Event()
+        threading.Thread(target=lambda: (started.set(), hardy.spin(0.3)), daemon=True).start()
+        signal.alarm(20), started.wait(), time.sleep(0.05)
+        print(threading.active_count(), flush=True)
+        os._exit(0)
+    """
+    assert script(text) == "2\n"
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_pool_of_processes_works_after_a_parallel_call(script, method):
     text = f"""

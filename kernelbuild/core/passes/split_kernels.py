@@ -12,7 +12,9 @@ from kernelbuild.core.analysis.nests import contraction, is_independent, only_lo
 from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import (
+    F64,
     FALSE,
+    INT,
     MAX_SIZE,
     ONE,
     TRUE,
@@ -40,6 +42,7 @@ from kernelbuild.core.ir import (
     Symbol,
     Var,
     While,
+    cast,
     op,
 )
 from kernelbuild.core.ir.statements import is_grid
@@ -54,6 +57,8 @@ from kernelbuild.core.ir.walk import (
     statements,
 )
 from kernelbuild.core.passes.base import Context, Pass, Unit
+
+_FIRST_TURN, _LONG_TURN = 256, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,18 @@ class _Splitter:
         cheap = isinstance(stmt, For) and not effects(*stmt.body).loops and size([stmt]) < 32
         if isinstance(stmt, For) and cheap and facts.interval(facts.simplify(stmt.stop - stmt.start))[1] <= 64:
             return (stmt,)
-        return self.whole(stmt, facts)
+        return self.in_turns(stmt, facts) if isinstance(stmt, While) else self.whole(stmt, facts)
+
+    def in_turns(self, loop: While, facts: Facts) -> Body:
+        """Launch a loop of unknown length for more trips each time, so that the host learns when to release the GIL."""
+        allowed, left = (self.names.var(name, INT, "cell") for name in ("allowed", "remaining"))
+        trips, pause = self.names.var("trips"), self.names.fresh("pause")
+        counted = replace(loop, body=(*loop.body, Assign(left, left - 1), If(op("eq", left, 0), (Exit(pause),))))
+        turn = self.whole(Block(pause, (Let(left, trips), counted), at=loop.at), facts)
+        spent = work(loop.body) * cast(trips, F64)
+        turn = tuple(replace(stmt, work=spent) if isinstance(stmt, Launch) else stmt for stmt in turn)
+        longer = Assign(allowed, op("min", trips, _LONG_TURN) * 8)
+        return Let(allowed, Const(_FIRST_TURN, INT)), While((Let(trips, allowed), *turn, longer), at=loop.at)
 
     def whole(self, stmt: Stmt, facts: Facts) -> Body:
         """One launch that is not cut in ranges. The host takes any exit from it afterwards."""
