@@ -9,8 +9,8 @@ from math import gcd
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.analysis.polynomial import polynomial, slope
-from kernelbuild.core.ir import ZERO, Buffer, Expr, For, Load, Map, Reduce, Stmt, Store, Symbol, Var
-from kernelbuild.core.ir.walk import bodies, defined, nodes, operands, statements, substituter
+from kernelbuild.core.ir import ZERO, Buffer, Expr, For, Load, Map, Stmt, Store, Symbol, Var
+from kernelbuild.core.ir.walk import bodies, defined, operands, outside_reductions, statements, substituter
 
 Range = tuple[Var, Expr, Expr]
 
@@ -29,14 +29,8 @@ def axis_ranges(axes: Sequence[Var], extents: Sequence[Expr]) -> tuple[Range, ..
 
 
 def reads(roots: Iterable[Expr], loops: tuple[Range, ...] = ()) -> Iterator[Access]:
-    found: list[Reduce] = []
-
-    def enter(node: Expr) -> bool:
-        if isinstance(node, Reduce):
-            found.append(node)
-        return node.loads and not isinstance(node, Reduce)
-
-    for node in nodes(*roots, enter=enter):
+    plain, found = outside_reductions(*roots, enter=lambda node: node.loads)
+    for node in plain:
         if isinstance(node, Load):
             yield Access(node.buffer, node.indices, False, loops)
     for node in found:

@@ -27,7 +27,6 @@ from kernelbuild.core.ir import (
     If,
     Map,
     Op,
-    Reduce,
     Stmt,
     Symbol,
     Var,
@@ -41,6 +40,7 @@ from kernelbuild.core.ir.walk import (
     in_order,
     nodes,
     operands,
+    outside_reductions,
     reductions,
     statements,
 )
@@ -133,14 +133,8 @@ class Speculation:
 
     def _expressions(self, roots: list[Expr], place: _Place) -> _Place:
         """Speculate on the operations that are usually trivial, operands first."""
-        found: list[Reduce] = []
-
-        def enter(node: Expr) -> bool:
-            if isinstance(node, Reduce):
-                found.append(node)
-            return not isinstance(node, Reduce)
-
-        for node in nodes(*roots, enter=enter):
+        plain, found = outside_reductions(*roots)
+        for node in plain:
             if isinstance(node, Op) and node.name in ("broadcast", "stretch", "wrap", "max"):
                 seen = len(self.conditions)
                 simple = place.facts.simplify(node)

@@ -78,6 +78,19 @@ def reductions(*roots: Expr) -> list[Reduce]:
     return [node for node in nodes(*roots, enter=lambda node: not node.stable) if isinstance(node, Reduce)]
 
 
+def outside_reductions(*roots: Expr, enter: Callable[[Expr], bool] | None = None) -> tuple[list[Expr], list[Reduce]]:
+    """The `nodes` that lie in no reduction, and the outermost reductions, whose own axes give their bodies meaning."""
+    outermost: list[Reduce] = []
+
+    def outside(node: Expr) -> bool:
+        if isinstance(node, Reduce):
+            outermost.append(node)
+            return False
+        return enter is None or enter(node)
+
+    return nodes(*roots, enter=outside), outermost
+
+
 def transformer(change: Callable[[Expr], Expr], enter: Callable[[Expr], bool] | None = None) -> Callable[[Expr], Expr]:
     """A function that applies `change` to each node, operands first, and remembers what it has done."""
     done: dict[Expr, Expr] = {}

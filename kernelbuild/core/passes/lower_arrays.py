@@ -19,7 +19,6 @@ from kernelbuild.core.ir import (
     Let,
     Load,
     Map,
-    Reduce,
     Stmt,
     Store,
     Var,
@@ -31,8 +30,8 @@ from kernelbuild.core.ir.walk import (
     clone,
     loads,
     map_operands,
-    nodes,
     operands,
+    outside_reductions,
     replacer,
     rewrite_statements,
     substitute,
@@ -120,14 +119,7 @@ class LowerReductions(BodyPass):
         return rewrite_statements(body, lambda stmt: self.lower(stmt, unit))
 
     def lower(self, stmt: Stmt, unit: Unit) -> Body:
-        outermost: list[Reduce] = []
-
-        def enter(node: Expr) -> bool:
-            if isinstance(node, Reduce):
-                outermost.append(node)
-            return not node.stable and not isinstance(node, Reduce)
-
-        nodes(*operands(stmt), enter=enter)
+        _, outermost = outside_reductions(*operands(stmt), enter=lambda node: not node.stable)
         result: list[Stmt] = []
         totals: dict[Expr, Expr] = {}
         for node in outermost:
