@@ -86,7 +86,8 @@ class FuseLoops(BodyPass):
             fused = replace(fused, kind="independent")
         if (accepted := self.accept(fused, facts, unit)) is None:
             return None
-        unit.remark(second.at, f"fused with line {first.at.line}" if first.at and first.at != second.at else "fused")
+        line = first.at.line if first.at and second.at and first.at.line != second.at.line else None
+        unit.remark(second.at, f"fused with line {line}" if line else "fused")
         return [*above, accepted, *below]
 
     def accept(self, fused: For, facts: Facts, unit: Unit) -> For | None:

@@ -100,9 +100,14 @@ class StreamStores(BodyPass):
             return map_bodies(stmt, lambda inner: (mark(item, wanted) for item in inner))
 
         chosen = unit.context.options.cpu.vectorize.non_temporal_stores
-        if isinstance(moved, Const) and not (chosen or any(loop.hints.streams for loop in (nest, *rows.values()))):
+        asked = chosen or any(loop.hints.streams for loop in (nest, *rows.values()))
+        if isinstance(moved, Const) and not asked:
             return (nest,)
-        unit.remark(nest.at, "stores bypass the caches when the arrays are large")
+        if asked:
+            unit.remark(nest.at, "stores bypass the caches")
+        elif chosen is None:
+            # This holds for nearly every nest, so it is said once for the function.
+            unit.remark(None, f"stores bypass the caches in loops that move {self.megabytes} MB or more")
         return Let(large, moved >= self.megabytes * 1e6, at=nest.at), mark(nest, chosen)
 
 
