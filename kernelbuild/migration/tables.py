@@ -25,6 +25,10 @@ _MESON = """add this to meson.build, in place of the rules that built the file; 
 _SETUPTOOLS = """in setup.py:
     from kernelbuild.setuptools import Distribution
     setup(distclass=Distribution)"""
+_CMAKE = """in CMakeLists.txt, after project():
+    find_package(kernelbuild REQUIRED)
+    kernelbuild_add_modules()"""
+_SCIKIT_BUILD = "scikit_build_core.build"
 
 
 class Tables:
@@ -81,11 +85,13 @@ class Tables:
                 requires, backend = ["meson-python"], "mesonpy"
             elif any((self.root / name).exists() for name in ("setup.py", "setup.cfg")):
                 requires, backend = ["setuptools>=70.1"], "setuptools.build_meta"
+            elif (self.root / "CMakeLists.txt").exists():
+                requires, backend = ["scikit-build-core"], _SCIKIT_BUILD
             document["build-system"] = {"requires": requires, "build-backend": backend}
         system = document["build-system"]
         if "kernelbuild" not in _names(system.setdefault("requires", [])):
             system["requires"].append("kernelbuild")
-        if system.get("build-backend") == BACKEND and "project" not in document:
+        if system.get("build-backend") in (BACKEND, _SCIKIT_BUILD) and "project" not in document:
             name = re.sub(r"[^A-Za-z0-9]+", "-", package).strip("-") or "kernels"
             document["project"] = {"name": name, "version": "0.1.0", "dependencies": ["numpy>=2"]}
 
@@ -139,8 +145,13 @@ class Tables:
             script = self.root / "setup.py"
             if not (script.is_file() and b"kernelbuild" in script.read_bytes()):
                 yield _SETUPTOOLS
+        elif backend == _SCIKIT_BUILD:
+            if not any(b"kernelbuild_add_modules" in path.read_bytes() for path in self.root.rglob("CMakeLists.txt")):
+                yield _CMAKE
         elif backend != BACKEND:
             yield f'the backend {backend} does not run kernelbuild: use "{BACKEND}", or call `kernelbuild generate`'
+        elif self.added and (self.root / "CMakeLists.txt").exists():
+            yield f'{BACKEND} ignores your CMakeLists.txt. To build it, use the backend "{_SCIKIT_BUILD}" and, {_CMAKE}'
         if self.added:
             yield f"import the compiled functions: from {name} import {', '.join(self.added)}"
         if self.added and survey.module.imports_compiler:

@@ -167,3 +167,14 @@ def test_nothing_is_written_after_an_error_or_in_a_dry_run(init, tmp_path):
     ):
         path.write_text(text)
         assert complaint in init("def f(n: int): pass", status=1) and path.read_text() == text
+
+
+@pytest.mark.parametrize("backend", [None, "scikit_build_core.build", "kernelbuild.build"])
+def test_a_cmake_project_is_told_of_find_package(init, tmp_path, backend):
+    (tmp_path / "CMakeLists.txt").write_text("project(pkg C)\n")
+    if backend:
+        (tmp_path / "pyproject.toml").write_text(f"[build-system]\nbuild-backend = '{backend}'\n")
+    assert "find_package(kernelbuild REQUIRED)" in init("def f(n: int): return n")
+    assert (backend or "scikit_build_core.build") in (tmp_path / "pyproject.toml").read_text()
+    (tmp_path / "CMakeLists.txt").write_text("project(pkg C)\nkernelbuild_add_modules()\n")
+    assert "find_package" not in init("def f(n: int): return n")
