@@ -7,17 +7,21 @@ import sys
 import time
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from kernelbuild.testing.fuzz.backends import Interpreter
+from kernelbuild import BuildError
+from kernelbuild.registry import Registry
+from kernelbuild.testing.fuzz.backends import Interpreter, Native
 from kernelbuild.testing.fuzz.inputs import Budget, Input, inputs
 from kernelbuild.testing.fuzz.isolation import isolated
 from kernelbuild.testing.fuzz.kernels import Kernel, Parameter
 from kernelbuild.testing.fuzz.oracle import judge
 from kernelbuild.testing.fuzz.shrinking import Failure, reduce
 from kernelbuild.testing.fuzz.statements import generate
+from kernelbuild.testing.fuzz.trials import build
 
 PARAMETERS = tuple(Parameter(name, "float64", ("n",)) for name in "ab")
 GIVEN = Input(1, {"n": 200}, "rounded", {})
@@ -97,6 +101,17 @@ def test_a_child_that_dies_leaves_its_results(ending, kind):
 
     items, death = isolated(work, 1)
     assert (items, death.kind) == (["first"], kind)
+
+
+def test_code_that_any_compiler_rejects_is_a_fault(monkeypatch):
+    def reject(source):
+        raise BuildError("nvcc failed")
+
+    rejecting = SimpleNamespace(identity=lambda: "one that fails", compile=reject)
+    monkeypatch.setattr(Registry, "compiler", lambda *arguments: rejecting)
+    bodies = "return a + b", "return open(a)"
+    verdicts = build(Native("cpu_openmp", "baseline"), [Kernel(k, PARAMETERS, bodies[k], "strict") for k in (0, 1)])
+    assert [(one.kind, one.fault) for one in verdicts] == [("invalid code", True), ("refused", False)]
 
 
 def test_a_failure_shrinks_to_its_cause(monkeypatch):

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from kernelbuild.codegen.compiler import Batch, Cache, find_toolchain, python_headers
-from kernelbuild.codegen.compiler.driver import CompilerError
 from kernelbuild.codegen.extension import Entry, Overload
 from kernelbuild.core.errors import BuildError, BuildErrors, InternalError
 from kernelbuild.core.frontend import from_callable
@@ -114,14 +113,12 @@ class Native:
 Backend = Interpreter | Native
 
 
-def build_verdict(error: BuildError, refusal: str = "refused") -> Verdict:
-    """An error that blames the compiler is a fault, though users meet it as a `BuildError`."""
+def build_verdict(error: BuildError, refusal: str | None = "refused") -> Verdict:
+    """An error that blames the compiler is a fault, as is any that comes when it is too late for a `refusal`."""
     if isinstance(error, BuildErrors):
         error = next((one for one in error.errors if isinstance(one, InternalError)), error)
     if isinstance(error, InternalError):
         cause = error.__cause__
         frames = [note for note, _ in error.notes]
         return Verdict(f"internal {type(cause).__name__} {frames[0]}", "\n".join([str(cause)[:600], *frames[1:]]))
-    if isinstance(error, CompilerError):
-        return Verdict("invalid C", error.notes[-1][0])
-    return Verdict(refusal, str(error))
+    return Verdict(refusal or "invalid code", str(error))

@@ -27,7 +27,8 @@ def build(backend: Backend, kernels: Sequence[Kernel]) -> Sequence[Built]:
         except BuildError as error:
             if len(kernels) > 1:
                 raise
-            return [build_verdict(error)]
+            # Refusals come back as verdicts, so this is the target's compiler rejecting what was generated.
+            return [build_verdict(error, None)]
 
     built, death = isolated(work, _BUILD_SECONDS + 10 * len(kernels))
     if death is None:
