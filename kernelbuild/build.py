@@ -5,7 +5,6 @@ A fault in the user's input is the last thing that a hook prints, and comes with
 
 from __future__ import annotations
 
-import codecs
 import re
 import sys
 import tempfile
@@ -23,7 +22,7 @@ from kernelbuild.project.editable import editable
 from kernelbuild.project.fallback import build_plain, reason_to_fall_back
 from kernelbuild.project.outputs import write_importable
 from kernelbuild.project.settings import SOURCE_DIRECTORIES, Project, load_project
-from kernelbuild.project.toml import read_toml
+from kernelbuild.project.toml import byte_order_mark, read_toml
 from kernelbuild.registry import installed
 
 __all__ = [
@@ -132,8 +131,8 @@ def _plain(project: Project, reason: str, directory: Path, following: bool) -> S
 
 def _settings(project: Project) -> Settings:
     path = project.root / "pyproject.toml"
-    if path.read_bytes().startswith(codecs.BOM_UTF8):
-        raise BuildError(f"{path} starts with a byte-order mark", help="save it as UTF-8 without one, as TOML demands")
+    if mark := byte_order_mark(path):
+        raise mark
     document = read_toml(path).value
     metadata, theirs = document.get("project", {}), document["tool"].get("scikit-build", {})
     for key in ("name", "version"):

@@ -6,6 +6,7 @@ A command imports the compiler inside `run`, so that the others and `--help` sta
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -31,7 +32,7 @@ from kernelbuild.cli import (
 _COMMANDS = (init, list_targets, list_passes, check, build, generate, show, explain, opt, verify, tune, cache, schema)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kernelbuild", description=kernelbuild.__doc__)
     parser.add_argument("--version", action="version", version=f"kernelbuild {kernelbuild.__version__}")
     commands = parser.add_subparsers(metavar="command", required=True)
@@ -40,7 +41,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
         module.add_arguments(command)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = argument_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        # Names, paths and source lines may hold letters that the locale's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *place, **more: f"warning: {message}\n"
     try:
         status: int = arguments.run(arguments)

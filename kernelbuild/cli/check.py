@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from kernelbuild.project.settings import DEFAULT_TARGET, load_project
     from kernelbuild.project.tasks import check_task, project_tasks, run_tasks
+    from kernelbuild.project.toml import byte_order_mark
     from kernelbuild.registry import installed
 
     errors: list[BuildError] = []
@@ -25,6 +26,8 @@ def run(arguments: argparse.Namespace) -> int:
     tasks = project_tasks(project, targets, platform.machine())
     passed = dict(run_tasks(check_task, tasks, errors))
     warnings = {(one.message, one.at): one for task in tasks for one in passed.get(task, ())}
+    if mark := byte_order_mark(project.root / "pyproject.toml"):
+        errors.append(mark)
     for warning in warnings.values():
         print(warning, end="\n\n", file=sys.stderr, flush=True)
     if errors:

@@ -208,8 +208,13 @@ class _Parser:
             name = "bool_"
         if name in _NAMES:
             return _NAMES[name]
-        if function := self.functions(token):
-            return function
+        try:
+            if function := self.functions(token):
+                return function
+        except BuildError as error:
+            if error.at:
+                raise
+            self.fail(error.message, error.help)
         if name in ("i8", "u8"):
             small, large = (np.dtype(f"{name[0]}{size}") for size in (1, 8))
             self.fail(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -76,11 +78,22 @@ def read_toml(path: Path) -> Node:
     except UnicodeDecodeError:
         raise BuildError(f"{path} is not UTF-8", help="save it as UTF-8") from None
     except tomli.TOMLDecodeError as error:
-        advice = "write paths with `/`" if "\\" in error.msg else None
+        advice, culprit = "write paths with `/`" if "\\" in error.msg else None, text[error.pos : error.pos + 1]
+        if culprit == "\r":
+            advice = "end lines with LF or CRLF, and not with CR alone"
+        elif not culprit.isascii():
+            advice = f"this is U+{ord(culprit):04X} {unicodedata.name(culprit, '')}, and TOML's own syntax is ASCII"
         raise BuildError(
             f"invalid TOML: {error.msg}", _position(path, text, error.pos, error.pos), help=advice
         ) from None
     return Node(value, (), _Locator(path, text).places)
+
+
+def byte_order_mark(path: Path) -> BuildError | None:
+    """We read past one. pip and scikit-build-core do not, and their errors do not name it."""
+    if not path.read_bytes().startswith(codecs.BOM_UTF8):
+        return None
+    return BuildError(f"{path} starts with a byte-order mark", help="save it as UTF-8 without one, as TOML demands")
 
 
 def _position(path: Path, text: str, start: int, end: int) -> Position:

@@ -88,6 +88,29 @@ def test_a_source_in_an_undeclared_encoding_is_named(tmp_path, encoding):
         generated(tmp_path, source=SOURCE.encode(encoding))
 
 
+@pytest.mark.parametrize(("old", "new", "cause"), [("\n", "\r", "CR alone"), ("= ", "=\xa0", "NO-BREAK SPACE")])
+def test_an_unseen_character_in_the_settings_is_named(tmp_path, old, new, cause):
+    with pytest.raises(BuildError, match=cause):
+        generated(tmp_path, SETTINGS.replace(old, new))
+
+
+@pytest.mark.parametrize("command", ["check", "build"])
+def test_a_mark_that_would_stop_a_wheel_is_named(project, python, command):
+    path = project() / "pyproject.toml"
+    path.write_bytes(path.read_text(encoding="utf-8").encode("utf-8-sig"))
+    assert "starts with a byte-order mark" in python("-m", "kernelbuild", command, path.parent, status=1)
+
+
+def test_a_class_in_a_signature_is_pointed_at(tmp_path):
+    with pytest.raises(BuildError, match=r"(?s)the class Grid.*pyproject\.toml:13:19"):
+        generated(tmp_path, SETTINGS.replace(", int", ", Grid"), f"{SOURCE}class Grid: pass".encode())
+
+
+def test_commands_print_in_any_encoding(python, project):
+    root = project(source="def scale(x, by):\n    return x * by  # größer\n")
+    assert "gr\\xf6\\xdfer" in python("-m", "kernelbuild", "explain", "scale", cwd=root, PYTHONIOENCODING="ascii")
+
+
 @pytest.fixture(scope="module")
 def validate():
     validator = Validator()

@@ -83,7 +83,7 @@ class _Tables:
         spelt = tuple(_spell(entry.parameters, overload.signature) for overload in entry.overloads)
         return {
             "name": entry.name,
-            "documentation": f"{entry.name}{_spell(entry.parameters, (), '({})')}\n--\n\n{entry.docstring or ''}",
+            "documentation": f"{entry.name}({_spell(entry.parameters)})\n--\n\n{entry.docstring or ''}",
             "positional_only": sum(parameter.kind is parameter.POSITIONAL_ONLY for parameter in parameters),
             "positional": sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in parameters),
             "description": self.index(ascii((entry.name, tuple(entry.parameters.parameters), spelt))),
@@ -109,18 +109,17 @@ def _conversions(overload: Overload) -> Iterator[tuple[int, str, str]]:
             yield position, argument.dtype.name, "C" if any(contiguous[-1:]) else "F" if any(contiguous) else "K"
 
 
-def _spell(parameters: inspect.Signature, signature: types.Signature, form: str = "{}") -> str:
-    """The parameters with the signature's types. `inspect` reads defaults back, so they must be literals."""
+def _spell(parameters: inspect.Signature, signature: types.Signature | None = None) -> str:
+    """The parameters, with a signature's types if given. `inspect` reads defaults back, so they must be literals."""
     spelt = []
     for k, parameter in enumerate(parameters.parameters.values()):
+        typed = signature is not None and k < len(signature)
         default = parameter.default.item() if isinstance(parameter.default, np.generic) else parameter.default
-        spelt.append(
-            parameter.replace(
-                annotation=Verbatim(signature[k]) if k < len(signature) else parameter.empty,
-                default=default if default is parameter.empty else Verbatim(python_literal(default) or "..."),
-            )
-        )
-    return form.format(str(inspect.Signature(spelt))[1:-1])
+        if default is not parameter.empty:
+            default = Verbatim((python_literal(default) or "...") + " (fixed)" * (signature is not None and not typed))
+        annotation = Verbatim(signature[k]) if signature and typed else parameter.empty
+        spelt.append(parameter.replace(annotation=annotation, default=default))
+    return str(inspect.Signature(spelt))[1:-1]
 
 
 def _caps(instruction_sets: Sequence[InstructionSet]) -> dict[str, int]:
