@@ -127,7 +127,10 @@ def _arguments(
         raise BuildError("a kernel cannot take *args or **kwargs", help="name its parameters, or take a tuple")
     missing = [item.name for item in parameters[len(signature) :] if item.default is item.empty]
     if missing or len(signature) > len(parameters):
-        complaint = f"{function.name} has {len(parameters)} parameters, but the signature has {len(signature)} types"
+        complaint = (
+            f"{function.name} has {len(parameters)} parameter{'s' * (len(parameters) != 1)}, "
+            f"but the signature has {len(signature)} type{'s' * (len(signature) != 1)}"
+        )
         raise BuildError(complaint, help=f"give a type for each of {', '.join(item.name for item in parameters)}")
     given = {
         p.name: boundary.receive(ctx, p.name, kind, inputs) for p, kind in zip(parameters, signature, strict=False)
