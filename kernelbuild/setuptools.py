@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 import setuptools
 
 from kernelbuild.codegen.compiler import find_toolchain
+from kernelbuild.codegen.compiler.toolchain import with_archflags
 from kernelbuild.core.errors import BuildError
 from kernelbuild.project import lock
 from kernelbuild.project.fallback import build_or_fall_back, reason_to_fall_back
@@ -74,8 +75,9 @@ class _BuildKernels(setuptools.Command):
         self.set_undefined_options("build", ("build_lib", "build_lib"))
 
     def run(self) -> None:
-        project, toolchain = self.distribution.kernels, find_toolchain()
+        project = self.distribution.kernels
         with _reported():
+            toolchain = with_archflags(find_toolchain())
             build = build_or_fall_back(project, toolchain, lambda text: print(f"kernelbuild: {text}", flush=True))
             for package in build.packages:
                 base = source_directory(project.root, package.name) if self.editable_mode else Path(self.build_lib)

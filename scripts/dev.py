@@ -17,10 +17,14 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 
 
-def python(*arguments):
+def run(program, *arguments):
     environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ.get('PATH', '')}"}
-    if status := subprocess.call([BIN / "python", *arguments], cwd=ROOT, env=environment):
+    if status := subprocess.call([BIN / program, *arguments], cwd=ROOT, env=environment):
         sys.exit(status)
+
+
+def python(*arguments):
+    run("python", *arguments)
 
 
 def set_up(extra):
@@ -53,7 +57,7 @@ def lint(arguments):
     python("-m", "ruff", "check", *arguments)
     python("-m", "ruff", "format", "--check", *arguments)
     python("-m", "mypy")
-    python(BIN / "lint-imports")
+    run("lint-imports")
 
 
 def benchmark(arguments):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -41,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _generate(arguments: argparse.Namespace) -> None:
-    from kernelbuild.codegen.compiler.toolchain import find_toolchain, python_headers, split_flags
+    from kernelbuild.codegen.compiler.toolchain import compiler_command, find_toolchain, python_headers, split_flags
     from kernelbuild.project.builder import build_project
     from kernelbuild.project.editable import editable
     from kernelbuild.project.fallback import build_or_fall_back
@@ -52,7 +51,7 @@ def _generate(arguments: argparse.Namespace) -> None:
 
     toolchain, output, includes = find_toolchain(), arguments.output, arguments.python_include or ()
     if cc := arguments.cc:
-        toolchain = replace(toolchain, command=(cc,) if shutil.which(cc) else split_flags(cc, "--cc"))
+        toolchain = replace(toolchain, command=compiler_command(cc, "--cc"))
     if arguments.cflags is not None:
         toolchain = replace(toolchain, flags=split_flags(arguments.cflags, "--cflags"))
     toolchain = replace(toolchain, machine=arguments.machine or toolchain.machine)

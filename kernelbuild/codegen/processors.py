@@ -25,9 +25,9 @@ def cpu_instruction_sets(machine: str) -> Sequence[InstructionSet]:
 
 def missing_c_compiler(toolchain: Toolchain) -> Obstacle | None:
     """Every target needs one, for the host program and the binding."""
-    if toolchain.command and shutil.which(toolchain.command[0]):
-        return None
-    reason = (
-        f"the C compiler `{toolchain.command[0]}` was not found" if toolchain.command else "no C compiler was found"
-    )
-    return Obstacle(reason, "install GCC or Clang (`apt install gcc`, for one), or name it in the variable CC")
+    # Not at the top, since every plugin imports this file and few commands need the drivers.
+    from kernelbuild.codegen.compiler.toolchain import ADVICE, unfit_compiler
+
+    if toolchain.command and not shutil.which(toolchain.command[0]):
+        return Obstacle(f"the C compiler `{toolchain.command[0]}` was not found", ADVICE)
+    return unfit_compiler(toolchain)

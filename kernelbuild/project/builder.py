@@ -25,6 +25,8 @@ class Extension:
     target: str
     objects: tuple[Path, ...]
     link_flags: tuple[str, ...]
+    bundled: tuple[Path, ...] = ()
+    """Libraries that must lie beside it."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def build_project(project: Project, toolchain: Toolchain, headers: Headers, say:
             with compiling(module.name):
                 for name in plan.targets:
                     paths = tuple(unit.result() for unit in units[module.name, name])
-                    extensions.append(Extension(name, paths, binders[name].openmp.link_flags))
+                    extensions.append(Extension(name, paths, binders[name].link_flags, binders[name].openmp.bundled))
                 header = c_header(module.name, plan.entries(module, plan.targets[0]))
             packages.append(Package(module.name, texts, tuple(extensions), header))
     say(f"compiled {len(batch.compiled)} of {batch.submitted} units in {time.perf_counter() - started:.1f} s")

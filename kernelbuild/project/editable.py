@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
-import shlex
 import time
 from dataclasses import replace
 from pathlib import Path
 
+from kernelbuild.codegen.compiler.toolchain import join_flags
 from kernelbuild.hooks import Toolchain
 from kernelbuild.project import lock
 from kernelbuild.project.builder import Build
@@ -44,7 +44,7 @@ def _settings(project: Project, module: ModuleSettings, toolchain: Toolchain) ->
     root, name = ("", "") if module.generated_from else source_name(module)
     return {
         "root": str(project.root.absolute()),
-        "toolchain": [f"--cc={shlex.join(toolchain.command)}", f"--cflags={shlex.join(toolchain.flags)}"],
+        "toolchain": [f"--cc={join_flags(toolchain.command)}", f"--cflags={join_flags(toolchain.flags)}"],
         "source": str(module.source.absolute()),
         "source_root": str(root),
         "source_module": name,

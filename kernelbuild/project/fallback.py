@@ -45,7 +45,7 @@ def build_or_fall_back(
 def build_plain(project: Project, reason: str, say: Callable[[str], None]) -> Build:
     """The frontend still runs: a faulty kernel is an error on every machine, and stubs need the results' types."""
     say(f"notice: {reason}, so this build is pure Python, and its kernels will be slow")
-    skipped = dict.fromkeys(project.optional_targets, Obstacle(reason, "install GCC or Clang"))
+    skipped = dict.fromkeys(project.optional_targets, Obstacle(reason, "install a C compiler"))
     plan, errors = Plan(project, project.targets, skipped, "x86_64"), list[BuildError]()
     for task in plan.tasks:
         try:

@@ -36,9 +36,10 @@ class Binder:
         if threads and found is None:
             notify(
                 f"{toolchain.command[0]} cannot build with OpenMP, so kernels will run on one thread; "
-                "Clang needs the package libomp-dev, or libomp on macOS"
+                f"{self.compiler.dialect.openmp_advice}"
             )
         self.threads, self.openmp = found is not None, found or OpenMP((), ())
+        self.link_flags = (*self.openmp.link_flags, *self.compiler.dialect.python_flags(headers.directories))
 
     def submit(
         self, module: str, entries: Sequence[Entry], instruction_sets: Sequence[InstructionSet], batch: Batch

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import importlib.machinery
 import importlib.util
+import itertools
 import os
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +18,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from kernelbuild.codegen.compiler import Batch, Cache, CCompiler, find_toolchain, python_headers, supported_sets
+from kernelbuild.codegen.compiler.dialects import dialect_of
 from kernelbuild.codegen.extension import Entry, Overload
 from kernelbuild.codegen.extension.ufuncs import as_ufunc
 from kernelbuild.core.errors import BuildError
@@ -108,7 +112,7 @@ class LiveModule:
         notify, device = partial(warnings.warn, stacklevel=6), self.registry.runtime(self.target)
         binder = Binder(self.toolchain, python_headers(), self.store, threads, notify, device)
         objects = [*self._objects, *binder.submit(_MODULE, self.entries, self.sets, self._batch)]
-        return binder.compiler.link([one.result() for one in objects], binder.openmp.link_flags, self.store)
+        return binder.compiler.link([one.result() for one in objects], binder.link_flags, self.store)
 
 
 def running_set(target: Target, toolchain: Toolchain, options: Options, store: Cache) -> InstructionSet:
@@ -132,6 +136,12 @@ def runnable_sets(target: Target, toolchain: Toolchain, options: Options, store:
 
 def load_library(library: Path) -> ModuleType:
     loader = importlib.machinery.ExtensionFileLoader(_MODULE, str(library))
-    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(_MODULE, loader, origin=str(library)))
+    with ExitStack() as searched:
+        if sys.platform == "win32":
+            # A library in the cache has no OpenMP beside it.
+            for way in itertools.islice(dialect_of(find_toolchain()).openmp_ways(), 1):
+                for bundled in way.bundled:
+                    searched.enter_context(os.add_dll_directory(str(bundled.absolute().parent)))
+        module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(_MODULE, loader, origin=str(library)))
     loader.exec_module(module)
     return module

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 from kernelbuild.codegen.compiler import Cache, CCompiler
-from kernelbuild.codegen.compiler.cache import write_atomically
+from kernelbuild.codegen.compiler.cache import discard, write_atomically
+from kernelbuild.codegen.compiler.dialects import dialect_of
 from kernelbuild.core.errors import BuildError
 from kernelbuild.hooks import Toolchain
 from kernelbuild.project.builder import Build, Package
 from kernelbuild.project.package import INPUTS, is_generated
 from kernelbuild.project.settings import SOURCE_DIRECTORIES
 from kernelbuild.project.sources import FORMAT
-
-_SUFFIX = ".pyd" if sys.platform == "win32" else ".abi3.so"
 
 
 def write_for_cmake(build: Build, directory: Path) -> None:
@@ -44,6 +42,7 @@ def write_for_cmake(build: Build, directory: Path) -> None:
                     "destination": package.name.replace(".", "/"),
                     "objects": [f"objects/{path.name}" for path in extension.objects],
                     "link_flags": extension.link_flags,
+                    "bundled": [path.as_posix() for path in extension.bundled],
                 }
             )
     content = {
@@ -67,7 +66,8 @@ def write_importable(package: Package, toolchain: Toolchain, base: Path, ignored
 
 
 def write_package(package: Package, toolchain: Toolchain, directory: Path, ignored: bool) -> Path:
-    present = [path for path in directory.glob("*") if path.is_file() and path.suffix != ".partial"]
+    present = [path for path in directory.glob("*") if path.is_file() and path.suffix not in (".partial", ".discarded")]
+    suffix = dialect_of(toolchain).module_suffix
     if present and not ((directory / "__init__.py").is_file() and is_generated(directory / "__init__.py")):
         raise BuildError(
             f"{directory} holds files that kernelbuild did not write", help="move them, or rename the module"
@@ -77,12 +77,13 @@ def write_package(package: Package, toolchain: Toolchain, directory: Path, ignor
     files |= {name: text.encode() for name, text in package.files.items()}
     for extension in package.extensions:
         library = CCompiler(toolchain).link(extension.objects, extension.link_flags, Cache())
-        files[extension.target + _SUFFIX] = library.read_bytes()
+        files[extension.target + suffix] = library.read_bytes()
+        files |= {path.name: path.read_bytes() for path in extension.bundled}
     (directory / INPUTS).unlink(missing_ok=True)
     # The first marks the directory as ours, and the last as whole.
     for name in sorted(files, key=lambda name: (name != "__init__.py", name == INPUTS)):
         write_atomically(directory / name, files[name])
     for path in present:
-        if path.name not in files and (path.name.endswith(_SUFFIX) or is_generated(path)):
-            path.unlink()
+        if path.name not in files and (path.name.endswith(suffix) or is_generated(path)):
+            discard(path)
     return directory

@@ -48,6 +48,30 @@ def _load() -> None:
             raise ImportError(f"{stale}, and cannot be rebuilt\n{done.stderr.rstrip()}", name=__name__)
         importlib.invalidate_caches()
 
+    def lock(held: contextlib.ExitStack) -> None:
+        if sys.platform == "win32":
+            import errno
+            import msvcrt
+            import tempfile
+
+            name = hashlib.sha256(os.fsencode(here.resolve())).hexdigest()[:32]
+            path = Path(tempfile.gettempdir(), f"kernelbuild-{name}.lock")
+            held.callback(os.close, file := os.open(path, os.O_RDWR | os.O_CREAT))
+            while True:
+                try:
+                    msvcrt.locking(file, msvcrt.LK_LOCK, 1)
+                    held.callback(msvcrt.locking, file, msvcrt.LK_UNLCK, 1)
+                    return
+                except OSError as error:
+                    # It gives up after ten seconds.
+                    if error.errno != errno.EDEADLOCK:
+                        raise
+        else:
+            import fcntl
+
+            held.callback(os.close, file := os.open(here, os.O_RDONLY))
+            fcntl.flock(file, fcntl.LOCK_EX)
+
     def use_plain_functions() -> None:
         if settings["source_module"]:
             sys.path += [root for root in [settings["source_root"]] if root not in sys.path]
@@ -73,12 +97,9 @@ def _load() -> None:
     # A generator may import the package that is being rebuilt.
     if not os.environ.get("KERNELBUILD_REBUILDING") and staleness():
         with contextlib.ExitStack() as held:
-            # Processes that start together wait for one rebuild, where the system can lock a directory.
+            # Processes that start together wait for one rebuild, where the system has locks.
             with contextlib.suppress(ImportError, OSError):
-                import fcntl
-
-                held.callback(os.close, lock := os.open(here, os.O_RDONLY))
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                lock(held)
             if reason := staleness():
                 rebuild(reason)
     # Not imported, because cached bytecode goes by dates.

@@ -11,6 +11,7 @@ import numpy as np
 
 from kernelbuild.codegen.compiler import Cache
 from kernelbuild.codegen.compiler.cache import write_atomically
+from kernelbuild.codegen.compiler.dialects import dialect_of
 from kernelbuild.codegen.compiler.driver import compiler_flags
 from kernelbuild.codegen.extension import extension_sources
 from kernelbuild.core.errors import BuildError
@@ -43,7 +44,7 @@ def write_sources(project: Project, toolchain: Toolchain, directory: Path, say: 
         if installed().target(task.target).capabilities.grid or any(unit.language != "c" for unit in units[task]):
             raise BuildError(f"the target {task.target} has no C sources, for {_NOT_C.reason}", help=_NOT_C.remedy)
     files: dict[str, str] = {}
-    extensions, common = [], ("-fPIC", *compiler_flags(toolchain))
+    extensions, common, dialect = [], compiler_flags(toolchain), dialect_of(toolchain)
     for module in project.modules:
         place = module.name.replace(".", "/")
         files |= {f"python/{place}/{name}": text for name, text in plan.python_files(module).items()}
@@ -53,8 +54,11 @@ def write_sources(project: Project, toolchain: Toolchain, directory: Path, say: 
                 sets = plan.instruction_sets(module, target)
                 binding = extension_sources(name, plan.entries(module, target), sets, threads=threads)
             kernels = (unit for task in plan.group(module, target) for unit in units[task])
-            sources = [_add(files, f"c/{name}/{unit.name}", unit, common) for unit in (*binding, *kernels)]
-            flags = [*["-fopenmp"] * threads, "-lm"]
+            sources = [
+                _add(files, f"c/{name}/{unit.name}", unit, dialect.spell([*common, *unit.flags]))
+                for unit in (*binding, *kernels)
+            ]
+            flags = [*[dialect.openmp_library] * threads, *dialect.system_libraries]
             extensions.append({"name": name, "destination": place, "sources": sources, "link_flags": flags})
     inputs = sorted(plan.inputs)
     manifest = {
@@ -68,8 +72,7 @@ def write_sources(project: Project, toolchain: Toolchain, directory: Path, say: 
     return inputs
 
 
-def _add(files: dict[str, str], stem: str, unit: Source, common: Sequence[str]) -> dict[str, object]:
-    flags = [*common, *unit.flags]
+def _add(files: dict[str, str], stem: str, unit: Source, flags: Sequence[str]) -> dict[str, object]:
     files |= {f"{stem}.c": _GUARD + unit.text, f"{stem}.flags": shlex.join(flags) + "\n"}
     return {"path": f"{stem}.c", "flags": flags}
 

@@ -135,7 +135,8 @@ def run_tasks(work: Callable[[Task], T], tasks: Sequence[Task], errors: list[Bui
     failures: dict[Task, BuildError] = {}
     # Forking spares each worker the imports. No thread of ours has started by then.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    pool = ProcessPoolExecutor(max(min(job_count(), len(tasks)), 1), context)
+    most = 61 if sys.platform == "win32" else len(tasks)  # what Windows can wait for
+    pool = ProcessPoolExecutor(max(min(job_count(), len(tasks), most), 1), context)
     try:
         futures = {pool.submit(work, task): task for task in tasks}
         for future in as_completed(futures):

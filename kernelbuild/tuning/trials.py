@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import copy
 import io
-import multiprocessing.connection
 import os
 import pickle
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -96,18 +96,29 @@ class Bench:
             self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True)
             timeout += _STARTING_SECONDS
         assert self._child.stdin and self._child.stdout
+        # Windows cannot wait for a pipe with a time limit, so the limit ends the child, and with it the reading.
+        late, child = threading.Event(), self._child
+
+        def give_up() -> None:
+            late.set()
+            child.kill()
+
+        limit = threading.Timer(min(timeout, threading.TIMEOUT_MAX), give_up)
         try:
+            limit.start()
             pickle.dump(request, self._child.stdin)
             self._child.stdin.flush()
-            if not multiprocessing.connection.wait([self._child.stdout.fileno()], timeout):
-                raise Rejected("it took too long")
             answer = pickle.load(self._child.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             self._stop()
-            raise Rejected("it crashed") from None
+            raise Rejected("it took too long" if late.is_set() else "it crashed") from None
         except BaseException:
             self._stop()
             raise
+        finally:
+            limit.cancel()
+        if late.is_set():
+            self._stop()
         if isinstance(answer, str):
             raise Rejected(answer)
         return answer

@@ -36,6 +36,12 @@ def abi_header() -> str:
     return files(__package__).joinpath("abi.h").read_text(encoding="utf-8")
 
 
+@cache
+def system_header(runtime: bool = False) -> str:
+    """Exactly one unit of a library that holds kernels must be its `runtime`."""
+    return "#define KB_RUNTIME\n" * runtime + files(__package__).joinpath("system.h").read_text(encoding="utf-8")
+
+
 def name_of(symbol: Symbol) -> str:
     """The prefix keeps IR names clear of C's keywords and macros, and of our own names."""
     return f"v_{symbol.name}"

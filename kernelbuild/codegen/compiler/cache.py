@@ -43,9 +43,39 @@ def write_atomically(path: Path, data: bytes) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         partial.write_bytes(data)
-        partial.replace(path)
+        try:
+            partial.replace(path)
+        except PermissionError:
+            if sys.platform != "win32":
+                raise
+            _replace_busy(partial, path, data)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace_busy(new: Path, path: Path, data: bytes) -> None:
+    """Windows replaces no file that is in use. A reader is soon done, and a loaded library can be renamed."""
+    for _ in range(100):
+        with suppress(OSError):
+            if path.read_bytes() == data:
+                return
+            discard(path)
+        with suppress(PermissionError):
+            new.replace(path)
+            return
+        time.sleep(0.02)
+    new.replace(path)
+
+
+def discard(path: Path) -> None:
+    """Remove a file. A library that Windows has loaded gives up its name, and goes when one is next discarded."""
+    for earlier in path.parent.glob(".*.discarded"):
+        with suppress(OSError):
+            earlier.unlink()
+    try:
+        path.unlink(missing_ok=True)
+    except PermissionError:
+        path.rename(path.with_name(f".{uuid.uuid4().hex}.discarded"))
 
 
 @dataclass

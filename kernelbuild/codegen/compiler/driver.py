@@ -1,34 +1,28 @@
-"""The driver for GCC and Clang."""
+"""The driver for GCC, Clang and clang-cl."""
 
 from __future__ import annotations
 
 import os
-import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from kernelbuild.codegen.compiler.cache import Cache, digest
-from kernelbuild.codegen.compiler.toolchain import Headers, environment_flags
+from kernelbuild.codegen.compiler.dialects import dialect_of, safe
+from kernelbuild.codegen.compiler.toolchain import ADVICE, Headers, environment_flags, join_flags, unfit_compiler
 from kernelbuild.core.errors import BuildError
 from kernelbuild.hooks import Source, Toolchain
-
-_UNSAFE = frozenset(
-    {
-        *("-Ofast", "-ffast-math", "-funsafe-math-optimizations", "-ffinite-math-only", "-fassociative-math"),
-        *("-freciprocal-math", "-fno-signed-zeros", "-fno-honor-nans", "-fno-honor-infinities", "-ffp-model=fast"),
-    }
-)
-"""Flags that would change results. The option `math` alone decides what may be rearranged."""
 
 _GCC_FLAGS = ("-fno-tree-pre",)
 """GCC 12's partial redundancy elimination moves vector constructors above their operands. Our own passes do its job."""
 
-_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "SDKROOT", "MACOSX_DEPLOYMENT_TARGET")
+_VARIABLES = (
+    *("CPATH", "C_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX"),
+    *("SDKROOT", "MACOSX_DEPLOYMENT_TARGET", "INCLUDE", "LIB", "CL", "_CL_"),
+)
 _SHOWN_LINES = 20
 
 
@@ -40,11 +34,11 @@ class CCompiler:
     """A `hooks.Compiler`. A source's flags come after the toolchain's, so they win."""
 
     def __init__(self, toolchain: Toolchain, headers: Headers | None = None) -> None:
-        if not toolchain.command:
-            raise BuildError("no C compiler was found", help="install GCC or Clang, or name one in the variable CC")
-        self.toolchain, self.headers = toolchain, headers or Headers()
-        self._command = (*toolchain.command, *(flag for flag in toolchain.flags if flag not in _UNSAFE))
-        macros = _macros(self._command)
+        if obstacle := unfit_compiler(toolchain):
+            raise BuildError(obstacle.reason, help=obstacle.remedy)
+        self.toolchain, self.headers, self.dialect = toolchain, headers or Headers(), dialect_of(toolchain)
+        self._command = self.dialect.command()
+        macros = _macros(self._command, self.dialect.macro_arguments)
         if "__clang__" not in macros:
             self._command += _GCC_FLAGS
         self._identity = digest([_describe(self._command, macros), *(os.environ.get(name, "") for name in _VARIABLES)])
@@ -53,40 +47,46 @@ class CCompiler:
         return self._identity + self.headers.version
 
     def compile(self, source: Source) -> bytes:
-        return self._translate(source, "-c")
+        return self._translate(source, assembly=False)
 
     def assembly(self, source: Source) -> str:
-        return self._translate(source, "-S", "-fno-asynchronous-unwind-tables").decode(errors="replace")
+        return self._translate(source, assembly=True).decode(errors="replace")
 
     def link(self, objects: Sequence[Path], flags: Sequence[str], store: Cache) -> Path:
         """A shared library in the cache. The objects are in the cache too, so their names stand for their contents."""
-        kind = ("-shared", "-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-shared",)
-        rest = [*(flag for flag in environment_flags("LDFLAGS") if flag not in _UNSAFE), *flags, "-lm"]
-        key = [self._identity, *(path.name for path in objects), *rest]
-        return store.obtain(key, ".so", lambda: self._produce("link", [*kind, *map(str, objects), *rest], ""))
+        rest = [*safe(environment_flags("LDFLAGS")), *flags, *self.dialect.system_libraries]
+        key, suffix = [self._identity, *(path.name for path in objects), *rest], self.dialect.library_suffix
+        arguments = partial(self.dialect.linking, objects, rest)
+        return store.obtain(key, suffix, lambda: self._produce("link", arguments, suffix))
 
-    def _translate(self, source: Source, *mode: str) -> bytes:
-        includes = [part for directory in self.headers.directories for part in ("-isystem", str(directory))]
-        # Reading from standard input keeps temporary paths out of the object.
-        arguments = [*includes, "-fPIC", *source.flags, *mode, "-x", source.language, "-"]
-        return self._produce(f"compile {source.name}", arguments, source.text)
+    def _translate(self, source: Source, assembly: bool) -> bytes:
+        dialect = self.dialect
+        flags = [*dialect.includes(self.headers.directories), *dialect.spell([*dialect.unit_flags, *source.flags])]
 
-    def _produce(self, what: str, arguments: Sequence[str], text: str) -> bytes:
-        with tempfile.TemporaryDirectory(prefix="kernelbuild-") as directory:
-            output = Path(directory, "output")
-            _run([*self._command, *arguments, "-o", str(output)], what, text)
+        def arguments(output: Path) -> list[str]:
+            return [*flags, *dialect.translation(source.language, output, assembly)]
+
+        return self._produce(f"compile {source.name}", arguments, ".s" if assembly else ".o", source.text)
+
+    def _produce(self, what: str, arguments: Callable[[Path], list[str]], suffix: str, text: str = "") -> bytes:
+        # A virus scanner may still have the output open.
+        with tempfile.TemporaryDirectory(prefix="kernelbuild-", ignore_cleanup_errors=True) as directory:
+            output = Path(directory, f"output{suffix}")
+            _run([*self._command, *arguments(output)], what, text)
             return output.read_bytes()
 
 
 def compiler_flags(toolchain: Toolchain) -> tuple[str, ...]:
     """What every unit needs with this compiler, or with GCC if there is none."""
-    return () if toolchain.command and "__clang__" in _macros(toolchain.command) else _GCC_FLAGS
+    dialect = dialect_of(toolchain)
+    is_clang = toolchain.command and "__clang__" in _macros(toolchain.command, dialect.macro_arguments)
+    return (*dialect.unit_flags, *(() if is_clang else _GCC_FLAGS))
 
 
 @cache
-def _macros(command: tuple[str, ...]) -> str:
+def _macros(command: tuple[str, ...], arguments: tuple[str, ...]) -> str:
     """The predefined macros give the version, the machine, and what `-march=native` comes to here."""
-    return _run([*command, "-dM", "-E", "-x", "c", "-"], "start", "")
+    return _run([*command, *arguments], "start", "")
 
 
 def _describe(command: tuple[str, ...], macros: str) -> str:
@@ -98,13 +98,12 @@ def _run(command: Sequence[str], what: str, text: str) -> str:
     try:
         done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", errors="replace", check=False)
     except OSError as error:
-        advice = "install GCC or Clang, or name one in the variable CC"
-        raise BuildError(f"cannot run the C compiler `{command[0]}`: {error.strerror}", help=advice) from None
+        raise BuildError(f"cannot run the C compiler `{command[0]}`: {error.strerror}", help=ADVICE) from None
     if done.returncode:
-        said = "\n".join(f"    {line}" for line in done.stderr.splitlines()[:_SHOWN_LINES])
+        said = "\n".join(f"    {line}" for line in (done.stderr + done.stdout).splitlines()[:_SHOWN_LINES])
         raise CompilerError(
             f"the C compiler failed to {what}",
-            notes=[(f"the command was {shlex.join(command)}", None), (f"it gave {done.returncode}:\n{said}", None)],
+            notes=[(f"the command was {join_flags(command)}", None), (f"it gave {done.returncode}:\n{said}", None)],
             help="check CC, CFLAGS and LDFLAGS; if they are sound, this is a bug in kernelbuild",
         )
     return done.stdout

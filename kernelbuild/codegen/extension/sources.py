@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kernelbuild.codegen.c.unit import FLAGS, abi_header, string_literal
+from kernelbuild.codegen.c.unit import FLAGS, abi_header, string_literal, system_header
 from kernelbuild.codegen.compiler.cache import digest
 from kernelbuild.codegen.devices import device_python, runtime_text
 from kernelbuild.codegen.extension.device_host import device_host_unit
@@ -29,7 +29,8 @@ def _device_parts(device: DeviceRuntime) -> tuple[str, str]:
     # Extensions share contexts and memory pools only if they agree in every line.
     name = f"_kernelbuild_driver_{digest([runtime_text('device.h'), runtime, python])[:16]}"
     binding = _text("device_module_name", name) + _text("device_source", python) + runtime_text("on_device.c")
-    return "#define KB_DEVICE\n#include <sched.h>\n" + runtime + "\nvoid kb_start_threads(void) {}\n", binding
+    serial = "\nvoid kb_start_threads(void) {}\nint kb_thread_count(void) { return 1; }\n"
+    return "#define KB_DEVICE\n" + runtime + serial, binding
 
 
 def extension_sources(
@@ -48,7 +49,7 @@ def extension_sources(
     )
     binding = [
         runtime_text("binding.h"),
-        headers,
+        system_header() + headers,
         _text("support_source", runtime_text("support.py")),
         runtime_text("objects.c", "signals.c"),
         place,
@@ -59,10 +60,12 @@ def extension_sources(
         text = device_host_unit(program, header) if device else host_unit(program, instruction_sets, header)
         return Source(f"{program.host.name}_host", text, flags=("-O1", *FLAGS, *["-g"] * program.debug))
 
+    runtime = system_header(runtime=True) + headers + runtime
+    tables = module_tables(module, entries, instruction_sets)
     return [
         Source("binding", "\n".join(binding), flags=("-O2", *FLAGS)),
-        Source("runtime", headers + runtime, flags=("-O2", *FLAGS, *["-fopenmp"] * threads)),
-        Source("tables", headers + module_tables(module, entries, instruction_sets), flags=("-O1", *FLAGS)),
+        Source("runtime", runtime, flags=("-O2", *FLAGS, *["-fopenmp"] * threads)),
+        Source("tables", system_header() + headers + tables, flags=("-O1", *FLAGS)),
         *(host(overload.program) for entry in entries for overload in entry.overloads),
         *ufunc_sources(entries),
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import re
 import shutil
 import sys
@@ -13,6 +14,7 @@ from importlib.resources import files
 from kernelbuild import sdk
 
 _REMEDY = "install the CUDA toolkit or the package cuda-toolkit[nvcc,cccl,crt,cudart,nvvm], or name nvcc in CUDACXX"
+_NOT_LINUX = sdk.Obstacle("it is for Linux only", "use opencl, or list cuda in `optional-targets`")
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Cuda:
         return (sdk.InstructionSet("device", 0, fma=True),)
 
     def cannot_build(self, toolchain: sdk.Toolchain) -> sdk.Obstacle | None:
+        if platform.system() != "Linux":
+            return _NOT_LINUX
         if find_nvcc() is None:
             chosen = os.environ.get("CUDACXX")
             return sdk.Obstacle(
@@ -64,7 +68,7 @@ class Cuda:
         return sdk.missing_c_compiler(toolchain)
 
     def cannot_run(self) -> sdk.Obstacle | None:
-        return sdk.missing_device(runtime())
+        return _NOT_LINUX if platform.system() != "Linux" else sdk.missing_device(runtime())
 
     def workbench(self) -> sdk.Workbench:
         from kernelbuild.plugins.cuda.workbench import CudaWorkbench

@@ -30,4 +30,4 @@ def kernelbuild_compiler(target: sdk.Target, toolchain: sdk.Toolchain) -> sdk.Co
         return None
     from kernelbuild.plugins.llvm.compiler import LlvmCompiler
 
-    return LlvmCompiler(toolchain.machine)
+    return LlvmCompiler(toolchain)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import platform
+import re
 import sys
 from functools import cache
 from typing import Any
@@ -24,11 +24,14 @@ def _start() -> None:
 class LlvmCompiler:
     """For any machine that runs this operating system. A source's flags are LLVM's names for processor features."""
 
-    def __init__(self, machine: str) -> None:
-        self.architecture = ARCHITECTURES[machine.lower()]
+    def __init__(self, toolchain: sdk.Toolchain) -> None:
+        self.architecture = ARCHITECTURES[toolchain.machine.lower()]
         system = binding.get_default_triple().partition("-")[2]
         if sys.platform == "darwin":
-            system = f"apple-macosx{os.environ.get('MACOSX_DEPLOYMENT_TARGET') or platform.mac_ver()[0]}"
+            # The linker warns of an object that is for a newer system than its own target.
+            given = re.findall(r"-mmacosx?-version-min=(\S+)", " ".join(toolchain.flags))
+            oldest = given[-1] if given else os.environ.get("MACOSX_DEPLOYMENT_TARGET")
+            system = f"apple-macosx{oldest or ('11.0' if self.architecture == 'aarch64' else '10.13')}"
         self.triple = f"{self.architecture}-{system}"
 
     def identity(self) -> str:
@@ -51,7 +54,9 @@ class LlvmCompiler:
         )
         # The layout must be known while parsing. A context of its own is freed with the module.
         head = f'target triple = "{self.triple}"\ntarget datalayout = "{machine.target_data}"\n'
-        module = binding.parse_assembly(head + source.text, binding.create_context())
+        # Windows probes the stack with __chkstk, and LLVM would take this value for the name of another such function.
+        text = source.text.replace(' "probe-stack"="inline-asm"', "") if "windows" in self.triple else source.text
+        module = binding.parse_assembly(head + text, binding.create_context())
         module.verify()
         tuning = binding.create_pipeline_tuning_options(speed_level=2)
         # The scheduler has vectorised what should be, and a second attempt costs build time.

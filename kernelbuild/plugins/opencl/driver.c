@@ -1,5 +1,4 @@
 /* The device table for OpenCL 1.2. driver.py finds the functions, so no header or library is needed to build this. */
-#include <pthread.h>
 
 typedef struct {
     void *(*create_buffer)(void *, uint64_t, size_t, void *, int *);
@@ -61,11 +60,11 @@ static void *image_of(const kb_device *device, const kb_argument *array, int64_t
 static int cl_launch(const kb_device *device, int queue, void *kernel, const kb_argument *arguments, int count,
                      const int64_t *groups, const int64_t *threads) {
     /* A kernel holds its arguments until it is enqueued, and threads share kernels. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static kb_mutex lock = KB_UNLOCKED;
     void *temporaries[2 * count + 1];
     int code = 0, made = 0;
     unsigned at = 0;
-    pthread_mutex_lock(&lock);
+    kb_lock(&lock);
     for (const kb_argument *one = arguments; one < arguments + count && !code; one++) {
         code = CL->set_argument(kernel, at++, one->kind > '9' ? sizeof(void *) : (size_t)(one->kind - '0'), &one->value);
         if (!code && one->kind > '9' && one->kind != 's') code = CL->set_argument(kernel, at++, 8, &one->offset);
@@ -80,7 +79,7 @@ static int cl_launch(const kb_device *device, int queue, void *kernel, const kb_
     size_t global[3], local[3];
     for (int k = 0; k < 3; k++) local[k] = (size_t)threads[k], global[k] = (size_t)(groups[k] * threads[k]);
     if (!code) code = CL->enqueue(device->queues[queue], kernel, 3, 0, global, local, 0, 0, 0);
-    pthread_mutex_unlock(&lock);
+    kb_unlock(&lock);
     for (int k = 0; k < made; k++) CL->release(temporaries[k]);
     return code ? code : CL->flush(device->queues[queue]);
 }

@@ -31,14 +31,17 @@ def build_options(single_config: int) -> list[str]:
 def _cache_directory() -> str:
     if chosen := os.environ.get("KERNELBUILD_CACHE_DIR"):
         return os.path.join(os.path.expanduser(chosen), "opencl")
-    usual = os.environ.get("XDG_CACHE_HOME") or ("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
+    own = {"win32": os.environ.get("LOCALAPPDATA"), "darwin": "~/Library/Caches"}.get(sys.platform)
+    usual = os.environ.get("XDG_CACHE_HOME") or own or "~/.cache"
     return os.path.join(os.path.expanduser(usual), "kernelbuild", "opencl")
 
 
 class OpenCLDriver(Driver):
     name = "OpenCL"
     # Tools such as Oclgrind put their library in the process beforehand.
-    libraries = ("", "libOpenCL.so.1", "libOpenCL.so", "/System/Library/Frameworks/OpenCL.framework/OpenCL")
+    libraries = {"win32": ("OpenCL.dll",), "darwin": ("/System/Library/Frameworks/OpenCL.framework/OpenCL",)}.get(
+        sys.platform, ("", "libOpenCL.so.1", "libOpenCL.so")
+    )
     symbols = """clCreateBuffer clReleaseMemObject clEnqueueReadBuffer clEnqueueWriteBuffer clSetKernelArg
         clEnqueueNDRangeKernel clFinish clFlush clEnqueueMarkerWithWaitList clEnqueueBarrierWithWaitList clReleaseEvent
         clCreateImage clGetMemObjectInfo"""

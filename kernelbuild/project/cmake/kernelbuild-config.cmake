@@ -1,7 +1,8 @@
 # Builds and installs the modules that a pyproject.toml lists.
 #
 # kernelbuild compiles, with the compiler and flags that CMake chose, while CMake configures: only then is the list of
-# objects known. CMake links them, and configures again when a file that the kernels read changes.
+# objects known. CMake links them, and configures again when a file that the kernels read changes. If CMake chose
+# MSVC, clang-cl compiles in its place.
 
 if(CMAKE_VERSION VERSION_LESS 3.26)
   message(FATAL_ERROR "kernelbuild needs CMake 3.26: ask for it in cmake_minimum_required")
@@ -36,7 +37,7 @@ function(_kernelbuild_c_flags out)
   if(APPLE AND CMAKE_OSX_ARCHITECTURES)
     string(APPEND flags " -arch ${CMAKE_OSX_ARCHITECTURES}")
   endif()
-  if(APPLE AND CMAKE_OSX_SYSROOT)
+  if(APPLE AND IS_DIRECTORY "${CMAKE_OSX_SYSROOT}")
     string(APPEND flags " -isysroot \"${CMAKE_OSX_SYSROOT}\"")
   endif()
   if(APPLE AND CMAKE_OSX_DEPLOYMENT_TARGET)
@@ -66,6 +67,11 @@ function(kernelbuild_add_modules)
       message(FATAL_ERROR "kernelbuild builds for one architecture at a time: make a wheel for each")
     endif()
     set(machine "${CMAKE_OSX_ARCHITECTURES}")
+  elseif(MSVC AND NOT CMAKE_C_COMPILER_ARCHITECTURE_ID STREQUAL "x64")
+    # Here CMAKE_SYSTEM_PROCESSOR is the host's, whatever the compiler is for.
+    set(machine "${CMAKE_C_COMPILER_ARCHITECTURE_ID}")
+  elseif(MSVC)
+    set(machine amd64)
   endif()
   _kernelbuild_c_flags(flags)
   set(includes ${Python_INCLUDE_DIRS})
@@ -95,6 +101,7 @@ function(kernelbuild_add_modules)
     string(JSON destination GET "${manifest}" extensions ${index} destination)
     _kernelbuild_strings(objects "${manifest}" extensions ${index} objects)
     _kernelbuild_strings(link_flags "${manifest}" extensions ${index} link_flags)
+    _kernelbuild_strings(bundled "${manifest}" extensions ${index} bundled)
     list(TRANSFORM objects PREPEND "${output}/")
 
     set(library kernelbuild_extension_${index})
@@ -102,7 +109,10 @@ function(kernelbuild_add_modules)
     set_target_properties(${library} PROPERTIES
       OUTPUT_NAME "${name}" LINKER_LANGUAGE C LIBRARY_OUTPUT_DIRECTORY "${output}/linked/${index}")
     target_link_libraries(${library} PRIVATE ${link_flags} $<$<BOOL:${UNIX}>:m>)
-    if(NOT WIN32)
+    if(MSVC)
+      target_link_options(${library} PRIVATE /Brepro)
+      install(FILES ${bundled} DESTINATION "${destination}")
+    else()
       set_target_properties(${library} PROPERTIES SUFFIX .abi3.so)
       # Linking with -Ofast or -ffast-math would turn on flush-to-zero in every process that imports the module.
       target_link_options(${library} PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)

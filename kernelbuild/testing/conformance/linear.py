@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelbuild.codegen.c.unit import system_header
 from kernelbuild.codegen.compiler import Cache, CCompiler, find_toolchain
 from kernelbuild.codegen.compiler.batch import object_file
 from kernelbuild.core import ir
@@ -176,8 +177,8 @@ def table_source(tried: Sequence[Trial], instruction_set: InstructionSet) -> str
     """C that lists the kernels, which a shared library would not export."""
     symbols = ", ".join(f"{trial.kernel.name}_{instruction_set.name}" for trial in tried)
     return (
-        f"typedef int kernel(void *, long long, long long, void *);\nkernel {symbols};\n"
-        f'__attribute__((visibility("default"))) kernel *kernels[] = {{{symbols}}};\n'
+        f"{system_header(runtime=True)}\ntypedef int kernel(void *, long long, long long, void *);\nkernel {symbols};\n"
+        f"KB_EXPORT kernel *kernels[] = {{{symbols}}};\n"
     )
 
 

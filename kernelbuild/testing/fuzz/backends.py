@@ -106,7 +106,7 @@ class Native:
             if not entries:
                 return [failed[kernel] for kernel in kernels]
             objects += binder.submit(_MODULE, entries, sets, batch)
-            path = binder.compiler.link([future.result() for future in objects], binder.openmp.link_flags, store)
+            path = binder.compiler.link([future.result() for future in objects], binder.link_flags, store)
         return [failed.get(kernel, Library(path)) for kernel in kernels]
 
 

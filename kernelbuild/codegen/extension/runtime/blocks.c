@@ -13,7 +13,7 @@ static int out_of_host_memory(kb_session *session, int64_t bytes) {
 }
 
 static void lock_pool(kb_pool *pool) {
-    while (__atomic_test_and_set(&pool->locked, __ATOMIC_ACQUIRE)) sched_yield();
+    while (__atomic_test_and_set(&pool->locked, __ATOMIC_ACQUIRE)) kb_yield();
 }
 
 static void unlock_pool(kb_pool *pool) { __atomic_clear(&pool->locked, __ATOMIC_RELEASE); }

@@ -2,9 +2,6 @@
 
 int kb_isa;
 
-/* A runtime that has threads defines its own. */
-__attribute__((weak)) int kb_thread_count(void) { return 1; }
-
 /* Gives each parameter its argument, if the call has the right ones. */
 static _Bool bind(const kb_entry *entry, PyObject *const *arguments, Py_ssize_t count, PyObject *keywords,
                   PyObject **given) {

@@ -1,6 +1,5 @@
 /* Runs a kernel on several threads. Nothing else knows OpenMP. */
 #ifdef _OPENMP
-#include <pthread.h>
 
 int omp_get_max_threads(void);
 int omp_get_num_threads(void);
@@ -20,7 +19,7 @@ static void note_fork(void) {
 #endif
 }
 
-void kb_start_threads(void) { pthread_atfork(0, 0, note_fork); }
+void kb_start_threads(void) { kb_after_fork(note_fork); }
 
 int kb_thread_count(void) { return forked ? 1 : omp_get_max_threads(); }
 
@@ -65,6 +64,8 @@ int kb_parallel_for(kb_kernel *kernel, const kb_slot *arguments, int64_t begin, 
 #else
 
 void kb_start_threads(void) {}
+
+int kb_thread_count(void) { return 1; }
 
 int kb_parallel_for(kb_kernel *kernel, const kb_slot *arguments, int64_t begin, int64_t end, double work, _Bool uneven,
                     kb_context *context) {

@@ -3,21 +3,38 @@
  * A kernel that has stopped cannot go on, so this happens only where Python would raise KeyboardInterrupt: in the main
  * thread, under the default handler. */
 #include <signal.h>
-#include <time.h>
 
 static volatile sig_atomic_t watching;
 static unsigned long main_thread;
 
 #ifdef _WIN32
 
-/* Here Ctrl-C waits for the call to return. */
-static _Bool is_installed(void) { return 1; }
-static void install(void) {}
-static int64_t tick(void) { return 0; }
-static void follow_forks(void) {}
+#ifndef SIG_GET
+#define SIG_GET ((void (*)(int))2)
+#endif
+
+static void (*next_handler)(int);
+
+/* This runs in a thread of its own, so Python must know of the signal before a kernel stops for it. */
+static void on_interrupt(int number) {
+    static volatile sig_atomic_t inside;
+    signal(SIGINT, on_interrupt); /* Windows removes a handler when it calls it */
+    /* Modules that take turns in front of each other form a ring, which has lost Python's handler. */
+    if (inside) PyErr_SetInterrupt();
+    else inside = 1, next_handler(number), inside = 0;
+    if (watching) kb_interrupted = 1;
+}
+
+static _Bool is_installed(void) { return signal(SIGINT, SIG_GET) == on_interrupt; }
+
+static void install(void) {
+    void (*found)(int) = signal(SIGINT, SIG_GET);
+    if (found == SIG_DFL || found == SIG_IGN || found == SIG_ERR) return;
+    next_handler = found;
+    signal(SIGINT, on_interrupt);
+}
 
 #else
-#include <pthread.h>
 
 static struct sigaction next_action;
 
@@ -49,21 +66,9 @@ static void install(void) {
     sigaction(SIGINT, &own, 0);
 }
 
-/* About 4 ms each. */
-static int64_t tick(void) {
-    struct timespec now;
-#ifdef CLOCK_MONOTONIC_COARSE
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-#else
-    clock_gettime(CLOCK_MONOTONIC, &now);
 #endif
-    return (int64_t)now.tv_sec << 8 | now.tv_nsec >> 22;
-}
 
 static void become_main(void) { main_thread = PyThread_get_thread_ident(); }
-static void follow_forks(void) { pthread_atfork(0, 0, become_main); }
-
-#endif
 
 static _Bool python_would_raise(void) {
     PyObject *module = PyImport_ImportModule("_signal");
@@ -80,7 +85,7 @@ static int find_main_thread(void) {
     if (!number) return 1;
     main_thread = PyLong_AsUnsignedLong(number);
     Py_DECREF(number);
-    follow_forks();
+    kb_after_fork(become_main);
     return 0;
 }
 
@@ -93,7 +98,7 @@ int kb_watch(kb_call *call) {
     kb_interrupted = 0;
     watching++;
     call->context.interruptible = 1;
-    int64_t now = tick();
+    int64_t now = kb_tick();
     if (now == asked) return 0;
     asked = now;
     if (!is_installed() && python_would_raise()) install();
