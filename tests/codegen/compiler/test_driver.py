@@ -61,4 +61,4 @@ def test_a_cache_that_cannot_be_made_is_replaced(tmp_path):
 def test_a_failure_keeps_the_source_and_no_object(tmp_path):
     with pytest.raises(BuildError, match=r"(?s)failed to compile answer.*VALUE.*the source is in"):
         object_file(CCompiler(find_toolchain()), replace(ANSWER, flags=()), Cache(tmp_path))
-    assert [path.suffix for path in tmp_path.glob("*/*")] == [".c"]
+    assert sorted(path.suffix for path in tmp_path.glob("*/*")) == [".c", ".seal"]
