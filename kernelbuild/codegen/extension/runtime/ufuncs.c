@@ -2,6 +2,7 @@
  *
  * NumPy broadcasts, casts and allocates. Its inner loop is the function, which takes each operand with one leading axis. */
 #include <fenv.h>
+#include <stdlib.h>
 
 typedef struct {
     const char *name, *documentation, *layout;
