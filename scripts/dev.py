@@ -32,6 +32,8 @@ def set_up(extra):
         sys.exit("error: cannot make a virtual environment\nhelp: on Debian and Ubuntu, `apt install python3-venv`")
     print(f"Installing kernelbuild[{extra}] in {VENV}", flush=True)
     python("-m", "pip", "install", "--quiet", "--editable", f".[{extra}]")
+    # An editable install has no bytecode, so under PYTHONDONTWRITEBYTECODE each process would compile it anew.
+    python("-m", "compileall", "-q", "kernelbuild")
 
 
 def example(arguments):

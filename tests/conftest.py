@@ -1,5 +1,6 @@
 """Settings for all tests: the IR is verified after every pass, and the user's own cache is left alone."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import pytest
 
 os.environ.setdefault("KERNELBUILD_VERIFY", "1")
 os.environ.setdefault("KERNELBUILD_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "test-cache"))
+# Many tests run passes directly, in a process that holds all that the earlier ones made.
+gc.set_threshold(100_000)
 
 PYPROJECT = """\
 [build-system]

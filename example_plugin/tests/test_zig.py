@@ -36,6 +36,7 @@ def installed():
 
 class TestZig(Conformance):
     target = "zig"
+    fuzzed = 2
 
 
 def python(*arguments, cwd=None):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -39,8 +40,25 @@ def compiling(what: str) -> Iterator[None]:
         raise internal from error
 
 
+_OBJECTS_PER_COLLECTION = 100_000
+
+
 def verifying() -> bool:
     return os.environ.get("KERNELBUILD_VERIFY", "0") not in ("", "0")
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Passes make many nodes and few cycles, and looking for those at Python's usual rate takes a tenth of the time."""
+    usual = gc.get_threshold()
+    # If another thread has raised it, that thread puts it back.
+    if raised := 0 < usual[0] < _OBJECTS_PER_COLLECTION:
+        gc.set_threshold(_OBJECTS_PER_COLLECTION, *usual[1:])
+    try:
+        yield
+    finally:
+        if raised:
+            gc.set_threshold(*usual)
 
 
 @dataclass(frozen=True)
@@ -67,7 +85,7 @@ class Variant:
         return f"{self.function.name}({spell(self.signature)})"
 
     def translate(self, registry: Registry, warnings: list[BuildWarning] | None = None) -> Function:
-        with compiling(str(self)):
+        with compiling(str(self)), _seldom_collecting():
             made = translate(self.function, self.signature, self.options, registry.functions, warnings)
             return replace(made, name=self.symbol)
 
@@ -83,7 +101,7 @@ class Variant:
             if observe:
                 observe(stage, step, result, instruction_set)
 
-        with compiling(str(self)), self._locating():
+        with compiling(str(self)), self._locating(), _seldom_collecting():
             placements = registry.placements(self.target, self.options)
             pipeline = Pipeline(self.target.capabilities, self.instruction_sets, placements)
             fresh = self.tuned and self.tuned.fingerprint == lock.fingerprint(function, self.options)

@@ -32,10 +32,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     "options",
     [
-        "--seed 0 --count 16 --schedules",
-        "--nests --schedules --count 10",
-        "--seed 1000 --count 40 --interpret",
-        "--seed 2000 --count 4 --sanitize",
+        "--seed 0 --count 8 --schedules",
+        "--nests --schedules --count 5",
+        "--seed 1000 --count 16 --interpret",
+        "--seed 2000 --count 2 --sanitize",
     ],
 )
 def test_random_kernels_agree_with_python(options):

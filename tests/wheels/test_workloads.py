@@ -56,6 +56,6 @@ def test_an_unchanged_rebuild_compiles_nothing(build, wheel):
 
 
 def test_the_benchmark_runs(python, wheel):
-    arguments = "axpby softmax --small --rounds 1 --peers numpy --only vectors calls speed"
+    arguments = "axpby softmax --rounds 1 --peers numpy --only vectors calls small"
     output = python(BENCHMARKS / "run.py", *arguments.split())
     assert "(2 cases)" in output and "NOT VECTORISED" not in output

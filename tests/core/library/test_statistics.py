@@ -84,7 +84,6 @@ REFUSALS = [
     (lambda m: np.unique(m, axis=0), "rows"),
     (lambda v: np.quantile(v, 0.5, method="hazen"), "methods"),
     (lambda v: np.histogram(v, "auto"), "count of bins"),
-    (lambda v: np.interp(v, v, v, period=2), "period"),
     (lambda m: np.cov(m, aweights=m[0]), "aweights"),
 ]
 

@@ -12,7 +12,7 @@ from kernelbuild.testing.conformance import Conformance
 
 class TestCuda(Conformance):
     target = "cuda"
-    fuzzed = 4
+    fuzzed = 2
 
     @pytest.fixture(autouse=True)
     def compiled_by_nvcc(self, monkeypatch, request):

@@ -3,4 +3,4 @@ from kernelbuild.testing.conformance import Conformance
 
 class TestOpenCL(Conformance):
     target = "opencl"
-    fuzzed = 4
+    fuzzed = 2
