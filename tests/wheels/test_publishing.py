@@ -11,12 +11,10 @@ import time
 from pathlib import Path
 
 import pytest
-
-from kernelbuild.testing import missing
+from downloads import ROOT, conda, tool
 
 pytestmark = [pytest.mark.shipping, pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's tools")]
 
-ROOT = Path(__file__).parents[2]
 TOOLS = Path(sys.executable).parent
 PATH = f"{TOOLS}{os.pathsep}{os.environ['PATH']}"
 BASELINE = 'isa = "baseline"'
@@ -33,20 +31,6 @@ try:
 except TypeError:
     print(np.__version__, terrain._fast.cpu_openmp.__isa__)
 """
-
-
-def tool(name, program):
-    return shutil.which(program) or missing(name, f"{program} is not installed")
-
-
-def conda(name, *arguments):
-    """An environment from conda-forge, which is kept for the next run."""
-    prefix = ROOT / "build" / "shipping" / name
-    if not (prefix / "bin" / "python").exists():
-        shutil.rmtree(prefix, ignore_errors=True)
-        command = [tool("micromamba", "micromamba"), "create", "-qy", "--no-pyc", "-p", prefix, "-c", "conda-forge"]
-        subprocess.run([*command, *arguments], check=True)
-    return prefix
 
 
 def unpacked(wheel, site):
@@ -221,3 +205,23 @@ def test_gdb_shows_the_kernel_and_its_python_line(python, project):
     command = ["-nx", "-batch", *(f"--eval-command={step}" for step in steps), "--args", sys.executable, "-c", USE]
     said = python(*command, executable=tool("gdb", "gdb"), PYTHONPATH=root / "src")
     assert re.search(r"(?s)Breakpoint 1.*k0_scale.*kernels.py:5\n5\s+x\[i\] \*= by", said), said
+
+
+@pytest.mark.parametrize(
+    ("system", "platforms"),
+    [
+        ("linux", {"manylinux_x86_64", "musllinux_x86_64"}),
+        ("macos", {"macosx_x86_64", "macosx_arm64"}),
+        ("windows", {"win_amd64"}),
+    ],
+)
+def test_cibuildwheel_reads_the_recipe(python, tmp_path, system, platforms):
+    page = (ROOT / "docs" / "shipping.md").read_text(encoding="utf-8")
+    root = copy_of_example(tmp_path)
+    with (root / "pyproject.toml").open("a") as file:
+        file.write(re.search(r"```toml(\n\[tool.cibuildwheel.*?)```", page, re.DOTALL)[1])
+    machines = {"linux": "x86_64", "macos": "x86_64,arm64,universal2", "windows": "AMD64,x86,ARM64"}[system]
+    said = python(
+        "-m", "cibuildwheel", "--print-build-identifiers", "--platform", system, "--archs", machines, cwd=root
+    )
+    assert set(said.split()) == {f"cp3{minor}-{name}" for minor in range(11, 15) for name in platforms}

@@ -42,8 +42,10 @@ for directory in (MSVC / "bin", MSVC / "lib", MSVC / "include", LLVM / "bin", LL
     directory.mkdir(parents=True, exist_ok=True)
 for name, text in ADDED.items():
     (MSVC / "include" / name).write_text(text)
-shutil.copy(PYTHON / "Library/bin/libomp.dll", LLVM / "bin")
-shutil.copy(PYTHON / "Library/lib/libomp.lib", LLVM / "lib")
+# Moved, or conda's Python would find the DLL for a module that lacks it.
+for name in ("bin/libomp.dll", "lib/libomp.lib"):
+    if (PYTHON / "Library" / name).is_file():
+        shutil.move(PYTHON / "Library" / name, LLVM / name)
 
 dlls = {"ucrt": PYTHON / "ucrtbase.dll", "vcruntime": PYTHON / "vcruntime140.dll"}
 for name, dll in {**dlls, "kernel32": Path("C:/windows/system32/kernel32.dll")}.items():
