@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 
-from kernelbuild.codegen.c.unit import system_header
 from kernelbuild.codegen.compiler.batch import object_file
 from kernelbuild.codegen.compiler.cache import Cache
 from kernelbuild.codegen.compiler.dialects import OpenMP
@@ -40,6 +39,9 @@ def find_openmp(compiler: CCompiler, store: Cache) -> OpenMP | None:
 
 def supported_sets(sets: Sequence[InstructionSet], compiler: CCompiler, store: Cache) -> list[InstructionSet]:
     """The baseline, which comes first, and those of the other instruction sets that this processor has."""
+    # It brings NumPy in, which listing the targets must not wait for.
+    from kernelbuild.codegen.c.unit import system_header
+
     if not any(one.features for one in sets[1:]):
         return list(sets)
     tests = [" && ".join(["1", *(f'kb_cpu_supports("{name}")' for name in one.features)]) for one in sets]
