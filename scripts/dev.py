@@ -1,7 +1,7 @@
 """Set up .venv in this checkout, and do one job in it. Needs only Python 3.11 or later and a C compiler.
 
 example      build and install example_project, and print its speed-up over NumPy
-test         run the tests; further arguments go to pytest
+test         run the tests; further arguments go to pytest, such as `-m slow` for the cases that are left out
 shipping     run the slow tests of building and publishing, which download more tools and Pythons
 lint         check style, types and the direction of imports
 benchmark    run benchmarks/run.py; further arguments go to it

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +11,25 @@ import pytest
 
 os.environ.setdefault("KERNELBUILD_VERIFY", "1")
 os.environ.setdefault("KERNELBUILD_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "test-cache"))
+# Threads that spin while they wait would take the cores from the other tests.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # Many tests run passes directly, in a process that holds all that the earlier ones made.
 gc.set_threshold(100_000)
+
+SLOW = (
+    # Each target tries some dtypes, and between them they try all.
+    r"TestCpuOpenMP::test_operations\[(int16|uint8|uint32|uint64|float16)\]",
+    r"TestLlvm::test_operations\[(?!(bool|int16|uint64|float32|python_int)\])",
+    r"TestOpenCL::test_operations\[(?!(uint8|int64|float32)\])",
+    r"TestCuda::test_operations\[(?!(int8|uint32|float16|float64)\])",
+    r"TestZig::test_(operations\[(?!float32\])|workload|trap|fuzzed)",
+    # tests/wheels has the workloads of this target, and tests/testing fuzzes it.
+    r"TestCpuOpenMP::test_(workload|fuzzed)",
+    r"TestOpenCL::test_fuzzed",
+    r"test_results_are_numpys\[(baseline-2|avx2-1|avx512-1)\]",
+    r"test_from_(pythran_on_meson|numba_on_setuptools)",
+)
+"""More cases of what the other tests try, which would make them take twice as long."""
 
 PYPROJECT = """\
 [build-system]
@@ -32,6 +50,13 @@ source = "src/pkg/kernels.py"
 [tool.kernelbuild.modules.kernels]
 {kernels}
 """
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(re.search(pattern, item.nodeid) for pattern in SLOW):
+            item.add_marker("slow")
 
 
 @pytest.fixture

@@ -45,7 +45,11 @@ def scattered(value):
     return spread
 
 
-@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in REFUSED])
+QUICK = {program[0].__name__ for field in FIELDS for program in field.PROGRAMS[:2]}
+CASES = [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in PROGRAMS if name not in REFUSED]
+
+
+@pytest.mark.parametrize("name", CASES)
 def test_program(name):
     function, signature, make = PROGRAMS[name]
     plain = promoted_viterbi if name == "viterbi" else function

@@ -60,10 +60,6 @@ def _cases(cases: Mapping[str, object], group: str) -> Callable[[Any], Any]:
     return pytest.mark.parametrize("name", [pytest.param(name, marks=marks) for name in cases])
 
 
-def _operation_cases() -> dict[str, Case]:
-    return {name: operations.case(f"on_{name}", dtype, of(dtype)) for name, (dtype, of) in operations.GROUPS.items()}
-
-
 def _one_by_one(subject: Subject, name: str) -> list[tuple[str, Case, Built]]:
     dtype, of = operations.GROUPS[name]
     cases = {text: operations.case(f"on_{name}_{k}", dtype, [text]) for k, text in enumerate(of(dtype))}
@@ -121,11 +117,12 @@ class Conformance:
         require_target(name)
         return Subject(name, cls.options)
 
-    @_cases(operations.GROUPS, "operations")
+    @pytest.mark.parametrize("name", operations.GROUPS)
     def test_operations(self, subject: Subject, name: str) -> None:
         dtype, of = operations.GROUPS[name]
-        built = subject.shared("operations", _operation_cases)[name]
-        parts = [(of(dtype), _operation_cases()[name], built)]
+        whole = operations.case(f"on_{name}", dtype, of(dtype))
+        built = subject.build({name: whole})[name]
+        parts = [(of(dtype), whole, built)]
         if isinstance(built, BuildError):
             parts = [([text], case, one) for text, case, one in _one_by_one(subject, name)]
         # The first that is unsupported ends the test, so those come last.
