@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
+from weakref import WeakValueDictionary
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend.decorators import Declaration, live_type, undecorated
@@ -19,6 +20,7 @@ from kernelbuild.core.frontend.sources import TRUSTED, Definition, Namespace, So
 from kernelbuild.core.frontend.values import ExceptionClass, retuple
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_files: WeakValueDictionary[tuple[str, str], SourceFile] = WeakValueDictionary()
 
 
 @dataclass
@@ -46,9 +48,9 @@ def _declaring(function: FunctionType, declared: Declaration | None, session: _S
     return session.declared.setdefault((function, repr(declared)), replace(plain, declared=declared))
 
 
-@lru_cache(maxsize=64)
 def _parsed(name: str, text: str) -> SourceFile:
-    return SourceFile(name, text)
+    """A function is known by its node, so a file has one tree for as long as anything holds it."""
+    return _files.get((name, text)) or _files.setdefault((name, text), SourceFile(name, text))
 
 
 @lru_cache(maxsize=1024)

@@ -1,5 +1,7 @@
 """The quicksort is compiled once for each dtype, and the arguments that choose a sort are checked."""
 
+import runpy
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import kernelbuild
 from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir import format_ir
 from kernelbuild.core.ir.parser import parse_ir
+from kernelbuild.core.library import quicksort
 from kernelbuild.core.options import Options
 from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
@@ -49,3 +52,11 @@ def test_a_kind_can_be_given_at_run_time():
     compiled = interpreted(by, "f64[:], str")
     for kind in ("stable", "quicksort", "bubble"):
         assert_same(by, compiled, np.array([3.0, 1, 2]), kind)
+
+
+def test_the_library_is_parsed_once_however_many_files_come_between(tmp_path):
+    first = from_callable(quicksort.arrange)
+    for number in range(100):
+        (path := tmp_path / f"other{number}.py").write_text("def other(x): return x\n")
+        from_callable(runpy.run_path(str(path))["other"])
+    assert from_callable(quicksort.arrange).node is first.node
