@@ -1,12 +1,36 @@
-"""Draw the README's chart from a run's figures: `python benchmarks/chart.py figures.json docs/speed.svg`."""
+"""Draw a run's chart, and print its tables for the manual: `python benchmarks/chart.py figures.json docs/speed.svg`."""
 
 import json
+import statistics
 import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
 TITLES = {"first": "The 16 workloads", "further": "12 more, written after tuning"}
+PEERS = {"numpy": "NumPy", "numba": "Numba", "expert": "Tuned Numba", "pythran": "Pythran", "jax": "JAX"}
+
+
+def table(found):
+    lines = [["Workload", "ms", *PEERS.values(), "Best peer", "Of the limit"], ["---", *["--:"] * (len(PEERS) + 3)]]
+    ratios = {peer: [] for peer in PEERS}
+    for name, row in found["standing"].items():
+        times, cells = found["speed"][name], []
+        for peer, known in ratios.items():
+            if isinstance(time := times.get(peer, "skipped"), str):
+                cells.append(time.lower())
+            else:
+                known.append(time / times["kernelbuild"])
+                cells.append(spell(known[-1]))
+        limit = f"{row['share']:.0%} {'B' if row['limit'] == 'bandwidth' else 'P'}"
+        lines.append([name, f"{times['kernelbuild'] * 1e3:.1f}", *cells, f"**{spell(row['ratio'])}**", limit])
+    columns = (*ratios.values(), [row["ratio"] for row in found["standing"].values()])
+    means = [f"**{spell(statistics.geometric_mean(column))}**" if column else "" for column in columns]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [*lines, ["**Geometric mean**", "", *means, ""]])
+
+
+def spell(ratio):
+    return f"{ratio:.{2 if ratio < 10 else 0}f}"
 
 
 def main(source, target):
@@ -14,11 +38,12 @@ def main(source, target):
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}
     chart, panels = plt.subplots(1, len(figures["suites"]), figsize=(9, 4), squeeze=False, layout="constrained")
     for panel, (suite, found) in zip(panels[0], figures["suites"].items(), strict=True):
-        rows = sorted((row["ratio"], name, row["best"]) for name, row in found["standing"].items())
+        print(table(found), end="\n\n")
+        rows = sorted((row["ratio"], name, PEERS[row["best"]]) for name, row in found["standing"].items())
         bars = panel.barh([name for _, name, _ in rows], [ratio for ratio, _, _ in rows], color="#3b7dbd")
         panel.bar_label(bars, [f"{ratio:.2f}  ({best})" for ratio, _, best in rows], padding=3, fontsize=8)
         panel.axvline(1, color="black", linewidth=0.8)
-        panel.set(title=TITLES[suite], xlim=(0, rows[-1][0] * 1.35), xlabel="times as fast as the best peer (named)")
+        panel.set(title=TITLES[suite], xlim=(0, rows[-1][0] * 1.5), xlabel="times as fast as the best peer (named)")
         panel.spines[["top", "right"]].set_visible(False)
     chart.savefig(target, metadata={"Date": None})
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 FULL_WIDTH = {"avx2": "%ymm", "avx512": "%zmm"}
-ARITHMETIC = re.compile(r"v(?:add|sub|mul|div|sqrt|min|max|fn?m(?:add|sub)\d+)([ps])[sd]$")
+ARITHMETIC = re.compile(r"v(?:add|sub|mul|div|sqrt|min|max|fn?m(?:add|sub)\d+)([ps])[sd]$|vp(?:add|sub|mul|min|max)")
 
 
 def count_loop_arithmetic(library, symbols):
