@@ -61,7 +61,7 @@ from kernelbuild.core.schedule.tables import SlideTables
 from kernelbuild.core.schedule.threads import ThreadLoops
 from kernelbuild.core.schedule.tiles import TileContractions
 from kernelbuild.core.schedule.time_tiles import TileTime
-from kernelbuild.core.schedule.traffic import PrefetchAhead, PrefetchRows, StreamStores
+from kernelbuild.core.schedule.traffic import LimitStreams, PrefetchAhead, PrefetchRows, StreamStores
 from kernelbuild.core.schedule.vectors import VectoriseLoops
 from kernelbuild.core.schedule.wavefronts import SkewRecurrences
 from kernelbuild.core.target import Capabilities, InstructionSet
@@ -104,7 +104,7 @@ STAGES = (
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),
     Stage("tile", "kernels", (
         TileContractions(), TileTransposes(), JoinRows(), BatchMath(), JamRows(),
-        ForwardValues(), HoistLoads(), CarryStores(), PrefetchRows(), PrefetchAhead(),
+        ForwardValues(), HoistLoads(), CarryStores(), LimitStreams(), PrefetchRows(), PrefetchAhead(),
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (
         NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(), VectoriseLoops(),

@@ -54,7 +54,7 @@ class StreamStores(BodyPass):
     owners = (Function,)
     tunable = True
 
-    megabytes: int = 40
+    megabytes: int = 64
     """The least that a nest must read and write. Below it, the last-level cache holds much of the data."""
     row_bytes: int = 4096
     """The shortest run of stores to stream. Unless it fills whole lines, those at its ends must still be read."""
@@ -109,6 +109,48 @@ class StreamStores(BodyPass):
             # This holds for nearly every nest, so it is said once for the function.
             unit.remark(None, f"stores bypass the caches in loops that move {self.megabytes} MB or more")
         return Let(large, moved >= self.megabytes * 1e6, at=nest.at), mark(nest, chosen)
+
+
+@dataclass(frozen=True)
+class LimitStreams(BodyPass):
+    """Stream only a few outputs whose vectors leave cache lines half written, as a processor can hold few such lines.
+
+    for j in range(0, m):                               for j in range(0, m):
+        ...                                     =>          ...
+        b[8, j] = streaming(x, large)                       b[8, j] = streaming(x, large & (8 * stride % 8 == 0))
+    """
+
+    owners = (Kernel,)
+    tunable = True
+
+    outputs: int = 4
+    """How many stores of a loop may stream, however they are aligned."""
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        plans = cache(lambda: choose_vector_loops(body, unit))
+
+        def visit(stmt: Stmt) -> Body:
+            if not isinstance(stmt, For):
+                return (stmt,)
+            streams = [item for item in stmt.body if isinstance(item, Store) and item.streaming is not None]
+            if len(streams) <= self.outputs or not isinstance(plan := plans().get(stmt.var), VectorPlan):
+                return (stmt,)
+
+            def place(store: Store) -> Expr:
+                offset = substitute(unit.memory.offset(store.buffer, store.indices), {stmt.var: stmt.start})
+                return (op("address", store.buffer) // store.buffer.dtype.itemsize + offset) % plan.lanes
+
+            def limit(item: Stmt) -> Stmt:
+                if not isinstance(item, Store) or item.streaming is None or item in streams[: self.outputs]:
+                    return item
+                # The loop's vectors are aligned for the first of its streams.
+                aligned = op("eq", place(item), place(streams[0]))
+                whole = plan.lanes * item.buffer.dtype.itemsize >= _LINE and plan.varying.isdisjoint(aligned.free)
+                return replace(item, streaming=simplify(item.streaming & aligned) if whole else None)
+
+            return (replace(stmt, body=tuple(map(limit, stmt.body))),)
+
+        return rewrite_statements(body, visit)
 
 
 def _whole_lines(store: Store, loop: For, unit: Unit) -> Expr:

@@ -175,9 +175,14 @@ def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
         cells = sum(symbol.role == "cell" for symbol in varying) + 1
         roomy = tally.scalar < 60 and 4 * cells <= machine.registers // 2
         copies = 4 if tally.scalar < 12 or roomy else 2 if tally.scalar < 60 else 1
+    elif totals:
+        copies = 4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1
+        copies = min(copies, max(machine.registers // 2 // len(totals), 1))
     else:
-        copies = (4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1) if totals else 1
-        copies = min(copies, max(machine.registers // 2 // max(len(totals), 1), 1))
+        # A long chain of arithmetic fills the processor's queue before the next iteration's is reached. Beyond eight
+        # lanes a second copy gains nothing, and on the narrowest vectors it is not worth the time to compile.
+        chained = max(30, 12 * len(accesses(loop.body))) <= tally.scalar < 200 and not tally.each
+        copies = 2 if chained and lanes <= 8 and machine.vector_bits >= 256 else 1
     repeatable = not totals and _is_repeatable(loop, facts, unit)
     return VectorPlan(loop, lanes, 1 << ((wanted or copies).bit_length() - 1), varying, totals, tally.steps, repeatable)
 

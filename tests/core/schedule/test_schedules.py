@@ -324,3 +324,23 @@ def test_any_axis_of_any_argument_may_turn_out_to_broadcast():
     shapes = [(37, 21), (1, 21), (37, 1), (1, 1), (2, 21)]
     for rows, bias, gain in itertools.product((37, 1), shapes, shapes):
         assert_same(layer, native, uniform(rows, 9), uniform(9, 21), uniform(*bias), uniform(*gain))
+
+
+def test_many_outputs_are_streamed_at_any_alignment():
+    def powers(a, out):
+        for j in range(len(a)):
+            for k in range(7):
+                out[k, j] = a[j] * k + 1
+
+    native = kernelbuild.compile(powers, "f64[:], f64[:, :]", schedule=["stream j"])
+    for length in (0, 5, 512, 513, 514, 516):
+        assert_same(powers, native, uniform(length), np.zeros((7, length)))
+
+
+def test_a_long_chain_of_arithmetic_covers_every_length():
+    def planck(x):
+        return x**3 / np.expm1(x) + np.log(x)
+
+    native = kernelbuild.compile(planck, "f64[:]")
+    for length in range(50):
+        assert_same(planck, native, uniform(length) + 2)
