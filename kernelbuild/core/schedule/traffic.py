@@ -243,7 +243,7 @@ class PrefetchAhead(BodyPass):
     owners = (Kernel,)
     tunable = True
 
-    distance: int = 2048
+    distance: int = 4096
     """How far ahead, in bytes."""
     code: int = 8
     """The least code for each prefetch."""
