@@ -59,14 +59,16 @@ def nonzero(ctx: Context, array: Array) -> tuple[Array, ...]:
     axes = ctx.axes(array.ndim)
     marked = ir.cast(casts.nonzero(arrays.load(array, axes)), ir.INT)
     count = ctx.let("count", ir.Reduce("add", axes, array.shape, marked), "size")
-    found = tuple(arrays.allocate(ctx, np.dtype(np.int64), (count,), "nonzero") for _ in axes)
+    # A branch on a mask is often mispredicted. So every index is written, and overwritten unless it is marked.
+    found = tuple(arrays.allocate(ctx, np.dtype(np.int64), (count + 1,), "nonzero") for _ in axes)
     filled = ctx.cell("filled", ZERO)
-    with ctx.each(array.shape) as index, ctx.when(ctx.let("marked", casts.nonzero(arrays.load(array, index)))):
+    with ctx.each(array.shape) as index:
+        step = ctx.let("marked", ir.cast(casts.nonzero(arrays.load(array, index)), ir.INT))
         position = ctx.let("position", filled)
         for target, i in zip(found, index, strict=True):
-            arrays.write(ctx, target, [position], (ir.cast(i, ir.I64),))
-        ctx.emit(ir.Assign(filled, position + 1))
-    return found
+            arrays.write(ctx, target, [op("min", position, count)], (ir.cast(i, ir.I64),))
+        ctx.emit(ir.Assign(filled, position + step))
+    return tuple(arrays.derive(target, (count,), target.steps) for target in found)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import is_independent, is_read
 from kernelbuild.core.analysis.scopes import rewrite_innermost
-from kernelbuild.core.ir import Body, Const, For, Load, Stmt, Store
+from kernelbuild.core.ir import Body, Const, For, Let, Load, Stmt, Store, Symbol
+from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.actions import why_not_swap
 
@@ -58,11 +59,16 @@ def _pays(loop: For, inner: For, found: list[tuple[Load, bool]], facts: Facts) -
     """Not if the loop would then walk down columns, unless it is a matrix product's, whose operands are packed."""
     if isinstance(trips := facts.simplify(inner.stop - inner.start), Const) and trips.value < 8:
         return False
-    both = [place for place, _ in found if {loop.var, inner.var} <= place.free]
-    down = [place for place in both if loop.var not in [index for index in place.indices if index.free][-1].free]
+    # A row that is picked by an array of indices changes with the loop too.
+    moving: set[Symbol] = {loop.var}
+    for stmt in statements(loop.body):
+        if isinstance(stmt, Let) and not moving.isdisjoint(stmt.value.free):
+            moving.add(stmt.var)
+    both = [place for place, _ in found if inner.var in place.free and not moving.isdisjoint(place.free)]
+    down = [place for place in both if moving.isdisjoint([index for index in place.indices if index.free][-1].free)]
     row = max(facts.depths, key=facts.depths.__getitem__, default=None)
     stores = sum(isinstance(stmt, Store) for stmt in inner.body)
-    product = row is not None and stores == 1 and all(row not in place.free for place in down)
+    product = row is not None and stores == 1 and all(row not in place.free and loop.var in place.free for place in down)
     used = {symbol for stmt in loop.body[:-1] for place in accesses([stmt]) for i in place.indices for symbol in i.free}
     used.update(symbol for place, _ in found if inner.var not in place.free for symbol in place.free)
     return not down or (product and row in used)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.cost import cost
 from kernelbuild.core.analysis.dependence import local_symbols
@@ -11,8 +11,11 @@ from kernelbuild.core.analysis.nests import ReductionNest, contraction
 from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import (
+    F64,
+    FALSE,
     ZERO,
     Allocate,
+    Assign,
     Body,
     Buffer,
     Const,
@@ -22,13 +25,27 @@ from kernelbuild.core.ir import (
     Kernel,
     Let,
     Load,
+    Op,
     Stmt,
     Store,
     Var,
+    cast,
+    fold,
     op,
+    select,
 )
-from kernelbuild.core.ir.walk import clone, expressions, nodes, replacer, rewrite_expressions, substitute, substituter
+from kernelbuild.core.ir.walk import (
+    clone,
+    expressions,
+    nodes,
+    replacer,
+    rewrite_expressions,
+    rewrite_statements,
+    substitute,
+    substituter,
+)
 from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.widths import lanes_for
 
 
@@ -38,6 +55,7 @@ class TileContractions(BodyPass):
 
     What varies with `j` is first packed into panels, as many as fit in the second-level cache, so its layout in memory
     does not matter. Each element still meets its terms in order, and what follows the reduction runs on the tile.
+    A long reduction runs a slab of terms at a time, and every row's tile waits in memory for the next.
     """
 
     owners = (Kernel,)
@@ -47,13 +65,30 @@ class TileContractions(BodyPass):
     """The most rows in a tile."""
     panels: int = 32
     """The most panels in a cache block."""
+    slab: int = 256
+    """The terms in a slab. A reduction of up to four times as many is left whole."""
+    tiny: int = 600
+    """The most terms in all of a product that is one of many, for it to be quicker left as it is."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
             nest = contraction(stmt, facts, unit.memory) if isinstance(stmt, For) and not facts.general else None
-            return _Tiling(self, stmt, nest, unit).build() if nest and isinstance(stmt, For) else None
+            if not nest or not isinstance(stmt, For):
+                return None
+            tiled = _Tiling(self, stmt, nest, unit).build()
+            if not facts.depths:
+                return tiled
+            extents = (cast(distance(loop.start, loop.stop), F64) for loop in (stmt, nest.loop, *nest.inner))
+            tiny = simplify(fold("mul", extents, ZERO) <= self.tiny)
+            if tiny is FALSE:
+                return tiled
+            return (If(tiny, clone(rewrite_statements((stmt,), _scalar), unit.names), tiled, at=stmt.at),)
 
         return rewrite_outermost(body, unit.facts, visit) if unit.instruction_set.vector_bits else body
+
+
+def _scalar(stmt: Stmt) -> Body:
+    return (replace(stmt, hints=replace(stmt.hints, vectors=0)) if isinstance(stmt, For) else stmt,)
 
 
 def _blocks(extent: Expr, length: Expr | int) -> Expr:
@@ -76,11 +111,18 @@ class _Tiling:
         self.height = 1 if arithmetic > 40 else max(min(options.rows, spare // (vectors * len(nest.cells))), 1)
         self.width = vectors * lanes_for([*nest.cells, *self.packs], machine)
         self.depth = op("max", distance(nest.inner[0].start, nest.inner[0].stop), 0)
+        # A pairwise sum is blocked later, and must be whole for its error not to grow.
+        pairwise = any(isinstance(node, Op) and node.name == "accumulate" for node in nodes(*expressions(steps)))
+        self.deep = FALSE if pairwise else simplify(self.depth > 4 * max(options.slab, 1))
+        self.length = simplify(select(self.deep, max(options.slab, 1), self.depth))
+        self.slabs = simplify(select(self.deep, _blocks(self.depth, max(options.slab, 1)), 1))
+        self.slab = self.names.var("slab")
+        self.first_term = nest.inner[0].start + self.slab * self.length
+        self.terms = op("min", self.depth - self.slab * self.length, self.length)
         column_bytes = sum(value.dtype.itemsize for value in self.packs) * self.width
-        fitting = Const(unit.context.capabilities.level2_bytes // 2 // column_bytes) // op("max", self.depth, 1)
+        fitting = Const(unit.context.capabilities.level2_bytes // 2 // column_bytes) // op("max", self.length, 1)
         self.panels = op("max", op("min", fitting, options.panels), 1)
         self.tiles = {cell: self.names.buffer("tile", cell.dtype) for cell in nest.cells}
-        self.most = options.panels * self.width
 
     def find_packs(self) -> dict[Expr, Buffer]:
         """The largest subexpressions that vary with the column, but not with the row or the running result."""
@@ -102,6 +144,7 @@ class _Tiling:
         columns = op("min", loop.stop - first_column, self.panels * self.width)
         first_row = outer.start + band * self.height
         rows = op("min", outer.stop - first_row, self.height)
+        kept = simplify(select(self.deep, band * self.height, 0))
 
         def on_tile(body: Body, row: Var, column: Var) -> Body:
             place = {self.i: first_row + row, self.j: first_column + column}
@@ -110,23 +153,28 @@ class _Tiling:
 
         row, column = names.var("row"), names.var("column")
         varying = {cell: start for cell, start in self.nest.cells.items() if not self.is_invariant(start)}
-        begin = tuple(Store(self.tiles[cell], (row, column), start, at=self.at) for cell, start in varying.items())
-        fetch = tuple(Let(cell, Load(tile, (row, column)), at=self.at) for cell, tile in self.tiles.items())
+        begin = tuple(
+            Store(self.tiles[cell], (kept + row, column), start, at=self.at) for cell, start in varying.items()
+        )
+        fetch = tuple(Let(cell, Load(tile, (kept + row, column)), at=self.at) for cell, tile in self.tiles.items())
         band_body = (
-            *(on_tile(begin, row, column) if begin else ()),
-            self.multiply(first_row, columns),
-            *on_tile((*fetch, *self.nest.finish), row, column),
+            *([If(self.slab < 1, on_tile(begin, row, column), at=self.at)] if begin else ()),
+            self.multiply(first_row, kept, columns),
+            If(self.slab + 1 >= self.slabs, on_tile((*fetch, *self.nest.finish), row, column), at=self.at),
         )
         bands = For(band, ZERO, _blocks(distance(outer.start, outer.stop), self.height), band_body, at=self.at)
+        slabs = For(self.slab, ZERO, self.slabs, (self.pack(first_column, columns), bands), at=self.at)
         blocks = _blocks(distance(loop.start, loop.stop), self.panels * self.width)
+        used = op("max", op("min", self.panels, _blocks(distance(loop.start, loop.stop), self.width)), 1)
+        tile_shape = (simplify(select(self.deep, bands.stop, 1) * self.height), used * self.width)
         self.unit.remark(
             self.at, f"tiled {self.height} by {self.width} in registers ({self.unit.instruction_set.name})"
         )
-        panel_shape = (self.panels, self.depth, Const(self.width))
+        panel_shape = (used, self.length, Const(self.width))
         work = (
             *(Allocate(panel, panel_shape, at=self.at) for panel in self.packs.values()),
-            *(Allocate(tile, (Const(self.height), Const(self.most)), at=self.at) for tile in self.tiles.values()),
-            For(block, ZERO, blocks, (self.pack(first_column, columns), bands), at=self.at),
+            *(Allocate(tile, tile_shape, at=self.at) for tile in self.tiles.values()),
+            For(block, ZERO, blocks, (slabs,), at=self.at),
         )
         # With no rows, nothing has vouched for the loads that packing makes.
         return (If(outer.start < outer.stop, work, at=self.at),)
@@ -137,7 +185,7 @@ class _Tiling:
     def pack(self, first_column: Expr, columns: Expr) -> Stmt:
         k, panel, lane, padding = (self.names.var(hint) for hint in ("k", "panel", "lane", "lane"))
         filled = op("min", columns - panel * self.width, self.width)
-        place = {self.k: self.nest.inner[0].start + k, self.j: first_column + panel * self.width + lane}
+        place = {self.k: self.first_term + k, self.j: first_column + panel * self.width + lane}
         copy = [
             Store(buffer, (panel, k, lane), substitute(value, place), at=self.at)
             for value, buffer in self.packs.items()
@@ -149,23 +197,26 @@ class _Tiling:
             For(lane, ZERO, filled, tuple(copy), "independent"),
             For(padding, filled, Const(self.width), tuple(clear), "independent"),
         )
-        return For(k, ZERO, self.depth, (For(panel, ZERO, _blocks(columns, self.width), row),))
+        return For(k, ZERO, self.terms, (For(panel, ZERO, _blocks(columns, self.width), row),))
 
-    def multiply(self, first_row: Expr, columns: Expr) -> Stmt:
+    def multiply(self, first_row: Expr, kept: Expr, columns: Expr) -> Stmt:
         k, panel, lane = (self.names.var(hint) for hint in ("k", "panel", "lane"))
         packed = replacer({value: Load(buffer, (panel, k, lane)) for value, buffer in self.packs.items()})
         shared = rewrite_expressions(self.nest.steps, packed)
         starts: list[Stmt] = []
         steps: list[Stmt] = []
+        resumes: list[Stmt] = []
         ends: list[Stmt] = []
         for row in range(self.height):
             cells = {cell: self.names.like(cell) for cell in self.nest.cells}
             # Rows past the end repeat the last one, and their results are not used.
-            place = {self.i: op("min", first_row + row, self.outer.stop - 1), self.k: self.nest.inner[0].start + k}
+            place = {self.i: op("min", first_row + row, self.outer.stop - 1), self.k: self.first_term + k}
             steps += clone(shared, self.names, {**place, **cells})
             for cell, start in self.nest.cells.items():
-                slot = Load(self.tiles[cell], (Const(row), panel * self.width + lane))
+                slot = Load(self.tiles[cell], (kept + row, panel * self.width + lane))
                 starts.append(Let(cells[cell], start if self.is_invariant(start) else slot, at=self.at))
+                resumes += [Assign(cells[cell], slot, at=self.at)] * self.is_invariant(start)
                 ends.append(Store(slot.buffer, slot.indices, cells[cell], at=self.at))
-        body = (*starts, For(k, ZERO, self.depth, tuple(steps), at=self.at), *ends)
+        starts += [If(self.slab > 0, tuple(resumes), at=self.at)] * (bool(resumes) and self.deep is not FALSE)
+        body = (*starts, For(k, ZERO, self.terms, tuple(steps), at=self.at), *ends)
         return For(panel, ZERO, _blocks(columns, self.width), (For(lane, ZERO, Const(self.width), body, "vector"),))

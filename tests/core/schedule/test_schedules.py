@@ -344,3 +344,34 @@ def test_a_long_chain_of_arithmetic_covers_every_length():
     native = kernelbuild.compile(planck, "f64[:]")
     for length in range(50):
         assert_same(planck, native, uniform(length) + 2)
+
+
+def test_deep_and_tiny_products():
+    def products(a, b, c):
+        for k in range(len(a)):
+            c[k] += np.maximum(a[k] @ b[k], 0)
+        for i in range(a.shape[1]):
+            for j in range(b.shape[2]):
+                for k in range(a.shape[2]):
+                    c[0, i, j] += a[0, i, k] * b[0, k, j]
+
+    native = kernelbuild.compile(products, "f64[:, :, :], f64[:, :, :], f64[:, :, :]")
+    rng = np.random.default_rng(0)
+    for m, k, n in ((3, 0, 2), (2, 3, 4), (8, 9, 8), (8, 10, 8), (7, 1024, 3), (13, 1025, 5), (2, 1281, 270)):
+        # Whole numbers make every order of addition exact.
+        a, b, c = (rng.integers(-9, 9, (2, *shape)).astype(float) for shape in ((m, k), (k, n), (m, n)))
+        assert_same(products, native, a, b, c)
+
+
+def test_a_sum_of_picked_rows_walks_along_them():
+    def bags(table, picks):
+        return table[picks].sum(axis=1)
+
+    [types] = parse_signatures("f64[:, :], i64[:, :]", None)
+    pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256, fma=True)])
+    with deep_recursion():
+        program = pipeline.run(translate(from_callable(bags), types, Options()), Options())
+    applied = {remark.source for remark in program.remarks if remark.applied}
+    assert applied & {"swap-reductions", "sink-updates"} == {"swap-reductions"}
+    picks = np.random.default_rng(0).integers(-9, 9, (5, 4))
+    assert_same(bags, kernelbuild.compile(bags, "f64[:, :], i64[:, :]"), uniform(9, 37), picks)
