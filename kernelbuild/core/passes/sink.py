@@ -68,7 +68,9 @@ def _pays(loop: For, inner: For, found: list[tuple[Load, bool]], facts: Facts) -
     down = [place for place in both if moving.isdisjoint([index for index in place.indices if index.free][-1].free)]
     row = max(facts.depths, key=facts.depths.__getitem__, default=None)
     stores = sum(isinstance(stmt, Store) for stmt in inner.body)
-    product = row is not None and stores == 1 and all(row not in place.free and loop.var in place.free for place in down)
+    product = (
+        row is not None and stores == 1 and all(row not in place.free and loop.var in place.free for place in down)
+    )
     used = {symbol for stmt in loop.body[:-1] for place in accesses([stmt]) for i in place.indices for symbol in i.free}
     used.update(symbol for place, _ in found if inner.var not in place.free for symbol in place.free)
     return not down or (product and row in used)

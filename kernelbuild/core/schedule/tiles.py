@@ -30,7 +30,6 @@ from kernelbuild.core.ir import (
     Store,
     Var,
     cast,
-    fold,
     op,
     select,
 )
@@ -68,7 +67,7 @@ class TileContractions(BodyPass):
     slab: int = 256
     """The terms in a slab. A reduction of up to four times as many is left whole."""
     tiny: int = 600
-    """The most terms in all of a product that is one of many, for it to be quicker left as it is."""
+    """A product of at most this many terms is quicker with no tile. The limit for thin ones follows from it."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
@@ -76,10 +75,12 @@ class TileContractions(BodyPass):
             if not nest or not isinstance(stmt, For):
                 return None
             tiled = _Tiling(self, stmt, nest, unit).build()
-            if not facts.depths:
-                return tiled
-            extents = (cast(distance(loop.start, loop.stop), F64) for loop in (stmt, nest.loop, *nest.inner))
-            tiny = simplify(fold("mul", extents, ZERO) <= self.tiny)
+            rows, columns, terms = (cast(distance(it.start, it.stop), F64) for it in (stmt, nest.loop, *nest.inner))
+            # The rows of a product that is not one of many are a thread's share, on which no result may depend.
+            whole = rows * columns * terms <= self.tiny if facts.depths else FALSE
+            # Fitted to timings: short rows win untiled up to 4 columns of 4 terms, or 2 of 27.
+            thin = columns * columns * (terms + 3) <= self.tiny // 5
+            tiny = simplify(whole | thin)
             if tiny is FALSE:
                 return tiled
             return (If(tiny, clone(rewrite_statements((stmt,), _scalar), unit.names), tiled, at=stmt.at),)
