@@ -16,6 +16,7 @@ from kernelbuild.testing import assert_same
 
 SHAPES = [(0, 5), (1, 1), (2, 3), (7, 33), (70, 19), (131, 67), (1201, 45), (5, 4099)]
 SMALL_TILES = ["set tile-time kilobytes 4", "set tile-time columns 3", "set tile-time bands 2"]
+SMALL_TILES += ["set tile-contractions slab 3", "set tile-contractions tiny 1"]
 
 
 def uniform(*shape):
