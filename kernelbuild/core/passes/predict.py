@@ -15,6 +15,7 @@ from kernelbuild.core.ir import (
     INT,
     MAX_SIZE,
     TRUE,
+    U32,
     U64,
     Body,
     Check,
@@ -29,6 +30,7 @@ from kernelbuild.core.ir import (
     Stmt,
     Symbol,
     bitcast,
+    cast,
     fold,
     op,
 )
@@ -104,16 +106,31 @@ def _predicted(loop: For, facts: Facts, unit: Unit) -> Body:
         return loop.body
     tests = list(dict.fromkeys(test for base, _ in offsets for test in _exactness(base, facts)))
     facts = facts.assume(*tests)
+    bounded: set[Expr] = set()
     for (base, extent), used in offsets.items():
-        first, room = base + min(used), extent - (max(used) - min(used))
-        tests.append(bitcast(first, U64) < bitcast(op("max", room, 0), U64))
+        first, room = base + min(used), op("max", extent - (max(used) - min(used)), 0)
+        if _truncates(base) and isinstance(base, Op) and min(used) == 0:
+            bounded.add(base.args[0])
+            tests.append(_is_below(base.args[0], op("min", room, MAX_SIZE)))
+        else:
+            tests.append(bitcast(first, U64) < bitcast(room, U64))
         facts = facts.assume(Const(-min(used)) <= base, base < extent - max(used))
     floats = {node.args[0] for node in nodes(*(base for base, _ in offsets)) if _truncates(node)}
-    tests += [op("abs", value) < _MODEST for value in sorted(floats, key=lambda value: value.key)]
+    tests += [op("abs", value) < _MODEST for value in sorted(floats - bounded, key=lambda value: value.key)]
     spared = [check for check in checks if all(_holds_if_modest(part, floats) for part in conjuncts(check.condition))]
     fast = Simplify().under(tuple(stmt for stmt in rest if not any(stmt is check for check in spared)), facts)
     unit.remark(loop.at, "indices that are read from arrays are tested once in each iteration")
     return (*early, If(fold("and", tests, TRUE), fast, clone(rest, unit.names), versioned=True, at=loop.at))
+
+
+def _is_below(value: Expr, limit: Expr) -> Expr:
+    """Whether a float is from +0 to under an int, in one comparison.
+
+    Such floats are ordered as their bits are, and negative ones and NaN come after them. If the limit is rounded up,
+    it is to the first float above it, so no other passes.
+    """
+    bits = U64 if value.dtype.bits == 64 else U32
+    return bitcast(value, bits) < bitcast(cast(limit, value.dtype), bits)
 
 
 def _exactness(index: Expr, facts: Facts) -> Iterator[Expr]:

@@ -376,3 +376,18 @@ def test_a_sum_of_picked_rows_walks_along_them():
     assert applied & {"swap-reductions", "sink-updates"} == {"swap-reductions"}
     picks = np.random.default_rng(0).integers(-9, 9, (5, 4))
     assert_same(bags, kernelbuild.compile(bags, "f64[:, :], i64[:, :]"), uniform(9, 37), picks)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_index_that_is_cut_from_a_float_is_tested_at_every_edge(dtype):
+    def deposit(places, grid):
+        for place in places:
+            grid[int(place)] += 1
+            grid[int(place) + 1] += 2
+
+    name = f"f{np.finfo(dtype).bits}"
+    native = kernelbuild.compile(deposit, f"{name}[:], i32[:]")
+    last = np.nextafter(dtype(4), dtype(0))
+    for place in (0.0, -0.0, -0.5, -1, -5.5, -6, 1e-40, last, 4, 5, 2.0**40, np.inf, -np.inf, np.nan, -np.nan):
+        for cells in (0, 1, 5):
+            assert_same(deposit, native, np.array([place], dtype), np.zeros(cells, np.int32))
