@@ -191,6 +191,8 @@ class Expressions(Definitions):
     def _whole_vector(self, node: Op) -> str | None:
         name, dtype, args, vectors = node.name, node.dtype, node.args, self.vectors
         match name, args:
+            case "mul", (a, b) if dtype.is_integer and any(int(self.constant(x) or 0).bit_count() > 1 for x in args):
+                return self.x86.multiply(dtype, self(a), self(b)) or f"({self(a)} * {self(b)})"
             case _, (a, b) if name in OPERATORS:
                 return f"({self(a)} {OPERATORS[name]} {self(b)})"
             case _, (a, b) if name in COMPARISONS:

@@ -51,7 +51,7 @@ class X86:
 
     def _binary(self, mnemonic: str, result: DType, source: DType, a: str, b: str) -> str:
         # A comparison into a vector register has no encoding for the upper sixteen registers.
-        kind = "v" if mnemonic.startswith(("min", "max")) else "x"
+        kind = "v" if mnemonic.startswith(("min", "max", "pmul")) else "x"
         if self.avx2:
             line = f'__asm__("v{mnemonic} %2, %1, %0" : "={kind}"(r) : "{kind}"(a), "{kind}"(b));'
         else:
@@ -72,6 +72,10 @@ class X86:
             if exists and dtype.lanes > 1
             else None
         )
+
+    def multiply(self, dtype: DType, a: str, b: str) -> str | None:
+        """GCC would multiply 16-bit lanes by a constant in a chain of shifts and additions, which is slower."""
+        return self._binary("pmullw", dtype, dtype, a, b) if dtype.bits == 16 and self.fits(dtype) else None
 
     def sqrt(self, dtype: DType, a: str) -> str | None:
         return self._unary("sqrt" + _suffix(dtype), dtype, dtype, a) if self.fits(dtype) else None

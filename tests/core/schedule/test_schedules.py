@@ -391,3 +391,12 @@ def test_an_index_that_is_cut_from_a_float_is_tested_at_every_edge(dtype):
     for place in (0.0, -0.0, -0.5, -1, -5.5, -6, 1e-40, last, 4, 5, 2.0**40, np.inf, -np.inf, np.nan, -np.nan):
         for cells in (0, 1, 5):
             assert_same(deposit, native, np.array([place], dtype), np.zeros(cells, np.int32))
+
+
+@pytest.mark.parametrize("dtype", ["i16", "u16"])
+def test_short_integers_wrap_when_multiplied_by_constants(dtype):
+    def weigh(a):
+        return a * 77 + a[::-1] * 4, (a * 29).astype(np.float64), (a * 151).astype(np.uint8)
+
+    every = np.arange(1 << 16).astype(f"{dtype[0]}2")
+    assert_same(weigh, kernelbuild.compile(weigh, f"{dtype}[:]"), every)
