@@ -39,9 +39,11 @@ def main(source, target):
     chart, panels = plt.subplots(1, len(figures["suites"]), figsize=(9, 4), squeeze=False, layout="constrained")
     for panel, (suite, found) in zip(panels[0], figures["suites"].items(), strict=True):
         print(table(found), end="\n\n")
-        rows = sorted((row["ratio"], name, PEERS[row["best"]]) for name, row in found["standing"].items())
+        rows = sorted((row["ratio"], name, row["best"]) for name, row in found["standing"].items())
         bars = panel.barh([name for _, name, _ in rows], [ratio for ratio, _, _ in rows], color="#3b7dbd")
-        panel.bar_label(bars, [f"{ratio:.2f}  ({best})" for ratio, _, best in rows], padding=3, fontsize=8)
+        panel.bar_label(
+            bars, [f"{ratio:.2f}  ({PEERS.get(best, best)})" for ratio, _, best in rows], padding=3, fontsize=8
+        )
         panel.axvline(1, color="black", linewidth=0.8)
         panel.set(title=TITLES[suite], xlim=(0, rows[-1][0] * 1.5), xlabel="times as fast as the best peer (named)")
         panel.spines[["top", "right"]].set_visible(False)
