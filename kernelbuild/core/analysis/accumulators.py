@@ -8,8 +8,13 @@ from itertools import pairwise
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.ir import Assign, Body, Buffer, Expr, For, If, Let, Load, Op, Stmt, Store, Symbol, Var
 from kernelbuild.core.ir.ops import REDUCTIONS
-from kernelbuild.core.ir.walk import bodies, free_symbols, in_order, loads, nodes, operands, statements
+from kernelbuild.core.ir.walk import bodies, expressions, free_symbols, in_order, loads, nodes, operands, statements
 from kernelbuild.core.options import MathMode
+
+
+def has_pairwise_sum(body: Body) -> bool:
+    """Whether some statement adds to a sum that must be as accurate as NumPy's."""
+    return any(isinstance(node, Op) and node.name == "accumulate" for node in nodes(*expressions(body)))
 
 
 def _steps(expr: Expr, is_total: Callable[[Expr], bool], mentions: Callable[[Expr], bool]) -> set[str] | None:

@@ -15,7 +15,6 @@ from kernelbuild.core.ir import (
     INT,
     MAX_SIZE,
     TRUE,
-    U32,
     U64,
     Body,
     Check,
@@ -34,6 +33,7 @@ from kernelbuild.core.ir import (
     fold,
     op,
 )
+from kernelbuild.core.ir.dtypes import integer
 from kernelbuild.core.ir.walk import clone, exported, expressions, nodes
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.simplify import Simplify
@@ -129,7 +129,7 @@ def _is_below(value: Expr, limit: Expr) -> Expr:
     Such floats are ordered as their bits are, and negative ones and NaN come after them. If the limit is rounded up,
     it is to the first float above it, so no other passes.
     """
-    bits = U64 if value.dtype.bits == 64 else U32
+    bits = integer("u", value.dtype.bits)
     return bitcast(value, bits) < bitcast(cast(limit, value.dtype), bits)
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.accumulators import has_pairwise_sum
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import ReductionNest, contraction, reduction_nest
 from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import rewrite_outermost
-from kernelbuild.core.ir import Allocate, Body, For, If, Let, Load, Op, Stmt, Store, op
-from kernelbuild.core.ir.walk import clone, expressions, nodes
+from kernelbuild.core.ir import Allocate, Body, For, If, Let, Load, Stmt, Store, op
+from kernelbuild.core.ir.walk import clone
 from kernelbuild.core.passes.base import BodyPass, Unit
 
 
@@ -54,7 +55,7 @@ class SwapReductions(BodyPass):
             *across(*fetch, *nest.finish),
         )
         unit.remark(loop.at, "reduced a row at a time")
-        if any(isinstance(node, Op) and node.name == "accumulate" for node in nodes(*expressions(nest.steps))):
+        if has_pairwise_sum(nest.steps):
             # NumPy also adds rows one by one, but it sums a lone column pairwise.
             return (If(length > 1, swapped, (loop,), versioned=True, at=loop.at),)
         return swapped

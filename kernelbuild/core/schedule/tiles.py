@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.accumulators import has_pairwise_sum
 from kernelbuild.core.analysis.cost import cost
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.facts import Facts
@@ -25,7 +26,6 @@ from kernelbuild.core.ir import (
     Kernel,
     Let,
     Load,
-    Op,
     Stmt,
     Store,
     Var,
@@ -112,11 +112,11 @@ class _Tiling:
         self.height = 1 if arithmetic > 40 else max(min(options.rows, spare // (vectors * len(nest.cells))), 1)
         self.width = vectors * lanes_for([*nest.cells, *self.packs], machine)
         self.depth = op("max", distance(nest.inner[0].start, nest.inner[0].stop), 0)
+        slab_terms = max(options.slab, 1)
         # A pairwise sum is blocked later, and must be whole for its error not to grow.
-        pairwise = any(isinstance(node, Op) and node.name == "accumulate" for node in nodes(*expressions(steps)))
-        self.deep = FALSE if pairwise else simplify(self.depth > 4 * max(options.slab, 1))
-        self.length = simplify(select(self.deep, max(options.slab, 1), self.depth))
-        self.slabs = simplify(select(self.deep, _blocks(self.depth, max(options.slab, 1)), 1))
+        self.deep = FALSE if has_pairwise_sum(steps) else simplify(self.depth > 4 * slab_terms)
+        self.length = simplify(select(self.deep, slab_terms, self.depth))
+        self.slabs = simplify(select(self.deep, _blocks(self.depth, slab_terms), 1))
         self.slab = self.names.var("slab")
         self.first_term = nest.inner[0].start + self.slab * self.length
         self.terms = op("min", self.depth - self.slab * self.length, self.length)
@@ -216,8 +216,10 @@ class _Tiling:
             for cell, start in self.nest.cells.items():
                 slot = Load(self.tiles[cell], (kept + row, panel * self.width + lane))
                 starts.append(Let(cells[cell], start if self.is_invariant(start) else slot, at=self.at))
-                resumes += [Assign(cells[cell], slot, at=self.at)] * self.is_invariant(start)
+                if self.is_invariant(start):
+                    resumes.append(Assign(cells[cell], slot, at=self.at))
                 ends.append(Store(slot.buffer, slot.indices, cells[cell], at=self.at))
-        starts += [If(self.slab > 0, tuple(resumes), at=self.at)] * (bool(resumes) and self.deep is not FALSE)
+        if resumes and self.deep is not FALSE:
+            starts.append(If(self.slab > 0, tuple(resumes), at=self.at))
         body = (*starts, For(k, ZERO, self.terms, tuple(steps), at=self.at), *ends)
         return For(panel, ZERO, _blocks(columns, self.width), (For(lane, ZERO, Const(self.width), body, "vector"),))

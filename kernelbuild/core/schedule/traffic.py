@@ -38,7 +38,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.walk import map_bodies, rewrite_statements, statements, substitute, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops
+from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops, first_address
 
 _LINE = 64
 
@@ -137,8 +137,7 @@ class LimitStreams(BodyPass):
                 return (stmt,)
 
             def place(store: Store) -> Expr:
-                offset = substitute(unit.memory.offset(store.buffer, store.indices), {stmt.var: stmt.start})
-                return (op("address", store.buffer) // store.buffer.dtype.itemsize + offset) % plan.lanes
+                return first_address(store.buffer, unit.memory.offset(store.buffer, store.indices), stmt) % plan.lanes
 
             def limit(item: Stmt) -> Stmt:
                 if not isinstance(item, Store) or item.streaming is None or item in streams[: self.outputs]:

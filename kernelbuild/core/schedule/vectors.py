@@ -26,12 +26,12 @@ from kernelbuild.core.ir import (
     select,
     splat,
 )
-from kernelbuild.core.ir.walk import clone, rewrite_statements, substitute
+from kernelbuild.core.ir.walk import clone, rewrite_statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.threads import empty_total
 from kernelbuild.core.schedule.widen import Widener
-from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops, lane_step
+from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops, first_address, lane_step
 
 _WORTH_ALIGNING = 8
 """The fewest vectors in a loop for which one more is a fair price for alignment."""
@@ -111,8 +111,7 @@ def _misalignment(plan: VectorPlan, unit: Unit) -> Expr:
             return None
         if lane_step(offset, loop.var, plan.varying) is not ONE:
             return None
-        first = op("address", place.buffer) // place.buffer.dtype.itemsize + substitute(offset, {loop.var: loop.start})
-        return -first % plan.lanes
+        return -first_address(place.buffer, offset, loop) % plan.lanes
 
     # Rows of one array that are read at the same column are often aligned together.
     columns: dict[tuple[Buffer, Expr], list[Expr]] = {}

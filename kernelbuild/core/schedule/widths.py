@@ -19,6 +19,7 @@ from kernelbuild.core.ir import (
     Assign,
     Block,
     Body,
+    Buffer,
     Check,
     Const,
     Exit,
@@ -34,9 +35,10 @@ from kernelbuild.core.ir import (
     Symbol,
     Var,
     While,
+    op,
 )
 from kernelbuild.core.ir.ops import MATH
-from kernelbuild.core.ir.walk import bodies, nodes, operands, statements
+from kernelbuild.core.ir.walk import bodies, nodes, operands, statements, substitute
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.threads import sharing
@@ -66,6 +68,11 @@ class VectorPlan:
 
 def lanes_for(values: Iterable[Expr], machine: InstructionSet) -> int:
     return machine.vector_bits // max((value.dtype.bits for value in values), default=8)
+
+
+def first_address(buffer: Buffer, offset: Expr, loop: For) -> Expr:
+    """Where an access lies in a loop's first iteration, counted in elements."""
+    return op("address", buffer) // buffer.dtype.itemsize + substitute(offset, {loop.var: loop.start})
 
 
 def lane_step(index: Expr, var: Var, varying: frozenset[Symbol]) -> Expr | None:

@@ -271,13 +271,17 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("function", "signature", "make", "passes"), CASES, ids=[case[0].__name__ for case in CASES])
-def test_schedule(function, signature, make, passes):
+def remarks_on(function, signature):
     [types] = parse_signatures(signature, None)
     with deep_recursion():
         pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256, fma=True)])
-        program = pipeline.run(translate(from_callable(function), types, Options()), Options())
-    assert set(passes) <= {remark.source for remark in program.remarks if remark.applied}, program.remarks
+        return pipeline.run(translate(from_callable(function), types, Options()), Options()).remarks
+
+
+@pytest.mark.parametrize(("function", "signature", "make", "passes"), CASES, ids=[case[0].__name__ for case in CASES])
+def test_schedule(function, signature, make, passes):
+    remarks = remarks_on(function, signature)
+    assert set(passes) <= {remark.source for remark in remarks if remark.applied}, remarks
     native = kernelbuild.compile(function, signature, schedule=SMALL_TILES)
     for shape in SHAPES:
         assert_same(function, native, *make(shape))
@@ -368,11 +372,7 @@ def test_a_sum_of_picked_rows_walks_along_them():
     def bags(table, picks):
         return table[picks].sum(axis=1)
 
-    [types] = parse_signatures("f64[:, :], i64[:, :]", None)
-    pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256, fma=True)])
-    with deep_recursion():
-        program = pipeline.run(translate(from_callable(bags), types, Options()), Options())
-    applied = {remark.source for remark in program.remarks if remark.applied}
+    applied = {remark.source for remark in remarks_on(bags, "f64[:, :], i64[:, :]") if remark.applied}
     assert applied & {"swap-reductions", "sink-updates"} == {"swap-reductions"}
     picks = np.random.default_rng(0).integers(-9, 9, (5, 4))
     assert_same(bags, kernelbuild.compile(bags, "f64[:, :], i64[:, :]"), uniform(9, 37), picks)

@@ -10,7 +10,7 @@ from kernelbuild.codegen.gpu.passes.bounds import blocks, length
 from kernelbuild.codegen.gpu.passes.indexing import along_axes
 from kernelbuild.codegen.gpu.passes.nests import KernelPass, Nest, over, walks_along
 from kernelbuild.core import ir
-from kernelbuild.core.analysis.accumulators import cell_accumulator
+from kernelbuild.core.analysis.accumulators import cell_accumulator, has_pairwise_sum
 from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.nests import ReductionNest, contraction
@@ -114,7 +114,7 @@ class TileProducts(KernelPass):
             return None
         steps, cells = found.reduction.steps, found.reduction.cells
         sums = [c for c in cells if cell_accumulator(replace(found.terms, body=steps), c, unit.math) == "accumulate"]
-        if not sums and any(isinstance(x, Op) and x.name == "accumulate" for x in nodes(*expressions(steps))):
+        if not sums and has_pairwise_sum(steps):
             return None
         words = sum(max(cell.dtype.itemsize // 4, 1) * (3 if cell in sums else 1) for cell in cells)
         upcast = self.upcast
