@@ -22,6 +22,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     errors: list[BuildError] = []
     project = load_project(arguments.project, installed(), errors)
+    for notice in project.notices:
+        say(f"notice: {notice}")
     targets = (*project.targets, *project.optional_targets) or (DEFAULT_TARGET,)
     tasks = project_tasks(project, targets, platform.machine())
     passed = dict(run_tasks(check_task, tasks, errors))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import platform
+import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -55,6 +56,8 @@ def selected(arguments: argparse.Namespace) -> list[Variant]:
         module = settings.ModuleSettings("", Path(file), settings.import_roots(arguments.project, Path(file)), ())
     else:
         project = settings.load_project(arguments.project, installed())
+        for notice in project.notices:
+            print(f"kernelbuild: notice: {notice}", file=sys.stderr)
         target = installed().target(arguments.target or project.targets[0])
         listed = {f"{m.name}.{k.name}": (m, k) for m in project.modules for k in m.kernels}
         found = [full for full in listed if f".{full}".endswith(f".{name}")]

@@ -179,7 +179,8 @@ class Pipeline:
         self, function: Function, options: Options, observe: Observer | None = None, verify: bool = False
     ) -> Program:
         shared = Context(names_in(function), options, self.capabilities)
-        configured = configure([step for stage in (*STAGES, *self.stages) for step in stage.passes], options.schedule)
+        steps = [step for stage in (*STAGES, *self.stages) for step in stage.passes]
+        configured = configure(steps, options.schedule, shared.remarks)
 
         def through(function: Function, context: Context, machine: InstructionSet | None) -> Function:
             level: verifier.Level = "kernels" if machine else "array"

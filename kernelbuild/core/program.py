@@ -17,6 +17,8 @@ class Remark:
     text: str
     at: Position | None
     applied: bool
+    notice: bool = False
+    """Whether a build prints it too: the author asked for something that was not done."""
 
 
 @dataclass(frozen=True)

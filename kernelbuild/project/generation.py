@@ -104,11 +104,10 @@ class Variant:
         with compiling(str(self)), self._locating(), _seldom_collecting():
             placements = registry.placements(self.target, self.options)
             pipeline = Pipeline(self.target.capabilities, self.instruction_sets, placements)
-            fresh = self.tuned and self.tuned.fingerprint == lock.fingerprint(function, self.options)
-            options = self.tuned.laid_over(self.options) if self.tuned and fresh else self.options
+            options = self.tuned.laid_over(self.options) if self.tuned else self.options
             program = pipeline.run(function, options, watch, verify=verifying())
-            if self.tuned and not fresh:
-                program = replace(program, remarks=(lock.STALE, *program.remarks))
+            if self.tuned and not options.optimize:
+                program = replace(program, remarks=(lock.IDLE, *program.remarks))
             for kernels in program.kernels.values():
                 refuse_unsupported(kernels, program.host.routines, limits, self.target.name)
             renderer = registry.renderer(self.target, self.options)

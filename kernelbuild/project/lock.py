@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,12 +23,13 @@ Key = tuple[str, str, str, str]
 _KEYS = ("module", "kernel", "signature", "target")
 _REMEDY = "`kernelbuild tune` writes this file: restore it, or delete it and tune again"
 
-STALE = Remark(NAME, "its tuned schedule is ignored, as the kernel has changed: run `kernelbuild tune`", None, False)
+IDLE = Remark(NAME, "its tuned schedule is left out, as `optimize` is false", None, applied=False, notice=True)
 
 
 @dataclass(frozen=True)
 class Tuned:
     fingerprint: str
+    """Of the kernel that was tuned. Builds ignore it: actions are checked, so a stale one costs only speed."""
     schedule: tuple[str, ...]
     note: str = ""
     """What was gained, and where. It is for readers alone."""
@@ -43,6 +44,16 @@ def fingerprint(function: Function, options: Options) -> str:
     """Of the frontend's IR, which has every helper and constant in it, and no comments or line numbers."""
     steering = (options.math, options.parallel, options.optimize, options.schedule, options.cpu)
     return digest([format_ir(replace(function, name="kernel")), repr(steering)])[:16]
+
+
+def strays(entries: Iterable[Key], listed: Collection[Key]) -> tuple[str, ...]:
+    """A notice for each entry that serves none of a project's kernels."""
+    return tuple(
+        f"{NAME} has an entry for {module}.{kernel}({signature}) on {target}, which the project does not list: "
+        "remove it, or run `kernelbuild tune`"
+        for module, kernel, signature, target in entries
+        if (module, kernel, signature, target) not in listed
+    )
 
 
 def read_lock(root: Path) -> dict[Key, Tuned]:

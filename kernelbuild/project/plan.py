@@ -24,13 +24,15 @@ from kernelbuild.registry import installed
 class Plan:
     def __init__(self, project: Project, targets: Sequence[str], skipped: Mapping[str, Obstacle], machine: str) -> None:
         self.targets, self.skipped, self.machine = targets, skipped, machine
-        self.tasks = project_tasks(project, targets, machine)
+        self.tasks, self.notices = project_tasks(project, targets, machine), project.notices
         self.programs: dict[Task, Program] = {}
         self.inputs = {project.root / "pyproject.toml", *project.root.glob(lock.NAME)}
         """The files of the project that have been read."""
 
     def generate(self, store: Cache, say: Callable[[str], None]) -> Iterator[tuple[Task, Generated]]:
         """Each task's code as it comes. Faults are raised together at the end."""
+        for notice in self.notices:
+            say(f"notice: {notice}")
         errors: list[BuildError] = []
         work = partial(generate_task, store=store, fingerprint=compiler_fingerprint(installed()))
         for task, (path, files) in run_tasks(work, self.tasks, errors):
@@ -38,8 +40,9 @@ class Plan:
                 generated: Generated = unpack(path.read_bytes())
             self.programs[task] = generated.program
             self.inputs.update(task.module.generated_from or files)
-            if lock.STALE in generated.program.remarks:
-                say(f"notice: {task} for {task.target}: {lock.STALE.text}")
+            for remark in generated.program.remarks:
+                if remark.notice:
+                    say(f"notice: {task} for {task.target}: {remark.text}")
             yield task, generated
             say(f"[{len(self.programs)}/{len(self.tasks)}] {task.module.name}.{task} for {task.target}")
         if errors:

@@ -12,10 +12,10 @@ from typing import Any, Literal
 
 from kernelbuild.core.errors import BuildError, BuildErrors, Position
 from kernelbuild.core.options import Options
-from kernelbuild.core.signature import FunctionType, Signature
+from kernelbuild.core.signature import FunctionType, Signature, spell
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.project.generators import generate
-from kernelbuild.project.lock import Key, Tuned, read_lock
+from kernelbuild.project.lock import Key, Tuned, read_lock, strays
 from kernelbuild.project.options import OptionReader, read_types
 from kernelbuild.project.package import is_generated
 from kernelbuild.project.signatures import Functions, file_function, parse_signatures
@@ -64,6 +64,8 @@ class Project:
     modules: tuple[ModuleSettings, ...]
     fallback: Literal["none", "python"] = "none"
     """What a build does where there is no compiler."""
+    notices: tuple[str, ...] = ()
+    """What the project says to no effect."""
 
 
 def load_project(root: Path, registry: Registry, errors: list[BuildError] | None = None) -> Project:
@@ -133,7 +135,15 @@ class _Reader(OptionReader):
         fallback: Any = "none"
         with self.collecting():
             fallback = self.value(Literal["none", "python"], own["fallback"]) if "fallback" in own else fallback
-        return Project(self.root, targets, optional, tuple(modules), fallback)
+        listed = {
+            (module.name, kernel.name, spell(signature), target)
+            for module in modules
+            for kernel in module.kernels
+            for signature in kernel.signatures
+            for target in (*targets, *optional)
+        }
+        notices = () if self.errors else strays(self.lock, listed)
+        return Project(self.root, targets, optional, tuple(modules), fallback, notices)
 
     def targets(self, node: Node, taken: Sequence[str]) -> tuple[str, ...]:
         names: list[str] = []

@@ -92,18 +92,55 @@ def test_a_candidate_with_a_wrong_answer_never_wins(scripted, monkeypatch):
     assert "differ from the plain function's" in result.rejected["serial i",]
 
 
-def test_an_interrupted_search_is_locked_and_used_until_the_source_changes(project, scripted, capsys):
+def test_an_interrupted_search_is_locked_and_used_though_the_source_changes(project, scripted, capsys):
     root = project(KERNELS)
     scripted({"scalar i": (0.5, 0.5), "serial i": KeyboardInterrupt})
     assert main(["tune", str(root)]) == 130
     assert lock.read_lock(root)[KEY].schedule == ("scalar i",)
     source = root / "src" / "pkg" / "kernels.py"
-    source.write_text("# A comment changes nothing.\n" + source.read_text())
+    source.write_text(source.read_text().replace("x * by", "x + by"))
     main(["explain", "scale", "--project", str(root)])
     assert "scheduled: scalar i" in capsys.readouterr().out
-    source.write_text(source.read_text().replace("x * by", "x + by"))
-    assert main(["build", str(root), "--inplace"]) == 0
-    assert "its tuned schedule is ignored" in capsys.readouterr().out
+
+
+LEFT_OUT = {
+    "unroll row 2": "it names no loop",
+    "swap i": "its body is not just one loop, with the same range each time",
+    "skip gone": "it names no tunable pass",
+    "set tile-time gone 2": "tile-time has no option `gone`",
+}
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_an_action_that_applies_nowhere_gives_a_notice(project, capsys, stored):
+    actions = [*LEFT_OUT, "scalar *"]
+    own = [] if stored else [f"try {action}" for action in actions]
+    root = project(f'scale = {{ signatures = "f64[:], float", schedule = {own} }}')
+    lock.write_lock(root, {KEY: lock.Tuned("", tuple(actions))} if stored else {})
+    build = ["generate", str(root), "--output", str(root / "out")]
+    # The second build finds the kernel in the cache.
+    for command in (["explain", "scale", "--project", str(root)], build, build):
+        assert main(command) == 0
+        shown = capsys.readouterr().out
+        assert shown.count("is left out") == len(LEFT_OUT)
+        assert all(f"the action `{action}` is left out: {why}" in shown for action, why in LEFT_OUT.items())
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_an_entry_that_serves_no_kernel_gives_a_notice(project, capsys, part):
+    root, stray = project(KERNELS), (*KEY[:part], "gone", *KEY[part + 1 :])
+    lock.write_lock(root, dict.fromkeys([KEY, stray], lock.Tuned("", ("scalar i",))))
+    for command in (["explain", "scale", "--project"], ["check"], ["generate", "--output", str(root / "out")]):
+        assert main([*command, str(root)]) == 0
+        [notice] = [line for line in "".join(capsys.readouterr()).splitlines() if "notice" in line]
+        assert "{}.{}({}) on {}, which the project does not list".format(*stray) in notice
+
+
+def test_an_entry_for_a_kernel_that_is_not_optimised_gives_a_notice(project, capsys):
+    root = project(KERNELS, top="optimize = false")
+    lock.write_lock(root, {KEY: lock.Tuned("", ("scalar i",))})
+    assert main(["generate", str(root), "--output", str(root / "out")]) == 0
+    assert "its tuned schedule is left out" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from kernelbuild.core.ir.statements import Hints
 from kernelbuild.core.ir.walk import map_bodies, rewrite_statements, statements
 from kernelbuild.core.passes.base import BodyPass, Pass, Unit
 from kernelbuild.core.passes.floats import accumulates
-from kernelbuild.core.program import Loop
+from kernelbuild.core.program import Loop, Remark
 from kernelbuild.core.schedule import actions
 from kernelbuild.core.schedule.language import Action, parse_action
 from kernelbuild.core.schedule.threads import sharing
@@ -41,7 +41,12 @@ _HINTS: dict[str, dict[str, Any]] = {
 }
 
 
-def configure(steps: Sequence[Pass], schedule: Sequence[str]) -> dict[str, Pass | None]:
+def _left_out(action: Action, reason: str) -> Remark:
+    text = f"the action `{replace(action, tentative=False)}` is left out: {reason}"
+    return Remark("schedule", text, None, applied=False, notice=True)
+
+
+def configure(steps: Sequence[Pass], schedule: Sequence[str], remarks: list[Remark]) -> dict[str, Pass | None]:
     """What the actions `set` and `skip` make of the passes that they name."""
     result: dict[str, Pass | None] = {}
     tunable = {step.name: step for step in steps if step.tunable}
@@ -49,11 +54,13 @@ def configure(steps: Sequence[Pass], schedule: Sequence[str]) -> dict[str, Pass 
         name = action.subject
         if name not in tunable:
             if action.tentative:
+                remarks.append(_left_out(action, "it names no tunable pass"))
                 continue
             raise BuildError(f"the action `{action}` names no tunable pass", help=suggest(name, tunable))
         options = [field.name for field in fields(tunable[name]) if type(getattr(tunable[name], field.name)) is int]
         if action.verb == "set" and action.option not in options:
             if action.tentative:
+                remarks.append(_left_out(action, f"{name} has no option `{action.option}`"))
                 continue
             raise BuildError(f"{name} has no option `{action.option}`", help=suggest(action.option, options))
         change: dict[str, Any] = dict(zip([action.option], action.numbers, strict=False))
@@ -114,12 +121,14 @@ class ApplySchedule(BodyPass):
         if not action.tentative and not any(fnmatchcase(name, action.subject) for name in known):
             advice = f"{suggest(action.subject, known)}; " * bool(known) + "`kernelbuild explain` shows the loops"
             raise BuildError(f"the action `{action}` names no loop", help=advice)
+        reasons: list[str | None] = []
 
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
             if not (isinstance(stmt, For) and _name(stmt) and fnmatchcase(_name(stmt), action.subject)):
                 return None
             own = replace(action, subject=_name(stmt), tentative=False)
-            if (reason := _why_not(own, stmt, facts, unit)) is None:
+            reasons.append(reason := _why_not(own, stmt, facts, unit))
+            if reason is None:
                 unit.remark(stmt.at, f"scheduled: {own}")
                 return _perform(own, stmt, unit)
             if not action.tentative:
@@ -128,7 +137,10 @@ class ApplySchedule(BodyPass):
             unit.remark(stmt.at, f"not `{own}`: {reason}", applied=False)
             return None
 
-        return rewrite_outermost(body, unit.facts, visit)
+        body = rewrite_outermost(body, unit.facts, visit)
+        if None not in reasons:
+            unit.context.remarks.append(_left_out(action, next(filter(None, reasons), "it names no loop")))
+        return body
 
 
 def _collapse_outermost(unit: Unit, stmt: Stmt, facts: Facts) -> Body | None:
