@@ -183,16 +183,18 @@ def _parameter_names(function: Any) -> list[str]:
 
 
 def _each_axis(ctx: Context, axis: Value, args: Sequence[Value]) -> Value:
-    """A run-time axis as a choice among constants. The last is out of range, even for a function that adds an axis."""
+    """A run-time axis as a choice among constants, or else out of range, even for a function that adds an axis."""
     ranks = [leaf.ndim for leaf in values.leaves(tuple(args)) if isinstance(leaf, values.Array)]
-    if not (ranks and isinstance(axis, values.Scalar) and axis.type.kind in "iu"):
+    if not (ranks and isinstance(axis, values.Scalar) and axis.type.kind in "iu") or axis.expr in ctx.stray_axes:
         return axis
     given, bound = casts.index(ctx, axis), max(ranks) + 1
     ctx.prefer_constant(given)
+    stray = ctx.var("axis")
+    ctx.emit(ir.Let(stray, given))
+    ctx.stray_axes[stray] = bound
     inside = (given >= -bound) & (given < bound)
-    return values.Union(
-        ir.select(inside, ir.op("min", given, bound) + bound, 2 * bound), tuple(range(-bound, bound + 1))
-    )
+    tag = ir.select(inside, ir.op("min", given, bound) + bound, 2 * bound)
+    return values.Union(tag, (*range(-bound, bound), values.integer(stray)))
 
 
 _signature = cache(inspect.signature)

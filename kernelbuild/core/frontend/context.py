@@ -131,6 +131,8 @@ class Context(Builder):
         """How many copies of this code the enclosing unrolled loops make."""
         self.short_loops: list[ir.Var] = []
         """The variables of enclosing loops that would rather be unrolled than index a constant at run time."""
+        self.stray_axes: dict[ir.Expr, int] = {}
+        """Run-time axes that are known to be out of range for any rank up to the one given."""
         self.guesses: dict[object, Any] = {}
         """What loops were found to carry, as a first guess for when an outer loop meets them again."""
         self.routines: dict[object, ir.Routine | str] = {}

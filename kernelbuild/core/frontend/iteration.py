@@ -13,6 +13,7 @@ from kernelbuild.core.frontend import (
     arrays,
     calls,
     casts,
+    control,
     expressions,
     indexing,
     limits,
@@ -38,8 +39,8 @@ class Indexed:
     get: Callable[[Expr], Value]
     unroll: bool = False
     """Whether the items are separate values, so that a loop over them is best unrolled."""
-    recount: Callable[[], Expr] | None = None
-    """The count as it is now, if it can change while a loop runs."""
+    recount: Callable[[Expr], Expr] | None = None
+    """The count as it is when the item at an index is due, if it can change while a loop runs."""
     bounds: tuple[Expr, Expr] | None = None
     """The range that a loop's variable should run over, if not from 0."""
 
@@ -98,12 +99,12 @@ def indexed(ctx: Context, value: Value) -> Indexed:
         case Mutable():
             count = length(ctx, value)
             return Indexed(
-                count, lambda i: subscripts.pick(ctx, ctx.contents(value), i), True, lambda: length(ctx, value)
+                count, lambda i: subscripts.pick(ctx, ctx.contents(value), i), True, lambda _: length(ctx, value)
             )
         case DynamicList() if values.is_deque(value):
             return Indexed(length(ctx, value), partial(lists.get_item, ctx, value), recount=lists.watch(ctx, value))
         case DynamicList():
-            recount = (lambda: length(ctx, value)) if value.type.growable else None
+            recount = (lambda _: length(ctx, value)) if value.type.growable else None
             return Indexed(length(ctx, value), lambda index: lists.get_item(ctx, value, index), recount=recount)
         case Lazy() if is_indexable(value):
             consume(ctx, value)
@@ -136,16 +137,9 @@ def _lazy(ctx: Context, iterator: Lazy) -> Indexed:
                 return casts.settle(ctx, operators.binary(ctx, "add", start, values.integer(index))), items.get(index)
 
             return replace(items, get=numbered)
-        case "reversed", (source,):
+        case "reversed", (source, *made_with):
             items = indexed(ctx, source)
-
-            def backwards(index: Expr) -> Value:
-                index = simplify(items.count - 1 - index)
-                if items.recount:
-                    ctx.check(index < items.recount(), "RuntimeError", "list shrank during reversed iteration")
-                return items.get(index)
-
-            return Indexed(items.count, backwards, items.unroll)
+            return _reversed(ctx, items, casts.index(ctx, *made_with) if made_with else items.count)
         case "map", (function, source):
             items = indexed(ctx, source)
             return replace(items, get=lambda index: calls.call(ctx, function, *items.get(index)))
@@ -165,20 +159,40 @@ def _lazy(ctx: Context, iterator: Lazy) -> Indexed:
     return _zip(ctx, [indexed(ctx, source) for source in sources], strict)
 
 
+def _count_at(ctx: Context, items: Indexed, limit: Expr, index: Expr, place: Expr) -> Expr:
+    """The count when the item at `place` is due. Asking may raise, so that stops once `index` reaches `limit`."""
+    if (recount := items.recount) is None:
+        return items.count
+    found = control.fork(ctx, index < limit, lambda: values.integer(recount(place)), lambda: 0)
+    return casts.index(ctx, found)
+
+
+def _reversed(ctx: Context, items: Indexed, count: Expr) -> Indexed:
+    def recount(index: Expr) -> Expr:
+        place = simplify(count - 1 - index)
+        return simplify(ir.select(place < _count_at(ctx, items, count, index, place), count, 0))
+
+    def get(index: Expr) -> Value:
+        return items.get(simplify(count - 1 - index))
+
+    return Indexed(count, get, items.unroll, recount if items.recount else None)
+
+
 def _zip(ctx: Context, columns: list[Indexed], strict: bool) -> Indexed:
-    def shortest(counts: list[Expr]) -> Expr:
-        return simplify(ir.fold("min", counts, ZERO))
+    def recount(index: Expr) -> Expr:
+        least = columns[0].recount(index) if columns[0].recount else columns[0].count
+        for column in columns[1:]:
+            least = simplify(op("min", least, _count_at(ctx, column, least, index, index)))
+        return least
 
     if strict:
         equal = arrays.all_of(*(op("eq", column.count, columns[0].count) for column in columns))
         ctx.check(equal, "ValueError", "zip() arguments differ in length")
     return Indexed(
-        shortest([column.count for column in columns]),
+        simplify(ir.fold("min", [column.count for column in columns], ZERO)),
         lambda index: tuple(column.get(index) for column in columns),
         any(column.unroll for column in columns),
-        (lambda: shortest([column.recount() if column.recount else column.count for column in columns]))
-        if any(column.recount for column in columns)
-        else None,
+        recount if any(column.recount for column in columns) else None,
     )
 
 

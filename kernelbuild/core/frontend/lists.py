@@ -18,8 +18,11 @@ from kernelbuild.core.frontend.values import Array, DType, DynamicList, ListType
 from kernelbuild.core.ir import ONE, ZERO, Const, Expr
 from kernelbuild.core.rewrite import simplify
 
-_HEADER = _LENGTH, _CAPACITY, _HANDLE, _START, _LIMIT = tuple(map(Const, range(5)))
-"""Of a list that grows. `_START` rows lie unused before its first, and `_LIMIT` is a deque's `maxlen`, or -1."""
+_HEADER = _LENGTH, _CAPACITY, _HANDLE, _START, _LIMIT, _CHANGES = tuple(map(Const, range(6)))
+"""Of a list that grows. `_START` rows lie unused before its first, and `_LIMIT` is a deque's `maxlen`, or -1.
+
+`_CHANGES` counts how often a deque's ends have been touched.
+"""
 _WORD = np.dtype(np.int64)
 
 
@@ -95,14 +98,14 @@ def limit_of(ctx: Context, items: DynamicList) -> Expr:
     return _field(ctx, items.store, _LIMIT)
 
 
-def watch(ctx: Context, items: DynamicList) -> Callable[[], Expr]:
-    """A deque's length for each trip of a loop, which raises if either of its ends has moved since now."""
-    before = {field: _field(ctx, items.store, field) for field in (_LENGTH, _START)}
+def watch(ctx: Context, items: DynamicList) -> Callable[[Expr], Expr]:
+    """A deque's length for each trip of a loop, which raises if the deque has changed since now."""
+    count, before = length(ctx, items), _field(ctx, items.store, _CHANGES)
 
-    def recount() -> Expr:
-        unmoved = arrays.all_of(*(ir.op("eq", _field(ctx, items.store, field), old) for field, old in before.items()))
-        ctx.check(unmoved, "RuntimeError", "deque mutated during iteration")
-        return before[_LENGTH]
+    def recount(_: Expr) -> Expr:
+        unchanged = ir.op("eq", _field(ctx, items.store, _CHANGES), before)
+        ctx.check(unchanged, "RuntimeError", "deque mutated during iteration")
+        return count
 
     return recount
 
@@ -151,7 +154,7 @@ def _allocate(ctx: Context, kind: ListType, count: Expr, limit: Expr | None = No
     if not kind.growable:
         return DynamicList(kind, rows)
     header = arrays.allocate(ctx, _WORD, (Const(len(_HEADER)),), "list")
-    fields = count, count, _keep(ctx, rows.buffer), ZERO, Const(-1) if limit is None else limit
+    fields = count, count, _keep(ctx, rows.buffer), ZERO, Const(-1) if limit is None else limit, ZERO
     for field, value in zip(_HEADER, fields, strict=True):
         _set_field(ctx, header, field, value)
     return DynamicList(kind, header)
@@ -259,6 +262,12 @@ def resize(ctx: Context, items: StaticList | DynamicList, count: Expr) -> None:
     with ctx.when(count > _field(ctx, items.store, _CAPACITY)):
         _relocate(ctx, items, ZERO, simplify(count * 2 + 2))
     _set_field(ctx, items.store, _LENGTH, count)
+    _count_change(ctx, items)
+
+
+def _count_change(ctx: Context, items: DynamicList) -> None:
+    if items.type.is_deque:
+        _set_field(ctx, items.store, _CHANGES, _field(ctx, items.store, _CHANGES) + 1)
 
 
 def _relocate(ctx: Context, items: DynamicList, start: Expr, capacity: Expr) -> None:
@@ -286,6 +295,7 @@ def move_start(ctx: Context, items: StaticList | DynamicList, by: int) -> None:
             _relocate(ctx, items, simplify(count + 2), simplify(count * 2))
     for field, step in ((_START, by), (_LENGTH, -by), (_CAPACITY, -by)):
         _set_field(ctx, items.store, field, _field(ctx, items.store, field) + step)
+    _count_change(ctx, items)
 
 
 def append(ctx: Context, items: StaticList | DynamicList, value: Value) -> None:

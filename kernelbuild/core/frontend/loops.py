@@ -143,7 +143,8 @@ def count(
 
 
 def _unroll(ctx: Context, items: iteration.Indexed, body: Callable[[Expr], None]) -> None:
-    outer, errors, index, trips = ctx.unrolled, len(ctx.errors), 0, items.count
+    outer, errors, index = ctx.unrolled, len(ctx.errors), 0
+    trips = items.recount(ZERO) if items.recount else items.count
     before = ctx.steps[0]
     try:
         while isinstance(trips, Const) and index < trips.value and len(ctx.errors) == errors:
@@ -155,17 +156,17 @@ def _unroll(ctx: Context, items: iteration.Indexed, body: Callable[[Expr], None]
             # There is no call to wait for the limit once a fair sample of the trips shows that it will be met.
             if (spent := ctx.steps[0] - before) > limits.STEPS // 10 and spent * trips.value > 2 * limits.STEPS * index:
                 raise Refused(limits.too_long(limits.STEPS, ctx.at))
-            trips = items.recount() if items.recount else trips
+            trips = items.recount(Const(index)) if items.recount else trips
     finally:
         ctx.unrolled = outer
 
 
-def _count_growing(ctx: Context, recount: Callable[[], Expr], body: Callable[[Expr], None], live: Live) -> None:
+def _count_growing(ctx: Context, recount: Callable[[Expr], Expr], body: Callable[[Expr], None], live: Live) -> None:
     counter = ctx.cell("position", ZERO)
 
     def trip(leave: Callable[[], None]) -> None:
         index = ctx.let("position", counter)
-        control.fork(ctx, index >= recount(), leave, lambda: None)
+        control.fork(ctx, index >= recount(index), leave, lambda: None)
         ctx.emit(ir.Assign(counter, index + 1))
         body(index)
 

@@ -95,8 +95,8 @@ class _Machine:
                     if not self.value(condition, scope):
                         own = exception.partition("|")[0]
                         kind = pkgutil.resolve_name(own) if ":" in own else getattr(builtins, own)
-                        text = self.text(message, scope)
-                        raise kind(text) if text else kind()
+                        objects = self.objects(message.types, message.values, scope)
+                        raise kind(self.text(message, scope)) if message.template else kind(*objects)
                 case s.If(condition, then, otherwise):
                     if label := self.run(then if self.value(condition, scope) else otherwise, scope):
                         return label

@@ -167,7 +167,10 @@ MAX_MESSAGE_VALUES = 16
 
 @dataclass(frozen=True)
 class Check(Stmt):
-    """Raise unless the condition holds. `exception` is a built-in's name, or a `module:name` to import."""
+    """Raise unless the condition holds. `exception` is a built-in's name, or a `module:name` to import.
+
+    If the message has no template, its objects are the exception's arguments.
+    """
 
     condition: Expr
     exception: str

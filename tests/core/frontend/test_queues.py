@@ -63,6 +63,48 @@ def changed_in_loop(n, grow):
     return total, queue.popleft()
 
 
+def changed_and_restored(how, trip):
+    queue, seen = deque(range(3)), []
+    for k, item in enumerate(queue):
+        seen.append(item)
+        if k == trip and how == 0:
+            queue.append(queue.pop())
+        elif k == trip and how == 1:
+            queue.appendleft(queue.popleft())
+        elif k == trip and how == 2:
+            queue.reverse()
+        elif k == trip:
+            queue[-1] = 9
+            queue.extend(())
+    return seen
+
+
+def changed_before_the_last_look(n, trip):
+    queue, total = deque(range(3)), 0
+    for k, item in zip(range(n), queue):  # noqa: B905
+        total += item
+        if k == trip:
+            queue.append(queue.pop())
+    for item in reversed(queue):
+        if item == trip - n:
+            queue.clear()
+    return total
+
+
+def shrinks_under_reversed(n, drop):
+    items, short, seen = list(range(n)), [1, 2, 3, 4], []
+    backwards = reversed(items)
+    items.append(-1)
+    for item in backwards:
+        seen.append(item)
+        del items[max(len(items) - drop, 0) :]
+    for item in reversed(short):
+        seen.append(item)
+        short.pop()
+        short.pop()
+    return seen, items, short
+
+
 def spread_row(rows):
     def area(scale, width, height, *, offset=1):
         return scale * width * height + offset
@@ -72,6 +114,9 @@ def spread_row(rows):
 
 MOVES = [np.random.default_rng(seed).integers(0, 4, 40) for seed in range(4)]
 CALLS = [
+    (changed_and_restored, "int, int", [(how, trip) for how in range(4) for trip in (0, 2, 3)]),
+    (changed_before_the_last_look, "int, int", [(n, trip) for n in range(5) for trip in range(4)]),
+    (shrinks_under_reversed, "int, int", [(n, drop) for n in (0, 1, 6) for drop in range(4)]),
     (both_ends, "i64[:], int", [(moves, limit) for moves in MOVES for limit in (-1, 0, 3, 99)]),
     (front_of_list, "i64[:]", [(moves,) for moves in (*MOVES, np.arange(60) % 4, np.array([3]))]),
     (heap_order, "f64[:]", [(MOVES[0][:n] * 1.0,) for n in (0, 1, 2, 9, 40)]),

@@ -26,7 +26,7 @@ def exception_class(spelling: str) -> Any:
 def fail(literal: str, values: tuple[object, ...]) -> NoReturn:
     exception, template = ast.literal_eval(literal)
     kind = exception_class(exception)
-    raise kind(template.format(*values)) if template else kind()
+    raise kind(template.format(*values)) if template else kind(*values)
 
 
 def write(literal: str, values: tuple[object, ...]) -> None:

@@ -73,7 +73,9 @@ def _zip(ctx: Context, *iterables: Value, strict: bool = False) -> Lazy:
 def _reversed(ctx: Context, sequence: Value, /) -> Lazy:
     if isinstance(sequence, Lazy):
         raise Misuse("an iterator is not reversible")
-    return Lazy("reversed", (sequence,), ctx.loop_depth)
+    # It starts from where a list ends now, whatever happens to the list before the first item is taken.
+    end = [_len(ctx, sequence)] if isinstance(sequence, values.StaticList | values.DynamicList) else []
+    return Lazy("reversed", (sequence, *end), ctx.loop_depth)
 
 
 @primitive("builtins.map")

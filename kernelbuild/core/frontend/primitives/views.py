@@ -19,14 +19,12 @@ from kernelbuild.core.rewrite import simplify
 def axes_of(ctx: Context, axis: Value, ndim: int) -> tuple[int, ...]:
     found = []
     for item in integers(ctx, tuple(range(ndim)) if axis is None else axis, "an axis"):
+        if ndim <= ctx.stray_axes.get(item, -1) or (isinstance(item, Const) and not -ndim <= item.value < ndim):
+            ctx.check(ir.FALSE, "numpy.exceptions:AxisError", "", item, Const(ndim))
         if not isinstance(item, Const):
             ctx.prefer_constant(item)
             raise BuildError(
                 "an axis must be known at build time", help="branch on it, and use a constant in each branch"
-            )
-        if not -ndim <= item.value < ndim:
-            raise ctx.fail(
-                "numpy.exceptions:AxisError", f"axis {item.value} is out of bounds for array of dimension {ndim}"
             )
         found.append(item.value % ndim)
     if len(set(found)) < len(found):
