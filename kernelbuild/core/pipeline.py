@@ -221,8 +221,9 @@ class Pipeline:
         }
         host = replace(lowered[self.instruction_sets[0].name], kernels=())
         kernels = {name: result.kernels for name, result in lowered.items()}
-        convertible = _unwritten(function) if options.convert else ()
-        return Program(host, kernels, tuple(dict.fromkeys(shared.remarks)), convertible, tuple(shared.loops))
+        remarks, unwritten = tuple(dict.fromkeys(shared.remarks)), _unwritten(function)
+        convertible = unwritten if options.convert else ()
+        return Program(host, kernels, remarks, convertible, tuple(shared.loops), unwritten=unwritten)
 
 
 def _unwritten(function: Function) -> tuple[Buffer, ...]:

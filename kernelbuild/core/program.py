@@ -47,3 +47,6 @@ class Program:
     loops: tuple[Loop, ...] = ()
 
     debug: bool = False
+
+    unwritten: tuple[Buffer, ...] = ()
+    """The array inputs that it only reads."""

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core import signature as types
-from kernelbuild.core.errors import BuildError, BuildWarning
+from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import SourceFunction, translate
 from kernelbuild.core.frontend.decorators import Declaration, Prototype
 from kernelbuild.core.frontend.modules import FileModule, load_module
+from kernelbuild.core.frontend.reads import Findings
 from kernelbuild.core.frontend.sources import defaults_of
 from kernelbuild.migration import hints, pythran
 from kernelbuild.project.generation import compiling
@@ -44,10 +45,10 @@ class Survey:
         self.kernels: dict[str, Found] = {}
         self.left: list[str] = []
         """What could not be carried over."""
-        self._warnings: list[BuildWarning] = []
+        self._findings = Findings()
         self._read_pythran()
         self._read_functions()
-        if count := len({warning.at for warning in self._warnings}):
+        if count := len({warning.at for warning in self._findings.warnings}):
             self.left.append(f"run `kernelbuild check`: Numba's arithmetic differs from NumPy's in {count} place(s)")
 
     def _note(self, line: int, name: str, text: str) -> None:
@@ -137,7 +138,7 @@ class Survey:
                 options = keyword_options(found.options, installed().target(DEFAULT_TARGET))
                 signatures = parse_signatures(text)
                 for signature in signatures:
-                    translate(function, signature, options, installed().functions, self._warnings)
+                    translate(function, signature, options, installed().functions, self._findings)
         except BuildError as error:
             found.draft = found.draft or text
             return self._refuse(line, f"{found.name}({text})", error)

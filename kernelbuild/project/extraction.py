@@ -34,7 +34,7 @@ import pkgutil as _pkgutil
 
 import numpy as _numpy
 
-from . import _adapters, _support"""
+from . import _adapters, _globals, _support"""
 _Import = ast.Import | ast.ImportFrom
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from kernelbuild.codegen.compiler import CCompiler, python_headers
 from kernelbuild.codegen.devices import runtime_text
 from kernelbuild.codegen.extension import Entry
+from kernelbuild.codegen.extension.globals import Description, globals_python
 from kernelbuild.codegen.extension.ufuncs import operand_dtypes
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.frontend.modules import load_module, lookup_dotted
@@ -20,7 +21,7 @@ from kernelbuild.project.generation import compiling
 from kernelbuild.project.package import marked
 from kernelbuild.project.plan import Plan
 from kernelbuild.project.settings import KernelSettings, ModuleSettings, Project
-from kernelbuild.registry import installed
+from kernelbuild.project.tasks import translate_task
 
 
 def reason_to_fall_back(project: Project, toolchain: Toolchain, includes: Sequence[Path] = ()) -> str | None:
@@ -49,9 +50,8 @@ def build_plain(project: Project, reason: str, say: Callable[[str], None]) -> Bu
     plan, errors = Plan(project, project.targets, skipped, "x86_64"), list[BuildError]()
     for task in plan.tasks:
         try:
-            variant = task.variant(installed())
-            plan.programs[task] = Program(variant.translate(installed()), {})
-            plan.inputs.update(task.module.generated_from or variant.function.files())
+            _, function, report = translate_task(task)
+            plan.add(task, Program(function, {}), report)
         except BuildError as error:
             errors.append(error)
     if errors:
@@ -64,6 +64,7 @@ def build_plain(project: Project, reason: str, say: Callable[[str], None]) -> Bu
         files = {
             "_plain.py": plain,
             "_support.py": runtime_text("support.py"),
+            "_globals.py": globals_python(),
             "_adapters.py": runtime_text("adapters.py"),
             **{f"{target}.py": f"from ._plain import {names}\n" for target in project.targets},
         }
@@ -74,7 +75,10 @@ def build_plain(project: Project, reason: str, say: Callable[[str], None]) -> Bu
 def _plain(module: ModuleSettings, plan: Plan, target: str) -> str:
     source = load_module(module.source, module.roots)
     extract, exports = Extract(source, [kernel.name for kernel in module.kernels]), []
-    for kernel, entry in zip(module.kernels, plan.entries(module, target), strict=True):
+    entries = plan.entries(module, target)
+    read = Description(entries, compared=True)
+    exports.append(f"_look = _globals.Globals({read.text!r}, {tuple(read.memory)!r})\n")
+    for index, (kernel, entry) in enumerate(zip(module.kernels, entries, strict=True)):
         function = extract.function(source.lookup(kernel.name))
         constants = {
             kind.value: kind for one in kernel.signatures for kind in one if isinstance(kind, FunctionType)
@@ -91,6 +95,8 @@ def _plain(module: ModuleSettings, plan: Plan, target: str) -> str:
                 {at for one in kernel.signatures for at, kind in enumerate(one) if isinstance(kind, FunctionType)}
             )
             function = f"_adapters.naming({function}, {places}, {{{', '.join(known)}}})"
+        if any(overload.globals.read for overload in entry.overloads):
+            function = f"_adapters.guarded({function}, _look, {index})"
         exports.append(f"{kernel.name} = _adapters.exported({function}, {kernel.name!r})\n")
     return f"{extract}\n\n{''.join(exports)}"
 

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from kernelbuild.core.errors import BuildError, BuildWarning, InternalError
+from kernelbuild.core.errors import BuildError, InternalError
 from kernelbuild.core.frontend import SourceFunction, translate
+from kernelbuild.core.frontend.reads import Findings
 from kernelbuild.core.ir import Function
 from kernelbuild.core.limits import UnsupportedError, refuse_unsupported
 from kernelbuild.core.options import Options
@@ -84,9 +85,11 @@ class Variant:
     def __str__(self) -> str:
         return f"{self.function.name}({spell(self.signature)})"
 
-    def translate(self, registry: Registry, warnings: list[BuildWarning] | None = None) -> Function:
+    def translate(self, registry: Registry, findings: Findings | None = None, may_fold: bool = True) -> Function:
         with compiling(str(self)), _seldom_collecting():
-            made = translate(self.function, self.signature, self.options, registry.functions, warnings)
+            made = translate(
+                self.function, self.signature, self.options, registry.functions, findings, may_fold=may_fold
+            )
             return replace(made, name=self.symbol)
 
     def generate(self, function: Function, registry: Registry, observe: Observer | None = None) -> Generated:

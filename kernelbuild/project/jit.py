@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 import inspect
 import json
 from collections.abc import Callable, Mapping
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from kernelbuild.core import signature as types
-from kernelbuild.core.frontend.sources import TRUSTED
+from kernelbuild.project.following import RetypedError
 from kernelbuild.project.live import compile_function
 from kernelbuild.project.options import keyword_options
 from kernelbuild.registry import installed
-
-_Binding = tuple[Callable[[], Any], Any]
-"""A way to read a name again, and what it meant."""
 
 
 class Jitted:
@@ -34,29 +30,31 @@ class Jitted:
         """The plain function."""
         self.signatures: list[str] = []
         """Those that it has been compiled for."""
-        self._target, self._options, self._parameters = target, dict(options), inspect.signature(function)
+        self._target, self._options = target, dict(options)
         self._compiled: dict[object, Callable[..., Any]] = {}
-        self._bindings: list[_Binding] = []
+        self._defaults = function.__defaults__
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        for read, value in self._bindings:
-            if read() is not value:
-                self._compiled.clear()
-                break
+        if self._defaults is not self.py_func.__defaults__:
+            # A signature has the types of the defaults that its call skipped.
+            self._compiled, self._defaults = {}, self.py_func.__defaults__
         key = (*map(_key, arguments), *((name, _key(value)) for name, value in keywords.items()))
         compiled = self._compiled.get(key) or self._compile(key, arguments, keywords)
-        return compiled(*arguments, **keywords)
+        try:
+            return compiled(*arguments, **keywords)
+        except RetypedError:
+            return self._compile(key, arguments, keywords)(*arguments, **keywords)
 
     def _compile(self, key: object, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[..., Any]:
-        name, parameters = self.py_func.__name__, self._parameters.parameters
+        declared = inspect.signature(self.py_func)
+        name, parameters = self.py_func.__name__, declared.parameters
         try:
-            given = self._parameters.bind(*arguments, **keywords).arguments
+            given = declared.bind(*arguments, **keywords).arguments
         except TypeError as error:
             raise TypeError(f"{name}(): {error}") from None
         needed = list(parameters)[: max((at + 1 for at, one in enumerate(parameters) if one in given), default=0)]
         values = {one: given.get(one, parameters[one].default) for one in needed}
         signature = types.spell(tuple(_type_of(value, f"{name}(): `{one}`") for one, value in values.items()))
-        self._bindings = _bindings(self.py_func, set())
         compiled = self._compiled[key] = compile_function(self.py_func, signature, self._target, None, self._options)
         if signature not in self.signatures:
             self.signatures.append(signature)
@@ -110,43 +108,3 @@ def _type_of(value: Any, what: str) -> types.ArgumentType:
             return types.PythonScalar(kind)
     described = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
     raise TypeError(f"{what} is {described}; a kernel takes numbers, arrays of them, strings, None and tuples")
-
-
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
-
-
-def _bindings(function: FunctionType, seen: set[object]) -> list[_Binding]:
-    """The globals that a function and its helpers mention. A notebook binds them again as cells are run."""
-    names, spaces, found = _names(function.__code__), [function.__globals__], list[_Binding]()
-    for cell in function.__closure__ or ():
-        found.append((read := functools.partial(_contents, cell), read()))
-    reached = [value for _, value in found]
-    while spaces or reached:
-        if spaces:
-            space = spaces.pop()
-            # A built-in name may yet be hidden by a global.
-            known = (name for name in names if name in space or name in vars(builtins))
-            own = [(functools.partial(space.get, name), space.get(name)) for name in known]
-            found += own
-            reached += [value for _, value in own]
-            continue
-        value = reached.pop()
-        value = value.py_func if isinstance(value, Jitted) else value
-        if isinstance(value, FunctionType | ModuleType) and value not in seen:
-            seen.add(value)
-            home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
-            if home.partition(".")[0] in TRUSTED:
-                continue
-            if isinstance(value, ModuleType):
-                spaces.append(vars(value))
-            else:
-                found += _bindings(value, seen)
-    return found
-
-
-def _contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None

@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -23,12 +22,16 @@ from kernelbuild.codegen.extension import Entry, Overload
 from kernelbuild.codegen.extension.ufuncs import as_ufunc
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import from_callable, layout_of
+from kernelbuild.core.frontend.portraits import globals_of
+from kernelbuild.core.frontend.reads import Findings
 from kernelbuild.core.options import Options
 from kernelbuild.core.signature import Signature
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.hooks import InstructionSet, Target, Toolchain
+from kernelbuild.project.following import Answer, Follower, Translation
 from kernelbuild.project.generation import Variant, symbol_for
 from kernelbuild.project.linking import Binder, require
+from kernelbuild.project.lock import Tuned
 from kernelbuild.project.options import chosen_sets, keyword_options, read_types
 from kernelbuild.project.signatures import live_function, parse_signatures
 from kernelbuild.project.toml import Node
@@ -63,14 +66,17 @@ def compile_function(
 class LiveModule:
     """Any number of functions in one extension, for the instruction set that would run here."""
 
-    def __init__(self, target: Target, options: Options, registry: Registry) -> None:
+    def __init__(
+        self, target: Target, options: Options, registry: Registry, sets: Sequence[InstructionSet] = ()
+    ) -> None:
         self.target, self.options, self.registry = target, options, registry
         self.toolchain, self.store = find_toolchain(), Cache()
         require(target, self.toolchain)
-        self.sets = [running_set(target, self.toolchain, options, self.store)]
+        self.sets = sets or [running_set(target, self.toolchain, options, self.store)]
         self._batch = Batch(self.store)
         self.entries: list[Entry] = []
         self._objects: list[Future[Path]] = []
+        self._followers: list[tuple[Follower, Answer]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -86,26 +92,49 @@ class LiveModule:
         tune: Tuner | None = None,
     ) -> str:
         """Start compiling a function, and give its name in the module. After a `BuildError` the module is as before."""
-        functions = partial(live_function, function)
-        parsed = dict.fromkeys(one for text in signatures for one in parse_signatures(text, types, None, functions))
-        if not parsed:
-            raise BuildError("no signature was given", help='write one, such as "f64[:], int"')
-        source, overloads, objects = from_callable(function), [], list[Future[Path]]()
+        schedules: dict[int, tuple[str, ...]] = {}
+        target, options, registry, sets = self.target, self.options, self.registry, self.sets
+
+        def translate(may_fold: bool = True, tune: Tuner | None = None) -> Translation:
+            functions = partial(live_function, function)
+            parsed = dict.fromkeys(one for text in signatures for one in parse_signatures(text, types, None, functions))
+            if not parsed:
+                raise BuildError("no signature was given", help='write one, such as "f64[:], int"')
+            source, overloads = from_callable(function), []
+            for index, signature in enumerate(parsed):
+                if tune:
+                    schedules[index] = tune(signature, target, options)
+                tuned = Tuned("", schedules[index]) if schedules.get(index) else None
+                variant = Variant(source, signature, options, target, sets, symbol_for(source.name, index), tuned)
+                overloads.append((variant, variant.translate(registry, found := Findings(), may_fold), found))
+            return Translation(overloads)
+
+        def build(again: Translation) -> tuple[ModuleType, Entry]:
+            with LiveModule(target, options, registry, sets) as other:
+                entry = other._compile(again)
+                return other.load(), entry
+
+        entry = self._compile(first := translate(tune=tune))
+        self._followers.append((Follower(first, entry, translate, build), first.answer()))
+        return entry.name
+
+    def _compile(self, translation: Translation) -> Entry:
+        source, overloads, objects = translation.overloads[0][0].function, [], list[Future[Path]]()
         compiler = self.registry.compiler(self.target, self.toolchain, self.options)
-        for index, signature in enumerate(parsed):
-            found = tune(signature, self.target, self.options) if tune else ()
-            options = replace(self.options, schedule=(*self.options.schedule, *found))
-            variant = Variant(source, signature, options, self.target, self.sets, symbol_for(source.name, index))
-            generated = variant.generate(variant.translate(self.registry), self.registry)
-            overloads.append(Overload(signature, generated.program))
+        for variant, function, findings in translation.overloads:
+            generated = variant.generate(function, self.registry)
+            overloads.append(Overload(variant.signature, generated.program, globals_of(findings)))
             objects += [self._batch.submit(compiler, unit) for unit in generated.sources.values()]
         entry = Entry(source.name, source.docstring, source.parameters, tuple(overloads))
         self.entries.append(as_ufunc(entry, layout_of(source, self.options)))
         self._objects += objects
-        return source.name
+        return self.entries[-1]
 
     def load(self) -> ModuleType:
-        return load_library(self.link())
+        module = load_library(self.link())
+        for index, (follower, answer) in enumerate(self._followers):
+            module.__follow__(index, follower, answer)
+        return module
 
     def link(self) -> Path:
         threads = self.target.capabilities.threads and self.options.parallel

@@ -10,13 +10,22 @@ from kernelbuild.codegen.extension import Entry, Overload, stub
 from kernelbuild.codegen.extension.ufuncs import as_ufunc
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.frontend import layout_of
+from kernelbuild.core.frontend.portraits import Globals
 from kernelbuild.core.program import Program
 from kernelbuild.hooks import InstructionSet, Obstacle
 from kernelbuild.project import lock
 from kernelbuild.project.generation import Generated, compiling
 from kernelbuild.project.package import Kind, package_files
 from kernelbuild.project.settings import ModuleSettings, Project
-from kernelbuild.project.tasks import Task, compiler_fingerprint, generate_task, load_kernel, project_tasks, run_tasks
+from kernelbuild.project.tasks import (
+    Report,
+    Task,
+    compiler_fingerprint,
+    generate_task,
+    load_kernel,
+    project_tasks,
+    run_tasks,
+)
 from kernelbuild.project.transport import unpack
 from kernelbuild.registry import installed
 
@@ -26,8 +35,13 @@ class Plan:
         self.targets, self.skipped, self.machine = targets, skipped, machine
         self.tasks, self.notices = project_tasks(project, targets, machine), project.notices
         self.programs: dict[Task, Program] = {}
+        self._globals: dict[Task, Globals] = {}
         self.inputs = {project.root / "pyproject.toml", *project.root.glob(lock.NAME)}
         """The files of the project that have been read."""
+
+    def add(self, task: Task, program: Program, report: Report) -> None:
+        self.programs[task], self._globals[task] = program, report.globals
+        self.inputs.update(report.files)
 
     def generate(self, store: Cache, say: Callable[[str], None]) -> Iterator[tuple[Task, Generated]]:
         """Each task's code as it comes. Faults are raised together at the end."""
@@ -35,11 +49,10 @@ class Plan:
             say(f"notice: {notice}")
         errors: list[BuildError] = []
         work = partial(generate_task, store=store, fingerprint=compiler_fingerprint(installed()))
-        for task, (path, files) in run_tasks(work, self.tasks, errors):
+        for task, (path, report) in run_tasks(work, self.tasks, errors):
             with compiling(str(task)):
                 generated: Generated = unpack(path.read_bytes())
-            self.programs[task] = generated.program
-            self.inputs.update(task.module.generated_from or files)
+            self.add(task, generated.program, report)
             for remark in generated.program.remarks:
                 if remark.notice:
                     say(f"notice: {task} for {task.target}: {remark.text}")
@@ -64,7 +77,11 @@ class Plan:
         entries, tasks = [], self.group(module, target)
         for kernel in module.kernels:
             function = load_kernel(module, kernel)
-            own = (Overload(kernel.signatures[t.index], self.programs[t]) for t in tasks if t.kernel is kernel)
+            own = (
+                Overload(kernel.signatures[t.index], self.programs[t], self._globals[t])
+                for t in tasks
+                if t.kernel is kernel
+            )
             entry = Entry(kernel.name, function.docstring, function.parameters, tuple(own))
             entries.append(as_ufunc(entry, layout_of(function, kernel.options[target])))
         return entries

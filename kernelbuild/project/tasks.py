@@ -20,7 +20,9 @@ from kernelbuild.codegen.compiler.batch import job_count
 from kernelbuild.codegen.compiler.cache import digest
 from kernelbuild.core.errors import BuildError, BuildErrors, BuildWarning, InternalError
 from kernelbuild.core.frontend import SourceFunction, load_function
-from kernelbuild.core.ir import format_ir
+from kernelbuild.core.frontend.portraits import Globals, globals_of
+from kernelbuild.core.frontend.reads import Findings
+from kernelbuild.core.ir import Function, format_ir
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.signature import spell
 from kernelbuild.project.generation import Variant, compiling, symbol_for, verifying
@@ -84,22 +86,41 @@ def project_tasks(project: Project, targets: Sequence[str], machine: str) -> lis
     ]
 
 
-def check_task(task: Task) -> list[BuildWarning]:
-    variant, warnings = task.variant(installed()), list[BuildWarning]()
-    function = variant.translate(installed(), warnings)
+@dataclass(frozen=True)
+class Report:
+    """What translating a task has told, beside its IR."""
+
+    files: Sequence[Path]
+    """Those of the project that were read."""
+    globals: Globals
+    warnings: Sequence[BuildWarning]
+
+
+def translate_task(task: Task) -> tuple[Variant, Function, Report]:
+    variant, findings = task.variant(installed()), Findings()
+    function = variant.translate(installed(), findings)
+    if task.module.generated_from:
+        # Its source is no module that a program could load.
+        findings.reads.clear()
+    with compiling(str(task)):
+        files = task.module.generated_from or variant.function.files()
+        return variant, function, Report(files, globals_of(findings), findings.warnings)
+
+
+def check_task(task: Task) -> Sequence[BuildWarning]:
+    variant, function, report = translate_task(task)
     if variant.target.capabilities.unsupported:
         variant.generate(function, installed())
-    return warnings
+    return report.warnings
 
 
-def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, list[Path]]:
-    """Where the packed `Generated` is in the cache, and the source files that were read.
+def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, Report]:
+    """Where the packed `Generated` is in the cache, and the report.
 
     The frontend always runs: its IR holds every helper and constant that the kernel reaches, so it is the key.
     """
     registry = installed()
-    variant = task.variant(registry)
-    function = variant.translate(registry)
+    variant, function, report = translate_task(task)
     with compiling(str(task)):
         target = variant.target
         steering = (
@@ -115,7 +136,7 @@ def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, lis
             code = (function.body, *(routine.body for routine in function.routines))
             key += [os.getcwd(), *(repr(stmt.at) for body in code for stmt in statements(body))]
         path = store.obtain(key, ".generated", lambda: pack(variant.generate(function, registry)))
-    return path, variant.function.files()
+    return path, report
 
 
 def compiler_fingerprint(registry: Registry) -> str:

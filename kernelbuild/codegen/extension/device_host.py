@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kernelbuild.codegen.c.expressions import Expressions
@@ -102,7 +102,7 @@ def _most(function: ir.Function, intrinsic: str) -> int:
     return max((count.value for stmt in calls if isinstance(count := stmt.operands[-1], Const)), default=1)
 
 
-def device_host_unit(program: Program, runtime_header: str) -> str:
+def device_host_unit(program: Program, runtime_header: str, slots: Sequence[str | None]) -> str:
     """C that exports `host_<name>`. The kernels' code is in another object, as `gpu.embedding` leaves it."""
     function, unit = program.host, Unit()
     ((instruction_set, listed),) = program.kernels.items()
@@ -122,6 +122,7 @@ def device_host_unit(program: Program, runtime_header: str) -> str:
         *(_describe(name, index, interface) for index, (name, interface) in enumerate(interfaces.items())),
     ]
     printer = _DeviceHostPrinter(unit, function.body, interfaces, kernels)
+    printer.point_tables(function, slots)
     printer.watch(program)
     printer.attempt("kb_open_session(call, &program)")
     for table in function.tables:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from kernelbuild.core.frontend.portraits import Globals
+from kernelbuild.core.frontend.reads import TableUse
 from kernelbuild.core.layout import Layout
 from kernelbuild.core.program import Program
 from kernelbuild.core.signature import ArgumentType, ArrayType, ConstantType, Signature, TupleType
@@ -15,6 +17,12 @@ from kernelbuild.core.signature import ArgumentType, ArrayType, ConstantType, Si
 class Overload:
     signature: Signature
     program: Program
+    globals: Globals = field(default_factory=Globals)
+
+    @property
+    def slots(self) -> list[TableUse]:
+        """The global tables whose elements it reads, in the order in which a call is given them."""
+        return [use for use in self.globals.tables if use.buffer or use.folded]
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ class HostPrinter(FunctionPrinter):
 
     def __init__(self, unit: Unit, body: ir.Body) -> None:
         super().__init__(unit)
+        self.pointed: set[Buffer] = set()
         self.escaping = _escaping(body)
         self.released = {stmt.buffer for stmt in statements(body) if isinstance(stmt, ir.Release)}
         self.owners: dict[Expr, str] = {}
@@ -62,6 +63,12 @@ class HostPrinter(FunctionPrinter):
     def watch(self, program: Program) -> None:
         if may_last(program):
             self.attempt("kb_watch(call)")
+
+    def point_tables(self, function: ir.Function, slots: Sequence[str | None]) -> None:
+        """The tables that these buffers name are read where they live."""
+        for buffer in (table.buffer for table in function.tables if table.buffer.name in slots):
+            self.pointed.add(buffer)
+            self.line(f"{self.declaration(buffer)} = call->tables[{slots.index(buffer.name)}];")
 
     def slots(self, values: Sequence[Expr]) -> str:
         items = ", ".join(f"{{.{slot_member(value)} = {self.text(value)}}}" for value in values)
@@ -167,9 +174,12 @@ class HostPrinter(FunctionPrinter):
         return f"{argument} >= 0 ? kb_push_argument(call, {argument}) : {new}"
 
 
+def bytes_literal(data: bytes) -> str:
+    return "\n    ".join(string_literal(data[k : k + 32]) for k in range(0, len(data) or 1, 32))
+
+
 def _table(table: ir.Table) -> str:
-    name = name_of(table.buffer)
-    pieces = "\n    ".join(string_literal(table.data[k : k + 32]) for k in range(0, len(table.data) or 1, 32))
+    name, pieces = name_of(table.buffer), bytes_literal(table.data)
     return (
         f"static _Alignas(64) const char data_{name}[] =\n    {pieces};\n"
         f"static {element_type(table.buffer.dtype)} *const {name} = (void *)data_{name};"
@@ -194,18 +204,21 @@ def finish_host(function: ir.Function, printer: HostPrinter, declarations: Seque
     printer.block(function.body)
     return unit.text(
         *declarations,
-        *map(_table, function.tables),
+        *(_table(table) for table in function.tables if table.buffer not in printer.pointed),
         *(printer.routine_head(routine) + ";" for routine in routines),
         *(HostPrinter(unit, routine.body).routine(routine) for routine in routines),
         printer.finish(f"int host_{function.name}(kb_call *call, const kb_slot *inputs)"),
     )
 
 
-def host_unit(program: Program, instruction_sets: Sequence[InstructionSet], runtime_header: str) -> str:
+def host_unit(
+    program: Program, instruction_sets: Sequence[InstructionSet], runtime_header: str, slots: Sequence[str | None]
+) -> str:
     """The host program of kernels that run on the host's own processor."""
     function = program.host
     launched = dict.fromkeys(stmt.kernel for stmt in statements(function.body) if isinstance(stmt, ir.Launch))
     variants = (_variants(kernel, program.kernels, instruction_sets) for kernel in launched)
     printer = HostPrinter(Unit(debug=program.debug), function.body)
+    printer.point_tables(function, slots)
     printer.watch(program)
     return finish_host(function, printer, [runtime_header, *variants])

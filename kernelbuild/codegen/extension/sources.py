@@ -8,11 +8,11 @@ from kernelbuild.codegen.c.unit import FLAGS, abi_header, string_literal, system
 from kernelbuild.codegen.compiler.cache import digest
 from kernelbuild.codegen.devices import device_python, runtime_text
 from kernelbuild.codegen.extension.device_host import device_host_unit
-from kernelbuild.codegen.extension.entries import Entry
+from kernelbuild.codegen.extension.entries import Entry, Overload
+from kernelbuild.codegen.extension.globals import globals_python
 from kernelbuild.codegen.extension.host import host_unit
 from kernelbuild.codegen.extension.tables import module_tables
 from kernelbuild.codegen.extension.ufuncs import ufunc_sources
-from kernelbuild.core.program import Program
 from kernelbuild.core.target import InstructionSet
 from kernelbuild.hooks import DeviceRuntime, Source
 
@@ -51,13 +51,18 @@ def extension_sources(
         runtime_text("binding.h"),
         system_header() + headers,
         _text("support_source", runtime_text("support.py")),
-        runtime_text("objects.c", "signals.c"),
+        _text("globals_module_name", f"_kernelbuild_globals_{digest([globals_python()])[:16]}"),
+        _text("globals_source", globals_python()),
+        runtime_text("objects.c", "signals.c", "globals.c"),
         place,
         runtime_text("arrays.c", "match.c", "module.c"),
     ]
 
-    def host(program: Program) -> Source:
-        text = device_host_unit(program, header) if device else host_unit(program, instruction_sets, header)
+    def host(overload: Overload) -> Source:
+        program, slots = overload.program, [use.buffer for use in overload.slots]
+        text = (
+            device_host_unit(program, header, slots) if device else host_unit(program, instruction_sets, header, slots)
+        )
         return Source(f"{program.host.name}_host", text, flags=("-O1", *FLAGS, *["-g"] * program.debug))
 
     runtime = system_header(runtime=True) + headers + runtime
@@ -66,6 +71,6 @@ def extension_sources(
         Source("binding", "\n".join(binding), flags=("-O2", *FLAGS)),
         Source("runtime", runtime, flags=("-O2", *FLAGS, *["-fopenmp"] * threads)),
         Source("tables", system_header() + headers + tables, flags=("-O1", *FLAGS)),
-        *(host(overload.program) for entry in entries for overload in entry.overloads),
+        *(host(overload) for entry in entries for overload in entry.overloads),
         *ufunc_sources(entries),
     ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from kernelbuild.codegen.c.messages import type_letter
 from kernelbuild.codegen.c.unit import string_literal
 from kernelbuild.codegen.extension.entries import Entry, Overload, Verbatim, python_literal
-from kernelbuild.codegen.extension.host import input_slots
+from kernelbuild.codegen.extension.globals import Description
+from kernelbuild.codegen.extension.host import bytes_literal, input_slots
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import SourceFunction
@@ -61,18 +63,22 @@ class _Tables:
                 for item in items:
                     yield from self.pattern(item)
 
-    def overload(self, overload: Overload, parameters: int) -> dict[str, Any]:
+    def overload(self, overload: Overload, parameters: int, first_table: int) -> dict[str, Any]:
         host = overload.program.host
         pattern = [code for argument in overload.signature for code in self.pattern(argument)]
         conversions = tuple(_conversions(overload))
+        arrays = [item.buffer for item in host.inputs if isinstance(item, ArrayInput)]
         return {
             "host": host.name,
             "conversions": self.index(ascii(conversions)) if conversions else -1,
             "pattern": pattern + ["KB_DEFAULT"] * (parameters - len(overload.signature)),
             "strings": self.index(ascii(host.strings)),
             "slots": sum(map(input_slots, host.inputs)),
-            "arrays": sum(isinstance(item, ArrayInput) for item in host.inputs),
+            "arrays": len(arrays),
             "texts": pattern.count("KB_STRING"),
+            "first_table": first_table,
+            "table_count": len(overload.slots),
+            "written": "".join(str(int(buffer not in overload.program.unwritten)) for buffer in arrays),
         }
 
     def entry(self, entry: Entry) -> dict[str, Any]:
@@ -80,6 +86,7 @@ class _Tables:
         for parameter in parameters:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 raise BuildError(f"{entry.name} cannot take {parameter}", help="name each parameter, or pass a tuple")
+        starts = accumulate((len(overload.slots) for overload in entry.overloads), initial=0)
         spelt = tuple(_spell(entry.parameters, overload.signature) for overload in entry.overloads)
         return {
             "name": entry.name,
@@ -88,7 +95,8 @@ class _Tables:
             "positional": sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in parameters),
             "description": self.index(ascii((entry.name, tuple(entry.parameters.parameters), spelt))),
             "defaults": [self.default(parameter.default) for parameter in parameters],
-            "overloads": [self.overload(overload, len(parameters)) for overload in entry.overloads],
+            "overloads": [self.overload(one, len(parameters), next(starts)) for one in entry.overloads],
+            "reads_globals": int(any(one.globals.read or one.slots for one in entry.overloads)),
             "by_specificity": entry.by_specificity(),
         }
 
@@ -134,13 +142,15 @@ def module_tables(module: str, entries: Sequence[Entry], instruction_sets: Seque
     )
     environment.filters["c"] = string_literal
     tables, last = _Tables(module, [entry.name for entry in entries]), module.rpartition(".")[2]
-    described = [tables.entry(entry) for entry in entries]
+    described, read = [tables.entry(entry) for entry in entries], Description(entries)
     return environment.get_template("module.c.j2").render(
         module=module,
         initializer=f"PyInit_{last}"
         if last.isascii()
         else f"PyInitU_{last.encode('punycode').decode().replace('-', '_')}",
         entries=described,
+        globals=bytes_literal(read.text.encode()),
+        tables=[(bytes_literal(data), len(data)) for data in read.memory],
         has_ufuncs=any(entry.layout for entry in entries),
         objects=f"({''.join(f'{source}, ' for source in tables.objects)})",
         instruction_sets=list(instruction_sets),

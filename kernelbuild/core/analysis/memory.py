@@ -21,6 +21,7 @@ from kernelbuild.core.ir import (
     Kernel,
     Layout,
     Point,
+    Table,
     View,
     fold,
     op,
@@ -33,6 +34,10 @@ def dense(buffer: Buffer, shape: Sequence[Expr]) -> Layout:
     """The layout of a C-ordered buffer."""
     strides = tuple(simplify(fold("mul", shape[axis + 1 :], ONE)) for axis in range(len(shape)))
     return Layout(buffer, tuple(shape), strides)
+
+
+def table_layout(table: Table) -> Layout:
+    return dense(table.buffer, [Const(extent) for extent in table.shape])
 
 
 def overlaps(a: Buffer, b: Buffer) -> Expr:
@@ -73,7 +78,7 @@ class Memory:
     def of_function(cls, function: Function) -> Memory:
         arrays = [item for item in function.inputs if isinstance(item, ArrayInput)]
         layouts = [Layout(array.buffer, array.shape, array.strides) for array in arrays]
-        layouts += [dense(table.buffer, [Const(extent) for extent in table.shape]) for table in function.tables]
+        layouts += map(table_layout, function.tables)
         return cls(function.body, layouts, (array.buffer for array in arrays))
 
     @classmethod

@@ -3,6 +3,7 @@
 | Files                                              | Job                                                  |
 |----------------------------------------------------|------------------------------------------------------|
 | `sources` `modules` `constants` `live`             | finding source, and what global names mean           |
+| `reads` `portraits`                                | which globals were read, so that calls can check     |
 | `values` `builder` `context`                       | what is computed with, and where the IR goes         |
 | `driver` `boundary`                                | the kernel's arguments and results                   |
 | `statements` `expressions` `variables` `calls`     | the walk over the AST                                |

@@ -142,18 +142,10 @@ def load(array: Array, index: Index) -> Parts:
 
 def read(ctx: Context, array: Array, index: Index) -> Value:
     """One element, as a NumPy scalar."""
-    table = ctx.tables.get(array.buffer)
     parts: list[Expr] = []
     for place in _places(array, index):
-        known = tuple(item.value for item in place if isinstance(item, Const))
-        if (
-            table is not None
-            and len(known) == len(place)
-            and all(0 <= i < n for i, n in zip(known, table.shape, strict=True))
-        ):
-            parts.append(Const(table[known].item(), array.buffer.dtype))
-        else:
-            parts.append(ctx.let(array.buffer.name, ir.Load(array.buffer, place)))
+        known = ctx.element(array.buffer, place)
+        parts.append(ctx.let(array.buffer.name, ir.Load(array.buffer, place)) if known is None else known)
     return scalar(ScalarType(array.dtype), *parts)
 
 

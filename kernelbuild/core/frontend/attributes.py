@@ -133,7 +133,7 @@ class _Flags(Lazy):
 
     def read(self, ctx: Context, name: str) -> Value:
         (array,) = self.operands
-        if name == "writeable":
+        if name == "writeable" and array.buffer not in ctx.globals:
             return values.boolean(array.writable)
         if name in ("c_contiguous", "contiguous", "f_contiguous"):
             return values.boolean(arrays.is_contiguous(ctx, get(ctx, array, "T") if name[0] == "f" else array))

@@ -19,6 +19,7 @@ def receive(ctx: Context, name: str, kind: types.ArgumentType, inputs: list[ir.V
     match kind:
         case types.FunctionType():
             ctx.named.append(kind.load())
+            ctx.reads.append(ctx.named[-1].namespace.reads)
             return ctx.named[-1]
         case types.ConstantType(value):
             return value
@@ -61,7 +62,8 @@ def push(ctx: Context, value: Value) -> str:
             control.split(ctx, lambda item: seen.append(push(ctx, item)), value, deep=False)
             return either(seen)
         case Array():
-            return _push_array(ctx, arrays.copy(ctx, value) if value.buffer in ctx.tables else value)
+            is_constant = value.buffer in ctx.tables and value.buffer not in ctx.globals
+            return _push_array(ctx, arrays.copy(ctx, value) if is_constant else value)
         case values.Text():
             ctx.emit(ir.Push("scalar", "str", (value.code,)))
             return "str"

@@ -12,8 +12,9 @@ from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError, BuildWarning, Position
 from kernelbuild.core.frontend.builder import Builder
 from kernelbuild.core.frontend.decorators import Prototype
+from kernelbuild.core.frontend.reads import GlobalTable, Reads
 from kernelbuild.core.frontend.sources import SourceFile, SourceFunction
-from kernelbuild.core.frontend.values import ListType, Mutable, Value
+from kernelbuild.core.frontend.values import Array, ListType, Mutable, Value
 from kernelbuild.core.options import Options
 
 if TYPE_CHECKING:
@@ -88,6 +89,8 @@ class Decisions:
     rolled: set[object] = field(default_factory=set)
     """Short loops whose bodies proved too large to be worth copying."""
     may_roll: bool = True
+    may_fold: bool = True
+    """Whether elements of small global tables may become constants."""
     teams: set[object] = field(default_factory=set)
     """Parallel loops that ask which thread runs them."""
 
@@ -145,6 +148,12 @@ class Context(Builder):
         self.warnings: dict[object, BuildWarning] = {}
         self.named: list[SourceFunction] = []
         """The functions that the signature names."""
+        self.reads: list[Reads] = []
+        """Those of the kernel, and of these functions. The library's globals never change."""
+        self.globals: dict[ir.Buffer, GlobalTable] = {}
+        self.global_arrays: dict[GlobalTable, Array] = {}
+        self.folded: set[ir.Buffer] = set()
+        """The tables among `globals` of which an element has become a constant."""
 
     @property
     def frame(self) -> Frame:
@@ -176,6 +185,17 @@ class Context(Builder):
         if found is None:
             raise BuildError("this list or dict was made in a loop or branch that has ended")
         return found
+
+    def element(self, buffer: ir.Buffer, place: Sequence[ir.Expr]) -> ir.Const | None:
+        """An element of a table, if it is to be a constant."""
+        table, index = self.tables.get(buffer), tuple(item.value for item in place if isinstance(item, ir.Const))
+        if table is None or len(index) < len(place) or not all(map(lambda i, n: 0 <= i < n, index, table.shape)):
+            return None
+        if buffer in self.globals:
+            if not (self.decisions.may_fold and self.globals[buffer].is_small):
+                return None
+            self.folded.add(buffer)
+        return ir.Const(table[index].item(), buffer.dtype)
 
     def prefer_constant(self, *indices: ir.Expr) -> None:
         """Unroll the outermost short loop that these indices depend on, if that makes them constants."""

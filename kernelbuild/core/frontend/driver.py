@@ -6,12 +6,13 @@ import ast
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from types import MappingProxyType
 from typing import Any
 
 from kernelbuild.core import ir
-from kernelbuild.core.errors import BuildError, BuildErrors, BuildWarning
+from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.frontend import (
     boundary,
     calls,
@@ -26,6 +27,7 @@ from kernelbuild.core.frontend import (
 from kernelbuild.core.frontend.builder import Unreachable, block
 from kernelbuild.core.frontend.context import Abandoned, Context, Decisions, Frame, Refused, Restart
 from kernelbuild.core.frontend.live import from_callable
+from kernelbuild.core.frontend.reads import Findings, TableUse
 from kernelbuild.core.frontend.sources import SourceFunction
 from kernelbuild.core.frontend.values import ScalarType, Value
 from kernelbuild.core.ir import walk
@@ -51,7 +53,9 @@ def translate(
     signature: Signature,
     options: Options,
     functions: Mapping[str, Callable[..., Any]] = MappingProxyType({}),
-    warnings: list[BuildWarning] | None = None,
+    findings: Findings | None = None,
+    *,
+    may_fold: bool = True,
 ) -> ir.Function:
     """The array-level IR of a function. `functions` are those that plugins add, by dotted name.
 
@@ -59,9 +63,10 @@ def translate(
     """
     if sum(isinstance(node, ast.stmt) for node in ast.walk(function.node)) > limits.STEPS:
         raise limits.too_long(limits.STEPS, function.position)
-    decisions = Decisions()
+    decisions, findings = Decisions(may_fold=may_fold), findings or Findings()
     for _ in range(limits.RESTARTS):
         ctx = Context(options, functions, decisions)
+        ctx.reads.append(function.namespace.reads)
         try:
             with _deep_stack():
                 made = _translate(ctx, function, signature)
@@ -70,9 +75,9 @@ def translate(
                     function.namespace.files.update(named.namespace.files)
                 for warning in ctx.warnings.values():
                     warning.within = f"{function.name}({spell(signature)})"
-                if warnings is not None:
-                    warnings += ctx.warnings.values()
-                return made
+                findings.warnings += ctx.warnings.values()
+                findings.reads += ctx.reads
+                return _with_tables(ctx, made, findings.tables)
         except Restart:
             continue
         except Refused as refusal:
@@ -86,7 +91,7 @@ def translate(
         if not decisions.rolled:
             break
         # Later code may need a length or a type that only unrolling would have told.
-        decisions = Decisions(may_roll=False)
+        decisions = Decisions(may_roll=False, may_fold=may_fold)
     else:
         ctx.errors = [BuildError("the types of this kernel's lists never settle", help="keep each list's items alike")]
     errors = list({(error.message, error.at): error for error in ctx.errors}.values())[: limits.ERRORS]
@@ -112,11 +117,22 @@ def _translate(ctx: Context, function: SourceFunction, signature: Signature) -> 
         returns = boundary.either(exits.types) if exits.types else "typing.NoReturn"
     inputs += [] if ctx.threads is None else [ctx.threads]
     routines = tuple(routine for routine in ctx.routines.values() if isinstance(routine, ir.Routine))
-    used = walk.free_symbols([*body, *(stmt for routine in routines for stmt in routine.body)])
-    tables = tuple(
-        ir.Table(buffer, data.shape, data.tobytes()) for buffer, data in ctx.tables.items() if buffer in used
+    return ir.Function(name, tuple(inputs), body, (), routines, strings=tuple(ctx.strings), returns=returns)
+
+
+def _with_tables(ctx: Context, function: ir.Function, uses: list[TableUse]) -> ir.Function:
+    """A routine sees nothing of the call, so it reads a constant copy of a global's array."""
+    in_routines = walk.free_symbols([stmt for routine in function.routines for stmt in routine.body])
+    copies = {buffer: ctx.table(ctx.tables[buffer]) for buffer in ctx.globals if buffer in in_routines}
+    used = walk.free_symbols(function.body)
+    for buffer, table in ctx.globals.items():
+        uses.append(TableUse(table, buffer.name if buffer in used else None, buffer in ctx.folded or buffer in copies))
+    used |= {copies.get(symbol, symbol) if isinstance(symbol, ir.Buffer) else symbol for symbol in in_routines}
+    tables = (ir.Table(buffer, data.shape, data.tobytes()) for buffer, data in ctx.tables.items() if buffer in used)
+    routines = (
+        replace(one, body=walk.rewrite_expressions(one.body, walk.substituter(copies))) for one in function.routines
     )
-    return ir.Function(name, tuple(inputs), body, tables, routines, strings=tuple(ctx.strings), returns=returns)
+    return replace(function, tables=tuple(tables), routines=tuple(routines) if copies else function.routines)
 
 
 def _arguments(

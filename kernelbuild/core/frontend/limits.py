@@ -17,6 +17,12 @@ UNROLL = 1024
 SHORT_LOOP = 32
 """A constant range of at most this many trips is unrolled where that gives better code."""
 
+FOLDED_TABLE = 512
+"""Bytes of a global array whose elements may become constants. Each call then compares it."""
+
+FOLDED_SHORT_TABLE = 8192
+"""The same, if a loop over its rows is short."""
+
 ALTERNATIVES = 8
 """Types that one variable may have where paths meet."""
 

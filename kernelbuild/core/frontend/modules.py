@@ -17,8 +17,10 @@ import numpy as np
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import constants, decorators
+from kernelbuild.core.frontend.portraits import FileReads
 from kernelbuild.core.frontend.sources import TRUSTED, Namespace, SourceFile, SourceFunction, suggestion
 from kernelbuild.core.frontend.values import ExceptionClass, Foreign
+from kernelbuild.core.watches import MISSING
 
 _DECISIVE = (*decorators.POSITIONAL, "locals", "writable_args", "layout")
 """Keywords of a decorator that bear on what a function means."""
@@ -40,6 +42,8 @@ def load_function(path: Path, name: str, roots: Sequence[Path]) -> SourceFunctio
     if not isinstance(found, SourceFunction):
         at = module.file.position(module.bindings[name][-1]) if name in module.bindings else None
         raise BuildError(f"{name} is not a function whose source is in the project", at)
+    # A package may give the kernel's name to anything, such as its compiled form.
+    module.reads.direct.clear()
     return found
 
 
@@ -60,6 +64,7 @@ class _Project:
         self.roots = list(roots)
         self.files: dict[str, SourceFile] = {}
         self.modules: dict[Path, FileModule] = {}
+        self.reads = FileReads()
 
     def module(self, path: Path) -> FileModule:
         key = path.resolve()
@@ -96,8 +101,10 @@ class _Project:
 
 
 class FileModule(Namespace):
+    reads: FileReads
+
     def __init__(self, project: _Project, path: Path) -> None:
-        self.project, self.path, self.files = project, path, project.files
+        self.project, self.path, self.files, self.reads = project, path, project.files, project.reads
         self.name = project.dotted(path)
         self.file = SourceFile(str(path), "") if path.is_dir() else SourceFile.read(path)
         if not path.is_dir():
@@ -174,14 +181,22 @@ class FileModule(Namespace):
         return self.bindings
 
     def lookup(self, name: str) -> Any:
+        place = self.name, name, ""
         if name not in self.values:
             if name in self.pending:
                 return self._submodule(name)
             self.pending.add(name)
             try:
-                self.values[name] = self._resolve(name)
+                with self.reads.defining(place, self.bindings.get(name, ())):
+                    self.values[name] = self._resolve(name)
+            except KeyError:
+                if hasattr(builtins, name):
+                    self.reads.note(place, MISSING)
+                raise
             finally:
                 self.pending.discard(name)
+        if name in self.bindings or not isinstance(self.values[name], FileModule):
+            self.reads.note(place, self.values[name])
         return self.values[name]
 
     def _submodule(self, name: str) -> FileModule:
@@ -237,13 +252,13 @@ class FileModule(Namespace):
     def _defined(self, node: ast.stmt, name: str) -> Any:
         match node:
             case ast.FunctionDef():
-                return functools.reduce(self._decorated, reversed(node.decorator_list), self.function(node))
+                return functools.reduce(self._decorated, reversed(node.decorator_list), self.function(node, name))
             case ast.AsyncFunctionDef():
                 raise BuildError("a kernel cannot be or call an async function", self.file.position(node))
             case ast.ClassDef():
                 return self._class(node)
             case ast.Assign(value=ast.Lambda() as source):
-                return self.function(source)
+                return self.function(source, name)
             case ast.Assign(targets, source) | ast.AnnAssign(target=targets, value=ast.expr() as source):
                 return constants.assigned(self, self.file, targets, source, name)
         advice = "assign it once, at the top level of the module"
@@ -289,8 +304,15 @@ class FileModule(Namespace):
                 found |= {keyword.arg: value} if keyword.arg else value
         return found
 
-    def function(self, node: ast.FunctionDef | ast.Lambda) -> SourceFunction:
-        return SourceFunction(node, self.file, self, lambda _, source: constants.evaluate(self, self.file, source))
+    def function(self, node: ast.FunctionDef | ast.Lambda, name: str) -> SourceFunction:
+        @functools.cache
+        def default(parameter: str, source: ast.expr) -> Any:
+            with self.reads.defining(place := (self.name, name, parameter), [source]):
+                value = constants.evaluate(self, self.file, source)
+            self.reads.note(place, value)
+            return value
+
+        return SourceFunction(node, self.file, self, default)
 
     def _class(self, node: ast.ClassDef) -> Any:
         bases = [constants.evaluate(self, self.file, base) for base in node.bases]

@@ -54,9 +54,11 @@ _LARGEST_CONSTANT = 1 << 16
 
 def fold(ctx: Context, function: Callable[..., Any], *args: Value, **keywords: Value) -> Value:
     """Call a pure function now. A fault of the values is raised at run time, and one of their types at once."""
+    given = [*values.leaves((*args, *keywords.values()))]
+    reads = next((reads for reads in ctx.reads if any(map(reads.knows, given))), None)
     try:
         with np.errstate(all="ignore"):
-            return function(*args, **keywords)
+            return reads.apply(function, args, keywords) if reads else function(*args, **keywords)
     except (ArithmeticError, ValueError, LookupError) as error:
         kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
         raise ctx.fail(kind.__name__, str(error)) from None
@@ -169,7 +171,7 @@ def _truth(ctx: Context, value: Value) -> ir.Expr:
             return iteration.length(ctx, value) > 0
         case Formatted() | values.Foreign():
             raise BuildError(f"a kernel cannot test the truth of {values.describe(value)}")
-    return ir.Const(bool(value), ir.BOOL)
+    return ir.Const(fold(ctx, bool, value), ir.BOOL)
 
 
 def identical(ctx: Context, a: Value, b: Value) -> Value:

@@ -18,6 +18,7 @@ from typing import Any
 
 from kernelbuild.core.errors import BuildError, Position
 from kernelbuild.core.frontend.decorators import Declaration
+from kernelbuild.core.frontend.reads import Reads
 
 Definition = ast.FunctionDef | ast.Lambda
 Parameter = inspect.Parameter
@@ -83,6 +84,7 @@ class Namespace(ABC):
     name: str
     files: dict[str, SourceFile]
     """The files read so far, shared by all the namespaces of one kernel."""
+    reads: Reads
 
     @abstractmethod
     def lookup(self, name: str) -> Any:

@@ -6,6 +6,7 @@ import ast
 import builtins
 import importlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,7 @@ def adopt(ctx: Context, constant: Any, make_list: Callable[[list[Value]], Value]
     """A real object as a value. Its arrays, lists and dicts cannot be changed."""
     match constant:
         case np.ndarray():
-            return arrays.constant_array(ctx, constant)
+            return _array(ctx, constant)
         case tuple():
             return values.retuple(constant, [adopt(ctx, item) for item in constant])
         case list():
@@ -88,6 +89,23 @@ def adopt(ctx: Context, constant: Any, make_list: Callable[[list[Value]], Value]
         case NumbaType() if hasattr(constant, "dtype"):
             return constant.dtype.type
     return constant
+
+
+def _array(ctx: Context, array: np.ndarray[Any, Any]) -> values.Array:
+    """A global's array has a buffer to itself, whatever it holds now, and that is laid out as the array is."""
+    if type(array) not in (np.ndarray, np.memmap):
+        raise BuildError(f"a kernel cannot read a {type(array).__name__}", help="use a plain array")
+    table = next((reads.tables[id(array)] for reads in ctx.reads if id(array) in reads.tables), None)
+    if table is None:
+        return arrays.constant_array(ctx, array)
+    if table not in ctx.global_arrays:
+        dtype, data = values.native(table.data.dtype), table.data
+        real = data[..., None].view(data.real.dtype) if dtype.kind == "c" else data
+        buffer, shape = ctx.names.buffer("table", ir.from_numpy(dtype)), tuple(map(ir.Const, real.shape))
+        ctx.tables[buffer], ctx.globals[buffer] = real, table
+        stored = replace(arrays.whole(ctx, buffer, dtype, shape, arrays.c_strides(shape)), writable=ir.FALSE)
+        ctx.global_arrays[table] = arrays.transposed(stored, np.argsort(table.order).tolist())
+    return ctx.global_arrays[table]
 
 
 def import_names(ctx: Context, node: ast.Import | ast.ImportFrom) -> None:

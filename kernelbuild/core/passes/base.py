@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.memory import Memory
+from kernelbuild.core.analysis.memory import Memory, table_layout
 from kernelbuild.core.errors import Position
-from kernelbuild.core.ir import Body, Function, Kernel, Names, Routine
+from kernelbuild.core.ir import Body, Function, Kernel, Names, Routine, Table
 from kernelbuild.core.options import Options
 from kernelbuild.core.program import Loop, Remark
 from kernelbuild.core.target import Capabilities, InstructionSet
@@ -60,7 +61,10 @@ class Pass:
 class Unit:
     """One body under a pass: the function's own, a routine's or a kernel's. Analyses are made when first asked for."""
 
-    def __init__(self, owner: Function | Routine | Kernel, context: Context, source: str) -> None:
+    def __init__(
+        self, owner: Function | Routine | Kernel, context: Context, source: str, tables: Sequence[Table] = ()
+    ) -> None:
+        self._tables = tables
         self.owner, self.context, self._source = owner, context, source
         self.names, self.math = context.names, context.options.math
         general = isinstance(owner, Kernel) and owner.general
@@ -71,7 +75,9 @@ class Unit:
     def memory(self) -> Memory:
         if isinstance(self.owner, Function):
             return Memory.of_function(self.owner)
-        return Memory.of_kernel(self.owner) if isinstance(self.owner, Kernel) else Memory(self.owner.body)
+        if isinstance(self.owner, Kernel):
+            return Memory.of_kernel(self.owner)
+        return Memory(self.owner.body, map(table_layout, self._tables))
 
     def remark(self, at: Position | None, text: str, *, applied: bool = True) -> None:
         self.context.remarks.append(Remark(self._source, text, at, applied))
@@ -92,7 +98,7 @@ class BodyPass(Pass):
         def body(owner: Function | Routine | Kernel) -> Body:
             opaque = owner is function and function.kernels and not self.knows_launches
             wanted = owner.body and isinstance(owner, self.owners) and not opaque
-            return self.rewrite(owner.body, Unit(owner, context, self.name)) if wanted else owner.body
+            return self.rewrite(owner.body, Unit(owner, context, self.name, function.tables)) if wanted else owner.body
 
         return replace(
             function,

@@ -7,6 +7,7 @@ import pytest
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import load_function, translate
+from kernelbuild.core.frontend.reads import Findings
 from kernelbuild.core.ir import For
 from kernelbuild.core.ir.interpret import THREADS, interpret
 from kernelbuild.core.ir.verify import verify
@@ -23,7 +24,13 @@ def build(tmp_path):
         (tmp_path / "compat.py").write_text("import numba as nb\nfast = nb.njit(fastmath=True)\n")
         (tmp_path / "kernels.py").write_text(head + textwrap.dedent(source))
         function = load_function(tmp_path / "kernels.py", "f", [tmp_path])
-        made = translate(function, parse_signatures(signature)[0], Options(**options), {}, warnings)
+        made = translate(
+            function,
+            parse_signatures(signature)[0],
+            Options(**options),
+            {},
+            Findings([] if warnings is None else warnings),
+        )
         verify(made, "array")
         return made
 

@@ -17,6 +17,20 @@ def exported(function: Any, name: str) -> Any:
     return function
 
 
+def guarded(function: Any, look: Callable[[int], object], index: int) -> Any:
+    """The plain functions have copies of their globals, so `look` raises if the source's have changed."""
+    if isinstance(function, Ufunc):
+        function.look = functools.partial(look, index)
+        return function
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        look(index)
+        return function(*arguments, **keywords)
+
+    return call
+
+
 def naming(function: Callable[..., Any], places: Sequence[int], known: Mapping[str, Any]) -> Callable[..., Any]:
     """A function that also takes, for these parameters, a function's name or its decorated original."""
     names = [*inspect.signature(function).parameters]
@@ -47,6 +61,7 @@ class Ufunc:
         self.__name__, self.__doc__, self.__module__ = function.__name__, function.__doc__, function.__module__
         self.nin, self.nout = len(inputs), len(outputs)
         self._function, self._cores, self._loops = function, [*inputs, *outputs], loops
+        self.look: Callable[[], object] = lambda: None
 
     def __reduce__(self) -> str:
         return self.__name__
@@ -69,6 +84,7 @@ class Ufunc:
         raise TypeError(f"ufunc {self.__name__!r} not supported for the input types {', '.join(map(str, own))}")
 
     def __call__(self, *given: Any, out: Any = None, axis: int | None = None, axes: Any = None) -> Any:
+        self.look()
         inputs, cores = given[: self.nin], self._cores
         outs = given[self.nin :] or (out if isinstance(out, tuple) else (out,) * self.nout)
         if len(inputs) + len(outs) != len(cores):

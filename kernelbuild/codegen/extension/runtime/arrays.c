@@ -50,7 +50,7 @@ static _Bool same_layout(PyArrayObject *a, PyArrayObject *b) {
                        !memcmp(PyArray_STRIDES(a), PyArray_STRIDES(b), bytes)));
 }
 
-static PyObject *array_object(int type, void *memory, kb_owner *owner, _Bool writable, int rank,
+static PyObject *array_object(frame *f, int type, void *memory, kb_owner *owner, _Bool writable, int rank,
                               const int64_t *layout) {
     int64_t bytes = types[type].itemsize;
     for (int axis = 0; axis < rank; axis++) bytes *= layout[axis];
@@ -60,7 +60,7 @@ static PyObject *array_object(int type, void *memory, kb_owner *owner, _Bool wri
     if (!array) return 0;
     PyObject *other;
     if (!owner) {
-        other = PyArray_NewCopy((PyArrayObject *)array, NPY_CORDER);
+        other = table_object(f, (PyArrayObject *)array);
         Py_DECREF(array);
         return other;
     }
@@ -88,5 +88,5 @@ int kb_push_array(kb_call *call, char type, void *memory, kb_owner *owner, _Bool
     if (stays_on_device(f, owner)) return push(f, device_array(f, type - 'a', memory, owner, writable, rank, layout));
     /* A table's owner, if it has one, holds no memory. */
     if (owner && !owner->block && !owner->object) owner = 0;
-    return push(f, array_object(type - 'a', memory, owner, writable, rank, layout));
+    return push(f, array_object(f, type - 'a', memory, owner, writable, rank, layout));
 }

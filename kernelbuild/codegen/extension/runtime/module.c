@@ -33,6 +33,7 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
         PyErr_SetString(PyExc_OverflowError, "Python int too large to convert to a 64-bit integer");
         return 0;
     }
+    if (bind_tables(f)) return 0;
     kb_call *call = &f->call;
     /* Deeper recursion than this could exhaust a thread's stack. */
     int limit = Py_GetRecursionLimit();
@@ -59,13 +60,13 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
 }
 
 /* Gives whether the overload took the call, and then sets `result`, to null if there is an exception. */
-static inline _Bool attempt(const kb_entry *entry, const kb_overload *overload, PyObject *const *given, _Bool convert,
-                            PyObject **result) {
+static inline _Bool attempt(const kb_entry *entry, const kb_overload *overload, const outlook *seen,
+                            PyObject *const *given, _Bool convert, PyObject **result) {
     frame f;
     kb_slot inputs[overload->slots + 1];
     kb_owner arrays[overload->arrays + 1];
     PyObject *texts[overload->texts + 1];
-    f.overload = overload, f.slot = inputs, f.arrays = arrays, f.texts = texts, f.convert = convert;
+    f.overload = overload, f.slot = inputs, f.arrays = arrays, f.texts = texts, f.convert = convert, f.seen = seen;
     int matched = match_overload(&f, entry, given);
     /* An input that no argument fills is the number of threads. */
     if (matched > 0 && f.slot < inputs + overload->slots) f.slot->i64 = kb_thread_count();
@@ -73,8 +74,8 @@ static inline _Bool attempt(const kb_entry *entry, const kb_overload *overload, 
     return matched != 0;
 }
 
-static _Bool attempt_converted(const kb_entry *entry, const kb_overload *overload, PyObject *const *given,
-                               PyObject **result) {
+static _Bool attempt_converted(const kb_entry *entry, const kb_overload *overload, const outlook *seen,
+                               PyObject *const *given, PyObject **result) {
     *result = 0;
     PyObject *values = PyTuple_New(entry->parameters), *converted[entry->parameters + 1];
     if (!values) return 1;
@@ -82,33 +83,51 @@ static _Bool attempt_converted(const kb_entry *entry, const kb_overload *overloa
     values = support("convert_arrays", Py_BuildValue("(NO)", values, PyTuple_GetItem(objects, overload->conversions)));
     if (!values) return 1;
     for (int k = 0; k < entry->parameters; k++) converted[k] = given[k] ? PyTuple_GetItem(values, k) : 0;
-    _Bool taken = attempt(entry, overload, converted, 1, result);
+    _Bool taken = attempt(entry, overload, seen, converted, 1, result);
     Py_DECREF(values);
     return taken;
 }
 
-static inline PyObject *dispatch(const kb_entry *entry, PyObject *const *arguments, intptr_t count, PyObject *keywords) {
+static inline PyObject *dispatch(const kb_entry *entry, const outlook *seen, PyObject *const *arguments, intptr_t count,
+                                 PyObject *keywords) {
     PyObject *given[entry->parameters + 1], *result;
     if (!bind(entry, arguments, count, keywords, given)) return refuse(entry, arguments, count, keywords);
     for (int convert = 0; convert < 2; convert++)
         for (int k = 0; k < entry->overload_count; k++)
-            if (attempt(entry, &entry->overloads[convert ? k : entry->by_specificity[k]], given, convert, &result))
+            if (attempt(entry, &entry->overloads[convert ? k : entry->by_specificity[k]], seen, given, convert, &result))
                 return result;
     for (int k = 0; k < entry->overload_count; k++)
-        if (entry->overloads[k].conversions >= 0 && attempt_converted(entry, &entry->overloads[k], given, &result))
+        if (entry->overloads[k].conversions >= 0 && attempt_converted(entry, &entry->overloads[k], seen, given, &result))
             return result;
     return refuse(entry, arguments, count, keywords);
 }
 
-void *kb_dispatch(const kb_entry *entry, void *const *raw, intptr_t count, void *keywords) {
-    PyObject *const *arguments = (PyObject *const *)raw, *replaced = 0;
+static inline PyObject *call_entry(const kb_entry *entry, const outlook *seen, PyObject *const *arguments, intptr_t count,
+                                   PyObject *keywords) {
+    PyObject *replaced = 0;
     Py_ssize_t total = count + (keywords ? PyTuple_Size(keywords) : 0);
     if (substitute_arguments(arguments, total, &replaced)) return 0;
-    if (!replaced) return dispatch(entry, arguments, count, keywords);
+    if (!replaced) return dispatch(entry, seen, arguments, count, keywords);
     PyObject *items[total];
     for (Py_ssize_t k = 0; k < total; k++) items[k] = PyTuple_GetItem(replaced, k);
-    PyObject *result = dispatch(entry, items, count, keywords);
+    PyObject *result = dispatch(entry, seen, items, count, keywords);
     Py_DECREF(replaced);
+    return result;
+}
+
+typedef PyObject *fast_function(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
+
+void *kb_dispatch(void *module, const kb_entry *entry, void *const *raw, intptr_t count, void *keywords) {
+    PyObject *const *arguments = (PyObject *const *)raw, *result;
+    outlook *seen;
+    if (look_at_globals(module, entry, &seen)) return 0;
+    if (seen && seen->forward) {
+        fast_function *other = (fast_function *)(void (*)(void))PyCFunction_GetFunction(seen->forward);
+        result = other(PyCFunction_GetSelf(seen->forward), arguments, count, keywords);
+    } else {
+        result = call_entry(entry, seen, arguments, count, keywords);
+    }
+    drop_outlook(seen);
     return result;
 }
 
@@ -131,8 +150,20 @@ static int prepare(const kb_module *module) {
     return !(objects = evaluate(module->objects));
 }
 
-static const kb_module *described;
 static PyMethodDef *methods;
+
+/* `__follow__(index, renew, answer)`: an entry starts from this answer, and asks `renew` for others. Gives the entry's
+ * function, which for a ufunc is the inner loop. */
+static PyObject *follow(PyObject *module, PyObject *arguments) {
+    int index;
+    PyObject *asked, *answer;
+    if (!PyArg_ParseTuple(arguments, "iOO", &index, &asked, &answer)) return 0;
+    if (index < 0 || index >= described->entry_count) return PyErr_Format(PyExc_IndexError, "there is no entry %d", index);
+    follower given = {Py_NewRef(asked), new_outlook(Py_NewRef(answer))};
+    if (!given.current) return Py_DECREF(asked), (PyObject *)0;
+    set_follower((follower *)PyModule_GetState(module) + index, given);
+    return PyCFunction_NewEx(&methods[index], module, 0);
+}
 
 static int execute(PyObject *module) {
     if ((!objects && prepare(described)) || add_device_functions(module)) return -1;
@@ -141,18 +172,21 @@ static int execute(PyObject *module) {
 
 void *kb_create_module(const kb_module *module) {
     static PyModuleDef_Slot slots[] = {{Py_mod_exec, execute}, {0, 0}, {0, 0}};
-    static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_slots = slots};
+    static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_slots = slots, .m_traverse = visit_followers,
+                                     .m_clear = clear_followers, .m_free = free_followers};
     if (!methods) {
-        if (!(methods = calloc((size_t)module->entry_count + 1, sizeof *methods))) return PyErr_NoMemory();
+        if (!(methods = calloc((size_t)module->entry_count + 2, sizeof *methods))) return PyErr_NoMemory();
         for (int k = 0; k < module->entry_count; k++) {
             const kb_entry *entry = &module->entries[k];
             methods[k] = (PyMethodDef){entry->name, (PyCFunction)(void (*)(void))entry->function,
                                        METH_FASTCALL | METH_KEYWORDS, entry->documentation};
         }
+        methods[module->entry_count] = (PyMethodDef){"__follow__", follow, METH_VARARGS, 0};
     }
     described = module;
     if (module->finish) slots[1] = (PyModuleDef_Slot){Py_mod_exec, module->finish};
     definition.m_name = module->name;
+    definition.m_size = module->entry_count * (Py_ssize_t)sizeof(follower);
     definition.m_methods = methods;
     return PyModuleDef_Init(&definition);
 }

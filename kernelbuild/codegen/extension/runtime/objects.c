@@ -1,7 +1,10 @@
 /* Python objects from compiled code's values: messages, failures, and the stack of results. */
 
+typedef struct outlook outlook;
+
 typedef struct {
     kb_call call;
+    const outlook *seen;
     const kb_overload *overload;
     kb_slot *slot; /* the next input to fill */
     kb_owner *arrays;

@@ -32,6 +32,7 @@ typedef struct {
     kb_kept *kept;
     int64_t kept_count, kept_capacity;
     kb_session *session;
+    void *const *tables; /* the memory of the global tables */
 } kb_call;
 
 /* A scalar input is one slot, and a complex one two. An array is its memory, its owner, whether it is writable, its

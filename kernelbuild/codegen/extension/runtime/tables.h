@@ -18,6 +18,8 @@ typedef struct {
     int strings;            /* object: the tuple of strings that it knows */
     int conversions;        /* object: the position, dtype and layout of each array that may be converted; or -1 */
     int slots, arrays, texts;
+    int first_table, table_count; /* its global tables, among those of the entry */
+    const char *written;          /* a digit for each array */
 } kb_overload;
 
 typedef struct {
@@ -29,7 +31,13 @@ typedef struct {
     int overload_count;
     const kb_overload *overloads; /* as declared */
     const int *by_specificity;
+    _Bool reads_globals;
 } kb_entry;
+
+typedef struct {
+    char *data;
+    int64_t bytes;
+} kb_table;
 
 enum { KB_REQUIRED = -1, KB_OPAQUE = -2 /* a default that has no literal */ };
 
@@ -43,9 +51,12 @@ typedef struct {
     const char *const *isa_names;
     const char *caps;
     int (*finish)(void *module); /* or null */
+    const char *globals;         /* a literal, for globals.py */
+    int table_count;
+    const kb_table *tables; /* the global tables as they were built */
 } kb_module;
 
 int kb_thread_count(void);
 
-void *kb_dispatch(const kb_entry *entry, void *const *arguments, intptr_t count, void *keywords);
+void *kb_dispatch(void *module, const kb_entry *entry, void *const *arguments, intptr_t count, void *keywords);
 void *kb_create_module(const kb_module *module);

@@ -180,7 +180,8 @@ def _attribute_name(name: Value) -> str:
 
 @primitive("builtins.hasattr")
 def _hasattr(ctx: Context, value: Value, name: Value, /) -> bool:
-    return hasattr(value if values.is_static(value) else _type(ctx, value), _attribute_name(name))
+    owner = value if values.is_static(value) else _type(ctx, value)
+    return bool(operators.fold(ctx, hasattr, owner, _attribute_name(name)))
 
 
 @primitive("builtins.getattr")
