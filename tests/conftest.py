@@ -1,5 +1,6 @@
 """Settings for all tests: the IR is verified after every pass, and the user's own cache is left alone."""
 
+import ctypes
 import gc
 import os
 import re
@@ -73,6 +74,31 @@ def project(tmp_path):
         return root
 
     return write
+
+
+@pytest.fixture(scope="session")
+def same_on_any_threads():
+    """Calls a compiled function with 1, 2, 7 and 64 threads, which must give the same bits or the same exception."""
+    from kernelbuild.testing import assert_same
+
+    def check(native, *arguments):
+        openmp = ctypes.CDLL(native.__self__.__spec__.origin)
+        usual = openmp.omp_get_max_threads()
+
+        def on(count):
+            def call(*given):
+                openmp.omp_set_num_threads(count)
+                try:
+                    return native(*given)
+                finally:
+                    openmp.omp_set_num_threads(usual)
+
+            return call
+
+        for count in (2, 7, 64):
+            assert_same(on(1), on(count), *arguments, rtol=0)
+
+    return check
 
 
 @pytest.fixture(scope="session")

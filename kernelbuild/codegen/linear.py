@@ -10,9 +10,6 @@ from kernelbuild.core.ir import Const, Expr, Op, Routine, Var
 from kernelbuild.core.ir.walk import statements
 
 TOO_DEEP = ir.Message("maximum recursion depth exceeded")
-STACK_ARRAY_BYTES = 16 * 1024
-STACK_BYTES = 64 * 1024
-"""How much of a thread's stack one array of a kernel may take, and all of them together."""
 
 
 def called_routines(bodies: Iterable[ir.Body], routines: Sequence[Routine]) -> list[Routine]:

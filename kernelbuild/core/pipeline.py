@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.memory import Memory
+from kernelbuild.core.caps import capped
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.ir import ArrayInput, Buffer, Function
 from kernelbuild.core.ir import verify as verifier
@@ -179,7 +180,7 @@ class Pipeline:
         self, function: Function, options: Options, observe: Observer | None = None, verify: bool = False
     ) -> Program:
         shared = Context(names_in(function), options, self.capabilities)
-        steps = [step for stage in (*STAGES, *self.stages) for step in stage.passes]
+        steps = [capped(step, f"{step.name}.") for stage in (*STAGES, *self.stages) for step in stage.passes]
         configured = configure(steps, options.schedule, shared.remarks)
 
         def through(function: Function, context: Context, machine: InstructionSet | None) -> Function:
@@ -190,7 +191,7 @@ class Pipeline:
                 if stage.per_instruction_set != (machine is not None):
                     continue
                 for at, step in enumerate(stage.passes, 1):
-                    before, chosen = function, configured.get(step.name, step)
+                    before, chosen = function, configured.get(step.name, capped(step, f"{step.name}."))
                     if chosen and (options.optimize or not step.optional) and not (step in TIDY and step in idle):
                         function = chosen.run(function, context)
                     # Tidying that found nothing to do will find nothing until the function changes.

@@ -34,6 +34,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
     [
         "--seed 0 --count 8 --schedules",
         "--nests --schedules --count 5",
+        "--seed 3000 --count 4 --low-caps --threads 1 2 7 64",
+        "--nests --low-caps --count 3 --threads 1 2 7 64",
         "--seed 1000 --count 16 --interpret",
         "--seed 2000 --count 2 --sanitize",
     ],

@@ -8,8 +8,9 @@ from kernelbuild.codegen.c.expressions import Expressions
 from kernelbuild.codegen.c.messages import failure_text
 from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, string_literal
 from kernelbuild.codegen.interrupts import INTERRUPTED, polls
-from kernelbuild.codegen.linear import STACK_ARRAY_BYTES, STACK_BYTES, TOO_DEEP
+from kernelbuild.codegen.linear import TOO_DEEP
 from kernelbuild.core import ir
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Buffer, Expr, Routine, Symbol
 
 
@@ -20,8 +21,6 @@ def slot_member(symbol: Expr) -> str:
 class FunctionPrinter:
     """Prints one function, which has `context` in scope and returns 0, or 1 once it has recorded a failure there."""
 
-    stack_array_bytes = STACK_ARRAY_BYTES
-    stack_bytes = STACK_BYTES
     interruptible = True
 
     def __init__(self, unit: Unit) -> None:
@@ -31,7 +30,7 @@ class FunctionPrinter:
         self.prologue: list[str] = []
         self.cleanup: list[str] = []
         self.indent = 1
-        self.stack_left = self.stack_bytes
+        self.stack_array_bytes, self.stack_left = CAPS.stack_array_bytes, CAPS.stack_bytes
         self.depth = "0"
         self.labels: dict[str, str] = {}
         self.serial = 0

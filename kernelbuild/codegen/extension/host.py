@@ -42,12 +42,10 @@ def _escaping(body: ir.Body) -> set[Expr]:
 class HostPrinter(FunctionPrinter):
     """A buffer that holds its memory has a variable for the owner, which lives as long as the function does."""
 
-    stack_array_bytes = 1024
-    stack_bytes = 16 * 1024
-
     def __init__(self, unit: Unit, body: ir.Body) -> None:
         super().__init__(unit)
         self.pointed: set[Buffer] = set()
+        self.stack_array_bytes, self.stack_left = self.stack_array_bytes // 16, self.stack_left // 4
         self.escaping = _escaping(body)
         self.released = {stmt.buffer for stmt in statements(body) if isinstance(stmt, ir.Release)}
         self.owners: dict[Expr, str] = {}

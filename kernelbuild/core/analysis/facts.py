@@ -12,7 +12,7 @@ from copy import copy
 from kernelbuild.core.analysis import ranges
 from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
 from kernelbuild.core.analysis.prover import Prover, rank
-from kernelbuild.core.ir import BOOL, FALSE, INT, TRUE, ZERO, Const, Expr, Op, Reduce, Var
+from kernelbuild.core.ir import BOOL, FALSE, INT, TRUE, ZERO, Buffer, Const, Expr, Op, Reduce, Var
 from kernelbuild.core.ir.walk import nodes
 from kernelbuild.core.options import MathMode
 from kernelbuild.core.rewrite import simplify
@@ -38,6 +38,10 @@ def slack(condition: Expr) -> Polynomial | None:
         case Op("lt" | "le" as name, (a, b)) if a.dtype is INT:
             return polynomial(b) - polynomial(a) - int(name == "lt")
     return None
+
+
+def overlaps(a: Buffer, b: Buffer) -> Expr:
+    return Op("overlaps", (a, b) if a.name < b.name else (b, a), BOOL)
 
 
 def exact_result(overflows: Op) -> Polynomial:
@@ -68,6 +72,8 @@ class Facts:
         self._values: dict[Expr, Expr] = {}
         self._limits: dict[Expr, ranges.Interval] = {}
         self._choices: tuple[tuple[Expr, Expr], ...] = ()
+        self._untangled: tuple[tuple[frozenset[Expr], frozenset[Expr]], ...] = ()
+        """Some buffers, and all those that they are apart from."""
         self._forget()
 
     def _forget(self) -> None:
@@ -151,6 +157,8 @@ class Facts:
                         facts._bound(gap - 1)
             case Op("or", (a, b)):
                 facts._choices += ((a, b),)
+            case Op("not", (Op("tangled", (Const(count), *buffers)),)):
+                facts._untangled += ((frozenset(buffers[:count]), frozenset(buffers)),)
         for a, b in facts._choices:
             for excluded, remaining in ((a, b), (b, a)):
                 if facts._values.get(excluded) is FALSE:
@@ -211,6 +219,12 @@ class Facts:
     def differ(self, a: Expr, b: Expr) -> bool:
         """Whether two ints have been found unequal."""
         return self._values.get(Op("ne", (a, b), BOOL)) is TRUE
+
+    def apart(self, a: Buffer, b: Buffer) -> bool:
+        """Whether two buffers have been found to share no memory; or, of one with itself, its elements."""
+        if a is not b and any({a, b} <= every and not some.isdisjoint((a, b)) for some, every in self._untangled):
+            return True
+        return self._values.get(overlaps(a, b)) is FALSE
 
     def proves(self, condition: Expr) -> bool:
         return self.simplify(condition) is TRUE

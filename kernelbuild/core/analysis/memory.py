@@ -24,7 +24,6 @@ from kernelbuild.core.ir import (
     Table,
     View,
     fold,
-    op,
 )
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.rewrite import simplify
@@ -38,10 +37,6 @@ def dense(buffer: Buffer, shape: Sequence[Expr]) -> Layout:
 
 def table_layout(table: Table) -> Layout:
     return dense(table.buffer, [Const(extent) for extent in table.shape])
-
-
-def overlaps(a: Buffer, b: Buffer) -> Expr:
-    return op("overlaps", *sorted((a, b), key=lambda buffer: buffer.name))
 
 
 class Memory:
@@ -109,14 +104,14 @@ class Memory:
             # Nothing that was defined before an allocation can show its memory.
             return False
         pairs = [(x, y) for x in self.roots(earlier) for y in self.roots(later) if x is y or {x, y} <= self.shared]
-        if all(x is not y and facts.proves(~overlaps(x, y)) for x, y in pairs):
+        if all(x is not y and facts.apart(x, y) for x, y in pairs):
             return False
-        return not facts.proves(~overlaps(a, b))
+        return not facts.apart(a, b)
 
     def may_overlap_itself(self, buffer: Buffer, facts: Facts) -> bool:
         """Whether different indices may name one element, as they do where an argument has a stride of 0."""
-        distinct = all(facts.proves(~overlaps(root, root)) for root in self.roots(buffer) & self.shared)
-        return not distinct and not facts.proves(~overlaps(buffer, buffer))
+        distinct = all(facts.apart(root, root) for root in self.roots(buffer) & self.shared)
+        return not distinct and not facts.apart(buffer, buffer)
 
     def any_alias(self, these: Iterable[Buffer], those: Iterable[Buffer], facts: Facts) -> bool:
         return any(self.may_alias(a, b, facts) for a in these for b in those)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import INT, ZERO, Const, Expr, Op, fold
 from kernelbuild.core.ir.walk import nodes
 
 Monomial = tuple[Expr, ...]
 
-_MAX_TERMS = 32
-_MAX_DEGREE = 4
 _RING = ("add", "sub", "mul", "neg")
 
 
@@ -123,8 +122,8 @@ def polynomial(expr: Expr) -> Polynomial:
             result = first * second
         else:
             result = -first if node.name == "neg" else first + second if node.name == "add" else first - second
-        small = len(result.terms) <= _MAX_TERMS and result.degree <= _MAX_DEGREE and result.representable
-        node.memo["polynomial"] = result if small else Polynomial({(node,): 1})
+        small = len(result.terms) <= CAPS.polynomial_terms and result.degree <= CAPS.polynomial_degree
+        node.memo["polynomial"] = result if small and result.representable else Polynomial({(node,): 1})
     found: Polynomial = expr.memo["polynomial"]
     return found
 

@@ -8,12 +8,9 @@ from itertools import chain
 
 from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
 from kernelbuild.core.analysis.ranges import Bounds, span
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import INT, ZERO, Expr, Op
 from kernelbuild.core.ir.walk import nodes
-
-_STEPS = 80
-_DEPTH = 8
-_FACTS_PER_ATOM = 8
 
 
 def rank(atom: Expr, depths: Mapping[Expr, int]) -> tuple[int, int, int]:
@@ -47,7 +44,7 @@ class Prover:
     def proves(self, value: Polynomial) -> bool:
         question = frozenset(value.terms.items())
         if question not in self._answers:
-            self.steps = _STEPS
+            self.steps = CAPS.prover_steps
             self._answers[question] = self.nonnegative(value)
         return self._answers[question]
 
@@ -56,7 +53,7 @@ class Prover:
         if low >= 0:
             return True
         self.steps -= 1
-        if high < 0 or self.steps < 0 or len(used) > _DEPTH:
+        if high < 0 or self.steps < 0 or len(used) > CAPS.prover_depth:
             return False
         atom = max(chain.from_iterable(value.terms), key=self._rank)
         slope, rest = value.split(atom)
@@ -82,7 +79,7 @@ class Prover:
 
     def known(self, atom: Expr, used: tuple[Polynomial | None, ...]) -> Iterator[Polynomial]:
         """Polynomials that mention the atom and are not negative."""
-        yield from self.inequalities.get(atom, ())[:_FACTS_PER_ATOM]
+        yield from self.inequalities.get(atom, ())[: CAPS.facts_per_atom]
         if not isinstance(atom, Op) or atom.args[0].dtype is not INT:
             return
         this, a, b = polynomial(atom), polynomial(atom.args[0]), polynomial(atom.args[-1])

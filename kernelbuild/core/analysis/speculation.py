@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import product
 
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.facts import Facts, conjuncts, exact_result, slack
-from kernelbuild.core.analysis.memory import Memory, overlaps
+from kernelbuild.core.analysis.facts import Facts, conjuncts, exact_result, overlaps, slack
+from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
 from kernelbuild.core.analysis.prover import rank
 from kernelbuild.core.analysis.ranges import fits, span
 from kernelbuild.core.analysis.scopes import after, inside, leaves
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import (
     FALSE,
     INT,
@@ -48,7 +50,6 @@ from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.integers import broadcast_members
 
 _ROOM = 1 << 62
-_MAX_CONDITIONS = 200
 
 
 @dataclass(frozen=True)
@@ -66,25 +67,39 @@ class _Place:
 
 
 class Speculation:
-    """The guard of one region, as a list of conditions. Each is only meaningful if those before it hold."""
+    """The guard of one region, as a list of conditions. Each is only meaningful if those before it hold.
 
-    def __init__(self, region: Body, facts: Facts, memory: Memory) -> None:
+    Passes learn what a guard says from the facts, with one exception: outside a general body they take it for granted
+    that nothing which is written overlaps itself. So even a `bare` guard tests that.
+    """
+
+    def __init__(self, region: Body, facts: Facts, memory: Memory, bare: bool = False) -> None:
         self.conditions: list[Expr] = []
         self.entry, self.memory = facts, memory
         self.locals = local_symbols(region)
         self.counters = {stmt.var for stmt in statements(region) if isinstance(stmt, For)}
-        self.loose = _loose_extents(region, memory)
-        self._block(region, _Place(facts))
-        self._layouts(region)
+        self.outside = [x for x in in_order(free_symbols(region)) if isinstance(x, Buffer) and x in memory.layouts]
+        self.room = CAPS.guard_conditions + CAPS.guard_conditions_per_array * len(self.outside)
+        done = effects(*region)
+        written = [buffer for buffer in self.outside if self._touches(buffer, done.writes)]
+        if not bare:
+            self.loose = _loose_extents(region, memory)
+            self._block(region, _Place(facts))
+            self._strides(region)
+            self._overlaps(written, [x for x in self.outside if self._touches(x, done.reads | done.writes)])
+        for buffer in written:
+            if memory.may_overlap_itself(buffer, self.entry):
+                self._insist(~overlaps(buffer, buffer))
 
     def available(self, expr: Expr) -> bool:
         return expr.stable and self.locals.isdisjoint(expr.free)
 
     def _add(self, condition: Expr, premise: Expr = TRUE) -> None:
-        condition = self.entry.simplify(condition)
-        if isinstance(condition, Const) or len(self.conditions) >= _MAX_CONDITIONS:
-            return
-        if not isinstance(condition := self.entry.simplify(~premise | condition), Const):
+        if len(self.conditions) < self.room and not isinstance(condition := self.entry.simplify(condition), Const):
+            self._insist(~premise | condition)
+
+    def _insist(self, condition: Expr) -> None:
+        if not isinstance(condition := self.entry.simplify(condition), Const):
             self.conditions.append(condition)
             self.entry = self.entry.assume(condition)
 
@@ -208,7 +223,7 @@ class Speculation:
         hidden = [atom for atom in value.atoms if not self.available(atom)]
         if not hidden:
             return [value]
-        if depth > 8:
+        if depth > CAPS.guard_depth:
             return None
         atom = max(hidden, key=lambda atom: rank(atom, facts.depths))
         slope, rest = value.split(atom)
@@ -245,40 +260,38 @@ class Speculation:
                 positive = self.entry.at_most(ZERO, divisor, 1)
                 return [[polynomial(ZERO) if sign > 0 else polynomial(divisor) - 1]] if positive else []
             case Op("floordiv", (dividend, Const(divisor))) if divisor > 0:
-                cases = self._worst_cases(polynomial(dividend) * sign, facts, 4)
+                cases = self._worst_cases(polynomial(dividend) * sign, facts, CAPS.guard_depth // 2)
                 if cases and all(fits(span(case, self.entry.interval)) for case in cases):
                     return [[polynomial(simplify((case * sign).expression() // divisor)) for case in cases]]
         return []
 
     # Layouts
 
-    def _layouts(self, region: Body) -> None:
-        done = effects(*region)
-        outside = [buffer for buffer in in_order(free_symbols(region)) if isinstance(buffer, Buffer)]
-        outside = [buffer for buffer in outside if buffer in self.memory.layouts]
+    def _strides(self, region: Body) -> None:
         moving = {
             (use.buffer, axis)
             for use in accesses(region)
             for axis, index in enumerate(use.indices)
             if not self.available(index)
         }
-        for buffer in outside:
+        for buffer in self.outside:
             strides = self.memory.layouts[buffer].strides
             channels = self.memory.layouts[buffer].shape[-1] if len(strides) > 1 else None
             if (buffer, len(strides) - 1) in moving:
-                self._add(op("eq", strides[-1], 1))
+                self._insist(op("eq", strides[-1], 1))
             elif isinstance(channels, Const) and 1 < channels.value <= 4 and (buffer, len(strides) - 2) in moving:
-                self._add(op("eq", strides[-1], 1))
-                self._add(op("eq", strides[-2], channels))
-        for written in (buffer for buffer in outside if self._touches(buffer, done.writes)):
-            for other in (buffer for buffer in outside if self._touches(buffer, done.reads | done.writes)):
-                if other is written:
-                    if self.memory.may_overlap_itself(written, self.entry):
-                        # Fast bodies take this for granted, so it is exempt from the limit on conditions.
-                        self.conditions.append(~overlaps(written, written))
-                        self.entry = self.entry.assume(self.conditions[-1])
-                elif self.memory.may_alias(written, other, self.entry) and not self._same_memory(written, other):
-                    self._add(~overlaps(written, other))
+                self._insist(op("eq", strides[-1], 1))
+                self._insist(op("eq", strides[-2], channels))
+
+    def _overlaps(self, written: list[Buffer], touched: list[Buffer]) -> None:
+        arguments = [buffer for buffer in dict.fromkeys([*written, *touched]) if buffer in self.memory.shared]
+        changed = [buffer for buffer in arguments if buffer in written]
+        pairs = [(a, b) for at, a in enumerate(changed) for b in arguments[at + 1 :]]
+        if sum(not self.entry.apart(a, b) for a, b in pairs) > CAPS.guard_pairs:
+            self._insist(~op("tangled", len(changed), *arguments))
+        for a, b in product(written, touched):
+            if a is not b and self.memory.may_alias(a, b, self.entry) and not self._same_memory(a, b):
+                (self._insist if {a, b} <= self.memory.shared else self._add)(~overlaps(a, b))
 
     def _touches(self, buffer: Buffer, used: Collection[Buffer]) -> bool:
         return buffer in used or any(item in self.locals and buffer in self.memory.sources(item) for item in used)

@@ -123,6 +123,8 @@ def _operation(node: Expr) -> Callable[..., Any]:
             return lambda place: place.address
         case "overlaps":
             return (lambda a, _: a.overlaps_itself()) if node.args[0] is node.args[1] else Place.overlaps
+        case "tangled":
+            return lambda k, *places: any(a.overlaps(b) for at, a in enumerate(places[:k]) for b in places[at + 1 :])
     shared = node.args[max(OPS[node.name].operands.find("T"), 0)].dtype.scalar
     return _lanewise(_scalar(node.name, shared, result), lanes)
 

@@ -257,6 +257,12 @@ TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
 ZERO, ONE = Const(0), Const(1)
 
 
+def forget_analyses() -> None:
+    """Drop what analyses have kept on expressions."""
+    for node in list(_interned.values()):
+        node.memo.clear()
+
+
 def op(name: str, *operands: Expr | Number) -> Expr:
     """An operation whose type follows from its operands. Plain numbers take the type of the others."""
     signature = OPS[name]

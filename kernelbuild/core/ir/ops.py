@@ -40,6 +40,8 @@ ABBREVIATIONS = {
     **_each("wrap stretch broadcast", "II", "I"),
     # Whether two buffers may share memory; or, of one buffer with itself, whether two of its elements may.
     **_each("overlaps", "MM", "B"),
+    # tangled(k, a, b, ...) is whether any of the first k buffers may share memory with another of them all.
+    **_each("tangled", "IM", "B"),
     # The operand, kept from being contracted into the operation that uses it.
     **_each("rounded", "T", "T", "f"),
     # accumulate(total, x) is a step of a sum that may be reordered, but must be as accurate as pairwise summation.

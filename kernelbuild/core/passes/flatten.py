@@ -7,21 +7,29 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.ir import (
+    BOOL,
+    FALSE,
     INT,
     ONE,
     TRUE,
     U64,
     ZERO,
+    Allocate,
+    Assign,
     Body,
     Buffer,
+    Const,
     Expr,
+    For,
     Function,
     Layout,
+    Let,
     Load,
     Op,
     Prefetch,
     Stmt,
     Store,
+    Var,
     View,
     bitcast,
     cast,
@@ -31,7 +39,7 @@ from kernelbuild.core.ir import (
     select,
     splat,
 )
-from kernelbuild.core.ir.walk import map_operands, rewrite_statements, transformer
+from kernelbuild.core.ir.walk import map_operands, nodes, operands, replacer, rewrite_statements, transformer
 from kernelbuild.core.passes.base import BodyPass, Context, Unit
 from kernelbuild.core.rewrite import simplify
 
@@ -78,12 +86,15 @@ class FlattenAccesses(BodyPass):
         )
 
         def visit(stmt: Stmt) -> Body:
-            stmt = map_operands(stmt, flat)
+            tests = [node for node in nodes(*operands(stmt)) if isinstance(node, Op) and node.name == "tangled"]
+            cells = {test: unit.names.var("tangled", BOOL, "cell") for test in tests}
+            before = [new for test, cell in cells.items() for new in _test_pairs(test, cell, unit)]
+            stmt = map_operands(map_operands(stmt, replacer(cells)) if cells else stmt, flat)
             if isinstance(stmt, Store | Prefetch):
                 stmt = replace(stmt, indices=(offset(stmt.buffer, stmt.indices),))
             elif isinstance(stmt, View):
                 stmt = replace(stmt, shape=(), strides=())
-            return (map_operands(stmt, spell),)
+            return tuple(map_operands(new, spell) for new in (*before, stmt))
 
         return rewrite_statements(body, visit)
 
@@ -141,6 +152,21 @@ def _span(layout: Layout) -> tuple[Expr, Expr]:
 def _spans_meet(a: Layout, b: Layout) -> Expr:
     (a_start, a_end), (b_start, b_end) = _span(a), _span(b)
     return (a_start < b_end) & (b_start < a_end)
+
+
+def _test_pairs(test: Op, cell: Var, unit: Unit) -> Body:
+    """`tangled` as a loop over a table of spans, whose code does not grow with the number of pairs."""
+    count, *buffers = test.args
+    spans = [_span(unit.memory.layouts[buffer]) for buffer in buffers if isinstance(buffer, Buffer)]
+    starts, ends = tables = unit.names.buffer("starts", INT), unit.names.buffer("ends", INT)
+    one, other, length = unit.names.var("one"), unit.names.var("other"), Const(len(spans))
+    meet = (Load(starts, (one,)) < Load(ends, (other,))) & (Load(starts, (other,)) < Load(ends, (one,)))
+    return (
+        *(Allocate(table, (length,)) for table in tables),
+        *(Store(tables[k], (Const(at),), simplify(span[k])) for at, span in enumerate(spans) for k in (0, 1)),
+        Let(cell, FALSE),
+        For(one, ZERO, count, (For(other, one + 1, length, (Assign(cell, cell | meet),)),)),
+    )
 
 
 def _overlaps_itself(layout: Layout) -> Expr:

@@ -8,6 +8,7 @@ from kernelbuild.core.analysis.dependence import Access, may_meet
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import descend, each
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import (
     Assign,
     Body,
@@ -28,9 +29,6 @@ from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 
 Known = dict[Expr, Expr]
-
-_REMEMBERED = 64
-"""How many elements of a buffer are kept in mind across a store to it. Each costs a dependence test."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,8 @@ class _Forwarder:
         done = effects(stmt)
         if not done.writes and not done.assigns:
             return
-        for oldest in [load for load in known if isinstance(load, Load) and load.buffer in done.writes][:-_REMEMBERED]:
+        elements = [load for load in known if isinstance(load, Load) and load.buffer in done.writes]
+        for oldest in elements[: -CAPS.remembered_elements]:
             del known[oldest]
         for place in list(known):
             if place in done.assigns or (isinstance(place, Load) and self.clobbers(stmt, place, facts)):

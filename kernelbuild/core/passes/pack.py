@@ -7,8 +7,9 @@ from typing import Literal
 
 from kernelbuild.core.analysis.cost import work
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.facts import conjuncts
+from kernelbuild.core.analysis.facts import Facts, conjuncts
 from kernelbuild.core.analysis.memory import Memory, dense
+from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.ir import (
     F64,
     ONE,
@@ -42,7 +43,7 @@ from kernelbuild.core.ir import (
     op,
     select,
 )
-from kernelbuild.core.ir.walk import clone, free_symbols, operands, rewrite_statements, statements
+from kernelbuild.core.ir.walk import clone, free_symbols, operands, statements
 from kernelbuild.core.passes.base import Context, Pass
 from kernelbuild.core.passes.lower_arrays import nest
 from kernelbuild.core.rewrite import simplify
@@ -72,7 +73,7 @@ class PackArguments(Pass):
 
     def run(self, function: Function, context: Context) -> Function:
         packer = _Packer(self, function, context)
-        body = rewrite_statements(function.body, packer.visit)
+        body = rewrite_innermost(function.body, context.facts, packer.visit)
         return replace(function, body=body, kernels=(*function.kernels, *packer.copiers.values()))
 
 
@@ -93,7 +94,7 @@ class _Packer:
         self.memory = Memory.of_function(function)
         self.copiers: dict[tuple[DType, int, _Way], Kernel] = {}
 
-    def visit(self, stmt: Stmt) -> Body:
+    def visit(self, stmt: Stmt, facts: Facts) -> Body:
         if not (isinstance(stmt, If) and stmt.versioned) or effects(*stmt.then).exits:
             return (stmt,)
         parts = list(conjuncts(stmt.condition))
@@ -103,10 +104,12 @@ class _Packer:
         viewed.update(item for b in used if isinstance(b, Buffer) for item in self.memory.sources(b) - {b})
         asked = self.operands_of(stmt.otherwise)
         arrays = [a for a in self.arrays if _wishes(a, parts) and a.buffer in used - viewed]
+        written, guarded = self.written(stmt.then), facts.assume(stmt.condition)
+        buffers = {symbol for symbol in used if isinstance(symbol, Buffer)}
         arrays = [a for a in arrays if asked.isdisjoint(a.strides)]
+        arrays = [a for a in arrays if self.is_alone(a.buffer, buffers, written, guarded)]
         if not arrays:
             return (stmt,)
-        written = self.written(stmt.then)
         before: list[Stmt] = []
         afterwards: list[Stmt] = []
         values: dict[Expr, Expr] = {}
@@ -128,6 +131,12 @@ class _Packer:
         packed = (*before, *clone(stmt.then, self.names, values), *afterwards)
         pays = fold("and", parts, TRUE) & (price < work(stmt.then))
         return (replace(stmt, otherwise=(If(pays, packed, stmt.otherwise, at=stmt.at),)),)
+
+    def is_alone(self, buffer: Buffer, used: set[Buffer], written: set[Buffer], facts: Facts) -> bool:
+        """Whether no store can reach an array but by its own indices, so that a copy can stand for it."""
+        if buffer in written and self.memory.may_overlap_itself(buffer, facts):
+            return False
+        return not self.memory.any_alias([buffer], (used if buffer in written else written) - {buffer}, facts)
 
     def launched(self, body: Body) -> list[Kernel]:
         names = {stmt.kernel for stmt in statements(body) if isinstance(stmt, Launch)}

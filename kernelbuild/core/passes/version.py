@@ -62,7 +62,7 @@ class VersionRegions(BodyPass):
     owners = (Function,)
 
     depth: int = 3
-    """How many guards may nest."""
+    """How many guards may nest. Those below them test only what fast bodies take for granted."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         return _Versioner(unit).block(body, unit.facts, self.depth)
@@ -73,7 +73,7 @@ class _Versioner:
         self.unit = unit
 
     def block(self, body: Body, facts: Facts, depth: int) -> Body:
-        if depth == 0 or not effects(*body).loops:
+        if not effects(*body).loops:
             return body
         result: list[Stmt] = []
         for first, last in _regions(body):
@@ -106,7 +106,7 @@ class _Versioner:
                 region.append(stmt)
         for stmt in before:
             facts = after(stmt, facts)
-        speculation = Speculation(tuple(region), facts, self.unit.memory)
+        speculation = Speculation(tuple(region), facts, self.unit.memory, bare=depth <= 0)
         if speculation.guard is TRUE:
             return [*before, *self.inner(tuple(region), facts, depth), *rest]
         declarations, region, snapshots = self.export(region, needed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import ZERO, Const, Expr, Op, Reduce, identity
 from kernelbuild.core.ir.evaluate import evaluate
 from kernelbuild.core.ir.ops import OPS, VECTOR
@@ -15,9 +16,6 @@ from kernelbuild.core.rewrite.patterns import Rule
 from kernelbuild.core.rewrite.rules import RULES
 
 _MODES = ("strict", "default", "fast")
-
-_BUDGET = 32
-"""How many rewrites may follow from one another. Rules that went round in a circle would stop here."""
 
 
 @cache
@@ -41,7 +39,7 @@ def _step(expr: Expr, math: MathMode) -> Expr | None:
     return next((result for rule in _rules(expr.name, math) if (result := rule.apply(expr)) is not None), None)
 
 
-def simplify(expr: Expr, math: MathMode = "strict", budget: int = _BUDGET) -> Expr:
+def simplify(expr: Expr, math: MathMode = "strict", depth: int = 0) -> Expr:
     """An equal expression in canonical form. It assumes nothing about where the expression stands."""
 
     def simplest(node: Expr) -> Expr:
@@ -56,8 +54,8 @@ def simplify(expr: Expr, math: MathMode = "strict", budget: int = _BUDGET) -> Ex
         result = node if args == node.args else node.with_args(args)
         if math in result.memo:
             result = simplest(result)
-        elif budget and (changed := _step(result, math)) is not None and changed is not result:
-            result = simplify(changed, math, budget - 1)
+        elif depth < CAPS.rewrites and (changed := _step(result, math)) is not None and changed is not result:
+            result = simplify(changed, math, depth + 1)
         result.memo.setdefault(math, None)
         node.memo[math] = None if result is node else result
     return simplest(expr)

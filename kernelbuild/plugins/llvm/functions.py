@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from kernelbuild.codegen.c.messages import failure_text
 from kernelbuild.codegen.expansions import byte_count
 from kernelbuild.codegen.interrupts import INTERRUPTED, polls
-from kernelbuild.codegen.linear import STACK_ARRAY_BYTES, STACK_BYTES, TOO_DEEP
+from kernelbuild.codegen.linear import TOO_DEEP
 from kernelbuild.core import ir
+from kernelbuild.core.caps import CAPS
 from kernelbuild.plugins.llvm.builder import Builder, Module, Value, i32, i64, stored_type, type_of, zero
 from kernelbuild.plugins.llvm.expressions import Expressions
 
@@ -27,7 +28,7 @@ def _define(head: str, builder: Builder) -> str:
 
 def kernel_functions(module: Module, kernel: ir.Kernel, symbol: str) -> str:
     """The body is a function of its own so that parameters can be `noalias`, which inlining turns into alias scopes."""
-    body = _Function(module, (*kernel.parameters, kernel.begin, kernel.end), STACK_BYTES)
+    body = _Function(module, (*kernel.parameters, kernel.begin, kernel.end), CAPS.stack_bytes)
     body.block(kernel.body)
     body.finish()
     declared = [
@@ -54,7 +55,7 @@ def kernel_functions(module: Module, kernel: ir.Kernel, symbol: str) -> str:
 
 
 def routine_function(module: Module, routine: ir.Routine) -> str:
-    function = _Function(module, routine.parameters, 0 if routine.may_recurse else STACK_ARRAY_BYTES)
+    function = _Function(module, routine.parameters, 0 if routine.may_recurse else CAPS.stack_array_bytes)
     b, depth = function.builder, Value("i64", "%depth")
     function.depth = b.binary("add", depth, i64(1))
     limit = b.load("i64", b.offset("i64", _CONTEXT, i64(_RECURSION_LIMIT)))
@@ -198,7 +199,7 @@ class _Function:
 
     def on_stack(self, stmt: ir.Allocate) -> Value | None:
         count, dtype = self.value.fixed_count(stmt), stmt.buffer.dtype
-        if count is None or count * dtype.itemsize > min(STACK_ARRAY_BYTES, self.stack_left):
+        if count is None or count * dtype.itemsize > min(CAPS.stack_array_bytes, self.stack_left):
             return None
         self.stack_left -= count * dtype.itemsize
         return self.builder.slot(stmt.buffer.name, f"[{count} x {stored_type(dtype)}]", 64)

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from kernelbuild.testing.fuzz.backends import Backend, Interpreter, Native
 from kernelbuild.testing.fuzz.campaign import Campaign
 from kernelbuild.testing.fuzz.kernels import Kernel
 from kernelbuild.testing.fuzz.nests import generate_nest
-from kernelbuild.testing.fuzz.schedules import scheduled
+from kernelbuild.testing.fuzz.schedules import low_caps, scheduled
 from kernelbuild.testing.fuzz.statements import generate
 
 _SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -42,6 +43,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, default=math.inf, help="start no more kernels after this long")
     add("--nests", action="store_true", help="make stencils, tables and reductions, which the loop passes look for")
     add("--schedules", action="store_true", help="give each kernel a random schedule")
+    add(
+        "--low-caps", action="store_true", help="lower the caps of the analyses and passes, differently for each kernel"
+    )
+    add("--threads", type=int, nargs="+", default=[], metavar="N", help="share out even tiny loops among this many")
     add("--interpret", action="store_true", help="interpret the IR, with no C compiler")
     add("--stage", choices=[stage.name for stage in STAGES], help="interpret what this stage leaves")
     add("--sanitize", action="store_true", help="build with AddressSanitizer and UBSan")
@@ -72,9 +77,9 @@ def _sanitize() -> None:
     os.environ["CFLAGS"] = f"{os.environ.get('CFLAGS', '')} {_SANITIZERS}"
 
 
-def _native(target: str, isa: str | None) -> list[Native]:
+def _native(target: str, isa: str | None, threads: Sequence[int]) -> list[Native]:
     every = Native.each(target)
-    if chosen := [one for one in every if isa in (None, one.isa)]:
+    if chosen := [replace(one, threads=tuple(threads)) for one in every if isa in (None, one.isa)]:
         print(f"{target}: {', '.join(one.isa for one in chosen)}", flush=True)
         return chosen
     raise BuildError(
@@ -82,21 +87,22 @@ def _native(target: str, isa: str | None) -> list[Native]:
     )
 
 
-def _make(nests: bool, schedules: bool, seed: int) -> Kernel:
-    kernel = generate_nest(seed) if nests else generate(seed)
-    return scheduled(kernel) if schedules else kernel
+def _make(options: argparse.Namespace, seed: int) -> Kernel:
+    kernel = generate_nest(seed) if options.nests else generate(seed)
+    kernel = scheduled(kernel) if options.schedules else kernel
+    return replace(kernel, caps=tuple(low_caps(seed).items())) if options.low_caps else kernel
 
 
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
     interpret = options.interpret or options.stage is not None
-    if options.seed < 0 or options.count < 1 or options.jobs < 1:
-        parser.error("--seed must be at least 0, and --count and --jobs at least 1")
-    if interpret and options.sanitize:
-        parser.error("--sanitize needs native code")
+    if options.seed < 0 or min(options.count, options.jobs, *options.threads) < 1:
+        parser.error("--seed must be at least 0, and --count, --jobs and --threads at least 1")
+    if interpret and (options.sanitize or options.threads):
+        parser.error("--sanitize and --threads need native code")
     seeds = range(options.seed, options.seed + options.count)
-    make = partial(_make, options.nests, options.schedules)
+    make = partial(_make, options)
     if options.show:
         for kernel in map(make, seeds):
             print(f"# {kernel.signature}; {kernel.options}\n{kernel.source}")
@@ -104,8 +110,10 @@ def main() -> int:
     try:
         if options.sanitize:
             _sanitize()
+        if options.threads:
+            os.environ["CFLAGS"] = f"{os.environ.get('CFLAGS', '')} -DKB_THREAD_WORK=1"
         backends: Sequence[Backend] = (
-            [Interpreter(options.stage)] if interpret else _native(options.target, options.isa)
+            [Interpreter(options.stage)] if interpret else _native(options.target, options.isa, options.threads)
         )
     except BuildError as error:
         print(error, file=sys.stderr)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib.machinery
 import importlib.util
 import warnings
@@ -12,6 +13,7 @@ from typing import Any
 
 from kernelbuild.codegen.compiler import Batch, Cache, find_toolchain, python_headers
 from kernelbuild.codegen.extension import Entry, Overload
+from kernelbuild.core.caps import lowered
 from kernelbuild.core.errors import BuildError, BuildErrors, InternalError
 from kernelbuild.core.frontend import from_callable
 from kernelbuild.core.options import Options
@@ -39,7 +41,7 @@ class Interpreter:
     stage: str | None = None
 
     def load(self, kernel: Kernel) -> Callable[..., Any]:
-        with compiling(kernel.name):
+        with compiling(kernel.name), lowered(dict(kernel.caps)):
             return interpreted(kernel.function(), kernel.signature, stage=self.stage, **kernel.options)
 
     def spelling(self, kernel: Kernel) -> str:
@@ -49,6 +51,10 @@ class Interpreter:
 @dataclass(frozen=True)
 class Library:
     path: Path
+    threads: tuple[int, ...] = ()
+
+    def use_threads(self, count: int) -> None:
+        ctypes.CDLL(str(self.path)).omp_set_num_threads(count)
 
     def load(self, kernel: Kernel) -> Callable[..., Any]:
         loader = importlib.machinery.ExtensionFileLoader(_MODULE, str(self.path))
@@ -63,6 +69,8 @@ class Native:
     target: str
     isa: str
     optimize: bool = True
+    threads: tuple[int, ...] = ()
+    """More numbers of threads to call with. Each must give the same bits."""
 
     @classmethod
     def each(cls, name: str) -> list[Native]:
@@ -95,8 +103,9 @@ class Native:
                     source, (signature,) = from_callable(kernel.function()), parse_signatures(kernel.signature, None)
                     options = Options(optimize=self.optimize, **kernel.options)
                     variant = Variant(source, signature, options, target, sets, symbol_for(kernel.name, 0))
-                    translated, refusal = variant.translate(registry), "unsupported"
-                    generated = variant.generate(translated, registry)
+                    with lowered(dict(kernel.caps)):
+                        translated, refusal = variant.translate(registry), "unsupported"
+                        generated = variant.generate(translated, registry)
                 except BuildError as error:
                     failed[kernel] = build_verdict(error, refusal)
                     continue
@@ -107,7 +116,7 @@ class Native:
                 return [failed[kernel] for kernel in kernels]
             objects += binder.submit(_MODULE, entries, sets, batch)
             path = binder.compiler.link([future.result() for future in objects], binder.link_flags, store)
-        return [failed.get(kernel, Library(path)) for kernel in kernels]
+        return [failed.get(kernel, Library(path, self.threads * threads)) for kernel in kernels]
 
 
 Backend = Interpreter | Native

@@ -49,6 +49,8 @@ class Kernel:
     work: frozenset[Work] = frozenset()
     checks: bool = True
     schedule: tuple[str, ...] = ()
+    caps: tuple[tuple[str, int], ...] = ()
+    """Those of `core.caps` that are lowered while it is compiled."""
 
     @property
     def options(self) -> dict[str, Any]:

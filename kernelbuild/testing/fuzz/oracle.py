@@ -56,6 +56,14 @@ def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict
         return Verdict("undecided")
 
 
+def first_difference(kernel: Kernel, one: Outcome, other: Outcome) -> str | None:
+    """Where two calls that must agree to the bit do not."""
+    if one.error or other.error:
+        return None if type(one.error) is type(other.error) else "the exception"
+    parts = zip(_parts(kernel, one), _flat(kernel, one), _flat(kernel, other), strict=True)
+    return next((place for (place, _), a, b in parts if _differs(a, b).any()), None)
+
+
 def _needs_checks(kernel: Kernel, given: Input, expected: Outcome) -> bool:
     """Whether an error is due that `checks = false` makes undefined. One may hide behind an error of another kind."""
     if expected.error is None:

@@ -1,10 +1,11 @@
-"""Random schedules. Each action is tentative, so the legality checks decide what is done."""
+"""Random schedules and caps. Each action is tentative, so the legality checks decide what is done."""
 
 from __future__ import annotations
 
 from dataclasses import fields, replace
 from random import Random
 
+from kernelbuild.core.caps import LEAST
 from kernelbuild.core.pipeline import STAGES
 from kernelbuild.core.schedule.language import FORMS
 from kernelbuild.testing.fuzz.kernels import Kernel
@@ -30,3 +31,13 @@ def scheduled(kernel: Kernel) -> Kernel:
         sizes = [field.name for field in fields(step) if field.name not in ("budget", "reach", "period")]
         actions += [f"set {name} {size} {random.choice(_LENGTHS[:5])}" for size in sizes if random.random() < 0.4]
     return replace(kernel, schedule=tuple(actions))
+
+
+def low_caps(seed: int) -> dict[str, int]:
+    """A cap that is reached does harm only if later passes go on, so most kernels have just some of them lowered."""
+    random = Random(f"caps {seed}")
+    share, rises = random.choice(((1, (0,)), (1, (1, 2, 3, 8)), (0.5, (0, 1, 2, 4)), (0.15, (0, 1, 2))))
+    caps = {name: least + random.choice(rises) for name, least in LEAST.items() if random.random() < share}
+    if "guard_conditions" in caps:
+        caps["guard_conditions_per_array"] = 0
+    return caps

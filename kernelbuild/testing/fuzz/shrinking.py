@@ -32,12 +32,13 @@ class Failure:
         notes = [f"FAULT: {self.verdict.kind} (seed {kernel.seed}; {self.origin})", *self.verdict.detail.splitlines()]
         arguments = ", ".join(one.name for one in kernel.parameters)
         tolerance = ", rtol=0" * (kernel.math == "strict")
+        caps = f"with kernelbuild.core.caps.lowered({dict(kernel.caps)}): " * bool(kernel.caps)
         return "\n".join(
             [
                 *(f"# {note}" for note in notes),
-                "import numpy as np, kernelbuild.testing",
+                "import numpy as np, kernelbuild.testing" + ", kernelbuild.core.caps" * bool(caps),
                 kernel.source + self.given.source(kernel),
-                f"compiled = {self.backend.spelling(kernel)}",
+                f"{caps}compiled = {self.backend.spelling(kernel)}",
                 f"kernelbuild.testing.assert_same({kernel.name}, compiled, {arguments}{tolerance})",
             ]
         )
@@ -81,15 +82,15 @@ def _shrink_input(failure: Failure, deadline: float) -> Failure:
 
 
 def _shrink_source(failure: Failure, deadline: float) -> Failure:
-    tried = {failure.kernel.source}
+    tried = {failure.kernel}
     # Going on from the same place spares a second try at every edit that has just failed.
     place, progress = 0, False
     while time.monotonic() < deadline:
         candidates = list(smaller(failure.kernel))
         for at, kernel in enumerate(candidates[place:], place):
-            if kernel.source in tried or time.monotonic() > deadline or not _sound(kernel):
+            if kernel in tried or time.monotonic() > deadline or not _sound(kernel):
                 continue
-            tried.add(kernel.source)
+            tried.add(kernel)
             verdict = attempt(failure.backend, kernel, failure.given)
             if verdict.kind == failure.verdict.kind:
                 failure, place, progress = replace(failure, kernel=kernel, verdict=verdict), at, True
@@ -117,6 +118,9 @@ def _sound(kernel: Kernel) -> bool:
 
 def smaller(kernel: Kernel) -> Iterator[Kernel]:
     """The kernel after each single edit, the larger edits first."""
+    for step in dict.fromkeys(max(len(kernel.caps) >> halvings, 1) for halvings in range(7)):
+        for at in range(0, len(kernel.caps), step):
+            yield replace(kernel, caps=kernel.caps[:at] + kernel.caps[at + step :])
     tree = ast.parse(kernel.body)
     nodes = list(ast.walk(tree))
     for node in nodes:

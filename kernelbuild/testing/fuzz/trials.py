@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.testing.fuzz.backends import Backend, Interpreter, Library, build_verdict
 from kernelbuild.testing.fuzz.inputs import Input
 from kernelbuild.testing.fuzz.isolation import isolated
 from kernelbuild.testing.fuzz.kernels import Kernel
-from kernelbuild.testing.fuzz.oracle import Verdict, judge
+from kernelbuild.testing.fuzz.oracle import Verdict, first_difference, judge
+from kernelbuild.testing.fuzz.reference import outcome_of
 
 Built = Interpreter | Library | Verdict
 
@@ -50,12 +53,25 @@ def call(built: Built, kernel: Kernel, inputs: Sequence[Input]) -> list[Verdict]
             yield build_verdict(error)
             return
         for given in inputs:
-            yield (verdict := judge(kernel, compiled, given))
+            verdict = judge(kernel, compiled, given)
+            if isinstance(built, Library) and built.threads and verdict.kind in ("exact", "close", "raised"):
+                verdict = _with_each_count(built, kernel, compiled, given) or verdict
+            yield verdict
             if verdict.fault:
                 return
 
     verdicts, death = isolated(work, _CALL_SECONDS)
     return [*verdicts, death] if death else verdicts
+
+
+def _with_each_count(built: Library, kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict | None:
+    first = outcome_of(compiled, given.arguments(kernel))
+    for count in built.threads:
+        built.use_threads(count)
+        if place := first_difference(kernel, first, outcome_of(compiled, given.arguments(kernel))):
+            return Verdict("depends on threads", f"{place} changes with {count} threads")
+    built.use_threads(int(os.environ.get("OMP_NUM_THREADS", 3)))
+    return None
 
 
 def attempt(backend: Backend, kernel: Kernel, given: Input) -> Verdict:

@@ -11,6 +11,7 @@ import pytest
 
 from kernelbuild.codegen.gpu.options import GridOptions
 from kernelbuild.codegen.gpu.pipeline import grid_passes
+from kernelbuild.core.caps import LEAST, capped, lowered
 from kernelbuild.core.ir import ArrayInput, format_ir
 from kernelbuild.core.ir.interpret import interpret
 from kernelbuild.core.ir.parser import parse_ir
@@ -43,21 +44,23 @@ def arguments(function, size):
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
-def test_pass(path):
+@pytest.mark.parametrize("caps", [{}, LEAST], ids=["usual", "low"])
+def test_pass(path, caps):
     text, header, steps, expected = read(path)
     before = after = parse_ir(text)
     grid = Grid(warp=32, tensor_cores=True) if path.stem.startswith("warp") else Grid(images=True)
     context = Context(names_in(before), capabilities=Capabilities(threads=False, grid=grid))
-    for step in steps:
-        after = step.run(after, context)
+    with lowered(caps):
+        for step in steps:
+            after = capped(step, f"{step.name}.").run(after, context)
     verify(after, "kernels")
     remarks = dict.fromkeys(f"# {'+' if one.applied else '-'} {one.text}\n" for one in context.remarks)
     found = "".join(remarks) + format_ir(after)
-    if os.environ.get("KERNELBUILD_REFRESH"):
+    if os.environ.get("KERNELBUILD_REFRESH") and not caps:
         path.write_text(f"{text}\n# => {header}\n{(expected := found)}")
-    assert found == expected
+    assert caps or found == expected
     assert format_ir(parse_ir(found)) == format_ir(after)
-    for size in (0, 3, 17 if "product" in path.stem else 35):
+    for size in (5,) if caps else (0, 3, 17 if "product" in path.stem else 35):
         plain, changed = (lambda *args: interpret(before, args)), (lambda *args: interpret(after, args, "kernels"))
         assert_same(plain, changed, *arguments(before, size))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from kernelbuild.core.caps import LEAST, capped, lowered
 from kernelbuild.core.ir import ArrayInput, Const, format_ir
 from kernelbuild.core.ir.interpret import interpret
 from kernelbuild.core.ir.parser import parse_ir
@@ -41,21 +42,40 @@ def arguments(function, size):
     return [make(item) for item in function.inputs]
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
-def test_pass(path):
-    text, names, expected = read(path)
+def run(text, names):
     before = after = parse_ir(text)
     context = Context(names_in(before), instruction_set=InstructionSet("test", 128, fma=True))
     for name in names:
-        after = PASSES[name].run(after, context)
+        after = capped(PASSES[name], f"{name}.").run(after, context)
+    return before, after
+
+
+def compare(before, after, names, sizes):
+    level = "linear" if "flatten-accesses" in names else "kernels"
+    for size in sizes:
+        plain, changed = (lambda *args: interpret(before, args)), (lambda *args: interpret(after, args, level))
+        assert_same(plain, changed, *arguments(before, size))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_pass(path):
+    text, names, expected = read(path)
+    before, after = run(text, names)
     if os.environ.get("KERNELBUILD_REFRESH"):
         expected = format_ir(after)
         path.write_text(f"{text}\n# => {', '.join(names)}\n{expected}")
     assert format_ir(after) == expected
-    level = "linear" if "flatten-accesses" in names else "kernels"
-    for size in (0, 1, 7, 13):
-        plain, changed = (lambda *args: interpret(before, args)), (lambda *args: interpret(after, args, level))
-        assert_same(plain, changed, *arguments(before, size))
+    compare(before, after, names, (0, 1, 7, 13))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_pass_with_low_caps(path):
+    text, names, expected = read(path)
+    for rise in (0, 3):
+        with lowered({name: least + rise for name, least in LEAST.items()}):
+            before, after = run(text, names)
+        if after != before and format_ir(after) != expected:
+            compare(before, after, names, (0, 7))
 
 
 def test_every_pass_has_a_case():

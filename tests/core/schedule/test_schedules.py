@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 import kernelbuild
+from kernelbuild.core.caps import lowered
 from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.options import Options
 from kernelbuild.core.pipeline import Pipeline
 from kernelbuild.core.recursion import deep_recursion
 from kernelbuild.core.target import Capabilities, InstructionSet
 from kernelbuild.project.signatures import parse_signatures
-from kernelbuild.testing import assert_same
+from kernelbuild.testing import assert_same, interpreted
+from kernelbuild.testing.fuzz.schedules import low_caps
 
 SHAPES = [(0, 5), (1, 1), (2, 3), (7, 33), (70, 19), (131, 67), (1201, 45), (5, 4099)]
 SMALL_TILES = ["set tile-time kilobytes 4", "set tile-time columns 3", "set tile-time bands 2"]
@@ -279,13 +281,23 @@ def remarks_on(function, signature):
 
 
 @pytest.mark.parametrize(("function", "signature", "make", "passes"), CASES, ids=[case[0].__name__ for case in CASES])
-def test_schedule(function, signature, make, passes):
+def test_schedule(function, signature, make, passes, same_on_any_threads):
     remarks = remarks_on(function, signature)
     assert set(passes) <= {remark.source for remark in remarks if remark.applied}, remarks
     native = kernelbuild.compile(function, signature, schedule=SMALL_TILES)
     for shape in SHAPES:
         assert_same(function, native, *make(shape))
     assert_same(function, native, *(np.asfortranarray(x) if np.ndim(x) else x for x in make((131, 67))))
+    same_on_any_threads(native, *make((1201, 301)))
+
+
+@pytest.mark.parametrize("seed", range(len(CASES)), ids=[case[0].__name__ for case in CASES])
+def test_schedule_with_low_caps(seed):
+    function, signature, make, _ = CASES[seed]
+    with lowered(low_caps(seed)):
+        compiled = interpreted(function, signature, stage="linearise", schedule=SMALL_TILES)
+    for shape in ((0, 5), (7, 11)):
+        assert_same(function, compiled, *make(shape))
 
 
 def test_a_long_sum_is_as_accurate_as_numpys():

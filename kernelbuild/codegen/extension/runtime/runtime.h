@@ -40,7 +40,9 @@ typedef struct {
 typedef int kb_host(kb_call *call, const kb_slot *inputs);
 
 /* Entering and leaving a parallel region costs some microseconds, and far more if the threads were asleep. */
+#ifndef KB_THREAD_WORK
 #define KB_THREAD_WORK 1e5
+#endif
 #define KB_GIL_WORK 1e4
 
 /* The index of the instruction set that was chosen at import. */

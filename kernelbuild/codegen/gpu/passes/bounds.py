@@ -10,12 +10,11 @@ from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import polynomial
 from kernelbuild.core.analysis.ranges import distance, interval
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Body, Buffer, Const, Expr, For, Op, op
 from kernelbuild.core.ir.walk import bodies, statements
 from kernelbuild.core.rewrite import simplify
 
-PRIVATE_BYTES = 512
-"""The largest array that each thread keeps for itself."""
 _ENDLESS = 1 << 62
 
 
@@ -105,8 +104,8 @@ class Ceilings:
 def scratch_arrays(body: Body) -> Iterator[ir.Allocate]:
     """The allocations that are too large for a thread to keep, or whose size is not constant."""
     for stmt in body:
-        if isinstance(stmt, ir.Allocate) and not stmt.space and constant_bytes(stmt.buffer, stmt.shape) > PRIVATE_BYTES:
-            yield stmt
+        if isinstance(stmt, ir.Allocate) and not stmt.space:
+            yield from [stmt] * (constant_bytes(stmt.buffer, stmt.shape) > CAPS.private_bytes)
         for inner in bodies(stmt):
             yield from scratch_arrays(inner)
 

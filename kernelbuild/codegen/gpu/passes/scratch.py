@@ -10,14 +10,12 @@ from kernelbuild.codegen.gpu.passes.nests import KernelPass, Nest, tell
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.memory import dense
 from kernelbuild.core.analysis.temporaries import only_accessed
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import F64, Body, Const, Expr, For, Stmt, Var, cast, fold, op
 from kernelbuild.core.ir.walk import rewrite_statements
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.threads import share
-
-_BUDGET = 256 << 20
-"""The bytes of scratch that one kernel aims to stay within."""
 
 
 class Scratch:
@@ -61,7 +59,8 @@ class Scratch:
             fold("mul", (cast(extent, F64) for extent in shape), Const(1.0, F64)) * buffer.dtype.itemsize
             for buffer, shape in self.shapes.items()
         )
-        fitting = cast(op("min", Const(_BUDGET, F64) / fold("add", (Const(1.0, F64), *sizes), ir.ZERO), most), ir.INT)
+        budget = Const(CAPS.scratch_bytes, F64)
+        fitting = cast(op("min", budget / fold("add", (Const(1.0, F64), *sizes), ir.ZERO), most), ir.INT)
         slot, slots, turn = (self.unit.names.var(hint) for hint in ("slot", "slots", "turn"))
 
         def turns(body: Body) -> For:

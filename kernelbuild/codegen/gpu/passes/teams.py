@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kernelbuild.codegen.gpu.options import THREADS, Grouping
-from kernelbuild.codegen.gpu.passes.bounds import PRIVATE_BYTES, constant_bytes, count, scratch_arrays
+from kernelbuild.codegen.gpu.passes.bounds import constant_bytes, count, scratch_arrays
 from kernelbuild.codegen.gpu.passes.nests import Nest, nest_of, over, shared_by
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.accumulators import why_order_shows
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import descend, each, inside
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Assign, Body, Buffer, Const, Expr, For, Let, Load, Stmt, Store, Var, op
 from kernelbuild.core.ir.walk import bodies, free_symbols, rewrite_expressions, statements, substituter
 from kernelbuild.core.passes.base import Unit
@@ -80,7 +81,7 @@ class Team:
         done = effects(stmt)
         if done.exits:
             raise Declined("it may end early")
-        if isinstance(stmt, ir.Allocate) and constant_bytes(stmt.buffer, stmt.shape) <= PRIVATE_BYTES:
+        if isinstance(stmt, ir.Allocate) and constant_bytes(stmt.buffer, stmt.shape) <= CAPS.private_bytes:
             return (replace(stmt, space="local"),)
         if not shared_nests((stmt,), facts, self.unit):
             loops = [inner for inner in statements([stmt]) if isinstance(inner, For | ir.While)]
