@@ -1,5 +1,9 @@
 """Programs that were written with no regard to what is supported. They are never changed to make them compile."""
 
+import subprocess
+import zlib
+from pathlib import Path
+
 import numpy as np
 import programs_differences
 import programs_graphs
@@ -45,7 +49,15 @@ def scattered(value):
     return spread
 
 
-QUICK = {program[0].__name__ for field in FIELDS for program in field.PROGRAMS[:2]}
+def in_turn(turns=6):
+    """The first two of each field, and a share of the others that the commit chooses."""
+    always = [program[0].__name__ for field in FIELDS for program in field.PROGRAMS[:2]]
+    others = [name for name in PROGRAMS if name not in always]
+    commit = subprocess.run("git rev-parse HEAD", shell=True, cwd=Path(__file__).parent, capture_output=True).stdout
+    return {*always, *others[zlib.crc32(commit) % turns :: turns]}
+
+
+QUICK = in_turn()
 CASES = [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in PROGRAMS if name not in REFUSED]
 
 
