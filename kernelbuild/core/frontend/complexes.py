@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from kernelbuild.core import ir
+from kernelbuild.core.frontend import complex_functions as functions
 from kernelbuild.core.frontend.casts import nonzero
+from kernelbuild.core.frontend.complex_functions import any_inf, any_nan, choose, direction, rotated, scaled
 from kernelbuild.core.frontend.elements import is_finite, is_inf, is_nan
 from kernelbuild.core.frontend.values import Parts
 from kernelbuild.core.ir import Const, Expr, op, select
+from kernelbuild.core.rewrite import simplify
 
 _PRODUCTS_UP_TO = 100
 
 
-def _choose(condition: Expr, a: Parts, b: Parts) -> Parts:
-    return select(condition, a[0], b[0]), select(condition, a[1], b[1])
-
-
 def _real(value: float, like: Parts) -> Parts:
     return Const(value, like[0].dtype), Const(0, like[0].dtype)
-
-
-def _scaled(z: Parts, factor: Expr | float) -> Parts:
-    return z[0] * factor, z[1] * factor
 
 
 def multiply(a: Parts, b: Parts) -> Parts:
@@ -33,124 +29,91 @@ def multiply(a: Parts, b: Parts) -> Parts:
 def divide(a: Parts, b: Parts, by_reciprocal: bool = True) -> Parts:
     """Smith's method. NumPy multiplies by the denominator's reciprocal, and Python divides by it."""
     wide = op("abs", b[0]) >= op("abs", b[1])
-    great, small = _choose(wide, b, b[::-1])
+    great, small = choose(wide, b, b[::-1])
     ratio = small / great
     denominator = great + small * ratio
-    x, y = _choose(wide, (a[0] + a[1] * ratio, a[1] - a[0] * ratio), (a[0] * ratio + a[1], a[1] * ratio - a[0]))
+    x, y = choose(wide, (a[0] + a[1] * ratio, a[1] - a[0] * ratio), (a[0] * ratio + a[1], a[1] * ratio - a[0]))
     if not by_reciprocal:
         return x / denominator, y / denominator
     zero = op("abs", great)
-    return _choose(nonzero(b), _scaled((x, y), op("div", 1, denominator)), (a[0] / zero, a[1] / zero))
+    return choose(nonzero(b), scaled((x, y), op("div", 1, denominator)), (a[0] / zero, a[1] / zero))
 
 
-def sqrt(z: Parts) -> Parts:
-    x, y = z
-    size = op("max", op("abs", x), op("abs", y))
-    # An even power of two brings the parts to where their sum neither overflows nor loses digits.
-    root = select(size > 2.0**60, 2.0**-16, select(size < 2.0**-60, 2.0**30, Const(1, x.dtype)))
-    a, b = _scaled(z, root * root)
-    great = op("sqrt", (op("abs", a) + op("hypot", a, b)) * 0.5) / root
-    small = select(op("eq", size, 0), 0, op("abs", y) / (great * 2))
-    real, imaginary = _choose(x >= 0, (great, small), (small, great))
-    return select(is_inf(y), math.inf, real), op("copysign", select(is_inf(y), math.inf, imaginary), y)
+def _recovered_product(a: Parts, b: Parts) -> Parts:
+    """C's product, which is infinite where a factor or a term is, and the formula gives NaN for both parts."""
+
+    def boxed(z: Parts) -> Parts:
+        return choose(any_inf(z), direction(z), tuple(select(is_nan(x), 0, x) for x in z))
+
+    x, y = multiply(a, b)
+    lost = (
+        is_nan(x) & is_nan(y) & ir.fold("or", [any_inf(z) for z in (a, b, scaled(a, b[0]), scaled(a, b[1]))], ir.FALSE)
+    )
+    return choose(lost, scaled(multiply(boxed(a), boxed(b)), math.inf), (x, y))
 
 
-def _times(factor: Expr, other: Expr) -> Expr:
-    """A product in which a zero factor wins over an infinite one."""
-    return select(op("eq", factor, 0) & ~is_finite(other), factor * op("copysign", 1, other), factor * other)
+def _either(condition: Expr, a: Callable[[], Parts], b: Callable[[], Parts]) -> Parts:
+    """Like `choose`, but what a constant exponent rules out is never made."""
+    condition = simplify(condition)
+    return a() if condition is ir.TRUE else b() if condition is ir.FALSE else choose(condition, a(), b())
 
 
-def exp(z: Parts) -> Parts:
-    size = op("exp", z[0])
-    return _times(size, op("cos", z[1])), select(op("eq", z[1], 0), z[1], _times(size, op("sin", z[1])))
+def _is_whole(exponent: Parts, limit: int) -> Expr:
+    real, imaginary = exponent
+    return op("eq", imaginary, 0) & op("eq", real, op("floor", real)) & (op("abs", real) <= limit)
 
 
-def log(z: Parts) -> Parts:
-    x, y = op("abs", z[0]), op("abs", z[1])
-    great, small, size = op("max", x, y), op("min", x, y), op("hypot", x, y)
-    near_one = op("log1p", (great - 1) * (great + 1) + small * small) * 0.5
-    return select((size > 0.71) & (size < 1.73), near_one, op("log", size)), op("atan2", z[1], z[0])
-
-
-def _expm1(z: Parts) -> Parts:
-    half = op("sin", z[1] * 0.5)
-    return op("expm1", z[0]) * op("cos", z[1]) - half * half * 2, op("exp", z[0]) * op("sin", z[1])
+def _repeated(z: Parts, exponent: Expr) -> Parts:
+    """`z` to the size of a small whole number. Like NumPy and Python it starts from 1, which shows at infinity."""
+    count, result = ir.cast(op("fmin", op("abs", exponent), _PRODUCTS_UP_TO), ir.I32), _real(1, z)
+    for bit in range(_PRODUCTS_UP_TO.bit_length()):
+        result = _either(op("ne", count & (1 << bit), 0), partial(multiply, result, z), partial(tuple, result))
+        z = multiply(z, z)
+    return result
 
 
 def power(base: Parts, exponent: Parts) -> Parts:
+    """NumPy's."""
+    real = exponent[0]
+
+    def whole() -> Parts:
+        product, square = _repeated(base, real), multiply(base, base)
+        result = choose(real < 0, divide(_real(1, base), product), product)
+        for count, short in enumerate((base, square, multiply(base, square)), 1):
+            result = choose(op("eq", real, count), short, result)
+        return result
+
+    def general() -> Parts:
+        return functions.exp(_recovered_product(exponent, functions.log(base)))
+
+    is_whole = _is_whole(exponent, _PRODUCTS_UP_TO - 1)
+    result = _either(is_whole, whole, general)
+    at_zero = choose(real > 0, _real(0, base), (Const(math.nan, real.dtype),) * 2)
+    needs_no_case = nonzero(base) | (is_whole & (real > 0))
+    return choose(nonzero(exponent), choose(needs_no_case, result, at_zero), _real(1, base))
+
+
+def python_power(base: Parts, exponent: Parts) -> tuple[Parts, Expr]:
+    """Python's, and whether that raises ZeroDivisionError."""
     real, imaginary = exponent
-    if isinstance(real, Const) and isinstance(imaginary, Const) and imaginary.value == 0:
-        count = abs(real.value)
-        if count < _PRODUCTS_UP_TO and count == int(count):
-            result = _repeated(base, int(count))
-            return result if real.value >= 0 else divide(_real(1, base), result)
-    at_zero = _choose(real > 0, _real(0, base), (Const(math.nan, real.dtype),) * 2)
-    general = _choose(nonzero(base), exp(multiply(exponent, log(base))), at_zero)
-    return _choose(nonzero(exponent), general, _real(1, base))
+    whole, product = _is_whole(exponent, _PRODUCTS_UP_TO), _repeated(base, real)
+    modulus, angle, turns = op("hypot", *base), op("atan2", base[1], base[0]), op("ne", imaginary, 0)
+    length, phase = op("pow", modulus, real), angle * real
+    length = select(turns, length / op("exp", angle * imaginary), length)
+    phase = select(turns, phase + imaginary * op("log", modulus), phase)
+    general = choose(nonzero(base), scaled((op("cos", phase), op("sin", phase)), length), _real(0, base))
+    inverse = divide(_real(1, base), product, by_reciprocal=False)
+    result = _either(whole, lambda: choose(real < 0, inverse, product), lambda: general)
+    undefined = select(nonzero(base), is_inf(phase), turns | (real < 0))
+    return result, select(whole, (real < 0) & ~nonzero(product), undefined)
 
 
-def _repeated(z: Parts, count: int) -> Parts:
-    if count < 2:
-        return z if count else _real(1, z)
-    rest = _repeated(multiply(z, z), count // 2)
-    return multiply(z, rest) if count % 2 else rest
-
-
-def _sinh(z: Parts) -> Parts:
-    return _times(op("sinh", z[0]), op("cos", z[1])), _times(op("sin", z[1]), op("cosh", z[0]))
-
-
-def _cosh(z: Parts) -> Parts:
-    return op("cosh", z[0]) * op("cos", z[1]), _times(op("sin", z[1]), op("sinh", z[0]))
-
-
-def _tanh(z: Parts) -> Parts:
-    x, y = z
-    tangent, sinh = op("tan", y), op("sinh", x)
-    secant = 1 + tangent * tangent
-    denominator = 1 + secant * sinh * sinh
-    usual = secant * op("cosh", x) * sinh / denominator, tangent / denominator
-    far = op("copysign", 1, x), tangent / secant * 4 * op("exp", op("abs", x) * -2)
-    return _choose(op("abs", x) > 22, far, usual)
-
-
-def _rotated(function: Callable[[Parts], Parts]) -> Callable[[Parts], Parts]:
-    """-i f(iz): a circular function from its hyperbolic twin, or the reverse."""
-
-    def rotated(z: Parts) -> Parts:
-        x, y = function((-z[1], z[0]))
-        return y, -x
-
-    return rotated
-
-
-# The inverse functions follow Kahan, "Branch cuts for complex elementary functions".
-
-
-def _arcsin(z: Parts) -> Parts:
-    a, b = sqrt((1 - z[0], -z[1])), sqrt((1 + z[0], z[1]))
-    return op("atan2", z[0], a[0] * b[0] - a[1] * b[1]), op("asinh", a[0] * b[1] - a[1] * b[0])
-
-
-def _arccos(z: Parts) -> Parts:
-    a, b = sqrt((1 - z[0], -z[1])), sqrt((1 + z[0], z[1]))
-    return op("atan2", a[0], b[0]) * 2, op("asinh", b[0] * a[1] - b[1] * a[0])
-
-
-def _arccosh(z: Parts) -> Parts:
-    a, b = sqrt((z[0] - 1, z[1])), sqrt((z[0] + 1, z[1]))
-    return op("asinh", a[0] * b[0] + a[1] * b[1]), op("atan2", a[1], b[0]) * 2
-
-
-def _arctanh(z: Parts) -> Parts:
-    x, y = op("abs", z[0]), z[1]
-    distance = op("hypot", 1 - x, y)
-    real = op("log1p", x / distance * 4 / distance) * 0.25
-    return op("copysign", real, z[0]), op("atan2", y * 2, (1 - x) * (1 + x) - y * y) * 0.5
-
-
-def _any_nan(z: Parts) -> Expr:
-    return is_nan(z[0]) | is_nan(z[1])
+def _reciprocal(z: Parts) -> Parts:
+    wide = op("abs", z[1]) <= op("abs", z[0])
+    great, small = choose(wide, z, z[::-1])
+    ratio = small / great
+    denominator = great + small * ratio
+    return select(wide, 1, ratio) / denominator, -select(wide, ratio, 1) / denominator
 
 
 def equal(a: Parts, b: Parts) -> Expr:
@@ -163,7 +126,10 @@ def _ordered(name: str, a: Parts, b: Parts) -> Expr:
 
 def _sign(z: Parts) -> Parts:
     size = op("hypot", *z)
-    return _choose(nonzero(z), (z[0] / size, z[1] / size), _real(0, z))
+    usual = choose(nonzero(z), (z[0] / size, z[1] / size), _real(0, z))
+    real, imaginary = (op("copysign", 1, x) for x in z)
+    along_axis = choose(is_inf(z[0]), (real, Const(0, real.dtype)), (Const(0, real.dtype), imaginary))
+    return choose(is_inf(size) & ~(is_inf(z[0]) & is_inf(z[1])), along_axis, usual)
 
 
 COMPLEX: dict[str, Callable[..., Parts | Expr]] = {
@@ -180,29 +146,29 @@ COMPLEX: dict[str, Callable[..., Parts | Expr]] = {
     "sign": _sign,
     "rint": lambda z: (op("rint", z[0]), op("rint", z[1])),
     "square": lambda z: multiply(z, z),
-    "reciprocal": lambda z: divide(_real(1, z), z, by_reciprocal=False),
-    "sqrt": sqrt,
-    "exp": exp,
-    "exp2": lambda z: exp(_scaled(z, math.log(2))),
-    "expm1": _expm1,
-    "log": log,
-    "log2": lambda z: _scaled(log(z), math.log2(math.e)),
-    "log10": lambda z: _scaled(log(z), math.log10(math.e)),
+    "reciprocal": _reciprocal,
+    "sqrt": functions.sqrt,
+    "exp": functions.exp,
+    "exp2": lambda z: functions.exp(scaled(z, math.log(2))),
+    "expm1": functions.expm1,
+    "log": functions.log,
+    "log2": lambda z: scaled(functions.log(z), math.log2(math.e)),
+    "log10": lambda z: scaled(functions.log(z), math.log10(math.e)),
     "log1p": lambda z: (op("log", op("hypot", z[0] + 1, z[1])), op("atan2", z[1], z[0] + 1)),
-    "sinh": _sinh,
-    "cosh": _cosh,
-    "tanh": _tanh,
-    "sin": _rotated(_sinh),
-    "cos": lambda z: _cosh((-z[1], z[0])),
-    "tan": _rotated(_tanh),
-    "arcsin": _arcsin,
-    "arccos": _arccos,
-    "arctan": _rotated(_arctanh),
-    "arcsinh": _rotated(_arcsin),
-    "arccosh": _arccosh,
-    "arctanh": _arctanh,
-    "isnan": _any_nan,
-    "isinf": lambda z: is_inf(z[0]) | is_inf(z[1]),
+    "sinh": functions.sinh,
+    "cosh": functions.cosh,
+    "tanh": functions.tanh,
+    "sin": rotated(functions.sinh),
+    "cos": lambda z: functions.cosh((-z[1], z[0])),
+    "tan": rotated(functions.tanh),
+    "arcsin": functions.arcsin,
+    "arccos": functions.arccos,
+    "arctan": rotated(functions.arctanh),
+    "arcsinh": rotated(functions.arcsin),
+    "arccosh": functions.arccosh,
+    "arctanh": functions.arctanh,
+    "isnan": any_nan,
+    "isinf": any_inf,
     "isfinite": lambda z: is_finite(z[0]) & is_finite(z[1]),
     "equal": equal,
     "not_equal": lambda a, b: ~equal(a, b),
@@ -210,10 +176,10 @@ COMPLEX: dict[str, Callable[..., Parts | Expr]] = {
     "less_equal": lambda a, b: _ordered("le", a, b),
     "greater": lambda a, b: _ordered("lt", b, a),
     "greater_equal": lambda a, b: _ordered("le", b, a),
-    "maximum": lambda a, b: _choose(_any_nan(a) | _ordered("le", b, a), a, b),
-    "minimum": lambda a, b: _choose(_any_nan(a) | _ordered("le", a, b), a, b),
-    "fmax": lambda a, b: _choose(_any_nan(b) | _ordered("le", b, a), a, b),
-    "fmin": lambda a, b: _choose(_any_nan(b) | _ordered("le", a, b), a, b),
+    "maximum": lambda a, b: choose(any_nan(a) | _ordered("le", b, a), a, b),
+    "minimum": lambda a, b: choose(any_nan(a) | _ordered("le", a, b), a, b),
+    "fmax": lambda a, b: choose(any_nan(b) | _ordered("le", b, a), a, b),
+    "fmin": lambda a, b: choose(any_nan(b) | _ordered("le", a, b), a, b),
     "logical_and": lambda a, b: nonzero(a) & nonzero(b),
     "logical_or": lambda a, b: nonzero(a) | nonzero(b),
     "logical_xor": lambda a, b: ir.op("xor", nonzero(a), nonzero(b)),

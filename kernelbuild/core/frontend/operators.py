@@ -101,9 +101,7 @@ def _binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
     if name == "mul" and isinstance(a, (tuple, *_LISTS)) and values.is_number(b):
         return lists.repeat(ctx, a, casts.index(ctx, b, "a count"))
     if any(isinstance(x, Array) or (values.is_number(x) and not values.type_of(x).weak) for x in (a, b)):
-        if name == "pow" and isinstance(a, Array) and type(b) is int and b == 2:
-            return ufuncs.apply(ctx, np.square, a)
-        return calls.call(ctx, BINARY[name], a, b)
+        return _power(ctx, a, b) if name == "pow" and isinstance(a, Array) else calls.call(ctx, BINARY[name], a, b)
     alike = (isinstance(a, tuple) and isinstance(b, tuple)) or (isinstance(a, _LISTS) and isinstance(b, _LISTS))
     if alike and name == "add":
         return a + b if isinstance(a, tuple) else calls.call_named(ctx, "list.__add__", a, b)
@@ -112,6 +110,16 @@ def _binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
     if name in ("eq", "ne") and not any(isinstance(x, StaticDict | Range) for x in (a, b)):
         return name == "ne"
     raise Misuse(f"unsupported operand types: {values.describe(a)} and {values.describe(b)}")
+
+
+def _power(ctx: Context, a: Array, b: Value) -> Value:
+    """For some exponents `**` calls another ufunc, which shows in a boolean's dtype and in a complex infinity."""
+    general = partial(calls.call, ctx, np.power, a, b)
+    if isinstance(b, Scalar) and b.type == values.INT and a.dtype.kind == "b":
+        return control.fork(ctx, ir.op("eq", b.expr, 2), partial(_power, ctx, a, 2), general)
+    if type(b) is int and (b == 2 or (b == -1 and a.dtype.kind == "c")):
+        return ufuncs.apply(ctx, np.square if b == 2 else np.reciprocal, a)
+    return ufuncs.apply(ctx, np.sqrt, a) if type(b) is float and b == 0.5 and a.dtype.kind == "c" else general()
 
 
 def _limit_size(name: str, a: Value, b: Value) -> None:

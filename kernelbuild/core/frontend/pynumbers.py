@@ -48,8 +48,13 @@ def unary(ctx: Context, name: str, value: Scalar) -> Value:
         return binary(ctx, "add" if name == "pos" else "sub", -1 if name == "invert" else 0, value)
     if name == "invert":
         raise Misuse(f"bad operand type for unary ~: {value.type}")
+    if name == "abs" and value.type == COMPLEX:
+        size, (x, y) = op("hypot", *value.parts), value.parts
+        blown = elements.is_inf(size) & elements.is_finite(x) & elements.is_finite(y)
+        ctx.check_range(~blown, "OverflowError", "absolute value too large")
+        return values.scalar(FLOAT, size)
     if name == "abs":
-        return values.scalar(FLOAT, op("hypot" if value.type == COMPLEX else "abs", *value.parts))
+        return values.scalar(FLOAT, op("abs", value.expr))
     return value if name == "pos" else values.scalar(value.type, *(-part for part in value.parts))
 
 
@@ -154,8 +159,8 @@ def _complexes(ctx: Context, name: str, x: Parts, y: Parts) -> Parts | None:
         ctx.check(casts.nonzero(y), "ZeroDivisionError", "complex division by zero")
         return complexes.divide(x, y, by_reciprocal=False)
     if name == "pow":
-        ctx.check(casts.nonzero(x) | ~((y[0] < 0) | op("ne", y[1], 0)), "ZeroDivisionError", _ZERO_POWER)
-        result = complexes.power(x, y)
+        result, undefined = complexes.python_power(x, y)
+        ctx.check(~undefined, "ZeroDivisionError", _ZERO_POWER)
         ctx.check_range(
             ~(elements.is_inf(result[0]) | elements.is_inf(result[1])), "OverflowError", "complex exponentiation"
         )

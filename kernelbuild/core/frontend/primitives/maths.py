@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from functools import partial
 
 from kernelbuild.core import ir
 from kernelbuild.core.frontend import casts, complexes, elements, pynumbers, values
+from kernelbuild.core.frontend.complex_functions import any_inf
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.elements import is_finite, is_inf, is_nan
 from kernelbuild.core.frontend.primitives.python import number, to_int
@@ -117,14 +119,45 @@ def _pair(ctx: Context, value: Value) -> Parts:
     return casts.convert(ctx, number(ctx, value, complex_too=True), COMPLEX)
 
 
+def _on_circle(growing: int) -> Callable[[Parts], Expr]:
+    return lambda z: is_inf(z[1 - growing]) & ~is_nan(z[growing])
+
+
+def _at_unit(along: int) -> Callable[[Parts], Expr]:
+    return lambda z: op("eq", op("abs", z[along]), 1) & op("eq", z[1 - along], 0)
+
+
+_COMPLEX_OUTSIDE: dict[str, Callable[[Parts], Expr]] = {
+    **dict.fromkeys(("sinh", "cosh"), _on_circle(0)),
+    **dict.fromkeys(("sin", "cos"), _on_circle(1)),
+    **dict.fromkeys(("log", "log10"), lambda z: ~casts.nonzero(z)),
+    "exp": lambda z: is_inf(z[1]) & (z[0] > -math.inf),
+    "tanh": lambda z: is_inf(z[1]) & is_finite(z[0]),
+    "tan": lambda z: is_inf(z[0]) & is_finite(z[1]),
+    "arctanh": _at_unit(0),
+    "arctan": _at_unit(1),
+}
+"""Where each function of `cmath` raises ValueError."""
+
+_STEEPEST = math.log(sys.float_info.max) + 1
+_COMPLEX_STEEP: dict[str, Callable[[Parts], Expr]] = {
+    "exp": lambda z: z[0] > _STEEPEST,
+    **dict.fromkeys(("sinh", "cosh"), lambda z: op("abs", z[0]) > _STEEPEST + math.log(2)),
+    **dict.fromkeys(("sin", "cos"), lambda z: op("abs", z[1]) > _STEEPEST + math.log(2)),
+}
+"""The functions that can overflow, and where `cmath` says that they do whatever the angle."""
+
+
 def _complex_function(name: str, ctx: Context, value: Value, /) -> Value:
     z = _pair(ctx, value)
     result = complexes.COMPLEX[name](z)
     if isinstance(result, Expr):
         return values.boolean(result)
-    if name != "sqrt":
-        blown = is_finite(z[0]) & is_finite(z[1]) & (is_inf(result[0]) | is_inf(result[1]))
-        ctx.check(~blown, *(("ValueError", _DOMAIN) if name.startswith(("log", "arc")) else ("OverflowError", _RANGE)))
+    if name in _COMPLEX_OUTSIDE:
+        ctx.check(~_COMPLEX_OUTSIDE[name](z), "ValueError", _DOMAIN)
+    if name in _COMPLEX_STEEP:
+        blown = (any_inf(result) | _COMPLEX_STEEP[name](z)) & is_finite(z[0]) & is_finite(z[1])
+        ctx.check(~blown, "OverflowError", _RANGE)
     return values.scalar(COMPLEX, *result)
 
 
@@ -138,4 +171,8 @@ for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
 @primitive("cmath.log")
 def _complex_log(ctx: Context, z: Value, base: Value = OMITTED, /) -> Value:
     result = _complex_function("log", ctx, z)
-    return result if base is OMITTED else pynumbers.binary(ctx, "truediv", result, _complex_function("log", ctx, base))
+    if base is OMITTED:
+        return result
+    divisor = _complex_function("log", ctx, base)
+    ctx.check(casts.nonzero(values.parts_of(divisor)), "ValueError", _DOMAIN)
+    return pynumbers.binary(ctx, "truediv", result, divisor)
