@@ -56,6 +56,8 @@ def length(ctx: Context, value: Value) -> Expr:
         case DynamicList():
             return lists.length(ctx, value)
         case Range():
+            ends = [casts.index(ctx, end) for end in (value.start, value.stop)]
+            ctx.check_range(~op("sub_overflows", ends[1], ends[0]), "OverflowError", casts.OVERFLOW)
             return indexed(ctx, value).count
         case Lazy("flat", (array,)):
             return arrays.product(array.shape)

@@ -15,6 +15,21 @@ def items_of(value: Any) -> Any:
     return (value,) if np.ndim(value) == 0 else tuple(value)
 
 
+def integer(n: Any) -> Any:
+    """An argument that NumPy takes as a size, which a bool may not be."""
+    if isinstance(n, bool):
+        raise TypeError("an integer is required")
+    return operator.index(n)
+
+
+def exactly(formula: Any, *numbers: Any) -> Any:
+    """A size or an offset that NumPy works out in the types of its arguments. Where those wrap, its result is junk."""
+    result = formula(*[operator.index(n) for n in numbers])
+    if len([n for n in numbers if isinstance(n, np.integer)]) and formula(*numbers) != result:
+        raise OverflowError("a size or an offset wraps around in its NumPy integer type: convert it with int()")
+    return result
+
+
 def one_axis(axis: Any, ndim: int) -> int:
     return axes_of(operator.index(axis), ndim)[0]
 
@@ -31,6 +46,11 @@ def along_axis(axis: int, key: Any) -> Any:
 def unwrapped(a: Any) -> Any:
     """A scalar in place of a 0-d array."""
     return a[()] if a.ndim == 0 else a
+
+
+def strong(a: Any) -> Any:
+    """An array or a NumPy scalar. Unlike `asarray`, it keeps a number out of memory."""
+    return np.result_type(a).type(a) if np.isscalar(a) else np.asarray(a)
 
 
 def inexact(dtype: Any) -> Any:

@@ -23,9 +23,9 @@ def _end(value: Any, a: Any, axis: int) -> Any:
 
 @implements("numpy.diff")
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
-    a = np.asarray(a)
     if n == 0:
-        return a
+        return a if np.isscalar(a) else np.asarray(a)
+    a = np.asarray(a)
     if n < 0 or a.ndim == 0:
         raise ValueError("diff needs an order that is not negative, and at least one dimension")
     along = one_axis(axis, a.ndim)
@@ -79,7 +79,7 @@ def _slopes(f: Any, axis: int, spacing: Any, edge_order: Any) -> Any:
     x = np.asarray(spacing)
     if x.ndim != 1 or len(x) != f.shape[axis]:
         raise ValueError("distances must be scalars, or 1d and match the length of the corresponding dimension")
-    gaps = diff(x.astype(inexact(x.dtype), copy=False))
+    gaps = diff(x.astype(float) if x.dtype.kind in "iu" else x)
     # The even formula does not read the middle point, which shows if that is not finite.
     if (gaps == gaps[0]).all():
         _even_slopes(lines, out, gaps[0], edge_order)
@@ -116,12 +116,16 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 
 @implements("numpy.polyval")
 def polyval(p: Any, x: Any) -> Any:
-    """With 1-d coefficients, whose dtype counts even if there are none."""
+    """With 1-d coefficients. Having none raises `ValueError` where that would change the result's type."""
     coefficients, points = np.asarray(p), np.asarray(x)
     if coefficients.ndim != 1:
         refuse("a kernel can give polyval only a 1-d array of coefficients")
     dtype = np.result_type(coefficients, points)
     count = len(coefficients)
+    if is_constant(count) and count == 0:
+        return np.zeros_like(points)
+    if count == 0 and (dtype != points.dtype or points.ndim == 0):
+        raise ValueError("a kernel needs at least one coefficient here, since the type of polyval's result hangs on it")
 
     def horner(point: Any) -> Any:
         total = dtype.type(0)

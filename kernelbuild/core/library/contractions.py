@@ -89,6 +89,16 @@ def _in_pairs(labels: Any, arrays: Any, output: Any, dtype: Any, extents: Any) -
     return _contract(labels, arrays, output, dtype, extents)
 
 
+def _may_wrap_early(labels: Any, arrays: Any, output: Any, dtype: Any) -> Any:
+    """Whether some order of contraction would add or multiply small integers before it widens them."""
+    small = [k for k, a in enumerate(arrays) if a.dtype.kind in "biu" and a.dtype.itemsize < 8 and a.dtype != dtype]
+    for k in small:
+        shared = output + tuple([label for j in others((k,), len(arrays)) for label in labels[j]])
+        if len([label for label in labels[k] if label not in shared]):
+            return True
+    return len(small) > 1 and len(arrays) > 2
+
+
 @implements("numpy.einsum")
 def einsum(subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False) -> Any:
     """The subscripts are a constant string. `optimize` picks pairs by rank, not by size."""
@@ -109,6 +119,8 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = Non
     common = np.result_type(*arrays) if out is None else np.result_type(*arrays, out)
     if dtype is not None and not np.can_cast(np.result_type(*arrays), dtype):
         raise TypeError("an operand of einsum could not be cast to `dtype` according to the rule 'safe'")
+    if optimize and _may_wrap_early(labels, arrays, output, common):
+        refuse("with `optimize`, these small integers would wrap in steps of NumPy's choosing", "convert them first")
     how = _in_pairs if optimize else _contract
     result = how(labels, arrays, output, common if dtype is None else np.dtype(dtype), extents)
     if out is not None and not np.can_cast(result.dtype, out.dtype):
@@ -182,11 +194,14 @@ def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = 
 
 @implements("numpy.cross")
 def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
-    """Vectors of 2 elements, which NumPy deprecates, raise `ValueError`."""
+    """Vectors of 2 elements, which NumPy deprecates, raise `ValueError` unless the signature gives both that length."""
     u, v = np.moveaxis(a, axisa if axis is None else axis, -1), np.moveaxis(b, axisb if axis is None else axis, -1)
+    dtype = np.result_type(u, v)
+    if is_constant((u.shape[-1], v.shape[-1])) and u.shape[-1] == v.shape[-1] == 2:
+        return np.asarray(u[..., 0] * v[..., 1] - u[..., 1] * v[..., 0], dtype)
     if u.shape[-1] != 3 or v.shape[-1] != 3:
         raise ValueError("a kernel takes cross products only of vectors of 3 elements")
-    result = np.empty((*np.broadcast_shapes(u.shape[:-1], v.shape[:-1]), 3), np.result_type(u, v))
+    result = np.empty((*np.broadcast_shapes(u.shape[:-1], v.shape[:-1]), 3), dtype)
     for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
         result[..., i] = u[..., j] * v[..., k] - u[..., k] * v[..., j]
     return np.moveaxis(result, -1, axisc if axis is None else axis)

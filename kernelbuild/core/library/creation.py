@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import axes_of, build
+from kernelbuild.core.library.arguments import exactly
+from kernelbuild.core.library.intrinsics import axes_of, build, is_constant
 from kernelbuild.core.library.registry import implements
 
 
@@ -57,12 +59,16 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
     if natural.kind == "i":
         if step == 0:
             raise ZeroDivisionError("division by zero")
-        count = len(range(start, stop, step))
+        # NumPy subtracts in the arguments' own types, which may wrap.
+        count = len(range(0, stop - start, step))
+        if np.result_type(start, step).itemsize < np.result_type(start, stop).itemsize and count > 1:
+            exactly(operator.add, start, step)
     else:
         length = (stop - start) / step
         if not math.isfinite(length):
             raise ValueError("arange: cannot compute length")
-        count = max(math.ceil(length), 0)
+        underflows = length == 0 and stop != start and not np.signbit(length)
+        count = 1 if underflows else max(math.ceil(length), 0)
     if natural.kind == "i" and kind is np.int64:
         return build(count, kind, lambda i: int(start) + i * int(step))
     # NumPy converts the first two elements, and goes on by their difference.
@@ -75,6 +81,10 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
 def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
     if len(arrays) == 0:
         raise ValueError("need at least one array to concatenate")
+    if axis is None and dtype is None and not isinstance(arrays, np.ndarray) and is_constant(len(arrays)):
+        # Python's numbers are weak here.
+        items = [item if np.isscalar(item) else np.asarray(item) for item in arrays]
+        arrays = [np.asarray(item, np.result_type(*items) if np.isscalar(item) else None) for item in items]
     pieces = [np.ravel(item) if axis is None else np.asarray(item) for item in arrays]
     first = pieces[0]
     if first.ndim == 0:

@@ -43,10 +43,10 @@ def flat_set(a: Any, key: Any, value: Any) -> None:
     if np.isscalar(value) or np.isscalar(index[0]):
         a[index] = value
         return
-    # The values repeat for as long as there are places.
-    items = np.asarray(value, a.dtype).ravel()
-    if items.size:
-        a[index] = items[np.arange(index[0].size).reshape(index[0].shape) % items.size]
+    # The values repeat for as long as there are places. Each is read in its turn, which shows if they overlap `a`.
+    items, places = np.asarray(value, a.dtype), [np.ravel(axis) for axis in index]
+    for k in range(len(places[0]) if items.size else 0):
+        a[tuple([axis[k] for axis in places])] = items.flat[k % items.size]
 
 
 @implements("ndarray.__contains__")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import inexact, others
+from kernelbuild.core.library.arguments import exactly, inexact, integer, others
 from kernelbuild.core.library.intrinsics import build, raw, refuse
 from kernelbuild.core.library.registry import implements
 
@@ -16,7 +16,7 @@ from kernelbuild.core.library.registry import implements
 def _extent(n: Any) -> Any:
     if n < 0:
         raise ValueError("negative dimensions are not allowed")
-    return operator.index(n)
+    return integer(n)
 
 
 @implements("numpy.eye")
@@ -30,10 +30,19 @@ def identity(n: Any, dtype: Any = None) -> Any:
     return eye(n, dtype=dtype)
 
 
+def diagonal_offset(columns: Any, k: Any) -> Any:
+    """The `k` of `np.tri`, which numbers its columns from `-k` to `columns - k`."""
+    if isinstance(k, np.integer):
+        exactly(operator.neg, k)
+        exactly(operator.sub, columns, k)
+    return operator.index(k)
+
+
 @implements("numpy.tri")
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    shape = max(operator.index(N), 0), max(operator.index(N if M is None else M), 0)
-    return build(shape, np.dtype(dtype), lambda i, j: j - i <= k)
+    columns = N if M is None else M
+    shape, offset = (max(operator.index(N), 0), max(operator.index(columns), 0)), diagonal_offset(columns, k)
+    return build(shape, np.dtype(dtype), lambda i, j: j - i <= offset)
 
 
 @implements("numpy.linspace")
@@ -64,7 +73,7 @@ def linspace(
     points = np.moveaxis(build((count, *shape), work, element), 0, axis)
     if dtype is not None:
         points = (np.floor(points) if np.dtype(dtype).kind in "iu" else points).astype(dtype, copy=False)
-    return (points, step if gaps > 0 else step * np.nan) if retstep else points
+    return (points, step if gaps > 0 else np.nan) if retstep else points
 
 
 @implements("numpy.logspace")
@@ -83,14 +92,15 @@ def _on_axis(line: Any, axis: int, rank: int) -> Any:
 
 @implements("numpy.meshgrid")
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
+    """With `copy=False`, as for `np.broadcast_arrays`."""
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     swap = indexing == "xy" and len(xi) > 1
     lines = [_on_axis(np.reshape(x, -1), 1 - k if swap and k < 2 else k, len(xi)) for k, x in enumerate(xi)]
     if not sparse:
         shape = np.broadcast_shapes(*[line.shape for line in lines])
-        lines = [np.broadcast_to(line, shape) for line in lines]
-    return tuple([line.copy() if copy else line for line in lines])
+        return tuple([np.broadcast_to(line, shape).copy() for line in lines]) if copy else np.broadcast_arrays(*lines)
+    return tuple([line.copy() for line in lines]) if copy else lines
 
 
 def _dense(lines: Any, dtype: Any) -> Any:
@@ -125,7 +135,7 @@ def _line(key: Any, dtype: Any) -> Any:
     """The points of a slice, whose step may be imaginary: then it counts them, and the end is included."""
     start, stop, step = _bounds(key)
     if key.step is not None and np.iscomplexobj(key.step):
-        return np.arange(int(step)).astype(dtype) * ((stop - start) / max(int(step) - 1, 1)) + start
+        return np.arange(int(step)).astype(dtype) * ((stop - start) / (int(step) - 1) if step >= 2 else 1) + start
     return np.arange(_extent(math.ceil((stop - start) / step))).astype(dtype) * step + start
 
 

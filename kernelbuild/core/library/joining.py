@@ -12,13 +12,25 @@ from kernelbuild.core.library.intrinsics import refuse
 from kernelbuild.core.library.registry import implements
 
 
+def _stack_into(out: Any, arrays: Any, axis: Any, dtype: Any) -> Any:
+    """One array after another, which shows if they overlap `out`."""
+    if dtype is not None:
+        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
+    slots = np.moveaxis(out, axis, 0)
+    if len(arrays) == 0 or len(arrays) != len(slots):
+        raise ValueError("Output array is the wrong shape")
+    for k, a in enumerate(arrays):
+        into(slots[k, ...], np.asarray(a))
+    return out
+
+
 @implements("numpy.stack")
 def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    if out is not None:
+        return _stack_into(out, arrays, axis, dtype)
     if isinstance(arrays, np.ndarray):
-        return into(
-            out, np.moveaxis(arrays, 0, axis).astype(arrays.dtype if dtype is None else dtype, "C", "same_kind")
-        )
-    return into(out, np.concatenate([np.expand_dims(a, axis) for a in arrays], axis, dtype=dtype))
+        return np.moveaxis(arrays, 0, axis).astype(arrays.dtype if dtype is None else dtype, "C", "same_kind")
+    return np.concatenate([np.expand_dims(a, axis) for a in arrays], axis, dtype=dtype)
 
 
 @implements("numpy.vstack")
@@ -131,7 +143,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 @implements("numpy.insert")
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     """At one position."""
-    if not isinstance(obj, (int, np.integer)):
+    if not isinstance(obj, (int, np.integer)) or isinstance(obj, bool):
         refuse("a kernel can insert at only one position at a time", "use np.concatenate")
     a = np.ravel(arr) if axis is None else np.asarray(arr)
     along = one_axis(0 if axis is None else axis, a.ndim)

@@ -203,13 +203,13 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
 
 @implements("numpy.linalg.matrix_power")
 def matrix_power(a: Any, n: Any) -> Any:
-    """A negative power of an integer matrix raises `ValueError`."""
+    """A negative power of an integer matrix raises `ValueError`, unless the power is a constant."""
     a, n = _square(a), operator.index(n)
     if n == 1:
         return a
     if n < 0:
         # The dtype would hang on the sign.
-        if a.dtype.kind not in "fc":
+        if a.dtype.kind not in "fc" and not is_constant(n):
             raise ValueError("a kernel can raise only a matrix of floats to a negative power")
         a = inv(a)
     if n == 0:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import along_axis, items_of, one_axis
+from kernelbuild.core.library.arguments import along_axis, exactly, items_of, one_axis, strong
+from kernelbuild.core.library.grids import diagonal_offset
 from kernelbuild.core.library.intrinsics import build, is_constant, raw, refuse, reindex
 from kernelbuild.core.library.registry import implements
 
@@ -66,7 +67,10 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
         refuse("a kernel pads in one of the modes 'constant', 'edge', 'wrap', 'reflect' and 'symmetric'")
     if mode != "constant" and constant_values is not None:
         raise ValueError("unsupported keyword argument for this mode: constant_values")
-    widths = tuple([(operator.index(low), operator.index(high)) for low, high in _pairs(pad_width, a.ndim)])
+    given = _pairs(pad_width, a.ndim)
+    if a.ndim and np.result_type(*[strong(width) for pair in given for width in pair]).kind != "i":
+        raise TypeError("`pad_width` must be of integral type.")
+    widths = tuple([(int(low), int(high)) for low, high in given])
     for k in range(a.ndim):
         if min(widths[k]) < 0:
             raise ValueError("index can't contain negative values")
@@ -83,8 +87,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
     result[tuple([slice(widths[k][0], widths[k][0] + a.shape[k]) for k in range(a.ndim)])] = a
     fills = _pairs(0 if constant_values is None else constant_values, a.ndim)
     for k in range(a.ndim):
-        result[along_axis(k, slice(widths[k][0]))] = np.asarray(fills[k][0])
-        result[along_axis(k, slice(widths[k][0] + a.shape[k], None))] = np.asarray(fills[k][1])
+        result[along_axis(k, slice(widths[k][0]))] = strong(fills[k][0])
+        result[along_axis(k, slice(widths[k][0] + a.shape[k], None))] = strong(fills[k][1])
     return result
 
 
@@ -110,12 +114,12 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 
 @implements("numpy.tile")
 def tile(A: Any, reps: Any) -> Any:
-    given = tuple([operator.index(count) for count in items_of(reps)])
-    a = np.array(A, copy=None, ndmin=len(given))
-    counts = (1,) * (a.ndim - len(given)) + given
+    a = np.array(A, copy=None, ndmin=len(items_of(reps)))
+    given = (1,) * (a.ndim - len(items_of(reps))) + items_of(reps)
+    counts = tuple([operator.index(count) for count in given])
     spread = tuple([extent for k in range(a.ndim) for extent in (counts[k], a.shape[k])])
     copies = np.broadcast_to(a[(None, slice(None)) * a.ndim + (...,)], spread)
-    return copies.copy().reshape(tuple([counts[k] * a.shape[k] for k in range(a.ndim)]))
+    return copies.copy().reshape(tuple([exactly(operator.mul, given[k], a.shape[k]) for k in range(a.ndim)]))
 
 
 @implements("numpy.diag")
@@ -125,8 +129,8 @@ def diag(v: Any, k: Any = 0) -> Any:
         return np.diagonal(v, k)
     if v.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
-    k = operator.index(k)
-    result = np.zeros((len(v) + abs(k), len(v) + abs(k)), v.dtype)
+    side, k = exactly(lambda offset: len(v) + abs(offset), k), operator.index(k)
+    result = np.zeros((side, side), v.dtype)
     reindex(result, len(v), (max(-k, 0), max(k, 0)), ((1, 1),))[:] = v
     return result
 
@@ -149,19 +153,20 @@ def fill_diagonal(a: Any, val: Any) -> None:
         line.flat[:] = val
 
 
-def _triangle(m: Any, keeps: Any) -> Any:
+def _triangle(m: Any, k: Any, keeps: Any) -> Any:
     a = np.asarray(m)
     if a.ndim == 0:
         raise TypeError("a triangle needs at least one dimension")
     a = np.broadcast_to(a, (len(a), len(a))) if a.ndim == 1 else a
-    return build(a.shape, a.dtype, lambda *i: a[i] if keeps(i[-1] - i[-2]) else a.dtype.type(0))
+    offset = diagonal_offset(a.shape[-1], k)
+    return build(a.shape, a.dtype, lambda *i: a[i] if keeps(i[-1] - i[-2], offset) else a.dtype.type(0))
 
 
 @implements("numpy.triu")
 def triu(m: Any, k: Any = 0) -> Any:
-    return _triangle(m, lambda offset: offset >= k)
+    return _triangle(m, k - 1, operator.gt)
 
 
 @implements("numpy.tril")
 def tril(m: Any, k: Any = 0) -> Any:
-    return _triangle(m, lambda offset: offset <= k)
+    return _triangle(m, k, operator.le)

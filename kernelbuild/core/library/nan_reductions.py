@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import unwrapped
+from kernelbuild.core.library.reductions import root
 from kernelbuild.core.library.registry import implements
 
 
@@ -89,4 +90,4 @@ def nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdi
 
 @implements("numpy.nanstd")
 def nanstd(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-    return np.sqrt(nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+    return root(nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims))

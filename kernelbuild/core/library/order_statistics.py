@@ -83,10 +83,12 @@ def lexsort(keys: Any) -> Any:
     return order
 
 
-def _lines(a: Any, axis: Any) -> Any:
-    """A copy, in which the axes to be reduced have become one, the last."""
+def _lines(a: Any, axis: Any, strict: Any) -> Any:
+    """A copy, in which the axes to be reduced have become one, the last. If `strict`, it fails where NumPy does."""
     axes = axes_of(axis, a.ndim)
     kept = others(axes, a.ndim)
+    if strict and axis is not None and len(axes) != 1 and np.size(a, kept) == 0:
+        raise ValueError("cannot reshape array of size 0: several axes are reduced, and another is empty")
     return a.transpose(kept + axes).copy().reshape((*[a.shape[k] for k in kept], np.size(a, axes)))
 
 
@@ -95,7 +97,7 @@ def _restored(result: Any, rank: int, axis: Any, keepdims: Any) -> Any:
 
 
 def _median(a: Any, axis: Any, keepdims: Any, skips_nan: Any) -> Any:
-    lines = _lines(a, axis)
+    lines = _lines(a, axis, not skips_nan)
     result = np.full(lines.shape[:-1], np.nan, inexact(a.dtype))
     wide = np.promote_types(result.dtype, np.float32)
     for index in np.ndindex(result.shape):
@@ -147,11 +149,23 @@ def _quantiles(a: Any, q: Any, full: Any, axis: Any, method: Any, keepdims: Any,
     method = "lower" if method == "linear" and levels.dtype.kind != "f" else method
     levels = levels.astype(inexact(levels.dtype), copy=False)
     dtype = np.result_type(a.dtype, 0.0 if weak else levels.dtype) if method in ("linear", "midpoint") else a.dtype
-    lines = _lines(a, axis)
-    if lines.shape[-1] == 0 and not (skips_nan and dtype.kind == "f"):
+    lines = _lines(a, axis, not skips_nan)
+    # NumPy gives the mean of an empty array then, which has no axis for `q` and is never an integer.
+    if (
+        skips_nan
+        and a.size == 0
+        and (levels.ndim > 0 or dtype.kind != "f" or (a.dtype.kind != "f" and dtype != np.float64))
+    ):
+        raise ValueError("a kernel cannot take these quantiles of an empty array: NumPy's result has another type")
+    if lines.shape[-1] == 0 and not skips_nan:
         raise IndexError("cannot take a quantile of no elements")
     result = np.full(levels.shape + lines.shape[:-1], np.nan if dtype.kind == "f" else 0, dtype)
     few = levels.size <= _FEW
+    # NumPy gives a NaN of the array's own dtype, and that decides the dtype of all the results if it comes first.
+    narrows = a.dtype.kind == "f" and a.dtype != dtype and (skips_nan or result.ndim == 0)
+    if narrows and a.size:
+        missing = np.isnan(lines[(0,) * (lines.ndim - 1)])
+        narrows = bool(missing.all() if skips_nan else missing.any())
     for index in np.ndindex(lines.shape[:-1]):
         line = lines[index]
         count = gather_numbers(line)
@@ -161,7 +175,7 @@ def _quantiles(a: Any, q: Any, full: Any, axis: Any, method: Any, keepdims: Any,
                     below = min(int((count - 1) * levels[which]), count - 1)
                     arrange(line, count, below if few else 0, below + 1 if few else count)
                 result[which + index] = _quantile_of(line, count, levels[which], method, weak)
-    return _restored(result, a.ndim, axis, keepdims)
+    return _restored(result.astype(a.dtype) if narrows else result, a.ndim, axis, keepdims)
 
 
 @implements("numpy.quantile")
@@ -178,7 +192,7 @@ def percentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keep
 
 @implements("numpy.nanquantile")
 def nanquantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
-    """As for `np.quantile`. An empty array gives a NaN for each `q`, where NumPy gives one in all."""
+    """As for `np.quantile`. An empty array raises `ValueError` if NumPy's result would lose `q`'s axes."""
     return _quantiles(np.asarray(a), q, 1, axis, method, keepdims, True)
 
 

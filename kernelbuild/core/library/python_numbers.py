@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import is_constant, raw, refuse
+from kernelbuild.core.library.intrinsics import raw, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -20,36 +20,6 @@ def ulp(x: Any, /) -> Any:
         return size
     above = math.nextafter(size, math.inf)
     return above - size if above < math.inf else size - math.nextafter(size, 0.0)
-
-
-@implements("builtins.round")
-def python_round(number: Any, ndigits: Any = None) -> Any:
-    if isinstance(number, (np.ndarray, complex, np.complexfloating)):
-        refuse("round() takes a real number", "use np.round")
-    if ndigits is None:
-        return int(number) if isinstance(number, (int, np.integer)) else int(np.rint(number))
-    if isinstance(number, np.generic):
-        return np.round(number, ndigits)
-    if isinstance(number, int):
-        if ndigits >= 0:
-            return int(number)
-        unit = 10**-ndigits
-        quotient, rest = divmod(number, unit)
-        return (quotient + (2 * rest > unit or (2 * rest == unit and quotient % 2 == 1))) * unit
-    if is_constant(ndigits) and abs(ndigits) > 22:
-        refuse("a kernel can round a float to at most 22 places")
-    if abs(ndigits) > 22:
-        raise ValueError("a kernel can round a float to at most 22 places")
-    # Python rounds the exact value, so what the scaling lost must break a tie.
-    scale = 1.0
-    for _ in range(abs(ndigits)):
-        scale *= 10.0
-    scaled = raw("rounded", number * scale if ndigits >= 0 else number / scale)
-    lost = raw("fma", number, scale, -scaled) if ndigits >= 0 else raw("fma", -scaled, scale, number)
-    whole = np.rint(scaled)
-    if abs(scaled - whole) == 0.5 and lost != 0:
-        whole = np.copysign(scaled + np.copysign(0.5, lost), number)
-    return float(whole / scale if ndigits >= 0 else whole * scale) if abs(scaled) < 2.0**53 else number
 
 
 @implements("builtins.pow")
@@ -178,7 +148,13 @@ def polar(z: Any, /) -> Any:
 
 @implements("cmath.rect")
 def rect(r: Any, phi: Any, /) -> Any:
-    return complex(float(r) * math.cos(phi), float(r) * math.sin(phi))
+    size, angle = float(r), float(phi)
+    if math.isinf(angle) and abs(size) > 0:
+        raise ValueError("math domain error")
+    if not math.isfinite(angle) and (size == 0 or math.isinf(size)):
+        return complex(abs(size), 0.0 if size == 0 else math.nan)
+    across = size * np.sin(angle) if angle != 0 else math.copysign(1.0, size) * angle
+    return complex(size * np.cos(angle), across)
 
 
 @implements("number.conjugate")

@@ -18,7 +18,7 @@ def sum_(
     dtype: Any = None,
     out: Any = None,
     keepdims: Any = False,
-    initial: Any = None,
+    initial: Any = ...,
     where: Any = True,
 ) -> Any:
     return np.add.reduce(a, axis, dtype, out, keepdims=keepdims, initial=initial, where=where)
@@ -31,7 +31,7 @@ def prod(
     dtype: Any = None,
     out: Any = None,
     keepdims: Any = False,
-    initial: Any = None,
+    initial: Any = ...,
     where: Any = True,
 ) -> Any:
     return np.multiply.reduce(a, axis, dtype, out, keepdims=keepdims, initial=initial, where=where)
@@ -39,14 +39,14 @@ def prod(
 
 @implements("numpy.max", "numpy.amax", "ndarray.max")
 def max_(
-    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
+    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = ..., where: Any = True
 ) -> Any:
     return np.maximum.reduce(a, axis, None, out, keepdims=keepdims, initial=initial, where=where)
 
 
 @implements("numpy.min", "numpy.amin", "ndarray.min")
 def min_(
-    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
+    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = ..., where: Any = True
 ) -> Any:
     return np.minimum.reduce(a, axis, None, out, keepdims=keepdims, initial=initial, where=where)
 
@@ -79,12 +79,21 @@ def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims:
     deviation = a - a.mean(axis, dtype, keepdims=True)
     squares = deviation.real**2 + deviation.imag**2 if deviation.dtype.kind == "c" else deviation**2
     total = squares.sum(axis, dtype, keepdims=keepdims)
-    return (total / max(_count(a, axis) - ddof, 0)).astype(total.dtype, copy=False)
+    return (total / max(_count(a, axis) - (ddof.item() if isinstance(ddof, np.generic) else ddof), 0)).astype(
+        total.dtype, copy=False
+    )
 
 
 @implements("numpy.std", "ndarray.std")
 def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-    return np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+    return root(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+def root(variance: Any) -> Any:
+    """It keeps the dtype, even an integer one."""
+    if variance.dtype.kind not in "fc" and variance.ndim:
+        raise TypeError("Cannot cast ufunc 'sqrt' output to an integer dtype with casting rule 'same_kind'")
+    return np.sqrt(variance).astype(variance.dtype, copy=False)
 
 
 def _position(ufunc: Any, name: str, a: Any, axis: Any, keepdims: Any) -> Any:

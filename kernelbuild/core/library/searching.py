@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import element_at, inexact, one_axis, unwrapped
+from kernelbuild.core.library.arguments import element_at, inexact, integer, one_axis, unwrapped
 from kernelbuild.core.library.intrinsics import raw, refuse
 from kernelbuild.core.library.registry import implements
 
@@ -58,14 +58,19 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
 
 @implements("numpy.digitize")
 def digitize(x: Any, bins: Any, right: Any = False) -> Any:
-    """With a NaN among the bins, which are then not monotonic, the result may differ from NumPy's."""
+    """Bins that hold a NaN raise `ValueError`, unless they are sorted with it as the greatest."""
     edges = np.asarray(bins)
     if edges.ndim != 1:
         raise ValueError("bins must have one dimension")
-    rising = not (edges[1:] < edges[:-1]).any()
-    if not rising and (edges[1:] > edges[:-1]).any():
+    # The first step that is not level gives the direction, and one to or from NaN counts as a fall.
+    step = 1
+    while step < len(edges) and edges[step] == edges[0]:
+        step += 1
+    rising = step >= len(edges) or bool(edges[0] < edges[step])
+    line = edges if rising else edges[::-1]
+    if _before(line[1:], line[:-1]).any():
         raise ValueError("bins must be monotonically increasing or decreasing")
-    places = searchsorted(edges if rising else edges[::-1], x, "left" if right else "right")
+    places = searchsorted(line, x, "left" if right else "right")
     return unwrapped(np.where(rising, places, len(edges) - places))
 
 
@@ -138,7 +143,6 @@ def _doubles(values: Any) -> Any:
 
 @implements("numpy.bincount")
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
-    """With weights the result is float64, even for no elements."""
     bins = np.asarray(x).astype(np.intp, casting="same_kind", copy=False)
     if bins.ndim != 1:
         raise ValueError("the first argument of bincount must have one dimension")
@@ -146,10 +150,10 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         raise ValueError("the elements and `minlength` must not be negative")
     if weights is not None and np.shape(weights) != bins.shape:
         raise ValueError("The weights and list don't have the same length.")
-    length = max(int(bins.max(initial=-1)) + 1, operator.index(minlength))
+    length = max(int(bins.max(initial=-1)) + 1, integer(minlength))
     totals = np.zeros(length, np.intp if weights is None else np.float64)
     np.add.at(totals, bins, 1 if weights is None else _doubles(weights))
-    return totals
+    return totals if weights is None or len(bins) else np.zeros(length, np.intp)
 
 
 def _even_edges(a: Any, count: Any, low: Any, high: Any) -> Any:
@@ -196,10 +200,18 @@ def _even_bin(edges: Any, x: Any, scale: Any) -> Any:
 def _totals(values: Any, weights: Any, edges: Any, even: Any, low: Any, high: Any) -> Any:
     totals = np.zeros(len(edges) - 1, np.intp if weights is None else np.result_type(weights.dtype, np.int64))
     scale = len(totals) / (np.float64(edges[-1]) - edges[0])
+    spoils, before = not even and totals.dtype.kind in "fc", totals.dtype.type(0)
     for k, x in enumerate(values):
         if low <= x <= high:
             which = _even_bin(edges, x, scale) if even else int(searchsorted(edges[1:-1], x, "right"))
             totals[which] += 1 if weights is None else weights[k]
+        elif spoils and x < low:
+            before += weights[k]
+    if spoils:
+        # NumPy takes differences of a running total, so a weight that is not finite makes all later bins NaN.
+        for k, total in enumerate(totals):
+            totals[k] += before - before
+            before += total
     return totals if weights is None else totals.astype(weights.dtype, copy=False)
 
 

@@ -27,13 +27,19 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     a = np.ravel(a) if axis is None else np.atleast_1d(a)
     along = one_axis(0 if axis is None else axis, a.ndim)
     places = _limited(_indices(indices), a.shape[along], mode)
+    if out is not None and not np.can_cast(out.dtype, a.dtype):
+        raise TypeError("Cannot cast `out` to the array's dtype according to the rule 'safe'")
     taken = a[along_axis(along, unwrapped(places))]
     return into(out, taken.copy() if places.ndim == 0 else taken)
 
 
 @implements("numpy.put", "ndarray.put")
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
-    a.flat[_limited(_indices(ind).ravel(), a.size, mode)] = v
+    places = np.asarray(ind).astype(np.intp, casting="safe" if isinstance(ind, np.ndarray) else "same_kind").ravel()
+    # Unlike an assignment to `.flat`, it reads all the values first.
+    items = v if np.isscalar(v) else np.array(v, a.dtype)
+    if np.size(items) or a.size == 0:
+        a.flat[_limited(places, a.size, mode)] = items
 
 
 def _subscript(a: Any, indices: Any, axis: Any) -> Any:
@@ -141,6 +147,8 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise") -> Any:
         refuse("a kernel can give ravel_multi_index only one mode for all axes")
     if len(multi_index) != len(extents):
         raise ValueError(f"parameter multi_index must be a sequence of length {len(extents)}")
+    if math.prod(extents) < 0:
+        raise ValueError("invalid dims")
     flat: Any = np.intp(0)
     for k, extent in enumerate(extents):
         index = _limited(_indices(multi_index[k]), extent, mode)

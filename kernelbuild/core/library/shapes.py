@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import items_of, one_axis, others
+from kernelbuild.core.library.arguments import integer, items_of, one_axis, others
 from kernelbuild.core.library.intrinsics import axes_of, is_constant, refuse, reindex
 from kernelbuild.core.library.registry import implements
 
@@ -153,7 +153,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
 @implements("numpy.lib.stride_tricks.sliding_window_view")
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     x = np.asarray(x)
-    widths = [operator.index(w) for w in items_of(window_shape)]
+    widths = [integer(w) for w in items_of(window_shape)]
     given = tuple(range(x.ndim)) if axis is None else items_of(axis)
     axes = [one_axis(k, x.ndim) for k in given]
     if len(widths) != len(axes):

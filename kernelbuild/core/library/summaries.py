@@ -54,7 +54,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False
     a = np.asarray(a)
     if weights is None:
         mean = a.mean(axis, keepdims=keepdims)
-        total = mean.dtype.type(np.size(a, axis))
+        total = mean.dtype.type(a.size / mean.size)
     else:
         w = _aligned(np.asarray(weights), a, axis)
         dtype = np.result_type(a.dtype, w.dtype, inexact(a.dtype))

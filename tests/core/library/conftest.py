@@ -43,7 +43,7 @@ SAMPLES = {
 def spell(value):
     if isinstance(value, np.ndarray):
         return f"{dtype_name(value.dtype)}[{', '.join(':' * value.ndim)}]"
-    return type(value).__name__
+    return dtype_name(value.dtype) if isinstance(value, np.generic) else type(value).__name__
 
 
 def calls_of(case):
@@ -99,6 +99,11 @@ def fails_alike():
         compare(case, [args])
 
     return check
+
+
+@pytest.fixture(scope="session")
+def translate():
+    return lambda case, args: interpreted(case, ", ".join(map(spell, args)))
 
 
 @pytest.fixture(scope="session")

@@ -53,7 +53,7 @@ CASES = [
     lambda odd, ints: (np.isin(odd, ints), np.isin(ints, odd, invert=True), np.isin(2, ints)),
     lambda v, w: (np.union1d(v, w), np.intersect1d(v, w), np.setdiff1d(v, w)),
     lambda ints, n: np.bincount(ints, minlength=n),
-    lambda ints: np.bincount(ints, ints * 0.5) if len(ints) else None,
+    lambda ints: np.bincount(ints, ints * 0.5, 3),
     lambda odd, n: np.histogram(odd, n),
     lambda odd, x: np.histogram(odd, 5, (x, 1), True),
     lambda ints: (np.histogram(ints), np.histogram(ints, 3, (0, 6), weights=ints), np.histogram_bin_edges(ints, 2)),

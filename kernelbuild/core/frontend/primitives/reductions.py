@@ -57,7 +57,7 @@ def _reduce(
     dtype: Value = None,
     out: Value = None,
     keepdims: Value = False,
-    initial: Value = OMITTED,
+    initial: Value = ...,
     where: Value = True,
 ) -> Value:
     source, name = nested.as_array(ctx, array), ufunc.__name__
@@ -68,9 +68,9 @@ def _reduce(
     if dtype is None and out is not None and name in ("add", "multiply"):
         dtype = np.promote_types(out.dtype, source.dtype)
     kind = ScalarType(accumulator_dtype(ctx, ufunc, source.dtype, dtype))
-    has_initial = initial is not OMITTED and initial is not None
+    has_initial = initial is not ... and initial is not None
     inner = tuple(source.shape[k] for k in axes)
-    if ufunc.identity is None and not has_initial:
+    if (ufunc.identity is None or initial is None) and not has_initial:
         if where is not True:
             raise ctx.fail(
                 "ValueError", f"reduction operation '{name}' does not have an identity, so specify 'initial'"
