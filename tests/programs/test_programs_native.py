@@ -34,12 +34,6 @@ REFUSED = {
 }
 
 
-def promoted_viterbi(*args):
-    """A run-time list that holds both `int` and `np.int64` holds them all as `np.int64`."""
-    path, score = programs_statistics.viterbi(*args)
-    return [np.int64(state) for state in path], score
-
-
 def scattered(value):
     """The same values in memory that no fast path takes: reversed, with gaps."""
     if not isinstance(value, np.ndarray):
@@ -64,12 +58,11 @@ CASES = [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for 
 @pytest.mark.parametrize("name", CASES)
 def test_program(name):
     function, signature, make = PROGRAMS[name]
-    plain = promoted_viterbi if name == "viterbi" else function
     compiled = kernelbuild.compile(function, signature)
     for seed in range(3):
         args = make(np.random.default_rng(seed))
-        assert_same(plain, compiled, *args)
-        assert_same(plain, compiled, *map(scattered, args))
+        assert_same(function, compiled, *args)
+        assert_same(function, compiled, *map(scattered, args))
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -34,6 +34,11 @@ class Region:
     def is_empty(self) -> bool:
         return all(isinstance(item, Region) and item.is_empty() for item in self.items)
 
+    def only_checks(self) -> bool:
+        return all(
+            item.only_checks() if isinstance(item, Region) else isinstance(item, ir.Check) for item in self.items
+        )
+
     def freeze(self) -> ir.Body:
         body: list[ir.Stmt] = []
         for item in self.items:
@@ -109,14 +114,15 @@ class Builder:
         """A stable expression for the value that this one has now."""
         if self.pure or isinstance(value, ir.Const) or (value.stable and role == "value"):
             return value
+        return self.bind(hint, value, role)
+
+    def bind(self, hint: str, value: ir.Expr, role: ir.expressions.Role = "value") -> ir.Var:
         var = self.var(hint, value.dtype, role)
         self.emit(ir.Let(var, value))
         return var
 
     def cell(self, hint: str, value: ir.Expr) -> ir.Var:
-        var = self.var(hint, value.dtype, "cell")
-        self.emit(ir.Let(var, value))
-        return var
+        return self.bind(hint, value, "cell")
 
     def check(self, condition: ir.Expr, exception: str, text: str | ir.Message, *numbers: ir.Expr) -> None:
         """Raise at run time unless the condition holds. `text` is a template that the ints in `numbers` fill."""

@@ -23,6 +23,8 @@ from kernelbuild.core.frontend import (
     generalised,
     limits,
     lists,
+    mixing,
+    nested,
     operators,
     parallel,
     recursion,
@@ -84,14 +86,20 @@ def call(ctx: Context, callee: Value, /, *args: Value, **keywords: Value) -> Val
         return call_named(ctx, callee.name, callee.receiver, *args, **keywords)
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
         return operators.fold(ctx, callee, *args, **keywords)
-    return _split(ctx, lambda *args, **keywords: _call_object(ctx, callee, args, keywords), args, keywords)
+    if isinstance(callee, np.ufunc) and len(args) >= callee.nin and keywords.keys() <= {"out", "where"}:
+        args = (*ufuncs.unmixed(ctx, callee, args[: callee.nin]), *args[callee.nin :])
+    # A registered function decides for itself how to take mixed numbers.
+    mixed = id(callee) in _FOLDED_IDS or not registry.name_of(callee)
+    return _split(ctx, lambda *args, **keywords: _call_object(ctx, callee, args, keywords), args, keywords, mixed)
 
 
-def _split(ctx: Context, action: Any, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+def _split(
+    ctx: Context, action: Any, args: Sequence[Value], keywords: Mapping[str, Value], mixed: bool = True
+) -> Value:
     def apply(*given: Value) -> Value:
         return action(*given[: len(args)], **dict(zip(keywords, given[len(args) :], strict=True)))
 
-    return control.split(ctx, apply, *args, *keywords.values(), deep=False)
+    return control.split(ctx, apply, *args, *keywords.values(), deep=False, mixed=mixed)
 
 
 def _call_object(ctx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
@@ -103,7 +111,11 @@ def _call_object(ctx: Context, callee: Value, args: Sequence[Value], keywords: d
     if name := registry.name_of(callee):
         return call_named(ctx, name, *args, **keywords)
     if isinstance(callee, np.ufunc) and ufuncs.is_supported(callee):
-        return _primitive(ctx, f"numpy.{callee.__name__}", ufuncs.apply, (callee, *args), keywords)
+        inputs, rest = [_array_like(ctx, item) for item in args[: callee.nin]], args[callee.nin :]
+        label = f"numpy.{callee.__name__}"
+        return control.split(
+            ctx, lambda *each: _primitive(ctx, label, ufuncs.apply, (callee, *each, *rest), keywords), *inputs
+        )
     if is_type and issubclass(callee, np.number | np.bool_):
         return call_named(ctx, "intrinsic.construct", callee, *args, **keywords)
     if not (callable(callee) or isinstance(callee, Foreign)):
@@ -166,13 +178,23 @@ def call_named(ctx: Context, name: str, /, *args: Value, **keywords: Value) -> V
             return _call_source(ctx, found, args, keywords, name)
         return _primitive(ctx, name, found, args, keywords)
 
-    if "axis" in (parameters := _parameter_names(found)) and args:
+    parameters = _parameter_names(found)
+    if not isinstance(found, SourceFunction):
+        args = (
+            *(_array_like(ctx, x) if key in ("a", "array") else x for key, x in zip(parameters, args, strict=False)),
+            *args[len(parameters) :],
+        )
+    if "axis" in parameters and args:
         place = parameters.index("axis")
         if "axis" in keywords:
             keywords["axis"] = _each_axis(ctx, keywords["axis"], args)
         elif place < len(args):
             args = (*args[:place], _each_axis(ctx, args[place], args), *args[place + 1 :])
-    return _split(ctx, apply, args, keywords)
+    return _split(ctx, apply, args, keywords, not (isinstance(found, SourceFunction) or found in registry.TAKE_MIXED))
+
+
+def _array_like(ctx: Context, value: Value) -> Value:
+    return nested.discover(ctx, value) if isinstance(value, nested.SEQUENCES) else value
 
 
 @cache
@@ -185,6 +207,7 @@ def _parameter_names(function: Any) -> list[str]:
 def _each_axis(ctx: Context, axis: Value, args: Sequence[Value]) -> Value:
     """A run-time axis as a choice among constants, or else out of range, even for a function that adds an axis."""
     ranks = [leaf.ndim for leaf in values.leaves(tuple(args)) if isinstance(leaf, values.Array)]
+    axis = mixing.as_index(ctx, axis)
     if not (ranks and isinstance(axis, values.Scalar) and axis.type.kind in "iu") or axis.expr in ctx.stray_axes:
         return axis
     given, bound = casts.index(ctx, axis), max(ranks) + 1
@@ -267,7 +290,7 @@ def _call_source(
     function = callee.function if isinstance(callee, Closure) else callee
     active = [frame for frame in ctx.frames if frame.liveness is liveness_of(function.node)]
     if active and not function.is_library and recursion.accepts(given):
-        return recursion.call(ctx, callee, given)
+        return _split(ctx, lambda **each: recursion.call(ctx, callee, each), (), given)
     if len(ctx.frames) > limits.INLINING:
         raise Refused(_too_deep(ctx))
     return inline(ctx, callee, given)

@@ -138,6 +138,8 @@ class Context(Builder):
         """Run-time axes that are known to be out of range for any rank up to the one given."""
         self.guesses: dict[object, Any] = {}
         """What loops were found to carry, as a first guess for when an outer loop meets them again."""
+        self.equalities: dict[ir.Expr, dict[frozenset[ir.Expr], dict[ir.Expr, ir.Expr]]] = {}
+        """What mixed numbers' main alternatives equal where some flags hold, filed under one of those flags."""
         self.routines: dict[object, ir.Routine | str] = {}
         self.depth: ir.Expr = ir.ZERO
         """How deep recursive calls are at run time."""

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from types import MappingProxyType
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import forms, lists, values
+from kernelbuild.core.frontend import casts, forms, lists, mixing, values
 from kernelbuild.core.frontend.builder import Nest, Region, Unreachable, block, escape
 from kernelbuild.core.frontend.context import Context, Key, Live, State
 from kernelbuild.core.frontend.forms import Form, Leaf, Place
-from kernelbuild.core.frontend.values import UNBOUND, Misuse, Mutable, Union, Value
+from kernelbuild.core.frontend.values import UNBOUND, Misuse, Mixed, Mutable, Union, Value
 from kernelbuild.core.rewrite import simplify
 
 _NOTHING_DEAD: Live = {}
@@ -26,6 +27,9 @@ class Carrier:
         self.ctx, self.form, self.hint, self.slots = ctx, form, hint, form.slots()
         self.leaves = [ir.Const(0, s.dtype) if x is None else x for x, s in zip(leaves, self.slots, strict=True)]
         self.cells: dict[int, ir.Symbol] = {}
+        self.assigned: dict[int, list[ir.Expr]] = {}
+        self.seen: dict[int, Leaf] = {}
+        """What the cells were given, and what the latest read of them gave."""
         for k in sorted(varying):
             slot, first = self.slots[k], self.leaves[k]
             if isinstance(first, ir.Expr) and not slot.is_place:
@@ -43,13 +47,17 @@ class Carrier:
                 self.ctx.emit(ir.Point(cell, leaf.buffer, leaf.offset))
             elif isinstance(leaf, ir.Expr) and isinstance(cell, ir.Var):
                 self.ctx.emit(ir.Assign(cell, leaf))
+                self.assigned.setdefault(k, []).append(leaf)
 
-    def read(self) -> Value:
-        leaves: list[Leaf] = list(self.leaves)
+    def read(self, known: Mapping[int, ir.Expr] = MappingProxyType({})) -> Value:
+        """The value now. The cells of `known` leaves are left unread."""
+        self.seen = dict(known)
         for k, cell in self.cells.items():
             role: ir.expressions.Role = "size" if self.slots[k].is_size else "value"
-            leaves[k] = Place(cell, ir.ZERO) if isinstance(cell, ir.Buffer) else self.ctx.let(self.hint, cell, role)
-        return self.form.rebuild(self.ctx, iter(leaves))
+            if k not in known:
+                is_place = isinstance(cell, ir.Buffer)
+                self.seen[k] = Place(cell, ir.ZERO) if is_place else self.ctx.let(self.hint, cell, role)  # type: ignore[arg-type]
+        return self.form.rebuild(self.ctx, (self.seen.get(k, leaf) for k, leaf in enumerate(self.leaves)))
 
 
 @dataclass(frozen=True)
@@ -123,8 +131,8 @@ def drop_unreachable(ctx: Context, before: State, result: Value) -> None:
 class Merge:
     """Works out what must be carried from some paths to their join."""
 
-    def __init__(self, ctx: Context, start: Start, paths: Sequence[Path], live: Live) -> None:
-        self.ctx, self.start, self.paths = ctx, start, paths
+    def __init__(self, ctx: Context, start: Start, paths: Sequence[Path], live: Live, on_type: bool = False) -> None:
+        self.ctx, self.start, self.paths, self.on_type = ctx, start, paths, on_type
         self.state: State = {}
         self.carried: dict[Key | None, tuple[Form, list[list[Leaf]]]] = {}
         ctx.forget(start.known)
@@ -150,6 +158,24 @@ class Merge:
                 if len(held) < len(self.paths):
                     raise lists.make_dynamic(self.ctx, container)
                 self._carry(container, held)
+
+    def share(self, condition: ir.Expr) -> None:
+        """Give the two paths of a branch one leaf where one expression serves both, and the types' flags need no cells.
+
+        A flag that one path sets matters only while it is not set, so `if x < best: best = x` tests `x` against the
+        first value of `best` for it. The flag and the minimum are then reductions of their own.
+        """
+        ctx, birth = self.ctx, self.start.birth
+        for form, (then, otherwise) in self.carried.values():
+            for k, (a, b, slot) in enumerate(zip(then, otherwise, form.slots(), strict=True)):
+                if not (isinstance(a, ir.Expr) and isinstance(b, ir.Expr)) or a is b:
+                    continue
+                if slot.is_type and condition.stable and ctx.predates(birth, a, b):
+                    new, old = (a, b) if isinstance(a, ir.Const) else (b, a)
+                    test = mixing.given(ctx, old ^ new, condition) if isinstance(new, ir.Const) else condition
+                    then[k] = otherwise[k] = simplify(ir.select(test, a, b))
+                elif self.on_type and ctx.predates(birth, b) and mixing.agree(ctx, condition, a, b):
+                    then[k] = b
 
     def can_select(self) -> bool:
         if not all(path.end.is_empty() for path in self.paths):
@@ -197,8 +223,12 @@ def fork(
     then: Callable[[], Value],
     otherwise: Callable[[], Value],
     live: Live = _NOTHING_DEAD,
+    on_type: bool = False,
 ) -> Value:
-    """Run one of two actions, and merge their results and their effects on variables."""
+    """Run one of two actions, and merge their results and their effects on variables.
+
+    A branch `on_type` tests a flag of a mixed number. It leaves no branch behind if its sides only compute and check.
+    """
     condition = simplify(condition)
     opposite = simplify(~condition)
     if condition is ir.TRUE or condition in ctx.known:
@@ -226,12 +256,44 @@ def fork(
             ctx.state = paths[0].state
             return paths[0].value
         ctx.state, ctx.site = dict(start.state), site
-    merge = Merge(ctx, start, paths, live)
+    merge = Merge(ctx, start, paths, live, on_type)
+    merge.share(condition)
+    if on_type:
+        _hoist_checks(ctx, condition, *regions)
     if merge.can_select():
         return merge.select(condition)
     read = merge.declare()
     ctx.emit_if(condition, *regions)
     return read()
+
+
+def _hoist_checks(ctx: Context, condition: ir.Expr, then: Region, otherwise: Region) -> None:
+    """Take the checks out of a branch that holds nothing else. One that both sides make needs no condition."""
+    if not (then.only_checks() and otherwise.only_checks()):
+        return
+    special, usual = ([stmt for stmt in side.freeze() if isinstance(stmt, ir.Check)] for side in (then, otherwise))
+    then.items, otherwise.items = [], []
+    for check in usual:
+        test = check.condition
+        twin = next(
+            (
+                other
+                for other in special
+                if other.exception == check.exception and mixing.agree(ctx, condition, other.condition, test)
+            ),
+            None,
+        )
+        special = [other for other in special if other is not twin]
+        harmless = twin is not None or mixing.given(ctx, condition, test) is ir.TRUE
+        _emit_check(ctx, check, test if harmless else condition | test)
+    for check in special:
+        _emit_check(ctx, check, ~condition | check.condition)
+
+
+def _emit_check(ctx: Context, check: ir.Check, condition: ir.Expr) -> None:
+    if (condition := simplify(condition)) is not ir.TRUE and condition not in ctx.known:
+        ctx.region.items.append(replace(check, condition=condition))
+        ctx.assume(condition)
 
 
 class Join:
@@ -290,9 +352,13 @@ def _replaced(value: Value, union: Union, alternative: Value) -> Value:
     return alternative if value is union else value
 
 
-def split(ctx: Context, action: Callable[..., Value], *operands: Value, deep: bool = True) -> Value:
-    """Apply an action once for each alternative of the unions among its operands, or also within them if `deep`."""
-    union = next((leaf for leaf in (values.leaves(operands) if deep else operands) if isinstance(leaf, Union)), None)
+def split(ctx: Context, action: Callable[..., Value], *operands: Value, deep: bool = True, mixed: bool = True) -> Value:
+    """Apply an action once for each alternative of the unions among its operands, or also within them if `deep`.
+
+    An action that deals with `mixed` numbers itself is given them whole.
+    """
+    unions = [leaf for leaf in (values.leaves(operands) if deep else operands) if isinstance(leaf, Union)]
+    union = next((one for one in unions if mixed or not isinstance(one, Mixed)), None)
     if union is None:
         return action(*operands)
     misuses: list[Misuse] = []
@@ -301,20 +367,20 @@ def split(ctx: Context, action: Callable[..., Value], *operands: Value, deep: bo
         if alternative is UNBOUND:
             raise ctx.fail("UnboundLocalError", "cannot access a local variable that is not associated with a value")
         try:
-            return split(ctx, action, *_replaced(operands, union, alternative), deep=deep)
+            made = split(ctx, action, *_replaced(operands, union, alternative), deep=deep, mixed=mixed)
+            return casts.settle(ctx, made)
         except Misuse as misuse:
             misuses.append(misuse)
             ctx.emit(ir.Check(ir.FALSE, misuse.exception, ir.Message(escape(misuse.message))))
             raise Unreachable from None
 
-    def choose(index: int) -> Value:
+    def choose(index: int, *rest: int) -> Value:
         this = partial(attempt, union.alternatives[index])
-        if index == len(union.alternatives) - 1:
-            return this()
-        return fork(ctx, ir.op("eq", union.tag, index), this, lambda: choose(index + 1))
+        return fork(ctx, union.holds(index), this, lambda: choose(*rest), on_type=main is not None) if rest else this()
 
+    main = union.main if isinstance(union, Mixed) else None
     try:
-        return choose(0)
+        return choose(*sorted(range(len(union.alternatives)), key=lambda index: index == main))
     except Unreachable:
         if len(misuses) == len(union.alternatives):
             raise misuses[0] from None

@@ -20,6 +20,7 @@ from kernelbuild.core.frontend import (
     control,
     generalised,
     limits,
+    mixing,
     statements,
     values,
     variables,
@@ -202,5 +203,5 @@ def trace_scalar(function: Callable[..., Any], *args: Any) -> ir.Expr:
         for arg in args
     ]
     with _deep_stack():
-        (result,) = values.parts_of(casts.settle(ctx, calls.call(ctx, _source(function), *given)))
+        (result,) = values.parts_of(mixing.widened(ctx, casts.settle(ctx, calls.call(ctx, _source(function), *given))))
     return result

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, limits, lists, values
+from kernelbuild.core.frontend import arrays, casts, limits, lists, mixing, values
 from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Closure, Context
 from kernelbuild.core.frontend.values import (
@@ -21,6 +23,7 @@ from kernelbuild.core.frontend.values import (
     DType,
     DynamicList,
     ListType,
+    Mixed,
     Range,
     Scalar,
     ScalarType,
@@ -30,6 +33,7 @@ from kernelbuild.core.frontend.values import (
     Union,
     Value,
 )
+from kernelbuild.core.rewrite import simplify
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class Slot:
     dtype: ir.DType
     is_size: bool = False
     is_place: bool = False
+    is_type: bool = False
+    """Whether it is the flag of one of a mixed number's types."""
 
 
 _INT, _SIZE, _FLAG = Slot(ir.INT), Slot(ir.INT, is_size=True), Slot(ir.BOOL)
@@ -104,8 +110,8 @@ class Fixed(Form):
 @dataclass(frozen=True)
 class ScalarForm(Form):
     type: ScalarType
-    constants: tuple[Value, ...] | None = None
-    """All the values, if they are known. A narrower type than Python's may hold them."""
+    known: Fixed | None = None
+    """The value, if it is always the same one and is in scope wherever the form is used."""
 
     def slots(self) -> list[Slot]:
         return [Slot(self.type.ir)] * self.type.width
@@ -122,6 +128,68 @@ class ScalarForm(Form):
 
     def settled(self) -> Form:
         return ScalarForm(self.type)
+
+
+@dataclass(frozen=True)
+class MixedForm(Form):
+    """A number of several types: a flag for each but the first, then the main one's leaves, then those of the others.
+
+    A flag holds if the number has that type or a later one, so arithmetic mostly just sets them.
+    A known value needs no leaves, and nor does a type that has the main one's dtype.
+    """
+
+    kinds: tuple[ScalarForm, ...]
+
+    @cached_property
+    def main(self) -> ScalarForm:
+        return max(self.kinds, key=lambda kind: (kind.known is None, mixing.precedence(kind.type)))
+
+    @cached_property
+    def apart(self) -> list[ScalarForm]:
+        return [kind for kind in self.kinds if kind.known is None and kind.type.dtype != self.main.type.dtype]
+
+    def slots(self) -> list[Slot]:
+        flags = [Slot(ir.BOOL, is_type=True)] * (len(self.kinds) - 1)
+        return [*flags, *(slot for kind in (self.main, *self.apart) for slot in kind.slots())]
+
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        pairs = zip(value.flags, value.alternatives, strict=True) if isinstance(value, Mixed) else [(ir.TRUE, value)]
+        given = {values.type_of(number): (flag, number) for flag, number in pairs}
+        own = [given.get(kind.type, (ir.FALSE,))[0] for kind in self.kinds]
+        leaves: list[Leaf] = [_any_from(own, k) for k in range(1, len(own))]
+        if values.INT in given and (not isinstance(value, Mixed) or values.is_static(given[values.INT][1])):
+            self._require_int(ctx, *given[values.INT])
+        leaves += mixing.converted(ctx, value, self.main.type)
+        for kind in self.apart:
+            leaves += mixing.bits(given[kind.type][1], kind.type) if kind.type in given else kind.absent(ctx)
+        return leaves
+
+    def _require_int(self, ctx: Context, flag: ir.Expr, number: Value) -> None:
+        """A Python int that goes into a leaf must fit in it."""
+        if isinstance(number, Scalar):
+            casts.settle(ctx, number)
+        elif not casts.fits(number, values.INT.dtype) and ScalarForm(values.INT) in self.kinds:
+            with suppress(Unreachable):
+                ctx.check(~flag, "OverflowError", casts.OVERFLOW)
+
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        reached = (ir.TRUE, *_take(leaves, len(self.kinds) - 1), ir.FALSE)
+        held = {kind.type: kind.rebuild(ctx, leaves) for kind in (self.main, *self.apart)}
+        numbers = []
+        for kind in self.kinds:
+            if kind.type not in held and kind.known is None:
+                held[kind.type] = values.scalar(kind.type, *mixing.bits(held[self.main.type], kind.type))
+            numbers.append(kind.known.value if kind.known and kind.type not in held else held[kind.type])
+        flags = [this & ~later for this, later in pairwise(reached)]
+        return mixing.mix(ctx, flags, numbers, self.kinds.index(self.main))
+
+
+def _any_from(flags: Sequence[ir.Expr], start: int) -> ir.Expr:
+    """Whether one of these holds from `start` on, given that exactly one of them all does."""
+    before, after = ([flag for flag in part if flag is not ir.FALSE] for part in (flags[:start], flags[start:]))
+    if len(before) < len(after):
+        return simplify(~ir.fold("or", before, ir.FALSE))
+    return simplify(ir.fold("or", after, ir.FALSE))
 
 
 @dataclass(frozen=True)
@@ -225,7 +293,7 @@ class UnionForm(Form):
         return [_INT, *(slot for form in self.alternatives for slot in form.slots())]
 
     def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
-        given = value.alternatives if isinstance(value, Union) else (value,)
+        given = value.alternatives if type(value) is Union else (value,)
         found: dict[int, list[Leaf]] = {}
         tag: ir.Expr | None = None
         for old, item in enumerate(given):
@@ -270,7 +338,10 @@ def form_of(ctx: Context, value: Value, birth: int) -> Form:
     """A value's form, for a place where only symbols older than `birth` are in scope."""
     match value:
         case Scalar():
-            return ScalarForm(value.type)
+            visible = birth > 0 and value.wrapped is None and ctx.predates(birth, *value.parts)
+            return ScalarForm(value.type, Fixed(value) if visible else None)
+        case Mixed():
+            return _numbers([form_of(ctx, item, birth) for item in value.alternatives])
         case Array():
             visible = birth > 0 and ctx.predates(birth, value.buffer, *(x for step in value.steps for x in step))
             home = (value.buffer, value.steps, len(value.origin)) if visible else None
@@ -287,7 +358,7 @@ def form_of(ctx: Context, value: Value, birth: int) -> Form:
             if not ctx.predates(birth, *_symbols(value)):
                 advice = "make it where it is used"
                 raise BuildError(f"{values.describe(value)} cannot leave the branch or loop that made it", help=advice)
-    return ScalarForm(values.type_of(value), (value,)) if values.is_number(value) else Fixed(value)
+    return ScalarForm(values.type_of(value), Fixed(value)) if values.is_number(value) else Fixed(value)
 
 
 def _symbols(value: Value) -> Iterator[ir.Expr]:
@@ -333,12 +404,8 @@ def _unify(ctx: Context, a: Form, b: Form) -> Form | None:
     if first is not None and second is not None and first is not second:
         raise lists.share_type(ctx, first, second)
     match a, b:
-        case ScalarForm(), ScalarForm():
-            if (kind := _promote(a, b)) is None:
-                return None
-            if a.constants is None or b.constants is None or not kind.weak:
-                return ScalarForm(kind)
-            return ScalarForm(kind, reduce(_add_constant, b.constants, a.constants))
+        case ScalarForm() | MixedForm(), ScalarForm() | MixedForm():
+            return _numbers([a, b])
         case ArrayForm(), ArrayForm() if (a.dtype, a.ndim) == (b.dtype, b.ndim):
             return a if a.home == b.home else replace(a, home=None)
         case Compound(), Compound() if a.kind is b.kind and len(a.items) == len(b.items):
@@ -346,21 +413,12 @@ def _unify(ctx: Context, a: Form, b: Form) -> Form | None:
     return a if a == b else None
 
 
-def _add_constant(known: tuple[Value, ...], value: Value) -> tuple[Value, ...]:
-    return known if any(values.same(item, value) for item in known) else (*known, value)
-
-
-def _promote(a: ScalarForm, b: ScalarForm) -> ScalarType | None:
-    """A type that holds every value of both, unless that would widen the arrays that they are combined with."""
-    if a.type == b.type:
-        return a.type
-    if a.type.weak and b.type.weak:
-        return max(a.type, b.type, key=lambda kind: "bifc".index(kind.kind))
-    weak, strong = (a, b) if a.type.weak else (b, a)
-    dtype = np.promote_types(a.type.dtype, b.type.dtype)
-    if weak.type.weak:
-        if weak.constants is not None and all(casts.fits(item, strong.type.dtype) for item in weak.constants):
-            return strong.type
-        if strong.type.kind in "fc" and dtype != strong.type.dtype and strong.type.ir is not ir.F64:
-            return None
-    return None if dtype.kind == "f" and {a.type.kind, b.type.kind} <= set("iu") else ScalarType(dtype)
+def _numbers(forms: Sequence[Form]) -> Form:
+    """The form that holds numbers of any of these forms. No type stands in for another."""
+    kinds: dict[ScalarType, ScalarForm] = {}
+    for form in forms:
+        for kind in form.kinds if isinstance(form, MixedForm) else (form,):
+            assert isinstance(kind, ScalarForm)
+            kinds[kind.type] = kind if kinds.get(kind.type, kind) == kind else ScalarForm(kind.type)
+    ordered = tuple(kinds[kind] for kind in sorted(kinds, key=mixing.precedence))
+    return ordered[0] if len(ordered) == 1 else MixedForm(ordered)

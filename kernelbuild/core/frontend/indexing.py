@@ -10,7 +10,7 @@ import numpy as np
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, iteration, limits, nested, ufuncs, values
+from kernelbuild.core.frontend import arrays, casts, limits, nested, ufuncs, values
 from kernelbuild.core.frontend.arrays import Index
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.values import Array, Misuse, ScalarType, Shape, Value
@@ -102,8 +102,7 @@ def _items(ctx: Context, key: Value) -> list[Value]:
     items = []
     for item in key if isinstance(key, tuple) else (key,):
         if isinstance(item, nested.SEQUENCES):
-            empty = isinstance(item, tuple | values.StaticList) and not (item and iteration.unpack(ctx, item))
-            item = nested.as_array(ctx, item, np.dtype(np.int64) if empty else None)
+            item = nested.as_indices(ctx, item)
         if isinstance(item, Array) or values.is_number(item):
             kind = values.type_of(item).kind
             if kind == "b" and not ufuncs.shape_of(item):

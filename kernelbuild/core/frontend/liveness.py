@@ -49,6 +49,9 @@ def mentioned(*roots: ast.AST) -> Names:
     return frozenset(names)
 
 
+mentioned_in = lru_cache(maxsize=4096)(mentioned)
+
+
 def _plain_targets(targets: Iterable[ast.expr]) -> Names:
     return stored(*(target for target in targets if not any(isinstance(n, ast.NamedExpr) for n in ast.walk(target))))
 

@@ -5,24 +5,25 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
+from itertools import groupby
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import control, expressions, forms, iteration, limits, parallel, statements, values
 from kernelbuild.core.frontend.builder import Nest, Region, Unreachable
 from kernelbuild.core.frontend.context import Closure, Context, Key, Live, Refused, Restart, State, Unroll
-from kernelbuild.core.frontend.liveness import mentioned, stored
+from kernelbuild.core.frontend.liveness import mentioned_in, stored
 from kernelbuild.core.frontend.values import UNBOUND, Lazy, Misuse, Mutable, Value
 from kernelbuild.core.ir import ZERO, Const, Expr
 from kernelbuild.core.ir.statements import LoopKind
+from kernelbuild.core.ir.walk import substitute
 from kernelbuild.core.rewrite import simplify
 
 _MOST_COPIES = 256
 _MOST_PASSES = 64
 _MOST_COPIED_STEPS = 200
 """Statements that unrolling may add merely to keep a list's length, or a variable's type, known."""
-_mentioned = lru_cache(maxsize=1024)(mentioned)
 
 
 def is_short(ctx: Context, trips: Expr) -> bool:
@@ -104,9 +105,10 @@ def count(
     node, at = ctx.node, ctx.at
     hint = node.target.id if isinstance(node, ast.For) and isinstance(node.target, ast.Name) else "i"
     place, is_optional = (ctx.path, node), False
+    loop = _Loop(ctx, live)
     variable = ctx.var(hint)
     short = is_short(ctx, items.count) and kind == "serial" and place not in ctx.decisions.rolled
-    loop = _Loop(ctx, live, variable if short else None)
+    loop.short = variable if short else None
     point, site, depth = ctx.checkpoint(), ctx.site, len(ctx.short_loops)
     ctx.short_loops += [variable] * short
     # A constant range may be what makes the body legal, as when its variable is an axis.
@@ -119,7 +121,7 @@ def count(
     try:
         made = loop.solve(lambda: body(simplify(variable - start)), make)
         if not may_retry or len(ctx.errors) == point.errors:
-            return loop.finish(made)
+            return loop.finish(made, simplify(items.count > 0))
     except Unroll as request:
         if request.variable is not variable:
             raise
@@ -175,7 +177,7 @@ def _count_growing(ctx: Context, recount: Callable[[Expr], Expr], body: Callable
 
 def repeat(ctx: Context, body: Callable[[Callable[[], None]], None], live: Live) -> None:
     """Run a body again and again. It is given the action that ends the loop."""
-    loop, label, at = _Loop(ctx, live, None), ctx.names.fresh("loop"), ctx.at
+    loop, label, at = _Loop(ctx, live), ctx.names.fresh("loop"), ctx.at
 
     def leave() -> None:
         loop.edges.append(_Edge(ctx.hole(), dict(ctx.state), leaves=True))
@@ -208,8 +210,9 @@ class _Carried:
 
 
 class _Loop:
-    def __init__(self, ctx: Context, live: Live, short: ir.Var | None) -> None:
-        self.ctx, self.live, self.short = ctx, live, short
+    def __init__(self, ctx: Context, live: Live) -> None:
+        self.ctx, self.live = ctx, live
+        self.short: ir.Var | None = None
         self.start = control.Start.here(ctx)
         self.entry = {key: value for key, value in ctx.state.items() if self.start.survives(key, live)}
         self.edges: list[_Edge] = []
@@ -219,15 +222,16 @@ class _Loop:
             ctx.node,
             tuple((control.hint_of(key), _summary(x)) for key, x in self._inputs().items()),
         )
-        self.carried: dict[Key, _Carried] = {
-            (ctx.frame, name): _Carried(form, set(range(len(form.slots()))))
-            for name, form in ctx.guesses.get(self.identity, {}).items()
-        }
+        self.carried: dict[Key, _Carried] = {}
+        for name, kinds in ctx.guesses.get(self.identity, {}).items():
+            first = [self.entry.get((ctx.frame, name), UNBOUND)]
+            form = control.joint_form(ctx, (ctx.frame, name), kinds, first, self.start.birth).settled()
+            self.carried[ctx.frame, name] = _Carried(form, set(range(len(form.slots()))))
 
     def _inputs(self) -> State:
         """What the loop may read. Of other functions' variables that is none, unless it can run their code."""
         frame = self.ctx.frame
-        names = _mentioned(self.ctx.node) | frame.liveness.captured
+        names = mentioned_in(self.ctx.node) | frame.liveness.captured
         own = {k: v for k, v in self.entry.items() if isinstance(k, Mutable) or (k[0] is frame and k[1] in names)}
         runs_others = any(isinstance(leaf, Closure | Lazy) for leaf in values.leaves(tuple(own.values())))
         return self.entry if runs_others or frame.parent else own
@@ -241,15 +245,34 @@ class _Loop:
             refused = any(not isinstance(error, Misuse) for error in ctx.errors[point.errors :])
             if refused or not self._widen(head):
                 own = {key: item.form for key, item in self.carried.items() if isinstance(key, tuple)}
-                scalars = {key: form for key, form in own.items() if isinstance(form, forms.ScalarForm)}
-                ctx.guesses[self.identity] = {key[1]: form for key, form in scalars.items() if key[0] is ctx.frame}
+                ctx.guesses[self.identity] = {
+                    key[1]: kinds for key, form in own.items() if key[0] is ctx.frame and (kinds := _number_types(form))
+                }
                 return whole
             ctx.roll_back(point)
         raise BuildError("the types of this loop's variables never settle", help="keep each variable's type the same")
 
-    def finish(self, whole: Region) -> None:
+    def finish(self, whole: Region, entered: Expr | None = None) -> None:
+        """`entered` tells whether a loop over a range makes any trip."""
         self.ctx.region.items.append(whole)
-        self.ctx.state = self.entry | {key: carrier.read() for key, carrier in self.carriers.items()}
+        self.ctx.state = self.entry | {
+            key: carrier.read({} if entered is None else self._final_flags(key, entered))
+            for key, carrier in self.carriers.items()
+        }
+
+    def _final_flags(self, key: Key, entered: Expr) -> dict[int, Expr]:
+        """The flags of types that the first trip settles. They need not be read from cells that the loop assigns."""
+        carrier, found = self.carriers[key], {}
+        for k, (new,) in ((k, news) for k, news in carrier.assigned.items() if len(news) == len(self.edges) == 1):
+            if carrier.slots[k].is_type and isinstance(first := carrier.leaves[k], Expr):
+                low, high = (simplify(substitute(new, {carrier.seen[k]: flag})) for flag in (ir.FALSE, ir.TRUE))
+                toggles = simplify(low & ~high) is not ir.FALSE
+                if not toggles and self.ctx.predates(self.start.birth, low, high):
+                    found[k] = simplify(ir.select(first, ~entered | high, entered & low))
+                # Loop after loop would make one long chain of it.
+                if k in found and not self.ctx.loop_depth and first.args and found[k].args:
+                    found[k] = self.ctx.bind(carrier.hint, found[k])
+        return found
 
     def _pass(self, body: Callable[[], None], make: Callable[[ir.Body], ir.Body]) -> State:
         ctx, self.edges, self.carriers = self.ctx, [], {}
@@ -300,8 +323,29 @@ class _Loop:
                     changed |= not varying <= item.varying
                     item.varying |= varying
                     if not changed:
-                        self.carriers[key].assign(after)
+                        self.carriers[key].assign(_restated(self.carriers[key], after))
         return changed
+
+
+def _restated(carrier: control.Carrier, leaves: list[forms.Leaf]) -> list[forms.Leaf]:
+    """The leaves, with each flag of a number's types in terms of itself alone if it can be, as a reduction needs."""
+    leaves = list(leaves)
+    for is_type, run in groupby(range(len(leaves)), key=lambda k: carrier.slots[k].is_type):
+        places = [k for k in run if k in carrier.cells] if is_type else []
+        heads = [head for k in places if isinstance(head := carrier.seen[k], Expr)]
+        states = [{head: Const(j < count, ir.BOOL) for j, head in enumerate(heads)} for count in range(len(heads) + 1)]
+        for j, k in enumerate(places):
+            if isinstance(new := leaves[k], Expr):
+                outcomes = [simplify(substitute(new, state)) for state in states]
+                if len(set(outcomes[: j + 1])) == len(set(outcomes[j + 1 :])) == 1:
+                    leaves[k] = simplify(ir.select(heads[j], outcomes[-1], outcomes[0]))
+    return leaves
+
+
+def _number_types(form: forms.Form) -> list[forms.Form]:
+    """The types that a loop computes for a number, beside those of values that it only passes on."""
+    kinds = form.kinds if isinstance(form, forms.MixedForm) else (form,)
+    return [kind for kind in kinds if isinstance(kind, forms.ScalarForm) and kind.known is None]
 
 
 def _changes_type(form: forms.Form) -> bool:

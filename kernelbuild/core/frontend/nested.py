@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, control, indexing, iteration, loops, values
+from kernelbuild.core.frontend import arrays, casts, control, indexing, iteration, loops, mixing, values
+from kernelbuild.core.frontend.builder import Region, Unreachable
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.values import Array, DType, Misuse, ScalarType, Shape, Value
+from kernelbuild.core.rewrite import simplify
 
 SEQUENCES = (tuple, values.StaticList, values.DynamicList, values.Range)
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
+_UNSETTLED = (
+    "a kernel cannot use this sequence as an array if it is empty or its items' types vary: call np.array on it"
+)
 _STORED_ONE_BY_ONE = 16
 
 
@@ -27,8 +33,26 @@ def dtype_of(value: Value) -> DType:
         raise Misuse(str(error)) from None
 
 
+def discover(ctx: Context, value: Value, dtype: DType | None = None) -> Value:
+    """`numpy.asarray`: an array, or a union of those where the items that turn up decide the dtype or the rank."""
+    return _convert(ctx, value, dtype, exactly=True)
+
+
 def as_array(ctx: Context, value: Value, dtype: DType | None = None) -> Array:
-    """`numpy.asarray`."""
+    """The same for a user that needs one kind of array. The call raises if the items would give another."""
+    made: Array = _convert(ctx, value, dtype, exactly=False)
+    return made
+
+
+def as_indices(ctx: Context, value: Value) -> Array:
+    """A sequence in a subscript, where one with no items counts as integers, and the width of those is no matter."""
+    kinds = {dtype.kind for dtype in _dtypes(ctx, value)}
+    return as_array(
+        ctx, value, np.dtype(np.int64) if kinds <= set("iu") else np.dtype(bool) if kinds == {"b"} else None
+    )
+
+
+def _convert(ctx: Context, value: Value, dtype: DType | None, exactly: bool) -> Value:
     if isinstance(value, values.Lazy) and value.kind == "flat":
         raise BuildError("a kernel cannot use .flat as an array", help="use .ravel()")
     if isinstance(value, Array) and (dtype is None or dtype == value.dtype):
@@ -36,11 +60,34 @@ def as_array(ctx: Context, value: Value, dtype: DType | None = None) -> Array:
     known = _constant(ctx, value)
     if known is not None and np.size(known) > _STORED_ONE_BY_ONE:
         return arrays.copy(ctx, arrays.constant_array(ctx, np.array(known, dtype)))
-    found, shape = _survey(ctx, value)
-    dtype = dtype if dtype is not None else found if found is not None else np.dtype(float)
-    result = arrays.allocate(ctx, dtype, shape)
-    _place(ctx, result, value)
-    return result
+    open_axes: set[int] = set()
+    shape = _shape(ctx, value, 0, open_axes)
+    dtypes = _promoted(_dtypes(ctx, value)) if dtype is None else {dtype: ir.TRUE}
+    # With no items, nothing tells of their dtype, or of the axes that they would have had.
+    bare = np.dtype(float) if dtype is None else dtype
+    choices = [
+        (ir.op("eq", shape[axis], 0), bare, (*shape[:axis], ir.ZERO))
+        for axis in sorted(open_axes)
+        if axis < len(shape) - 1 or [*dtypes] not in ([], [bare])
+    ]
+    choices += [(holds, found, shape) for found, holds in (dtypes or {bare: ir.TRUE}).items()]
+
+    def make(dtype: DType, shape: Shape) -> Array:
+        result = arrays.allocate(ctx, dtype, shape)
+        if shape != (ir.ZERO,):
+            _place(ctx, result, value)
+        return result
+
+    def choose(index: int) -> Value:
+        holds, dtype, shape = choices[index]
+        if index == len(choices) - 1:
+            return make(dtype, shape)
+        if exactly:
+            return control.fork(ctx, holds, lambda: make(dtype, shape), lambda: choose(index + 1))
+        ctx.check(~holds, "ValueError", _UNSETTLED)
+        return choose(index + 1)
+
+    return choose(0)
 
 
 def _constant(ctx: Context, value: Value) -> Value:
@@ -52,40 +99,78 @@ def _constant(ctx: Context, value: Value) -> Value:
     return value if values.is_number(value) and values.is_static(value) else None
 
 
-def _survey(ctx: Context, value: Value) -> tuple[DType | None, Shape]:
-    """The dtype and the shape that NumPy would discover, going by the first item of each sequence."""
-    if isinstance(value, values.Union):
-        found = [_survey(ctx, item) for item in value.alternatives if values.is_number(item)]
-        if len(found) == len(value.alternatives):
-            return np.result_type(*(dtype for dtype, _ in found)), ()
-    if isinstance(value, Array):
-        return value.dtype, value.shape
+def _shape(ctx: Context, value: Value, axis: int, open_axes: set[int]) -> Shape:
+    """The shape that NumPy would discover, going by first items. It notes the axes of sequences that may be empty."""
     if not isinstance(value, SEQUENCES):
-        return np.dtype(np.uint64) if type(value) is int and value >= 1 << 63 else values.type_of(value).dtype, ()
+        return value.shape if isinstance(value, Array) else ()
     items = iteration.indexed(ctx, value)
+    if isinstance(items.count, ir.Const):
+        return items.count, *(_shape(ctx, items.get(ir.ZERO), axis + 1, open_axes) if items.count.value else ())
+    open_axes.add(axis)
+    seen: list[Shape] = []
+
+    def first() -> Value:
+        seen.append(_shape(ctx, items.get(ir.ZERO), axis + 1, open_axes))
+        return tuple(map(values.integer, seen[0]))
+
+    def none() -> Value:
+        return tuple(extent.value if isinstance(extent, ir.Const) else 0 for extent in (seen[0] if seen else ()))
+
+    return items.count, *(casts.index(ctx, extent) for extent in control.fork(ctx, items.count > 0, first, none))
+
+
+def _dtypes(ctx: Context, value: Value) -> dict[DType, ir.Expr]:
+    """For each dtype, whether some item has it, given that there are items."""
+    if isinstance(value, values.Union):
+        parts = [(value.holds(k), _dtypes(ctx, item)) for k, item in enumerate(value.alternatives)]
+        return _either([{dtype: holds & there for dtype, there in found.items()} for holds, found in parts])
     if isinstance(value, values.Range):
-        return np.dtype(np.int64), (items.count,)
+        return {np.dtype(np.int64): ir.TRUE}
     if isinstance(value, values.DynamicList):
-        seen: list[tuple[DType | None, Shape]] = []
+        return _scanned(ctx, iteration.indexed(ctx, value))
+    if isinstance(value, SEQUENCES):
+        return _either([_dtypes(ctx, item) for item in iteration.unpack(ctx, value)])
+    return {np.dtype(np.uint64) if type(value) is int and value >= 1 << 63 else values.type_of(value).dtype: ir.TRUE}
 
-        def first() -> Value:
-            seen.append(_survey(ctx, items.get(ir.ZERO)))
-            return tuple(map(values.integer, seen[0][1]))
 
-        def none() -> Value:
-            inner = seen[0][1] if seen else ()
-            return tuple(extent.value if isinstance(extent, ir.Const) else 0 for extent in inner)
+def _either(parts: list[dict[DType, ir.Expr]]) -> dict[DType, ir.Expr]:
+    found: dict[DType, ir.Expr] = {}
+    for dtype, there in (pair for part in parts for pair in part.items()):
+        found[dtype] = simplify(found.get(dtype, ir.FALSE) | there)
+    return dict.fromkeys(found, ir.TRUE) if len(found) == 1 else found
 
-        inner = control.fork(ctx, items.count > 0, first, none)
-        return seen[0][0] if seen else None, (items.count, *(casts.index(ctx, extent) for extent in inner))
-    found = [_survey(ctx, item) for item in iteration.unpack(ctx, value)]
-    dtypes = [dtype for dtype, _ in found if dtype is not None]
-    return np.result_type(*dtypes) if dtypes else None, (items.count, *(found[0][1] if found else ()))
+
+def _scanned(ctx: Context, items: iteration.Indexed) -> dict[DType, ir.Expr]:
+    possible: dict[DType, ir.Expr] = {}
+    with ctx.inside(Region()), suppress(Unreachable):
+        possible = _dtypes(ctx, items.get(ctx.var("any")))
+    if all(there is ir.TRUE for there in possible.values()):
+        return possible
+    cells = {dtype: ctx.cell("found", ir.FALSE) for dtype in possible}
+    with ctx.each([items.count]) as (index,):
+        for dtype, there in _dtypes(ctx, items.get(index)).items():
+            ctx.emit(ir.Assign(cells[dtype], cells[dtype] | there))
+    return {dtype: ctx.let("found", cell) for dtype, cell in cells.items()}
+
+
+def _promoted(present: dict[DType, ir.Expr]) -> dict[DType, ir.Expr]:
+    """For each dtype that the items may promote to, whether they do. The widest comes last."""
+    outcomes: dict[DType | None, ir.Expr] = {None: ir.TRUE}
+    for dtype, there in present.items():
+        before, outcomes = outcomes, {}
+        for old, holds in before.items():
+            for new, test in ((old, ~there), (dtype if old is None else np.promote_types(old, dtype), there)):
+                outcomes[new] = simplify(outcomes.get(new, ir.FALSE) | (holds & test))
+    found = [dtype for dtype, holds in outcomes.items() if dtype is not None and holds is not ir.FALSE]
+    return {dtype: outcomes[dtype] for dtype in sorted(found, key=lambda one: mixing.precedence(ScalarType(one)))}
 
 
 def _place(ctx: Context, target: Array, value: Value) -> None:
-    if isinstance(value, values.Union):
-        control.split(ctx, partial(_place, ctx, target), value, deep=False)
+    if isinstance(value, values.Mixed):
+        store = partial(casts.for_storing, ctx, dtype=target.dtype)
+        _place(ctx, target, mixing.unmixed(ctx, value, ScalarType(target.dtype), store))
+    elif isinstance(value, values.Union):
+        control.split(ctx, partial(_place, ctx, target), value, deep=False, mixed=False)
     elif isinstance(value, SEQUENCES):
         if not target.ndim:
             raise ctx.fail("ValueError", _RAGGED)

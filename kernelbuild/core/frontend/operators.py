@@ -68,7 +68,17 @@ def fold(ctx: Context, function: Callable[..., Any], *args: Value, **keywords: V
 
 def binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
     """`name` is the function's in the `operator` module. The result may be an int that is yet to be settled."""
-    return control.split(ctx, partial(_binary, ctx, name), a, b, deep=False)
+    return _on_each(ctx, name, partial(_binary, ctx, name), a, b)
+
+
+def _on_each(ctx: Context, name: str, action: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
+    def apply(a: Value, b: Value) -> Value:
+        # A mask to the power of the int 2 is squared, which gives another dtype than any other power does.
+        if not (name == "pow" and isinstance(a, Array) and a.dtype.kind == "b"):
+            a, b = ufuncs.unmixed(ctx, BINARY[name], (a, b))
+        return control.split(ctx, action, a, b, deep=False)
+
+    return control.split(ctx, apply, a, b, deep=False, mixed=False)
 
 
 def _refuse_deques(a: Value, b: Value) -> None:
@@ -143,7 +153,7 @@ def in_place(ctx: Context, name: str, a: Value, b: Value) -> Value:
             return a
         return _binary(ctx, name, a, b)
 
-    return control.split(ctx, apply, a, b, deep=False)
+    return _on_each(ctx, name, apply, a, b)
 
 
 def unary(ctx: Context, name: str, value: Value) -> Value:

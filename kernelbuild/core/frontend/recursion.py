@@ -20,7 +20,7 @@ from kernelbuild.core.ir import walk
 def accepts(given: Mapping[str, Value]) -> bool:
     """Whether a routine can take these arguments. Tuples are left to inlining, which ends when they run out."""
     return all(
-        values.is_number(x) or isinstance(x, values.Text | str | None | SourceFunction) or callable(x)
+        values.is_number(x) or isinstance(x, values.Mixed | values.Text | str | None | SourceFunction) or callable(x)
         for x in given.values()
     )
 

@@ -18,11 +18,14 @@ Primitive = Callable[..., Any]
 """Takes the context, and then the call's arguments as values."""
 
 _PRIMITIVES: dict[str, Primitive] = {}
+TAKE_MIXED: set[Primitive] = set()
+"""Those that are given a number of mixed type whole. Any other is called for each of its types."""
 
 
-def primitive(*dotted: str) -> Callable[[F], F]:
+def primitive(*dotted: str, mixed: bool = False) -> Callable[[F], F]:
     def register(function: F) -> F:
         _PRIMITIVES.update(dict.fromkeys(dotted, function))
+        TAKE_MIXED.update([function] * mixed)
         return function
 
     return register

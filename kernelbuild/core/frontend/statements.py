@@ -28,9 +28,11 @@ from kernelbuild.core.frontend import (
 )
 from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Abandoned, Context, Live, Refused, Restart, Unroll
-from kernelbuild.core.frontend.liveness import stored
+from kernelbuild.core.frontend.liveness import mentioned_in, stored
 from kernelbuild.core.frontend.values import POISON, ExceptionValue, Misuse, Value
 
+_MOST_SPLITS = 2
+_HOLDERS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.GeneratorExp, ast.Lambda)
 _ADVICE: dict[type, tuple[str, str]] = {
     ast.Try: ("`try`", "test for the fault before it happens, or catch it in the caller"),
     ast.ClassDef: ("a class definition", "use a tuple or a module-level namedtuple"),
@@ -94,6 +96,30 @@ def _return(ctx: Context, value: Value) -> None:
 
 
 def _execute(ctx: Context, node: ast.stmt) -> None:
+    """A simple statement is translated whole for each kind of array that a variable may hold, so that it fuses."""
+    simple = isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr | ast.Return)
+    # Containers and code that are made in a branch are dear to carry out of it.
+    simple = simple and not isinstance(getattr(node, "value", None), _HOLDERS)
+    keys = [(ctx.frame, name) for name in sorted(mentioned_in(node))] if simple else []
+    keys = [key for key in keys if _has_kinds_of_array(ctx.state.get(key))][:_MOST_SPLITS]
+    if not keys:
+        return _dispatch(ctx, node)
+    unions = [ctx.state[key] for key in keys]
+
+    def with_kinds(*chosen: Value) -> None:
+        ctx.state |= zip(keys, chosen, strict=True)
+        ctx.visit(node)
+        _dispatch(ctx, node)
+        ctx.state |= {key: old for key, old, one in zip(keys, unions, chosen, strict=True) if ctx.state[key] is one}
+
+    control.split(ctx, with_kinds, *unions, deep=False)
+
+
+def _has_kinds_of_array(value: Value) -> bool:
+    return isinstance(value, values.Union) and all(isinstance(item, values.Array) for item in value.alternatives)
+
+
+def _dispatch(ctx: Context, node: ast.stmt) -> None:
     match node:
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
             variables.write(ctx, name, expressions.unsettled(ctx, value), node)

@@ -18,24 +18,51 @@ from kernelbuild.core.frontend import (
     indexing,
     iteration,
     lists,
+    mixing,
     operators,
     text,
     values,
 )
 from kernelbuild.core.frontend.context import Context
-from kernelbuild.core.frontend.values import Array, DictKey, DynamicList, Lazy, Misuse, StaticDict, StaticList, Value
+from kernelbuild.core.frontend.values import (
+    Array,
+    DictKey,
+    DynamicList,
+    Lazy,
+    Misuse,
+    Mixed,
+    StaticDict,
+    StaticList,
+    Value,
+)
 
 _LONGEST_CHAIN = 64
 _SELECTED_UP_TO = 4
 
 
-def _split(ctx: Context, action: Callable[..., Value], container: Value, key: Value, *more: Value) -> Value:
-    def keyed(container: Value, *more: Value) -> Value:
+def _split(ctx: Context, action: Callable[..., Value], container: Value, key: Value, *stored: Value) -> Value:
+    def keyed(container: Value, *stored: Value) -> Value:
         if values.is_deque(container) and isinstance(key, slice):
             raise Misuse("a deque cannot be sliced", help="make a list of it")
-        return control.split(ctx, lambda key: action(ctx, container, key, *more), key)
+        index = key if isinstance(container, StaticDict) else mixing.as_index(ctx, key)
+        if stored and isinstance(container, Array):
+            stored = (_for_storing(ctx, container, index, *stored),)
+        return control.split(
+            ctx,
+            lambda *stored: control.split(ctx, lambda one: action(ctx, container, one, *stored), index),
+            *stored,
+            deep=False,
+        )
 
-    return control.split(ctx, keyed, container, *more, deep=False)
+    return control.split(ctx, keyed, container, *stored, deep=False, mixed=False)
+
+
+def _for_storing(ctx: Context, array: Array, key: Value, value: Value) -> Value:
+    """Index arrays and masks store NumPy's integers with no check of their range, so those are kept apart."""
+    plain = all(values.is_number(item) or item in (None, ...) for item in values.leaves(key))
+    if not isinstance(value, Mixed) or not (plain or array.dtype.kind != "i"):
+        return value
+    return mixing.unmixed(ctx, value, values.type_of(array), lambda one: casts.for_storing(ctx, one, array.dtype))
 
 
 def get(ctx: Context, container: Value, key: Value) -> Value:

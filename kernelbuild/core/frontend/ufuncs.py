@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, complexes, elements, nested, values
+from kernelbuild.core.frontend import arrays, casts, complexes, elements, mixing, nested, values
 from kernelbuild.core.frontend.arrays import Index
 from kernelbuild.core.frontend.context import Context
-from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Parts, Scalar, ScalarType, Shape, Value
+from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Mixed, Parts, Scalar, ScalarType, Shape, Value
 
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _POWERS = ("power", "float_power")
@@ -52,6 +53,33 @@ def resolve(ufunc: np.ufunc, keys: Sequence[Any], dtype: DType | None, casting: 
         raise Misuse(str(error), help="convert the operands with astype") from None
     # NumPy compares two Python ints as objects.
     return [values.native(np.dtype(np.int64) if item.kind == "O" else item) for item in found]
+
+
+def unmixed(ctx: Context, ufunc: np.ufunc, operands: Sequence[Value]) -> Sequence[Value]:
+    """The inputs of a call on arrays, with one type for each mixed number if all its types lead to the same loop."""
+    if not any(isinstance(x, Mixed) for x in operands) or not any(isinstance(x, Array) for x in operands):
+        return operands
+    choices = [x.alternatives if isinstance(x, Mixed) else (x,) for x in operands]
+    try:
+        loops = {
+            tuple(resolve(ufunc, [*map(promotion_key, chosen), *[None] * ufunc.nout], None, "same_kind"))
+            for chosen in product(*choices)
+        }
+    except BuildError:
+        return operands
+    if len(loops) > 1:
+        return operands
+
+    def one(value: Value, dtype: DType) -> Value:
+        if not isinstance(value, Mixed):
+            return value
+        exact = ufunc.__name__ in COMPARISONS and dtype.kind in "iu" and INT in value.types
+        if exact and dtype == np.uint64:
+            return value
+        kind = INT if exact else ScalarType(dtype)
+        return mixing.unmixed(ctx, value, kind, lambda number: casts.convert(ctx, number, kind))
+
+    return [*map(one, operands, loops.pop())]
 
 
 def is_supported(ufunc: np.ufunc) -> bool:

@@ -113,6 +113,26 @@ class Union:
     tag: ir.Expr
     alternatives: tuple[Value, ...]
 
+    def holds(self, index: int) -> ir.Expr:
+        return ir.op("eq", self.tag, index)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Union):
+    """A union of numbers, one of each type. `mixing.py` makes them."""
+
+    flags: tuple[ir.Expr, ...]
+    """For each alternative, whether it is the one."""
+    main: int
+    """The alternative that has the value whichever flag holds, cast to its own type."""
+
+    def holds(self, index: int) -> ir.Expr:
+        return self.flags[index]
+
+    @property
+    def types(self) -> tuple[ScalarType, ...]:
+        return tuple(map(type_of, self.alternatives))
+
 
 @dataclass(frozen=True)
 class Text:

@@ -40,7 +40,7 @@ def read(ctx: Context, name: str) -> Value:
         if frame not in ctx.frames:
             raise BuildError(f"this function outlives {name}, which it reads", help="pass the value as an argument")
         raise Misuse(complaint, "UnboundLocalError", help="assign it before this line")
-    if isinstance(value, Union) and any(item is UNBOUND for item in value.alternatives):
+    if type(value) is Union and any(item is UNBOUND for item in value.alternatives):
         gap = next(index for index, item in enumerate(value.alternatives) if item is UNBOUND)
         ctx.check(ir.op("ne", value.tag, gap), "UnboundLocalError", complaint)
         rest = value.alternatives[:gap] + value.alternatives[gap + 1 :]

@@ -24,11 +24,6 @@ class Case:
     def signatures(self) -> list[str]:
         return list(dict.fromkeys(", ".join(map(_spell, arguments)) for arguments in self.calls()))
 
-    def expected(self, *arguments: Any) -> Any:
-        result = self.function(*arguments)
-        # A sum that starts as a Python float has NumPy's type even after no trips.
-        return (np.float64(result[0]), result[1]) if self.function is traps.walk else result
-
 
 def _spell(value: Any) -> str:
     if isinstance(value, np.ndarray):

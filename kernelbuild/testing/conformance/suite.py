@@ -145,7 +145,7 @@ class Conformance:
     def test_trap(self, subject: Subject, name: str) -> None:
         compiled = usable(subject.shared("traps", lambda: TRAPS)[name])
         for arguments in TRAPS[name].calls():
-            assert_same(TRAPS[name].expected, compiled, *arguments)
+            assert_same(TRAPS[name].function, compiled, *arguments)
 
     @_cases(FAILURES, "errors")
     def test_error(self, subject: Subject, name: str) -> None:

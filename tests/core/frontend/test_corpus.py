@@ -6,25 +6,13 @@ import pytest
 from kernelbuild.testing.corpus import trap_cases, traps, workload_cases, workloads
 
 
-def float_first(function):
-    def converted(a, start, stop, step):
-        total, last = function(a, start, stop, step)
-        return float(total), last
-
-    return converted
-
-
 @pytest.mark.parametrize("name", trap_cases.CASES)
 def test_trap(same, name):
     calls = [
         tuple(arg[:99] if np.ndim(arg) == 1 and arg.size > 99 else arg for arg in args)
         for args in trap_cases.CASES[name]()
     ]
-    function = getattr(traps, name)
-    if name == "walk":
-        # A sum that starts as a Python float has NumPy's type even after no trips.
-        function = float_first(function)
-    same(function, *(args for args in calls if all(np.size(arg) < 1000 for arg in args)))
+    same(getattr(traps, name), *(args for args in calls if all(np.size(arg) < 1000 for arg in args)))
 
 
 @pytest.mark.parametrize("name", workload_cases.CASES)

@@ -15,6 +15,7 @@ from kernelbuild.core.frontend import (
     control,
     indexing,
     iteration,
+    mixing,
     nested,
     operators,
     ufuncs,
@@ -23,16 +24,13 @@ from kernelbuild.core.frontend import (
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.primitives import python
 from kernelbuild.core.frontend.registry import primitive
-from kernelbuild.core.frontend.values import OMITTED, Array, DType, Misuse, ScalarType, Shape, Value
+from kernelbuild.core.frontend.values import OMITTED, Array, DType, Misuse, Mixed, ScalarType, Shape, Value
 
 
 def integers(ctx: Context, given: Value, what: str) -> Shape:
     """An argument that is an integer or a sequence of them."""
-    single = values.is_number(given) or (isinstance(given, Array) and not given.ndim)
-    items = [given] if single else iteration.unpack(ctx, given)
-    return tuple(
-        values.parts_of(control.split(ctx, lambda x: values.integer(casts.index(ctx, x, what)), x))[0] for x in items
-    )
+    single = values.is_number(given) or isinstance(given, Mixed) or (isinstance(given, Array) and not given.ndim)
+    return tuple(mixing.index(ctx, item, what) for item in ([given] if single else iteration.unpack(ctx, given)))
 
 
 def extents(ctx: Context, shape: Value) -> Shape:
@@ -53,7 +51,7 @@ def _allocate(ctx: Context, dtype: DType, shape: Shape, order: Value) -> Array:
     return arrays.transposed(arrays.allocate(ctx, dtype, shape[::-1]), range(len(shape))[::-1])
 
 
-@primitive("numpy.empty", "numpy.ndarray")
+@primitive("numpy.empty", "numpy.ndarray", mixed=True)
 def _empty(ctx: Context, shape: Value, dtype: Value = float, order: Value = "C") -> Array:
     return _allocate(ctx, nested.dtype_of(dtype), extents(ctx, shape), order)
 
@@ -64,25 +62,39 @@ def _filled(number: int, ctx: Context, shape: Value, dtype: Value = float, order
     return made
 
 
-primitive("numpy.zeros")(partial(_filled, 0))
-primitive("numpy.ones")(partial(_filled, 1))
+primitive("numpy.zeros", mixed=True)(partial(_filled, 0))
+primitive("numpy.ones", mixed=True)(partial(_filled, 1))
 
 
-@primitive("numpy.full")
-def _full(ctx: Context, shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C") -> Array:
-    value = ufuncs.operand(ctx, fill_value)
-    made = _empty(ctx, shape, values.type_of(value).dtype if dtype is None else dtype, order)
-    if not isinstance(value, Array) and values.type_of(value) != values.INT:
-        value = values.scalar(ScalarType(made.dtype), *casts.cast(values.parts_of(value), ScalarType(made.dtype)))
-    nested.assign(ctx, made, value)
-    return made
+@primitive("numpy.full", mixed=True)
+def _full(ctx: Context, shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C") -> Value:
+    def element(number: Value, kind: ScalarType) -> values.Parts:
+        checked = values.type_of(number) == values.INT
+        return casts.for_storing(ctx, number, kind.dtype) if checked else casts.cast(values.parts_of(number), kind)
+
+    def full(value: Value, dtype: DType) -> Array:
+        made, kind = _empty(ctx, shape, dtype, order), ScalarType(dtype)
+        if isinstance(value, Mixed) or values.is_number(value):
+            value = mixing.unmixed(ctx, value, kind, partial(element, kind=kind))
+        nested.assign(ctx, made, value)
+        return made
+
+    def for_its_dtype(value: Value) -> Array:
+        value = value if isinstance(value, Mixed) else ufuncs.operand(ctx, value)
+        return full(value, values.type_of(value).dtype if dtype is None else nested.dtype_of(dtype))
+
+    return control.split(ctx, for_its_dtype, mixing.as_element(ctx, fill_value), mixed=dtype is None, deep=False)
 
 
-@primitive("numpy.array")
+@primitive("numpy.array", mixed=True)
 def _array(
     ctx: Context, object: Value, dtype: Value = None, *, copy: Value = True, order: Value = "K", ndmin: int = 0
 ) -> Value:
-    made = nested.as_array(ctx, object, None if dtype is None else nested.dtype_of(dtype))
+    made = nested.discover(ctx, object, None if dtype is None else nested.dtype_of(dtype))
+    return control.split(ctx, partial(_as_asked, ctx, object, copy, order, ndmin), made)
+
+
+def _as_asked(ctx: Context, object: Value, copy: Value, order: Value, ndmin: int, made: Array) -> Value:
     if copy is False and made is not object:
         raise ctx.fail("ValueError", "Unable to avoid copy while creating an array as requested.")
 
@@ -99,7 +111,7 @@ def _array(
     return indexing.get(ctx, result, (None,) * (ndmin - made.ndim)) if ndmin > made.ndim else result
 
 
-@primitive("numpy.asarray", "numpy.asanyarray")
+@primitive("numpy.asarray", "numpy.asanyarray", mixed=True)
 def _asarray(ctx: Context, a: Value, dtype: Value = None, order: Value = None, *, copy: Value = None) -> Value:
     return _array(ctx, a, dtype, copy=copy, order=order)
 
@@ -160,26 +172,27 @@ def result_type(ctx: Context, *given: Value) -> DType:
     return values.native(operators.fold(ctx, np.result_type, *map(sample, given)))
 
 
-@primitive("numpy.where")
+@primitive("numpy.where", mixed=True)
 def _where(ctx: Context, condition: Value, x: Value = OMITTED, y: Value = OMITTED, /) -> Value:
     if x is OMITTED and y is OMITTED:
-        return _nonzero(ctx, condition)
-    condition, x, y = (ufuncs.operand(ctx, item) for item in (condition, x, y))
-    kind = ScalarType(result_type(ctx, x, y))
+        return control.split(ctx, partial(_nonzero, ctx), condition, deep=False)
+    x, y = (item if isinstance(item, Mixed) else ufuncs.operand(ctx, item) for item in (x, y))
+    dtype = control.split(ctx, partial(result_type, ctx), x, y)
+    return control.split(ctx, partial(_choose, ctx, x, y), condition, dtype, deep=False)
+
+
+def _choose(ctx: Context, x: Value, y: Value, condition: Value, dtype: DType) -> Value:
+    condition, kind = ufuncs.operand(ctx, condition), ScalarType(dtype)
     shape = arrays.broadcast(ctx, [item.shape for item in (condition, x, y) if isinstance(item, Array)])
 
-    def wrapped(item: Value) -> Value:
+    def reader(item: Value) -> ufuncs.Reader:
+        if isinstance(item, Array) or (type(item) is int and not casts.fits(item, values.INT.dtype)):
+            return ufuncs.reader(ctx, item, kind, shape)
         # Unlike a ufunc, it casts a Python int that is out of range.
-        if (
-            values.type_of(item) == values.INT
-            and kind.kind in "iu"
-            and (isinstance(item, values.Scalar) or item < 1 << 63)
-        ):
-            return values.scalar(kind, *casts.cast(values.parts_of(item), kind))
-        return item
+        parts = mixing.converted(ctx, item, kind)
+        return lambda _: parts
 
-    test = ufuncs.reader(ctx, condition, values.BOOL, shape)
-    then, otherwise = (ufuncs.reader(ctx, wrapped(item), kind, shape) for item in (x, y))
+    test, then, otherwise = ufuncs.reader(ctx, condition, values.BOOL, shape), reader(x), reader(y)
 
     def element(index: arrays.Index) -> values.Parts:
         return tuple(map(ir.select, test(index) * 2, then(index), otherwise(index)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, calls, casts, nested, recursion, values
+from kernelbuild.core.frontend import arrays, calls, casts, mixing, nested, recursion, values
 from kernelbuild.core.frontend.arrays import Index
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.primitives.creation import integers
@@ -20,21 +20,19 @@ def _element(ctx: Context, function: Value, index: Index) -> Value:
         return calls.call(ctx, function, *map(values.integer, index))
 
 
-@primitive("intrinsic.build")
+@primitive("intrinsic.build", mixed=True)
 def _build(ctx: Context, shape: Value, dtype: Value, element: Value) -> Array:
     kind = ScalarType(nested.dtype_of(dtype))
     extents = integers(ctx, shape, "an extent")
-    return arrays.build(
-        ctx, kind.dtype, extents, lambda i: casts.cast(values.parts_of(_element(ctx, element, i)), kind)
-    )
+    return arrays.build(ctx, kind.dtype, extents, lambda i: mixing.converted(ctx, _element(ctx, element, i), kind))
 
 
-@primitive("intrinsic.reduce")
+@primitive("intrinsic.reduce", mixed=True)
 def _reduce(ctx: Context, name: str, shape: Value, element: Value, order: Order = "any") -> Value:
     kinds: list[ScalarType] = []
 
     def term(index: Index) -> Parts:
-        value = _element(ctx, element, index)
+        value = mixing.widened(ctx, _element(ctx, element, index))
         kinds.append(ScalarType(values.type_of(value).dtype))
         if kinds[0].kind == "c" and name != "add":
             raise BuildError("complex numbers can be reduced only by adding")
@@ -57,7 +55,7 @@ def _raw(ctx: Context, name: str, *operands: Value) -> Value:
 primitive("intrinsic.outlined")(recursion.call_on_line)
 
 
-@primitive("intrinsic.is_constant")
+@primitive("intrinsic.is_constant", mixed=True)
 def _is_constant(ctx: Context, value: Value) -> bool:
     return values.is_static(value)
 

@@ -14,8 +14,10 @@ from kernelbuild.core.frontend import (
     attributes,
     calls,
     casts,
+    control,
     iteration,
     lists,
+    mixing,
     operators,
     subscripts,
     text,
@@ -36,9 +38,9 @@ def _operator(name: str, ctx: Context, /, *operands: Value) -> Value:
 
 
 for _name in (*operators.BINARY, *operators.UNARY):
-    primitive(f"operator.{_name}")(partial(_operator, _name))
+    primitive(f"operator.{_name}", mixed=True)(partial(_operator, _name))
 primitive("builtins.abs")(partial(_operator, "abs"))
-primitive("operator.getitem")(subscripts.get)
+primitive("operator.getitem", mixed=True)(subscripts.get)
 
 
 @primitive("builtins.len")
@@ -51,10 +53,10 @@ def _index(ctx: Context, value: Value, /) -> Value:
     return values.integer(casts.index(ctx, value, "this argument"))
 
 
-@primitive("builtins.range")
+@primitive("builtins.range", mixed=True)
 def _range(ctx: Context, first: Value, stop: Value = OMITTED, step: Value = 1, /) -> Range:
     given = (0, first, 1) if stop is OMITTED else (first, stop, step)
-    bounds = [casts.index(ctx, item, "an argument of range") for item in given]
+    bounds = [mixing.index(ctx, item, "an argument of range") for item in given]
     ctx.check(ir.op("ne", bounds[2], 0), "ValueError", "range() arg 3 must not be zero")
     return Range(*map(values.integer, bounds))
 
@@ -205,7 +207,7 @@ def _list(ctx: Context, iterable: Value = (), /) -> Value:
     return lists.collect(ctx, iterable)
 
 
-primitive("intrinsic.append")(lists.append)
+primitive("intrinsic.append", mixed=True)(lists.append)
 
 
 @primitive("intrinsic.resize")
@@ -248,9 +250,9 @@ def _values(ctx: Context, table: values.StaticDict) -> Value:
     return tuple(value for _, value in _items(ctx, table))
 
 
-@primitive("dict.get")
+@primitive("dict.get", mixed=True)
 def _get(ctx: Context, table: values.StaticDict, key: Value, default: Value = None, /) -> Value:
-    return subscripts.lookup(ctx, table, key, lambda: default)
+    return control.split(ctx, lambda one: subscripts.lookup(ctx, table, one, lambda: default), key)
 
 
 @primitive("tuple._replace")
