@@ -21,9 +21,11 @@ from kernelbuild.core.passes.base import Context, Pass
 from kernelbuild.core.passes.boundaries import PeelBoundaries
 from kernelbuild.core.passes.coalesce import CoalesceCells
 from kernelbuild.core.passes.collapse import CollapseLoads
+from kernelbuild.core.passes.conditions import NestConditions
 from kernelbuild.core.passes.counters import BoundCounters
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.passes.early_loads import HoistLoads, SpeculateLoads
+from kernelbuild.core.passes.factors import StageFactors
 from kernelbuild.core.passes.flatten import FlattenAccesses
 from kernelbuild.core.passes.floats import BlockSums, ContractProducts, ExpandMath
 from kernelbuild.core.passes.forward import ForwardValues
@@ -93,11 +95,12 @@ STAGES = (
     Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges())),
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
-        SinkUpdates(), PromoteStores(), *TIDY,
+        NestConditions(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY,
         SwapLoops(), FuseColumnSums(), SwapReductions(), *TIDY,
     )),
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY, BufferLines(),
+        StageFactors(),
     )),
     Stage("schedule", "loops", (
         ApplySchedule(), TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),

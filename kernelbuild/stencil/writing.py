@@ -110,7 +110,8 @@ class Writer:
         lines += [f"{self.symbol(total)} = np.{self.dtype}({_STARTS[how]})" for total, how in totals.items()]
         loops, cell = self.sparse() if self.space.cells else (self.dense(extents), [])
         cell += map(self.statement, self.steps)
-        lines += ["    " * depth + loop + "  # kernelbuild: parallel" * vouched for depth, loop in enumerate(loops)]
+        word = "  # kernelbuild: parallel, distinct" * vouched
+        lines += ["    " * depth + loop + word for depth, loop in enumerate(loops)]
         lines += ["    " * len(loops) + line for line in cell]
         lines += [f"return {', '.join(map(self.symbol, totals))}"] * bool(totals)
         head = f"def {self.name}({', '.join(parameter.name for parameter in self.parameters())}):"

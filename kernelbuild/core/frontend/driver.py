@@ -33,6 +33,7 @@ from kernelbuild.core.frontend.sources import SourceFunction
 from kernelbuild.core.frontend.values import ScalarType, Value
 from kernelbuild.core.ir import walk
 from kernelbuild.core.options import Options
+from kernelbuild.core.promises import review
 from kernelbuild.core.signature import Signature, spell
 
 _PYTHON_FRAMES = 6000
@@ -72,13 +73,15 @@ def translate(
             with _deep_stack():
                 made = _translate(ctx, function, signature)
             if not ctx.errors:
+                made, racing = review(_with_tables(ctx, made, findings.tables), options)
+                ctx.warnings.update({(warning.message, warning.at): warning for warning in racing})
                 for named in ctx.named:
                     function.namespace.files.update(named.namespace.files)
                 for warning in ctx.warnings.values():
                     warning.within = f"{function.name}({spell(signature)})"
                 findings.warnings += ctx.warnings.values()
                 findings.reads += ctx.reads
-                return _with_tables(ctx, made, findings.tables)
+                return made
         except Restart:
             continue
         except Refused as refusal:

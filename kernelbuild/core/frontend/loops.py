@@ -10,7 +10,7 @@ from itertools import groupby
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import control, expressions, forms, iteration, limits, parallel, statements, values
+from kernelbuild.core.frontend import control, expressions, forms, iteration, limits, statements, values
 from kernelbuild.core.frontend.builder import Nest, Region, Unreachable
 from kernelbuild.core.frontend.context import Closure, Context, Key, Live, Refused, Restart, State, Unroll
 from kernelbuild.core.frontend.liveness import mentioned_in, stored
@@ -115,8 +115,7 @@ def count(
     may_retry = known is not None and known <= limits.UNROLL // ctx.unrolled
 
     def make(inner: ir.Body) -> ir.Body:
-        reduces = kind == "independent" and parallel.shares_elements(variable, inner)
-        return (ir.For(variable, start, stop, inner, "serial" if reduces else kind, at=at),)
+        return (ir.For(variable, start, stop, inner, kind, at=at),)
 
     try:
         made = loop.solve(lambda: body(simplify(variable - start)), make)

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from kernelbuild.core import ir
 from kernelbuild.core.frontend import calls, iteration, loops, values
 from kernelbuild.core.frontend.context import Context, Live, Restart, Team
 from kernelbuild.core.frontend.values import Range, Value
-from kernelbuild.core.ir import ONE, ZERO, Expr, op, walk
+from kernelbuild.core.ir import ONE, ZERO, Expr, op
 from kernelbuild.core.rewrite import simplify
 
 _MOST_THREADS = 4096
@@ -86,38 +85,3 @@ def for_each(ctx: Context, source: Range, body: Callable[[Value], None], live: L
             loops.for_each(ctx, own, body, live)
 
     loops.count(ctx, iteration.Indexed(threads, values.integer, bounds=(ZERO, threads)), run, live, "independent")
-
-
-def shares_elements(variable: ir.Var, body: ir.Body) -> bool:
-    """Whether the iterations of a loop all store to the same place in some outer array, as a reduction does.
-
-    They are then not independent, whatever their author says, and the passes must find the reduction for themselves.
-    """
-    everything = list(walk.statements(body))
-    varying: set[ir.Symbol] = {variable}
-    private = {stmt.buffer for stmt in everything if isinstance(stmt, ir.Allocate)}
-    size = 0
-    while size != len(varying) + len(private):
-        size = len(varying) + len(private)
-        for stmt in everything:
-            if isinstance(stmt, ir.View) and stmt.source in private:
-                private.add(stmt.buffer)
-            if all(varying.isdisjoint(operand.free) for operand in walk.operands(stmt)):
-                continue
-            if isinstance(stmt, ir.Assign):
-                varying.add(stmt.var)
-            elif isinstance(stmt, ir.Store):
-                varying |= {stmt.buffer} & private
-            elif isinstance(stmt, ir.Let | ir.Call) or (isinstance(stmt, ir.For) and stmt.start.free & varying):
-                varying.update(walk.defined(stmt))
-            elif isinstance(stmt, ir.View) and stmt.offset.free & varying:
-                varying.add(stmt.buffer)
-        for store in (store for stmt in everything if isinstance(stmt, ir.Map) for store in stmt.stores):
-            varying |= {store.buffer} & private if store.value.free & varying else set()
-    stores = [store for stmt in everything for store in (stmt.stores if isinstance(stmt, ir.Map) else (stmt,))]
-    return any(
-        isinstance(store, ir.Store)
-        and store.buffer not in private | varying
-        and all(varying.isdisjoint(index.free) for index in store.indices)
-        for store in stores
-    )

@@ -31,6 +31,8 @@ _ANY: dict[str, Callable[..., Any]] = {
     "accumulate": operator.add,
     "greater": max,
     "lesser": min,
+    "later_greater": lambda a, b: b if a <= b else a,
+    "later_lesser": lambda a, b: b if b <= a else a,
     "wrap": lambda index, extent: index + extent if index < 0 else index,
     "stretch": lambda index, extent: 0 if extent == 1 else index,
     "broadcast": lambda a, b: b if a == 1 else a if b == 1 else max(a, b),

@@ -48,6 +48,8 @@ ABBREVIATIONS = {
     **_each("accumulate", "TT", "T", "f"),
     # Python's max and min: the first operand, unless the second compares as greater, or as less.
     **_each("greater lesser", "TT", "T", "f"),
+    # The same, but the second if they are equal, which tells where they are zeros.
+    **_each("later_greater later_lesser", "TT", "T", "f"),
     # select(c, slow, fast), where `slow` is computed only if some lane needs it.
     **_each("rarely", "BTT", "T"),
 }
@@ -95,5 +97,8 @@ OPS = {
 }
 
 COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "eq", "ne", "broadcast", "add_overflows", "mul_overflows"})
+
+EXTREMES = {"greater": "max", "later_greater": "max", "lesser": "min", "later_lesser": "min"}
+"""The choices between two floats that Python's comparisons make, each with the operation that it resembles."""
 
 REDUCTIONS = frozenset({"add", "mul", "min", "max", "fmin", "fmax", "and", "or", "xor"})

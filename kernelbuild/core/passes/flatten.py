@@ -127,6 +127,10 @@ def _spell(node: Expr, layouts: dict[Buffer, Layout]) -> Expr:
             return select(a < b, b, a)
         case Op("lesser", (a, b)):
             return select(b < a, b, a)
+        case Op("later_greater", (a, b)):
+            return select(a <= b, b, a)
+        case Op("later_lesser", (a, b)):
+            return select(b <= a, b, a)
         case Op("rounded", (value,)):
             return value
         case Op("accumulate", (total, term)):

@@ -134,7 +134,7 @@ class _Splitter:
         begin, end = self.names.var("begin"), self.names.var("end")
         launch = Launch(f"{self.function.name}_k{len(self.kernels)}", (), ZERO, ONE, work((stmt,)), FALSE, at=stmt.at)
         if isinstance(stmt, For) and stmt.is_threaded:
-            launch = replace(launch, shared=TRUE, uneven=stmt.kind == "uneven")
+            launch = replace(launch, shared=self.apart(stmt, facts), uneven=stmt.kind == "uneven")
             first_of_all, end_of_all, stmt = self.share_of(stmt, begin, end, facts)
             launch = replace(launch, begin=first_of_all, end=end_of_all)
         general = facts.general and not self.is_product(stmt, facts)
@@ -168,6 +168,17 @@ class _Splitter:
         parameters = tuple(in_order(used))
         self.kernels.append(Kernel(launch.kernel, parameters, begin, end, body, exclusive, general, tuple(layouts)))
         return (*before, replace(launch, arguments=parameters), *afterwards)
+
+    def apart(self, loop: For, facts: Facts) -> Expr:
+        """That a loop's arguments do not overlap. Its author's word that it is parallel cannot cover the caller."""
+        memory, done = self.unit.memory, effects(loop)
+        used = done.reads | done.writes
+        pairs = [(a, b) for a in done.writes for b in used if a is not b and memory.may_alias(a, b, facts)]
+        written, others = (
+            in_order({root for pair in pairs for root in memory.roots(pair[side]) & memory.shared}) for side in (0, 1)
+        )
+        every = dict.fromkeys([*written, *others])
+        return ~op("tangled", len(written), *every) if written and len(every) > 1 else TRUE
 
     def share_of(self, loop: For, begin: Var, end: Var, facts: Facts) -> tuple[Expr, Expr, For]:
         """The range that threads share out, and the loop over one share of it.

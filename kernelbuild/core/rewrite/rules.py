@@ -128,6 +128,8 @@ RULES = (
     Rule("select(x <= y, y, x) => max(x, y)", INTEGER),
     Rule("select(x < y, y, x) => greater(x, y)", FLOAT),
     Rule("select(y < x, y, x) => lesser(x, y)", FLOAT),
+    Rule("select(x <= y, y, x) => later_greater(x, y)", FLOAT),
+    Rule("select(y <= x, y, x) => later_lesser(x, y)", FLOAT),
     Rule("rarely(False, x, y) => y"),
     Rule("rounded(rounded(x)) => rounded(x)", FLOAT),
 )

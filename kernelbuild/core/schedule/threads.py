@@ -22,7 +22,6 @@ from kernelbuild.core.ir import (
     Body,
     Buffer,
     Const,
-    DType,
     Expr,
     For,
     Function,
@@ -34,9 +33,7 @@ from kernelbuild.core.ir import (
     Var,
     While,
     cast,
-    differs,
     fold,
-    identity,
     op,
 )
 from kernelbuild.core.ir.names import stem
@@ -45,8 +42,7 @@ from kernelbuild.core.ir.walk import clone, statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.lower_arrays import nest
 from kernelbuild.core.rewrite import simplify
-
-_EXTREMES = {"greater": "max", "lesser": "min"}
+from kernelbuild.core.schedule.totals import Total
 
 
 @dataclass
@@ -57,18 +53,21 @@ class Sharing:
     buffers: dict[Buffer, str] = field(default_factory=dict)
 
 
-def sharing(loop: For, facts: Facts, unit: Unit) -> Sharing | str:
-    """How a loop's iterations can run in any order, or the reason that they cannot."""
+def sharing(loop: For, facts: Facts, unit: Unit, restarts: bool = False) -> Sharing | str:
+    """How a loop's iterations can run in any order, or the reason that they cannot.
+
+    Only `ThreadLoops.split` can deal with the totals that `restarts` admits.
+    """
     done, found = effects(loop), Sharing()
     if done.host_only:
         return "it prints, or rebinds or keeps an array"
     if done.exits:
         return "it may end early"
     for cell in carried_cells(loop):
-        if not isinstance(cell, Var) or (name := cell_accumulator(loop, cell, unit.math)) is None:
+        if not isinstance(cell, Var) or (name := cell_accumulator(loop, cell, unit.math, restarts)) is None:
             return f"each iteration needs the last one's `{stem(cell.name)}`"
         found.cells[cell] = name
-    updated = {buffer: name for buffer in done.writes if (name := buffer_accumulator(loop, buffer, unit.math))}
+    updated = {x: name for x in done.writes if (name := buffer_accumulator(loop, x, unit.math, restarts))}
     for a, b in Iterations(loop, facts, unit.memory).carried(None if loop.kind == "serial" else updated):
         if a.buffer is b.buffer and a.buffer in updated:
             found.buffers[a.buffer] = updated[a.buffer]
@@ -76,11 +75,6 @@ def sharing(loop: For, facts: Facts, unit: Unit) -> Sharing | str:
             written = stem((a if a.writes else b).buffer.name)
             return f"one iteration may touch an element of `{written}` that another writes"
     return found
-
-
-def empty_total(name: str, dtype: DType) -> Expr:
-    # Adding -0 changes nothing, not even the sign of a zero.
-    return Const(-0.0, dtype) if name in ("add", "accumulate") else identity(_EXTREMES.get(name, name), dtype)
 
 
 def _kind(loop: For, unit: Unit) -> LoopKind:
@@ -128,7 +122,7 @@ class ThreadLoops(BodyPass):
 
     def statement(self, stmt: Stmt, facts: Facts, unit: Unit, depth: int) -> Body:
         if isinstance(stmt, For) and self.worth_trying(stmt, depth):
-            found = sharing(stmt, facts, unit)
+            found = sharing(stmt, facts, unit, restarts=True)
             if isinstance(found, str):
                 if not facts.general:
                     unit.remark(stmt.at, f"not threaded: {found}", applied=False)
@@ -164,35 +158,36 @@ class ThreadLoops(BodyPass):
         parts = op("min", cast(op("min", work((loop,)) / grain, limit), INT), trips)
         parts = op("min", op("max", parts, ONE), limit)
         part, again = names.var("part"), names.var("part")
-        partials = {total: names.buffer(total.name, total.dtype) for total in (*found.cells, *found.buffers)}
-        own = {cell: names.like(cell) for cell in found.cells}
-
-        def over(buffer: Buffer) -> tuple[Var, ...]:
-            return tuple(names.var("i") for _ in shapes[buffer])
-
+        cells = {cell: Total(cell, name, names) for cell, name in found.cells.items()}
+        arrays = {buffer: Total(buffer, name, names) for buffer, name in found.buffers.items()}
         start, stop = (loop.start + share(trips, parts, index) for index in (part, part + 1))
         piece = replace(loop, start=start, stop=stop, kind="serial")
-        shared = redirect(clone([piece], names, own), shapes, lambda b, index: Load(partials[b], (part, *index)))
-        starts: list[Stmt] = [
-            Let(own[cell], empty_total(name, cell.dtype), at=at) for cell, name in found.cells.items()
-        ]
-        ends = [Store(partials[cell], (part,), own[cell], at=at) for cell in found.cells]
-        merges: list[Stmt] = [
-            Assign(cell, op(name, cell, Load(partials[cell], (again,))), at=at) for cell, name in found.cells.items()
-        ]
-        for buffer, name in found.buffers.items():
-            first, last = over(buffer), over(buffer)
-            clear = Store(partials[buffer], (part, *first), empty_total(name, buffer.dtype), at=at)
-            term = Load(partials[buffer], (again, *last))
-            merge: Stmt = Store(buffer, last, op(name, Load(buffer, last), term), at=at)
+        for total in (*cells.values(), *arrays.values()):
+            piece = total.tracked(piece)
+        own = {
+            track: names.var(cell.name, cell.dtype, "cell") for cell, total in cells.items() for track in total.tracks
+        }
+        copies = {
+            x.symbol: x.partials for total in arrays.values() for x in total.tracks if isinstance(x.symbol, Buffer)
+        }
+        shared = clone([piece], names, {track.symbol: cell for track, cell in own.items()})
+        shared = redirect(shared, copies, lambda buffer, index: Load(copies[buffer], (part, *index)))
+        allocations = [Allocate(track.partials, (Const(limit),), at=at) for track in own]
+        starts: list[Stmt] = [Let(cell, track.start, at=at) for track, cell in own.items()]
+        ends = [Store(track.partials, (part,), cell, at=at) for track, cell in own.items()]
+        merges: list[Stmt] = [Assign(cell, total.merged(cell, (again,)), at=at) for cell, total in cells.items()]
+        for buffer, total in arrays.items():
+            first, last = (tuple(names.var("i") for _ in shapes[buffer]) for _ in range(2))
+            allocations += [Allocate(track.partials, (parts, *shapes[buffer]), at=at) for track in total.tracks]
+            clear = tuple(Store(track.partials, (part, *first), track.start, at=at) for track in total.tracks)
+            merge: Stmt = Store(buffer, last, total.merged(Load(buffer, last), (again, *last)), at=at)
             if not unit.memory.roots(buffer).isdisjoint(unit.memory.shared):
                 # What the loop leaves alone in an argument may be another Python thread's to write.
-                merge = If(differs(term, clear.value), (merge,), at=at)
-            starts += nest(first, shapes[buffer], (clear,), "independent", at)
+                merge = If(total.touched((again, *last)), (merge,), at=at)
+            starts += nest(first, shapes[buffer], clear, "independent", at)
             merges += nest(last, shapes[buffer], (merge,), "independent", at)
         body = (
-            *(Allocate(partials[cell], (Const(limit),), at=at) for cell in found.cells),
-            *(Allocate(partials[buffer], (parts, *shape), at=at) for buffer, shape in shapes.items()),
+            *allocations,
             For(part, ZERO, parts, (*starts, *shared, *ends), _kind(loop, unit), at=at),
             For(again, ZERO, parts, tuple(merges), at=at),
         )

@@ -29,7 +29,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.walk import clone, rewrite_statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.threads import empty_total
+from kernelbuild.core.schedule.totals import empty_total
 from kernelbuild.core.schedule.widen import Widener
 from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops, first_address, lane_step
 

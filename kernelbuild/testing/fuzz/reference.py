@@ -132,7 +132,6 @@ class Run:
         """Whether a float overflowed or underflowed."""
         self.inexact = False
         """Whether it did anything that has more than one right result."""
-        self.absorbed = 0.0
         self.errors: list[Exception] = []
         self.loose = _LOOSE[kernel.math]
 
@@ -184,12 +183,6 @@ class Run:
         if kind not in "fc" or not (name in self.loose or (kind == "c" and name in _COMPLEX)):
             return False
         self.inexact = True
-        in_place = result is args[0] or not isinstance(result, np.ndarray)
-        if (name == "prod" or (name == "mul" and in_place)) and not np.all(result):
-            # In another order, the factors that a zero has absorbed may overflow before they meet it.
-            sizes = [np.log2(np.fmax(np.abs(arg * 1.0), 1.0)) for arg in args if arg is not result]
-            self.absorbed += sum(size.sum() if name == "prod" else size.max(initial=0) for size in sizes)
-            self.out_of_range |= self.absorbed > np.finfo(np.result_type(result)).maxexp
         if isinstance(result, np.ndarray):
             self.out_of_range |= kind == "c" and not np.isfinite(result).all()
         elif not cmath.isfinite(result):

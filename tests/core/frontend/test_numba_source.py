@@ -135,7 +135,7 @@ def test_where_numbas_arithmetic_differs(build, body, signature, said):
     ("body", "kind"),
     [
         ("out[at[i]] = x[i, 0]", "independent"),
-        ("for k in range(at[i], at[i] + 1):\n            out[k] *= 2", "independent"),
+        ("for k in range(at[i], at[i + 1]):\n            out[k] *= 2", "independent"),
         ("row = np.zeros(2)\n        row[0] = x[i, 0]\n        out[at[i]] = row.sum()", "independent"),
         ("out += x[i]", "serial"),
         ("out.reshape(1, -1)[0] += x[i]", "serial"),
@@ -151,7 +151,7 @@ def test_prange_vouches_for_all_but_array_reductions(build, body, kind):
     ("options", "kind"), [("", "serial"), ("parallel=False", "serial"), ("parallel=unknown()", "independent")]
 )
 def test_prange_is_range_where_numba_would_not_thread_it(build, options, kind):
-    made = build(f"@njit({options})\ndef f(x):\n    for i in prange(1, len(x)): x[i] += x[i - 1]", "f64[:]")
+    made = build(f"@njit({options})\ndef f(x):\n    for i in prange(1, len(x)): x[i] += x[int(x[i])]", "f64[:]")
     assert next(stmt.kind for stmt in statements(made.body) if isinstance(stmt, For)) == kind
 
 

@@ -21,11 +21,13 @@ from kernelbuild.core.analysis.memory import dense
 from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.temporaries import redirect
 from kernelbuild.core.ir import Body, Buffer, Const, Expr, For, If, Intrinsic, Let, Load, Stmt, Store, Var, fold, op
+from kernelbuild.core.ir.ops import EXTREMES
 from kernelbuild.core.ir.walk import clone, substitute
 from kernelbuild.core.passes.base import Context, Pass, Unit
 from kernelbuild.core.passes.lower_arrays import nest as loops_over
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.threads import Sharing, empty_total, share
+from kernelbuild.core.schedule.threads import Sharing, share
+from kernelbuild.core.schedule.totals import empty_total
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,7 @@ class SplitDevices(KernelPass):
     def arrays(self, loop: For, found: Sharing, facts: Facts, unit: Unit) -> Body | None:
         """Each device accumulates into a copy of its own."""
         shapes = {buffer: tuple(map(facts.simplify, unit.memory.layouts[buffer].shape)) for buffer in found.buffers}
-        if not all(shapes.values()) or {"greater", "lesser"} & set(found.buffers.values()):
+        if not all(shapes.values()) or EXTREMES.keys() & set(found.buffers.values()):
             return None
         copies, run = {buffer: unit.names.like(buffer) for buffer in shapes}, blocks(length(loop, facts), self.devices)
 

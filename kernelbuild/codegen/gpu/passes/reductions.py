@@ -25,7 +25,8 @@ from kernelbuild.core.ir import Allocate, Assign, Body, Buffer, Const, Expr, For
 from kernelbuild.core.ir.walk import clone, rewrite_expressions, substituter
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.threads import Sharing, empty_total, sharing
+from kernelbuild.core.schedule.threads import Sharing, sharing
+from kernelbuild.core.schedule.totals import empty_total
 
 
 class Partials:

@@ -13,7 +13,8 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.ir import Body, Buffer, For, Let, Load, Stmt, Store
 from kernelbuild.core.ir.walk import rewrite_blocks, rewrite_statements, substitute
 from kernelbuild.core.passes.base import Unit
-from kernelbuild.core.schedule.threads import Sharing, ThreadLoops, empty_total
+from kernelbuild.core.schedule.threads import Sharing, ThreadLoops
+from kernelbuild.core.schedule.totals import empty_total
 
 
 @dataclass(frozen=True)

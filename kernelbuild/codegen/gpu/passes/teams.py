@@ -18,7 +18,8 @@ from kernelbuild.core.ir import Assign, Body, Buffer, Const, Expr, For, Let, Loa
 from kernelbuild.core.ir.walk import bodies, free_symbols, rewrite_expressions, statements, substituter
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.threads import Sharing, empty_total
+from kernelbuild.core.schedule.threads import Sharing
+from kernelbuild.core.schedule.totals import empty_total
 
 LEAST_LANES = 32
 _LEADERS = 16

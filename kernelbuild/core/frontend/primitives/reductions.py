@@ -81,7 +81,8 @@ def _reduce(
     source, mask = arrays.transposed(source, [*kept, *axes]), mask and arrays.transposed(mask, [*kept, *axes])
     outer = source.shape[: len(kept)]
     how = _NUMERIC.get(name) or _LOGICAL.get(name)
-    if how is None or (kind.kind == "c" and how != "add"):
+    # A product of floats starts from `initial`: multiplied in last, that could come too late to prevent an overflow.
+    if how is None or (kind.kind == "c" and how != "add") or (kind.kind == "f" and how == "mul" and has_initial):
         start = initial if has_initial else ufunc.identity
         result = calls.call_named(ctx, "ufunc.reduce_in_order", ufunc, source, len(kept), kind.dtype, start, mask)
     else:

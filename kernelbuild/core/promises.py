@@ -1,0 +1,109 @@
+"""Holds the loops that their author calls parallel to that word, as far as can be seen at build time."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from kernelbuild.core.analysis.accumulators import buffer_accumulator, carried_cells, cell_accumulator
+from kernelbuild.core.analysis.dependence import Iterations
+from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.races import Race, races
+from kernelbuild.core.analysis.scopes import rewrite_outermost
+from kernelbuild.core.errors import BuildWarning
+from kernelbuild.core.ir import Body, Check, For, Function, Stmt, Store, Var
+from kernelbuild.core.ir.names import stem
+from kernelbuild.core.ir.walk import names_in, rewrite_statements, statements
+from kernelbuild.core.options import Options
+from kernelbuild.core.passes.base import Context, Pass, Unit
+from kernelbuild.core.passes.coalesce import CoalesceCells
+from kernelbuild.core.passes.conditions import NestConditions
+from kernelbuild.core.passes.dead_code import RemoveDeadCode
+from kernelbuild.core.passes.early_loads import SpeculateLoads
+from kernelbuild.core.passes.forward import ForwardValues
+from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
+from kernelbuild.core.passes.promote import MergeStores
+from kernelbuild.core.passes.rangeify import Rangeify
+from kernelbuild.core.passes.shrink import PrivatiseWorkspaces
+from kernelbuild.core.passes.simplify import Simplify
+from kernelbuild.core.passes.version import VersionRegions
+from kernelbuild.core.recursion import deep_recursion
+
+_TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
+_TO_LOOPS = (*_TIDY, VersionRegions(), *_TIDY, Rangeify(), LowerMaps(), LowerReductions(), *_TIDY)
+_TO_REDUCTIONS = (
+    CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), *_TIDY, NestConditions(), *_TIDY,
+)  # fmt: skip
+
+_DISTINCT = re.compile(r"#\s*kernelbuild:\s*parallel\s*,\s*distinct\b")
+
+
+def review(function: Function, options: Options) -> tuple[Function, list[BuildWarning]]:
+    """The function with each loop that races made an ordinary one, and a warning for each that is no reduction.
+
+    The passes thread an ordinary loop where they can prove that safe, so they find a reduction for themselves.
+    """
+    promised = {stmt.var for stmt in statements(function.body) if isinstance(stmt, For) and stmt.kind == "independent"}
+    if not promised:
+        return function, []
+    context = Context(names_in(function), options)
+    with deep_recursion():
+        unit = _after(_TO_LOOPS, function, context)
+        racing, doubtful = {}, set()
+        for loop, facts in _loops(unit, promised):
+            distinct = loop.at and _DISTINCT.search(loop.at.text)
+            if found := [race for race in races(loop, facts, unit.memory) if not (distinct and race.by_data)]:
+                racing[loop.var] = found
+            if found or carried_cells(loop):
+                doubtful.add(loop.var)
+        assert isinstance(unit.owner, Function)
+        unit = _after(_TO_REDUCTIONS if doubtful else (), unit.owner, context)
+        warnings = [_warning(loop, racing.get(loop.var, []), facts, unit) for loop, facts in _loops(unit, doubtful)]
+
+    def demote(stmt: Stmt) -> Body:
+        return (replace(stmt, kind="serial") if isinstance(stmt, For) and stmt.var in racing else stmt,)
+
+    return replace(function, body=rewrite_statements(function.body, demote)), list(filter(None, warnings))
+
+
+def _after(steps: tuple[Pass, ...], function: Function, context: Context) -> Unit:
+    for step in steps:
+        function = step.run(function, context)
+    return Unit(function, context, "review")
+
+
+def _loops(unit: Unit, counters: set[Var]) -> list[tuple[For, Facts]]:
+    """A fast body keeps the variables of the source, so its loops are the ones that are found."""
+    found = []
+
+    def note(stmt: Stmt, facts: Facts) -> None:
+        if isinstance(stmt, For) and stmt.var in counters:
+            found.append((stmt, facts))
+
+    rewrite_outermost(unit.owner.body, unit.facts, note)
+    return found
+
+
+def _warning(loop: For, found: list[Race], facts: Facts, unit: Unit) -> BuildWarning | None:
+    # Whether a reduction may be reordered is another matter, as is a test that its total does not overflow.
+    loop = replace(loop, body=rewrite_statements(loop.body, lambda stmt: () if isinstance(stmt, Check) else (stmt,)))
+    advice = "make it a plain `range`, or a sum, product, minimum or maximum whose result is used only after the loop"
+    for cell in carried_cells(loop):
+        if cell_accumulator(loop, cell, "fast") is None:
+            text = f"this loop runs in order, as `{stem(cell.name)}` passes from one iteration to the next"
+            return BuildWarning(text, loop.at, help=advice)
+    stores = {stmt.buffer: stmt for stmt in statements(loop.body) if isinstance(stmt, Store)}
+    for race in found:
+        buffer = race.write.buffer
+        if buffer not in stores or buffer_accumulator(loop, buffer, "fast"):
+            continue
+        if next(Iterations(loop, facts, unit.memory).carried([buffer]), None) is None:
+            continue
+        if race.by_data:
+            advice = (
+                "if no two iterations choose the same element, end its line with `# kernelbuild: parallel, distinct`"
+            )
+        text = f"this loop runs in order, as its iterations {'may' if race.by_data else 'would'} race"
+        note = "one writes an element that another reads or writes", stores[buffer].at
+        return BuildWarning(text, loop.at, help=advice, notes=[note])
+    return None
