@@ -54,6 +54,10 @@ class BuildWarning(BuildError):
     label = "warning"
 
 
+class DecoratorWarning(BuildWarning):
+    """A decorator asks for a meaning that the kernel does not have."""
+
+
 class InternalError(BuildError):
     """A fault in kernelbuild or a plugin, met while compiling the user's code."""
 

@@ -21,7 +21,7 @@ class Watches:
         self.others: dict[object, tuple[int, Any, Any, Any]] = {}
 
     def listed(self) -> list[tuple[int, Any, Any, Any]]:
-        named = [(NAMES, space, tuple(seen.items()), MISSING) for space, seen in self.names.values()]
+        named = [(NAMES, space, MISSING, tuple(seen.items())) for space, seen in self.names.values()]
         return [*named, *self.others.values()]
 
     def item(self, space: dict[str, Any], name: str) -> Any:
@@ -76,6 +76,8 @@ def spelling(value: Any) -> str:
     """Text that tells a plain value from others, and is the same in every process."""
     if isinstance(value, type) and issubclass(value, np.number | np.bool_):
         return str(np.dtype(value).name)
+    if isinstance(value, type) and hasattr(value, "_field_defaults"):
+        return f"{tag_of(value)} {spelling(tuple(value._field_defaults.items()))}"
     if isinstance(value, np.generic):
         return f"{value.dtype.name} {spelling(value.item())}"
     if isinstance(value, tuple | set | frozenset):
@@ -84,6 +86,11 @@ def spelling(value: Any) -> str:
     if isinstance(value, bool | float | complex | str | bytes | range | slice | np.dtype | None):
         return repr(value)
     return hex(value) if isinstance(value, int) else str(getattr(value, "__name__", type(value).__name__))
+
+
+def tag_of(record: Any) -> str:
+    """A class of named tuples, as the IR spells it."""
+    return " ".join([record.__name__, *record._fields])
 
 
 def laid_out(array: Any, order: tuple[int, ...]) -> Any:

@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core import signature as types
-from kernelbuild.core.errors import BuildError
+from kernelbuild.core.errors import BuildError, DecoratorWarning
 from kernelbuild.core.frontend import SourceFunction, translate
 from kernelbuild.core.frontend.decorators import Declaration, Prototype
+from kernelbuild.core.frontend.divergence import decorator_warnings
 from kernelbuild.core.frontend.modules import FileModule, load_module
 from kernelbuild.core.frontend.reads import Findings
 from kernelbuild.core.frontend.sources import defaults_of
+from kernelbuild.core.options import Options
 from kernelbuild.migration import hints, pythran
 from kernelbuild.project.generation import compiling
 from kernelbuild.project.options import OPTION_TYPES, keyword_options
@@ -48,7 +50,13 @@ class Survey:
         self._findings = Findings()
         self._read_pythran()
         self._read_functions()
-        if count := len({warning.at for warning in self._findings.warnings}):
+        warnings = self._findings.warnings
+        self.left += dict.fromkeys(
+            f"{one.at.file}:{one.at.line}: {one.message}: {one.help}"
+            for one in warnings
+            if isinstance(one, DecoratorWarning) and one.at
+        )
+        if count := len({warning.at for warning in warnings if not isinstance(warning, DecoratorWarning)}):
             self.left.append(f"run `kernelbuild check`: Numba's arithmetic differs from NumPy's in {count} place(s)")
 
     def _note(self, line: int, name: str, text: str) -> None:
@@ -92,6 +100,9 @@ class Survey:
                 continue
             if isinstance(value, SourceFunction):
                 functions[name] = value
+        for function in functions.values():
+            # A function that has no signature yet is never translated.
+            self._findings.warnings += decorator_warnings(function, Options(math="strict"))
         marked = {name: one for name, one in functions.items() if one.declared}
         chosen = marked if marked or self.kernels else functions
         helpers = {name for one in chosen.values() for name in _mentioned(one) if name != one.name}
@@ -122,8 +133,6 @@ class Survey:
             for key in declared.options.keys() - OPTION_TYPES.keys():
                 self._note(line, name, f"`{key}=` is not carried over")
             return {key: value for key, value in declared.options.items() if key in OPTION_TYPES and value is not None}
-        if declared.options.get("identity") is not None:
-            self._note(line, name, "`identity=` is not carried over: pass `initial=` to `reduce`")
         if declared.options.get("target") == "cuda":
             self._note(line, name, 'it will run on the CPU, unless you add `optional-targets = ["cuda"]`')
         return {"math": "fast"} if declared.options.get("fastmath") is True else {}

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelbuild.codegen.extension.entries import Fixed
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import SourceFunction, constants
@@ -43,13 +44,15 @@ def operand_form(kind: types.ArgumentType) -> str:
     return "array" if is_array else "python" if isinstance(kind, types.PythonScalar) else "scalar"
 
 
-def ufunc_call(function: str, layout: Layout, loops: Iterable[tuple[types.Signature, Sequence[Any]]]) -> str:
+def ufunc_call(
+    function: str, layout: Layout, loops: Iterable[tuple[types.Signature, Sequence[Any]]], fixed: Fixed | None = None
+) -> str:
     """The expression that makes an `adapters.Ufunc`, given each core signature and its operands' dtypes."""
     rows = [
         ([None if dtype is None else dtype.name for dtype in dtypes], [*map(operand_form, signature)])
         for signature, dtypes in loops
     ]
-    return f"_adapters.Ufunc({function}, {layout.inputs}, {layout.outputs}, {rows})"
+    return f"_adapters.Ufunc({function}, {layout.inputs}, {layout.outputs}, {rows}, {fixed and tuple(fixed)})"
 
 
 class Extract:

@@ -9,7 +9,7 @@ from kernelbuild.codegen.compiler import CCompiler, python_headers
 from kernelbuild.codegen.devices import runtime_text
 from kernelbuild.codegen.extension import Entry
 from kernelbuild.codegen.extension.globals import Description, globals_python
-from kernelbuild.codegen.extension.ufuncs import operand_dtypes
+from kernelbuild.codegen.extension.ufuncs import operand_dtypes, preference
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.frontend.modules import load_module, lookup_dotted
 from kernelbuild.core.program import Program
@@ -51,7 +51,7 @@ def build_plain(project: Project, reason: str, say: Callable[[str], None]) -> Bu
     for task in plan.tasks:
         try:
             _, function, report = translate_task(task)
-            plan.add(task, Program(function, {}), report)
+            plan.add(task, Program(function, {}), report, say)
         except BuildError as error:
             errors.append(error)
     if errors:
@@ -77,7 +77,8 @@ def _plain(module: ModuleSettings, plan: Plan, target: str) -> str:
     extract, exports = Extract(source, [kernel.name for kernel in module.kernels]), []
     entries = plan.entries(module, target)
     read = Description(entries, compared=True)
-    exports.append(f"_look = _globals.Globals({read.text!r}, {tuple(read.memory)!r})\n")
+    exports.append(f"_look = _globals.Globals(__name__, {read.text!r}, {tuple(read.memory)!r})\n")
+    exports.append("def __record__(home, items):\n    return _look.record(home, items)\n")
     for index, (kernel, entry) in enumerate(zip(module.kernels, entries, strict=True)):
         function = extract.function(source.lookup(kernel.name))
         constants = {
@@ -95,14 +96,16 @@ def _plain(module: ModuleSettings, plan: Plan, target: str) -> str:
                 {at for one in kernel.signatures for at, kind in enumerate(one) if isinstance(kind, FunctionType)}
             )
             function = f"_adapters.naming({function}, {places}, {{{', '.join(known)}}})"
-        if any(overload.globals.read for overload in entry.overloads):
+        if any(overload.globals.read or overload.globals.records for overload in entry.overloads):
             function = f"_adapters.guarded({function}, _look, {index})"
         exports.append(f"{kernel.name} = _adapters.exported({function}, {kernel.name!r})\n")
     return f"{extract}\n\n{''.join(exports)}"
 
 
 def _ufunc(function: str, kernel: KernelSettings, entry: Entry) -> str:
-    assert entry.layout
+    layout = entry.layout
+    assert layout
     pairs = zip(kernel.signatures, entry.overloads, strict=True)
-    loops = [(signature, operand_dtypes(overload.program.host, entry.layout)) for signature, overload in pairs]
-    return ufunc_call(function, entry.layout, loops)
+    loops = [(signature, operand_dtypes(overload.program.host, layout)) for signature, overload in pairs]
+    loops.sort(key=lambda loop: preference(loop[1], layout))
+    return ufunc_call(function, layout, loops, entry.fixed)

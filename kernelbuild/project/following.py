@@ -17,8 +17,8 @@ from kernelbuild.core.ir import Function, format_ir
 from kernelbuild.core.watches import laid_out
 from kernelbuild.project.generation import Variant
 
-Answer = tuple[tuple[Any, ...], tuple[Any, ...], Callable[..., Any] | None]
-"""What to watch, the tables, and a function to call instead."""
+Answer = tuple[tuple[Any, ...], tuple[Any, ...], dict[str, type], Callable[..., Any] | None]
+"""What to watch, the tables, the classes of named tuples, and a function to call instead."""
 
 
 class RetypedError(TypeError):
@@ -59,7 +59,8 @@ class Translation:
             elif dense is not like:
                 reads.watches.table(array, like, dense.copy())
             tables.append((use.table.name, array, like, dense))
-        return tuple(watch for one in readers.values() for watch in one.watches.listed()), tuple(tables), None
+        records = {tag: kind for *_, findings in self.overloads for tag, kind in findings.records.items()}
+        return tuple(watch for one in readers.values() for watch in one.watches.listed()), tuple(tables), records, None
 
 
 class Follower:
@@ -85,10 +86,10 @@ class Follower:
                 if _loops(entry) != self._loops:
                     raise RetypedError(f"a global of {entry.name} has changed its results' dtypes: compile it again")
                 self._modules[now.code] = module
-            watches, tables, _ = now.answer()
+            watches, tables, records, _ = now.answer()
             if (other := self._modules[now.code]) is None:
-                return watches, tables, None
-            return watches, (), other.__follow__(0, None, ((), tables, None))
+                return watches, tables, records, None
+            return watches, (), {}, other.__follow__(0, None, ((), tables, records, None))
 
     def _translated(self) -> Translation:
         """A table that has changed is likely to change again, so its elements are constants only if they must be."""

@@ -30,7 +30,7 @@ class Jitted:
         """The plain function."""
         self.signatures: list[str] = []
         """Those that it has been compiled for."""
-        self._target, self._options = target, dict(options)
+        self._target, self.options = target, dict(options)
         self._compiled: dict[object, Callable[..., Any]] = {}
         self._defaults = function.__defaults__
 
@@ -55,7 +55,7 @@ class Jitted:
         needed = list(parameters)[: max((at + 1 for at, one in enumerate(parameters) if one in given), default=0)]
         values = {one: given.get(one, parameters[one].default) for one in needed}
         signature = types.spell(tuple(_type_of(value, f"{name}(): `{one}`") for one, value in values.items()))
-        compiled = self._compiled[key] = compile_function(self.py_func, signature, self._target, None, self._options)
+        compiled = self._compiled[key] = compile_function(self.py_func, signature, self._target, None, self.options)
         if signature not in self.signatures:
             self.signatures.append(signature)
         return compiled
@@ -63,7 +63,7 @@ class Jitted:
     def pyproject(self) -> str:
         """The line for a `kernels` table of pyproject.toml that lists the signatures seen so far."""
         name = self.py_func.__name__
-        entry = {"signatures": self.signatures, **self._options} if self._options else self.signatures
+        entry = {"signatures": self.signatures, **self.options} if self.options else self.signatures
         return f"{name if name.isascii() else _toml(name)} = {_toml(entry)}"
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -20,7 +20,7 @@ from kernelbuild.codegen.compiler import Batch, Cache, CCompiler, find_toolchain
 from kernelbuild.codegen.compiler.dialects import dialect_of
 from kernelbuild.codegen.extension import Entry, Overload
 from kernelbuild.codegen.extension.ufuncs import as_ufunc
-from kernelbuild.core.errors import BuildError
+from kernelbuild.core.errors import BuildError, BuildWarning
 from kernelbuild.core.frontend import from_callable, layout_of
 from kernelbuild.core.frontend.portraits import globals_of
 from kernelbuild.core.frontend.reads import Findings
@@ -38,6 +38,7 @@ from kernelbuild.project.toml import Node
 from kernelbuild.registry import Registry, installed
 
 _MODULE = "kernelbuild.compiled"
+_warned: dict[Any, Any] = {}
 
 Tuner = Callable[[Signature, Target, Options], tuple[str, ...]]
 """Gives the actions to add to a signature's schedule."""
@@ -59,6 +60,9 @@ def compile_function(
     texts = [text.value for text in Node(signatures, ("signatures",)).strings()]
     with LiveModule(target, options, registry) as module:
         name = module.add(function, texts, variables, tune)
+        for message, at, advice in dict.fromkeys((one.message, one.at, one.help) for one in module.warnings):
+            assert at
+            warnings.warn_explicit(f"{message}; {advice}", UserWarning, at.file, at.line, registry=_warned)
         compiled: Callable[..., Any] = getattr(module.load(), name)
     return compiled
 
@@ -76,6 +80,7 @@ class LiveModule:
         self._batch = Batch(self.store)
         self.entries: list[Entry] = []
         self._objects: list[Future[Path]] = []
+        self.warnings: list[BuildWarning] = []
         self._followers: list[tuple[Follower, Answer]] = []
 
     def __enter__(self) -> Self:
@@ -116,6 +121,7 @@ class LiveModule:
 
         entry = self._compile(first := translate(tune=tune))
         self._followers.append((Follower(first, entry, translate, build), first.answer()))
+        self.warnings += (warning for *_, findings in first.overloads for warning in findings.warnings)
         return entry.name
 
     def _compile(self, translation: Translation) -> Entry:

@@ -35,13 +35,18 @@ class Plan:
         self.targets, self.skipped, self.machine = targets, skipped, machine
         self.tasks, self.notices = project_tasks(project, targets, machine), project.notices
         self.programs: dict[Task, Program] = {}
+        self._warned: set[object] = set()
         self._globals: dict[Task, Globals] = {}
         self.inputs = {project.root / "pyproject.toml", *project.root.glob(lock.NAME)}
         """The files of the project that have been read."""
 
-    def add(self, task: Task, program: Program, report: Report) -> None:
+    def add(self, task: Task, program: Program, report: Report, say: Callable[[str], None]) -> None:
         self.programs[task], self._globals[task] = program, report.globals
         self.inputs.update(report.files)
+        for warning in report.warnings:
+            if (warning.message, warning.at) not in self._warned:
+                self._warned.add((warning.message, warning.at))
+                say(str(warning))
 
     def generate(self, store: Cache, say: Callable[[str], None]) -> Iterator[tuple[Task, Generated]]:
         """Each task's code as it comes. Faults are raised together at the end."""
@@ -52,7 +57,7 @@ class Plan:
         for task, (path, report) in run_tasks(work, self.tasks, errors):
             with compiling(str(task)):
                 generated: Generated = unpack(path.read_bytes())
-            self.add(task, generated.program, report)
+            self.add(task, generated.program, report, say)
             for remark in generated.program.remarks:
                 if remark.notice:
                     say(f"notice: {task} for {task.target}: {remark.text}")

@@ -46,6 +46,9 @@ def _load() -> None:
         done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", errors="replace")
         if done.returncode:
             raise ImportError(f"{stale}, and cannot be rebuilt\n{done.stderr.rstrip()}", name=__name__)
+        for said in done.stdout.split("kernelbuild: "):
+            if said.startswith(("warning:", "notice:")):
+                print(f"kernelbuild: {said}", end="", file=sys.stderr, flush=True)
         importlib.invalidate_caches()
 
     def lock(held: contextlib.ExitStack) -> None:

@@ -52,7 +52,7 @@ from pkg._fast import bill, charge, look, table
 
 def refused(name, kernel=bill):
     for _ in range(2):
-        with pytest.raises(RuntimeError, match=f"{name} has changed since {kernel.__name__}"):
+        with pytest.raises(RuntimeError, match=f"{name} has changed since {kernel.__name__.removeprefix('kernel:')}"):
             kernel(1.0)
 """
 

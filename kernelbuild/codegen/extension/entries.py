@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kernelbuild.core.frontend.portraits import Globals
 from kernelbuild.core.frontend.reads import TableUse
@@ -25,6 +26,14 @@ class Overload:
         return [use for use in self.globals.tables if use.buffer or use.folded]
 
 
+class Fixed(NamedTuple):
+    """The parameters of a ufunc's function that keep their defaults, and for which NumPy would take an argument."""
+
+    shadowed: str | None = None
+    """The one in the position of the first output."""
+    keywords: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Entry:
     name: str
@@ -33,6 +42,7 @@ class Entry:
     overloads: tuple[Overload, ...]
     layout: Layout | None = None
     """If it has one, it is the inner loop of a ufunc, which takes its place in the module."""
+    fixed: Fixed = field(default_factory=Fixed)
 
     def by_specificity(self) -> list[int]:
         """The overloads' indices, with each before all that accept more than it does."""

@@ -43,7 +43,8 @@ class Description:
                 loaded |= use.buffer is not None
                 folded |= use.folded or (loaded and self._compared)
                 uses[use.table.name] = self._table(use.table, folded, loaded), folded, loaded
-        return entry.name, [*read], places, uses, slots
+        homes = dict.fromkeys(home for overload in entry.overloads for home in overload.globals.records)
+        return entry.name, [*read], places, uses, slots, [*homes]
 
     def _table(self, table: GlobalTable, folded: bool, loaded: bool) -> int:
         data = table.data

@@ -155,6 +155,8 @@ class HostPrinter(FunctionPrinter):
             return f"kb_push_scalar(call, '{letter}', {self.slots(values)})"
         if stmt.kind == "constant":
             return f"kb_push_constant(call, {self.cache()}, {string_literal(stmt.tag)})"
+        if stmt.kind == "again":
+            return f"kb_push_again(call, {self.text(stmt.values[0])})"
         if stmt.kind != "array":
             named = f"{self.cache()}, {string_literal(stmt.tag)}" if stmt.tag else "0, 0"
             return f"kb_push_collection(call, '{stmt.kind[0]}', {self.text(stmt.values[0])}, {named})"

@@ -15,6 +15,7 @@ from kernelbuild.codegen.c.unit import string_literal
 from kernelbuild.codegen.extension.entries import Entry, Overload, Verbatim, python_literal
 from kernelbuild.codegen.extension.globals import Description
 from kernelbuild.codegen.extension.host import bytes_literal, input_slots
+from kernelbuild.codegen.extension.ufuncs import ufunc_name
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import SourceFunction
@@ -52,7 +53,8 @@ class _Tables:
             case types.NumpyScalar(dtype):
                 yield from ("KB_SCALAR", repr(type_letter(f"numpy.{dtype.name}")))
             case types.FunctionType(value, name, module):
-                known = (f"{module} {name}", *[f"{self.module} {value}"] * (value in self.exported))
+                own = value, ufunc_name(value)
+                known = (f"{module} {name}", *[f"{self.module} {one}" for one in own if value in self.exported])
                 yield from ("KB_FUNCTION", self.index(ascii((value, name, *known))))
             case types.ConstantType(value):
                 yield from ("KB_CONSTANT", self.index(ascii(value)))
@@ -96,7 +98,7 @@ class _Tables:
             "description": self.index(ascii((entry.name, tuple(entry.parameters.parameters), spelt))),
             "defaults": [self.default(parameter.default) for parameter in parameters],
             "overloads": [self.overload(one, len(parameters), next(starts)) for one in entry.overloads],
-            "reads_globals": int(any(one.globals.read or one.slots for one in entry.overloads)),
+            "reads_globals": int(any(one.globals.read or one.globals.records or one.slots for one in entry.overloads)),
             "by_specificity": entry.by_specificity(),
         }
 

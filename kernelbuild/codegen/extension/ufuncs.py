@@ -11,7 +11,7 @@ import numpy as np
 
 from kernelbuild.codegen.c.unit import FLAGS, string_literal
 from kernelbuild.codegen.devices import runtime_text
-from kernelbuild.codegen.extension.entries import Entry
+from kernelbuild.codegen.extension.entries import Entry, Fixed
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.ir import ArrayInput, Function
 from kernelbuild.core.layout import Layout
@@ -26,6 +26,7 @@ _HEADER = """\
 #include <numpy/arrayobject.h>
 #include <numpy/ufuncobject.h>
 """
+_NARROWEST_FIRST = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()]  # noqa: SIM905
 
 
 def operand_dtypes(function: Function, layout: Layout) -> list[np.dtype[Any]]:
@@ -54,7 +55,34 @@ def as_ufunc(entry: Entry, layout: Layout | None) -> Entry:
         overloads[signature] = replace(overload, signature=signature)
     names = [f"x{at}" for at in range(len(layout.operands))]
     parameters = inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names])
-    return replace(entry, parameters=parameters, overloads=tuple(overloads.values()), layout=layout)
+    return replace(
+        entry, parameters=parameters, overloads=tuple(overloads.values()), layout=layout, fixed=_fixed(entry, layout)
+    )
+
+
+def _fixed(entry: Entry, layout: Layout) -> Fixed:
+    """A parameter called `out`, or `axis` where there is a core axis, is taken to mean what NumPy's does."""
+    typed = min(len(overload.signature) for overload in entry.overloads)
+    alike = ("out", "axis") if any(layout.operands) else ("out",)
+    further = [*entry.parameters.parameters.values()][typed:]
+    first = next((one.name for one in further if one.kind is not one.KEYWORD_ONLY), None)
+    shadowed = first if typed == len(layout.inputs) and first != "out" else None
+    return Fixed(shadowed, tuple(one.name for one in further if one.name not in alike))
+
+
+def ufunc_name(name: str) -> str:
+    """pandas, CuPy and others run a function of their own in place of any ufunc that has its name."""
+    return f"kernel:{name}"
+
+
+def preference(dtypes: Sequence[np.dtype[Any]], layout: Layout) -> tuple[object, ...]:
+    """The order of a ufunc's loops. NumPy takes the first to which it can cast, so narrower inputs come first.
+
+    Among loops with the same inputs, the first has outputs of their common dtype, or else the widest.
+    """
+    count = len(layout.inputs)
+    ranks, common = [_NARROWEST_FIRST.index(dtype) for dtype in dtypes], np.result_type(*dtypes[:count])
+    return ranks[:count], [dtype != common for dtype in dtypes[count:]], [-rank for rank in ranks[count:]]
 
 
 def ufunc_sources(entries: Sequence[Entry]) -> list[Source]:
@@ -73,12 +101,15 @@ def ufunc_sources(entries: Sequence[Entry]) -> list[Source]:
 def _row(entry: Entry, layout: Layout) -> str:
     distinct = [*dict.fromkeys(name for core in layout.operands for name in core)]
     axes = [number for core in layout.operands for number in (len(core), *map(distinct.index, core))]
-    dtypes = [dtype for overload in entry.overloads for dtype in operand_dtypes(overload.program.host, layout)]
+    loops = [operand_dtypes(overload.program.host, layout) for overload in entry.overloads]
+    dtypes = [dtype for loop in sorted(loops, key=lambda loop: preference(loop, layout)) for dtype in loop]
     fields = (
-        *map(string_literal, (entry.name, entry.docstring or "")),
+        *map(string_literal, (entry.name, ufunc_name(entry.name), entry.docstring or "")),
         string_literal(str(layout)) if distinct else 0,
         *map(len, (layout.inputs, layout.outputs, entry.overloads)),
         f"(const char[]){{{', '.join(f'NPY_{dtype.name.upper()}' for dtype in dtypes)}}}",
         f"(const int[]){{{', '.join(map(str, axes))}}}",
+        string_literal(entry.fixed.shadowed) if entry.fixed.shadowed else 0,
+        f"(const char *const[]){{{''.join(f'{string_literal(name)}, ' for name in entry.fixed.keywords)}0}}",
     )
     return f"    {{{', '.join(map(str, fields))}}},\n"

@@ -12,6 +12,8 @@
 | `pynumbers` `casts` `lists` `text`                 | Python's own types                                   |
 | `arrays` `indexing` `nested` `ufuncs`              | NumPy's arrays; `elements` and `complexes` are loops |
 | `decorators` `divergence` `parallel`               | Numba's decorators, declared types and `prange`      |
+| `overloads`                                        | functions for which Numba runs other code            |
+| `raising`                                          | exceptions and their arguments                       |
 | `generalised`                                      | functions with a layout                              |
 | `registry` `primitives/`                           | the functions that kernels call                      |
 """

@@ -13,7 +13,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import arrays, calls, constants, control, nested, operators, registry, values, variables
 from kernelbuild.core.frontend.context import Context
-from kernelbuild.core.frontend.sources import Namespace, suggestion
+from kernelbuild.core.frontend.sources import Namespace, SourceFunction, suggestion
 from kernelbuild.core.frontend.values import Array, Lazy, Method, Misuse, Scalar, ScalarType, Value
 
 _PLAIN_DATA = (np.dtype, np.finfo, np.iinfo, slice, values.Range)
@@ -44,6 +44,10 @@ def _get(ctx: Context, name: str, owner: Value) -> Value:
         except KeyError:
             known = owner.names() if isinstance(owner, Namespace) else dir(owner)
             raise BuildError(f"this module has no attribute {name}", help=suggestion(name, known)) from None
+    if isinstance(owner, SourceFunction) and owner.declared and owner.declared.layout and hasattr(np.ufunc, name):
+        raise BuildError(
+            f"a kernel cannot use .{name} of {owner.name}, which is a ufunc of its own", help="write the loop"
+        )
     if isinstance(owner, _Flags):
         return owner.read(ctx, name)
     prefix = family(owner)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
 from kernelbuild.core import ir
@@ -10,6 +12,10 @@ from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import arrays, control, iteration, loops, values
 from kernelbuild.core.frontend.context import Abandoned, Context
 from kernelbuild.core.frontend.values import Array, ScalarType, Value
+from kernelbuild.core.watches import tag_of
+
+Made = Mapping[int, tuple[int, str]]
+"""By their identity, values whose objects are on the stack: where, and of what type."""
 
 _PYTHON = {"bool": values.BOOL, "int": values.INT, "float": values.FLOAT, "complex": values.COMPLEX}
 
@@ -54,12 +60,35 @@ def _receive_array(ctx: Context, name: str, kind: types.ArrayType, inputs: list[
     return replace(arrays.whole(ctx, buffer, dtype, tuple(shape), tuple(strides)), writable=writable, argument=position)
 
 
-def push(ctx: Context, value: Value) -> str:
+def push_result(ctx: Context, value: Value) -> str:
+    """An array, list or dict that the result holds twice is one object, which is made first and stays on the stack."""
+    counts, parts, made = Counter[int](), list[Value](), dict[int, tuple[int, str]]()
+
+    def visit(part: Value) -> None:
+        for leaf in values.leaves(part):
+            if isinstance(leaf, Array | values.Mutable | values.DynamicList | values.Union):
+                counts[id(leaf)] += 1
+                if counts[id(leaf)] == 1:
+                    visit(ctx.contents(leaf) if isinstance(leaf, values.Mutable) else ())
+                    parts.append(leaf)
+
+    visit(value)
+    for part in parts:
+        if counts[id(part)] > 1:
+            made[id(part)] = len(made), push(ctx, part, made)
+    return push(ctx, value, made)
+
+
+def push(ctx: Context, value: Value, made: Made) -> str:
     """Make the Python object for a value, and tell its type as a stub spells it."""
+    if id(value) in made:
+        position, spelling = made[id(value)]
+        ctx.emit(ir.Push("again", "", (ir.Const(position),)))
+        return spelling
     match value:
         case values.Union():
             seen: list[str] = []
-            control.split(ctx, lambda item: seen.append(push(ctx, item)), value, deep=False)
+            control.split(ctx, lambda item: seen.append(push(ctx, item, made)), value, deep=False)
             return either(seen)
         case Array():
             is_constant = value.buffer in ctx.tables and value.buffer not in ctx.globals
@@ -68,12 +97,12 @@ def push(ctx: Context, value: Value) -> str:
             ctx.emit(ir.Push("scalar", "str", (value.code,)))
             return "str"
         case tuple():
-            items = [push(ctx, item) for item in value]
-            tag = " ".join([type(value).__name__, *value._fields]) if hasattr(value, "_fields") else ""
+            items = [push(ctx, item, made) for item in value]
+            tag = _record_tag(ctx, type(value)) if hasattr(value, "_fields") else ""
             ctx.emit(ir.Push("tuple", tag, (ir.Const(len(value)),)))
             return f"tuple[{', '.join(items) or '()'}]"
         case values.StaticDict():
-            pairs = [(push(ctx, key.value), push(ctx, item)) for key, item in ctx.contents(value)]
+            pairs = [(push(ctx, key.value, made), push(ctx, item, made)) for key, item in ctx.contents(value)]
             ctx.emit(ir.Push("dict", "", (ir.Const(len(pairs)),)))
             return f"dict[{either([key for key, _ in pairs])}, {either([item for _, item in pairs])}]"
         case values.DynamicList() if values.is_deque(value):
@@ -81,7 +110,7 @@ def push(ctx: Context, value: Value) -> str:
         case values.StaticList() | values.DynamicList():
             seen = []
             source = replace(iteration.indexed(ctx, value), recount=None)
-            loops.count(ctx, source, lambda index: seen.append(push(ctx, source.get(index))), {})
+            loops.count(ctx, source, lambda index: seen.append(push(ctx, source.get(index), made)), {})
             ctx.emit(ir.Push("list", "", (source.count,)))
             return f"list[{either(seen)}]"
         case None | str():
@@ -98,6 +127,13 @@ def push(ctx: Context, value: Value) -> str:
     kind = values.type_of(value)
     ctx.emit(ir.Push("scalar", str(kind), values.parts_of(value)))
     return str(kind)
+
+
+def _record_tag(ctx: Context, kind: type) -> str:
+    tag = tag_of(kind)
+    while ctx.records.setdefault(tag, kind) is not kind:
+        tag = f"_{tag}"
+    return tag
 
 
 def _push_array(ctx: Context, array: Array) -> str:

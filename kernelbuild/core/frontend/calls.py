@@ -27,10 +27,10 @@ from kernelbuild.core.frontend import (
     nested,
     operators,
     parallel,
+    raising,
     recursion,
     registry,
     statements,
-    text,
     ufuncs,
     values,
     variables,
@@ -40,7 +40,7 @@ from kernelbuild.core.frontend.context import Closure, Context, Frame, Refused
 from kernelbuild.core.frontend.live import from_callable
 from kernelbuild.core.frontend.liveness import liveness_of
 from kernelbuild.core.frontend.sources import Definition, SourceFunction, defaults_of, signature_of
-from kernelbuild.core.frontend.values import ExceptionClass, ExceptionValue, Foreign, Lazy, Method, Misuse, Value
+from kernelbuild.core.frontend.values import ExceptionClass, Foreign, Lazy, Method, Misuse, Value
 from kernelbuild.core.library import intrinsics
 
 NO_EFFECT = values.Marker("a context that changes nothing in a kernel")
@@ -105,7 +105,7 @@ def _split(
 def _call_object(ctx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
     is_type = isinstance(callee, type)
     if isinstance(callee, ExceptionClass) or (is_type and issubclass(callee, BaseException)):
-        return _exception(ctx, callee, args, keywords)
+        return raising.make(callee, args, keywords)
     if (id(callee) in _FOLDED_IDS or _is_method_of_constant(callee)) and values.is_static((*args, *keywords.values())):
         return variables.adopt(ctx, operators.fold(ctx, callee, *args, **keywords))
     if name := registry.name_of(callee):
@@ -231,16 +231,6 @@ def _primitive(ctx: Context, name: str, function: Any, args: Sequence[Value], ke
     return function(ctx, *args, **keywords)
 
 
-def _exception(ctx: Context, kind: Value, args: Sequence[Value], keywords: Mapping[str, Value]) -> ExceptionValue:
-    if len(args) > 1 or keywords:
-        raise BuildError("an exception that a kernel raises takes one message at most", help="use an f-string")
-    if isinstance(kind, ExceptionClass):
-        spelling = kind.spelling
-    else:
-        spelling = kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}:{kind.__name__}"
-    return ExceptionValue(spelling, text.as_formatted(text.formatted(ctx, args[0] if args else "")))
-
-
 @lru_cache(maxsize=4096)
 def _binder(node: Definition) -> inspect.Signature:
     return signature_of(node, lambda *_: values.OMITTED)
@@ -315,6 +305,9 @@ def enter(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Va
     if frame.liveness.yields is not None:
         advice = "use a generator expression, or return a list"
         raise BuildError("a kernel cannot hold `yield`", function.file.position(frame.liveness.yields), help=advice)
+    if not function.is_library:
+        ctx.called[function] = None
+        ctx.warnings |= {(one.message, one.at): one for one in divergence.decorator_warnings(function, ctx.options)}
     frame.prototypes = divergence.prototypes_for(function, given)
     frame.caller = None if function.is_library else frame.caller
     ctx.state |= {(frame, name): value for name, value in given.items()}

@@ -150,6 +150,8 @@ class Context(Builder):
         self.warnings: dict[object, BuildWarning] = {}
         self.named: list[SourceFunction] = []
         """The functions that the signature names."""
+        self.called: dict[SourceFunction, None] = {}
+        self.records: dict[str, type] = {}
         self.reads: list[Reads] = []
         """Those of the kernel, and of these functions. The library's globals never change."""
         self.globals: dict[ir.Buffer, GlobalTable] = {}

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ import numpy as np
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.layout import Layout
+from kernelbuild.core.options import Options
 
 PACKAGES = ("numba", "kernelbuild")
 
@@ -99,8 +100,7 @@ class Decorator:
             layout = str(Layout.parse(given.pop()))
         elif self.name == "vectorize":
             layout = _elementwise(parameters)
-        if options.get("writable_args"):
-            raise BuildError("a generalised ufunc cannot write to its inputs", help="make that operand an output")
+        _refuse_writable(options.get("writable_args"))
         listed = [] if not given or given[0] is None else given[0] if isinstance(given[0], list) else given[:1]
         if isinstance(listed[0] if listed else None, tuple) and not all(isinstance(x, NumbaType) for x in listed[0]):
             listed = [*listed[0]] if len(listed) == 1 else listed
@@ -110,6 +110,31 @@ class Decorator:
 
 POSITIONAL = ("signature_or_function", "ftylist_or_function", "ftylist", "signature")
 """The keywords for what Numba's decorators usually get by position, in that order."""
+
+UNHONOURED = {
+    "identity": "pass `initial=` to `reduce`",
+    "error_model": "dividing by zero raises for Python's numbers, and gives infinity, NaN or 0 for NumPy's",
+    "pipeline_class": "what its passes would do to the function is not done",
+}
+"""Numba's keywords that change what a function means, and that a kernel goes without."""
+
+_STRICTEST_FIRST = ("strict", "default", "fast")
+
+
+def unhonoured(declared: Declaration, options: Options) -> Iterator[tuple[str, str]]:
+    """Each keyword of a decorator that a kernel with these options does not keep to, and some advice."""
+    asked = declared.options
+    if declared.package == "numba":
+        yield from ((key, advice) for key, advice in UNHONOURED.items() if asked.get(key) is not None)
+    if not options.checks:
+        yield from ((key, "set `checks = true`") for key in ("boundscheck", "checks") if asked.get(key))
+    if asked.get("math") in _STRICTEST_FIRST[: _STRICTEST_FIRST.index(options.math)]:
+        yield "math", f'set `math = "{asked["math"]}"` for the kernel'
+
+
+def _refuse_writable(operands: object) -> None:
+    if operands:
+        raise BuildError("a generalised ufunc cannot write to its inputs", help="make that operand an output")
 
 
 def _elementwise(parameters: int) -> str:
@@ -178,7 +203,10 @@ _TYPES: dict[str, Any] = {
 }
 _STAND_INS: dict[str, dict[str, Any]] = {
     "numba": _TYPES
-    | {name: Decorator("numba", name) for name in ("jit", "njit", "register_jitable", "vectorize", "guvectorize")},
+    | {
+        name: Decorator("numba", name)
+        for name in ("jit", "njit", "jit_module", "register_jitable", "vectorize", "guvectorize")
+    },
     "kernelbuild": {"jit": Decorator("kernelbuild", "jit")},
 }
 
@@ -213,19 +241,25 @@ def undecorated(value: Any) -> tuple[Any, Declaration | None]:
     if package == "functools" and hasattr(value, "cache_info"):
         return undecorated(value.__wrapped__)
     if package == "kernelbuild" and hasattr(value, "py_func"):
-        return value.py_func, None
+        options = getattr(value, "options", {})
+        return value.py_func, Declaration(package, layout=options.get("layout"), options=options)
     if package != "numba":
         return value, None
+    more = {}
     if kind == "GUFunc":
-        builder = value.gufunc_builder
+        builder, more["identity"] = value.gufunc_builder, value._identity
+        _refuse_writable(builder.writable_args)
         dispatcher, layout, fixed = builder.nb_func, builder.signature, builder._sigs if value._frozen else ()
     elif kind == "DUFunc":
         dispatcher, layout = value._dispatcher, _elementwise(value.nin)
+        more["identity"] = value.reorderable or None
         fixed = [made.signature for made in dispatcher.overloads.values()] if value._frozen else ()
     elif hasattr(value, "py_func"):
         dispatcher, layout, fixed = value, None, () if value._can_compile else value.nopython_signatures
+        pipeline = getattr(getattr(value, "_compiler", None), "pipeline_class", type(value))
+        more["pipeline_class"] = None if pipeline.__module__.startswith("numba.") else pipeline
     else:
         return value, None
     prototypes = tuple(Prototype(tuple(map(live_type, one.args)), live_type(one.return_type)) for one in fixed)
     variables = {name: live_type(kind) for name, kind in dispatcher.locals.items()}
-    return dispatcher.py_func, Declaration(package, prototypes, variables, layout, dispatcher.targetoptions)
+    return dispatcher.py_func, Declaration(package, prototypes, variables, layout, dispatcher.targetoptions | more)

@@ -6,18 +6,19 @@ A declared type that would convert a value is an error. Numba's wider arithmetic
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from kernelbuild.core import signature as types
-from kernelbuild.core.errors import BuildError, BuildWarning
+from kernelbuild.core.errors import BuildError, BuildWarning, DecoratorWarning
 from kernelbuild.core.frontend import casts, values
 from kernelbuild.core.frontend.context import Context
-from kernelbuild.core.frontend.decorators import NumbaType, Prototype
+from kernelbuild.core.frontend.decorators import NumbaType, Prototype, unhonoured
 from kernelbuild.core.frontend.sources import SourceFunction
 from kernelbuild.core.frontend.values import Array, Value
+from kernelbuild.core.options import Options
 
 _ROUNDING = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 _WRAPPING = ("add", "sub", "mul", "pow", "lshift", "neg")
@@ -70,6 +71,12 @@ def prototypes_for(function: SourceFunction, given: Mapping[str, Value]) -> list
             help="pass the declared types, or take the signature out of the decorator",
         )
     return found
+
+
+def decorator_warnings(function: SourceFunction, options: Options) -> Iterator[DecoratorWarning]:
+    for key, advice in unhonoured(function.declared, options) if function.declared else ():
+        complaint = f"the decorator of {function.name} has `{key}=`, which is not honoured"
+        yield DecoratorWarning(complaint, function.position, help=advice)
 
 
 def check_result(function: SourceFunction, prototypes: Sequence[Prototype], value: Value) -> None:

@@ -21,6 +21,7 @@ from kernelbuild.core.frontend import (
     generalised,
     limits,
     mixing,
+    overloads,
     statements,
     values,
     variables,
@@ -71,16 +72,17 @@ def translate(
         ctx.reads.append(function.namespace.reads)
         try:
             with _deep_stack():
-                made = _translate(ctx, function, signature)
+                made = _translate_plain(ctx, function, signature)
             if not ctx.errors:
                 made, racing = review(_with_tables(ctx, made, findings.tables), options)
                 ctx.warnings.update({(warning.message, warning.at): warning for warning in racing})
                 for named in ctx.named:
                     function.namespace.files.update(named.namespace.files)
                 for warning in ctx.warnings.values():
-                    warning.within = f"{function.name}({spell(signature)})"
+                    warning.at, warning.within = warning.at or function.position, f"{function.name}({spell(signature)})"
                 findings.warnings += ctx.warnings.values()
                 findings.reads += ctx.reads
+                findings.records |= ctx.records
                 return made
         except Restart:
             continue
@@ -102,6 +104,16 @@ def translate(
     for found in errors:
         found.at, found.within = found.at or ctx.at or function.position, f"{function.name}({spell(signature)})"
     raise errors[0] if len(errors) == 1 else BuildErrors(errors)
+
+
+def _translate_plain(ctx: Context, function: SourceFunction, signature: Signature) -> ir.Function:
+    """Any other fault may only follow from having taken a placeholder at its word."""
+    try:
+        return _translate(ctx, function, signature)
+    finally:
+        errors, ctx.errors = ctx.errors, []
+        overloads.refuse_overloaded(ctx.called)
+        ctx.errors = errors
 
 
 def _translate(ctx: Context, function: SourceFunction, signature: Signature) -> ir.Function:
@@ -179,7 +191,7 @@ class _Exits:
             self.deferred[-1].arrive(value)
         if value is not None:
             with suppress(Abandoned):
-                self.types.append(boundary.push(ctx, value))
+                self.types.append(boundary.push_result(ctx, value))
         else:
             self.types.append("None")
         ctx.emit(ir.Exit(self.label))

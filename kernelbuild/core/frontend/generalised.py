@@ -139,13 +139,21 @@ class _Application:
             if made is values.POISON or ctx.errors:
                 raise Abandoned
             if self.fills:
-                return
+                return self._refuse_idle_output(made)
             results = made if isinstance(made, tuple) else (made,)
             if len(results) != len(layout.outputs):
                 raise BuildError(f"{self.function.name} returns {values.describe(made)}, which does not fit `{layout}`")
             targets = outputs(self.results or [np.result_type(*self._leaves(result)) for result in results])
             for target, core, result in zip(targets, layout.outputs, results, strict=True):
                 control.split(ctx, partial(self._store, self.item(target, core, shape, index)), result)
+
+    def _refuse_idle_output(self, result: Value) -> None:
+        first = [*self.function.parameters.parameters.values()][len(self.layout.inputs)]
+        if result is not None and first.default is not first.empty and first.name != "out":
+            raise BuildError(
+                f"the layout `{self.layout}` makes `{first.name}` an output, but the function returns its result",
+                help="to pass it, add it to the layout's inputs",
+            )
 
     def _snapshot(self, value: Value) -> Value:
         if not isinstance(value, Array):
@@ -233,6 +241,9 @@ def call(ctx: Context, function: SourceFunction, args: Sequence[Value], keywords
     outs = list(args[count:] or (() if out is None else out if isinstance(out, tuple) else (out,)))
     if set(keywords) - {"out"} or len(args) < count or len(outs) not in (0, len(layout.outputs)):
         raise BuildError(f"a kernel can call {function.name} with its {count} inputs, and all of its outputs or none")
+    further = [one for one in function.parameters.parameters.values() if one.kind is not one.KEYWORD_ONLY][count:]
+    if args[count:] and further and further[0].default is not further[0].empty and further[0].name != "out":
+        raise BuildError(f"{function.name} is a ufunc, in which `{further[0].name}` keeps its default")
     if not all(isinstance(item, Array) for item in outs):
         raise values.Misuse(f"the outputs of {function.name} must be arrays")
     given = [item if values.is_number(item) else nested.as_array(ctx, item) for item in args[:count]]

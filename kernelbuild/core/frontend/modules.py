@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.errors import BuildError
+from kernelbuild.core.errors import BuildError, Position
 from kernelbuild.core.frontend import constants, decorators
 from kernelbuild.core.frontend.portraits import FileReads
 from kernelbuild.core.frontend.sources import TRUSTED, Namespace, SourceFile, SourceFunction, suggestion
@@ -65,6 +65,8 @@ class _Project:
         self.files: dict[str, SourceFile] = {}
         self.modules: dict[Path, FileModule] = {}
         self.reads = FileReads()
+        self.overloads: dict[Path, list[tuple[object, Position]]] = {}
+        """What each file that has been searched registers with Numba."""
 
     def module(self, path: Path) -> FileModule:
         key = path.resolve()
@@ -241,6 +243,10 @@ class FileModule(Namespace):
                 notes=[("assigned here", self.file.position(node)) for node in nodes[:3]],
             )
         value = self._defined(nodes[0], name)
+        if isinstance(value, type) and issubclass(value, tuple) and value.__module__.startswith("kernelbuild."):
+            # The build has made a likeness of a class of named tuples, and a kernel's results must find the real one.
+            value.__module__, value.__qualname__ = self.name, name
+            value._importable = not self.imports_compiler  # type: ignore[attr-defined]
         if name in self.changes and isinstance(value, np.ndarray | list | dict | set):
             raise BuildError(
                 f"the global {name} may be changed after it is made, so it is not a constant",
@@ -252,7 +258,8 @@ class FileModule(Namespace):
     def _defined(self, node: ast.stmt, name: str) -> Any:
         match node:
             case ast.FunctionDef():
-                return functools.reduce(self._decorated, reversed(node.decorator_list), self.function(node, name))
+                marks = node.decorator_list or self._module_decorators(node)
+                return functools.reduce(self._decorated, reversed(marks), self.function(node, name))
             case ast.AsyncFunctionDef():
                 raise BuildError("a kernel cannot be or call an async function", self.file.position(node))
             case ast.ClassDef():
@@ -265,6 +272,15 @@ class FileModule(Namespace):
         raise BuildError(
             f"the value of {name} is known only by running the module", self.file.position(node), help=advice
         )
+
+    def _module_decorators(self, node: ast.FunctionDef) -> Sequence[ast.expr]:
+        """Numba's `jit_module` decorates the functions above it."""
+        calls = (one.value for one in self.file.tree.body if isinstance(one, ast.Expr) and one.lineno > node.lineno)
+        return [
+            call
+            for call in calls
+            if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("jit_module") and self.imports_compiler
+        ][:1]
 
     def _decorated(self, function: SourceFunction, source: ast.expr) -> SourceFunction:
         callee, decorator = source.func if isinstance(source, ast.Call) else source, None
@@ -295,7 +311,8 @@ class FileModule(Namespace):
     def _keywords(self, call: ast.Call) -> dict[str, Any]:
         """Those whose values are known. Others, such as `cache=settings.CACHE`, do not matter."""
         # Code that is parallel on some machines is right in any order.
-        found: dict[str, Any] = {"parallel": True} if any(one.arg == "parallel" for one in call.keywords) else {}
+        assumed = ("parallel", *decorators.UNHONOURED)
+        found: dict[str, Any] = {one.arg: True for one in call.keywords if one.arg and one.arg in assumed}
         for keyword in call.keywords:
             with contextlib.suppress(*[BuildError] * (keyword.arg not in (None, *_DECISIVE))):
                 value = constants.evaluate(self, self.file, keyword.value)

@@ -20,6 +20,7 @@ from kernelbuild.core.frontend import (
     iteration,
     lists,
     pynumbers,
+    raising,
     text,
     ufuncs,
     values,
@@ -60,8 +61,9 @@ def fold(ctx: Context, function: Callable[..., Any], *args: Value, **keywords: V
         with np.errstate(all="ignore"):
             return reads.apply(function, args, keywords) if reads else function(*args, **keywords)
     except (ArithmeticError, ValueError, LookupError) as error:
-        kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
-        raise ctx.fail(kind.__name__, str(error)) from None
+        plain = type(error).__module__ == "builtins" and not isinstance(error, UnicodeError)
+        raising.throw(ctx, raising.make(type(error), error.args if plain else [str(error)], {}))
+        raise
     except (TypeError, AttributeError) as error:
         raise Misuse(str(error)) from None
 

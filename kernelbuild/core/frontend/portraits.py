@@ -33,6 +33,8 @@ class Globals:
     read: tuple[Place, ...] = ()
     places: tuple[tuple[Place, tuple[Portrait, bool, tuple[Place, ...]]], ...] = ()
     """What each holds, whether its floats were rounded on the way, and what it was made from in other modules."""
+    records: tuple[tuple[str, str, str, bool], ...] = ()
+    """For each named tuple that it returns: the tag, where the class is, and whether that module may be imported."""
 
 
 class FileReads(Reads):
@@ -153,4 +155,8 @@ def globals_of(findings: Findings) -> Globals:
         reads.describe(uses, places)
     more = (use for name, use in uses.items() if all(name != own.table.name for own in findings.tables))
     read = dict.fromkeys(place for reads in files for place in reads.direct)
-    return Globals((*findings.tables, *more), tuple(read), tuple(places.items()))
+    records = tuple(
+        (tag, kind.__module__, kind.__qualname__, getattr(kind, "_importable", kind.__module__.startswith("numpy.")))
+        for tag, kind in findings.records.items()
+    )
+    return Globals((*findings.tables, *more), tuple(read), tuple(places.items()), records)

@@ -73,3 +73,5 @@ class Findings:
     warnings: list[BuildWarning] = field(default_factory=list)
     reads: list[Reads] = field(default_factory=list)
     tables: list[TableUse] = field(default_factory=list)
+    records: dict[str, type] = field(default_factory=dict)
+    """The classes of the named tuples that it returns, by their tags in the IR."""

@@ -21,15 +21,15 @@ from kernelbuild.core.frontend import (
     loops,
     operators,
     parallel,
+    raising,
     subscripts,
-    text,
     values,
     variables,
 )
 from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Abandoned, Context, Live, Refused, Restart, Unroll
 from kernelbuild.core.frontend.liveness import mentioned_in, stored
-from kernelbuild.core.frontend.values import POISON, ExceptionValue, Misuse, Value
+from kernelbuild.core.frontend.values import POISON, Misuse, Value
 
 _MOST_SPLITS = 2
 _HOLDERS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.GeneratorExp, ast.Lambda)
@@ -144,12 +144,14 @@ def _dispatch(ctx: Context, node: ast.stmt) -> None:
             result = None if value is None else expressions.evaluate(ctx, value)
             divergence.check_result(ctx.frame.function, ctx.frame.prototypes, result)
             _return(ctx, result)
-        case ast.Raise(ast.expr() as exception):
-            _raise(ctx, expressions.evaluate(ctx, exception))
+        case ast.Raise(ast.expr() as exception, cause):
+            raising.throw(ctx, *(expressions.evaluate(ctx, part) for part in (exception, cause) if part))
         case ast.Assert(test, message):
 
             def fail() -> None:
-                _raise(ctx, calls.call(ctx, AssertionError, *([expressions.evaluate(ctx, message)] if message else [])))
+                raising.throw(
+                    ctx, raising.make(AssertionError, [expressions.evaluate(ctx, message)] if message else [], {})
+                )
 
             control.fork(ctx, ~expressions.condition(ctx, test), fail, lambda: None)
         case ast.FunctionDef(name=name, decorator_list=[]):
@@ -240,14 +242,6 @@ def _delete(ctx: Context, target: ast.expr) -> None:
             )
         case _:
             raise BuildError("a kernel can delete only names and the items of lists")
-
-
-def _raise(ctx: Context, exception: Value) -> None:
-    if not isinstance(exception, ExceptionValue):
-        exception = calls.call(ctx, exception)
-    if not isinstance(exception, ExceptionValue):
-        raise Misuse("exceptions must derive from BaseException")
-    ctx.check(ir.FALSE, exception.spelling, text.message(ctx, exception.message))
 
 
 def _loop(ctx: Context, node: ast.For | ast.While) -> None:

@@ -20,7 +20,7 @@ from kernelbuild.core.frontend import (
     lists,
     mixing,
     operators,
-    text,
+    raising,
     values,
 )
 from kernelbuild.core.frontend.context import Context
@@ -102,9 +102,7 @@ def _get(ctx: Context, container: Value, key: Value) -> Value:
 
 
 def _missing(ctx: Context, key: Value) -> Value:
-    if values.is_static(key) or isinstance(key, tuple):
-        raise ctx.fail("KeyError", str(key) if values.is_static(key) else "the key is not in the dict")
-    return ctx.check(ir.FALSE, "KeyError", text.message(ctx, text.formatted(ctx, key)))
+    raising.throw(ctx, raising.make(KeyError, [key], {}))
 
 
 def pick(ctx: Context, items: Sequence[Value], index: ir.Expr) -> Value:

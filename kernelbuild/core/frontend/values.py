@@ -238,7 +238,7 @@ class ExceptionClass:
 @dataclass(frozen=True, eq=False)
 class ExceptionValue:
     spelling: str
-    message: Formatted
+    args: tuple[Value, ...]
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,11 @@ def _flatten(arguments: Sequence[Any]) -> Iterator[Any]:
             yield argument
 
 
+def _exception_class(spelling: str) -> Any:
+    own = spelling.removesuffix(s.BY_EXPRESSION).partition("|")[0]
+    return pkgutil.resolve_name(own) if ":" in own else getattr(builtins, own)
+
+
 class _Machine:
     def __init__(self, function: Function, flat: bool, depth: int) -> None:
         self.function, self.depth_left = function, depth
@@ -93,10 +98,7 @@ class _Machine:
                         place.write(position, element)
                 case s.Check(condition, exception, message):
                     if not self.value(condition, scope):
-                        own = exception.partition("|")[0]
-                        kind = pkgutil.resolve_name(own) if ":" in own else getattr(builtins, own)
-                        objects = self.objects(message.types, message.values, scope)
-                        raise kind(self.text(message, scope)) if message.template else kind(*objects)
+                        raise self.exception(exception, message, scope)
                 case s.If(condition, then, otherwise):
                     if label := self.run(then if self.value(condition, scope) else otherwise, scope):
                         return label
@@ -206,11 +208,23 @@ class _Machine:
     def text(self, message: s.Message, scope: Scope) -> str:
         return message.template.format(*self.objects(message.types, message.values, scope))
 
+    def exception(self, spelling: str, message: s.Message, scope: Scope) -> Any:
+        kind, objects = _exception_class(spelling), self.objects(message.types, message.values, scope)
+        if not spelling.endswith(s.BY_EXPRESSION):
+            return kind(self.text(message, scope)) if message.template else kind(*objects)
+        arguments, cause = eval(message.template, {"v": objects, "kind": _exception_class})
+        made = kind(*arguments)
+        if cause is not ...:
+            made.__cause__ = cause
+        return made
+
     def result(self, stmt: s.Push, scope: Scope) -> Any:
         if stmt.kind == "scalar":
             return self.objects([stmt.tag], stmt.values, scope)[0]
         if stmt.kind == "constant":
             return ast.literal_eval(stmt.tag)
+        if stmt.kind == "again":
+            return self.results[self.value(stmt.values[0], scope)]
         if stmt.kind == "array":
             place, offset, argument, writable, *layout = self.values(stmt.values, scope)
             if argument >= 0:

@@ -163,13 +163,16 @@ class Message:
 
 
 MAX_MESSAGE_VALUES = 16
+BY_EXPRESSION = "(...)"
 
 
 @dataclass(frozen=True)
 class Check(Stmt):
     """Raise unless the condition holds. `exception` is a built-in's name, or a `module:name` to import.
 
-    If the message has no template, its objects are the exception's arguments.
+    If the message has no template, its objects are the exception's arguments. If `exception` ends in `BY_EXPRESSION`,
+    the template is a Python expression for the arguments and the cause, which is `...` for none. In it `v` is the
+    objects, and `kind` finds a class.
     """
 
     condition: Expr
@@ -287,12 +290,13 @@ class Push(Stmt):
     | `tuple`    | empty, or `Name a b`   | how many objects to pop into it; with a tag, a namedtuple   |
     | `list`     |                        | how many objects to pop into it                             |
     | `dict`     |                        | how many key and value pairs to pop into it                 |
+    | `again`    |                        | the position of an object, from the bottom of the stack     |
 
     An array's offset and strides count the buffer's elements. If `argument` is not negative, the result is the very
     object that was passed as that array input, counting array inputs from 0.
     """
 
-    kind: Literal["scalar", "constant", "array", "tuple", "list", "dict"]
+    kind: Literal["scalar", "constant", "array", "tuple", "list", "dict", "again"]
     tag: str
     values: tuple[Expr, ...] = ()
 

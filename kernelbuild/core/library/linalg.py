@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +11,7 @@ from kernelbuild.core.library.arguments import inexact, unwrapped
 from kernelbuild.core.library.intrinsics import axes_of, is_constant, refuse
 from kernelbuild.core.library.registry import implements
 
-
-class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
+SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
 
 
 def _squares(a: Any) -> Any:

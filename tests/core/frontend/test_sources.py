@@ -162,7 +162,7 @@ def test_a_function_that_cannot_be_loaded(load, source, complaint):
 
 def test_the_projects_own_exception_is_named_by_its_module(load):
     function = load("from .errors import Bad\ndef f(n):\n    raise Bad(n)", errors="class Bad(ValueError): pass")
-    assert "'pkg.errors:Bad'" in format_ir(translated(function))
+    assert "'pkg.errors:Bad(...)'" in format_ir(translated(function))
 
 
 def test_an_unread_star_import_may_hide_a_built_in(load):

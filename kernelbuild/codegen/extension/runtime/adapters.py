@@ -17,7 +17,7 @@ def exported(function: Any, name: str) -> Any:
     return function
 
 
-def guarded(function: Any, look: Callable[[int], object], index: int) -> Any:
+def guarded(function: Any, look: Callable[[int], Any], index: int) -> Any:
     """The plain functions have copies of their globals, so `look` raises if the source's have changed."""
     if isinstance(function, Ufunc):
         function.look = functools.partial(look, index)
@@ -25,10 +25,21 @@ def guarded(function: Any, look: Callable[[int], object], index: int) -> Any:
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        look(index)
-        return function(*arguments, **keywords)
+        records = look(index)[2]
+        result = function(*arguments, **keywords)
+        return _with_records(result, records) if records else result
 
     return call
+
+
+def _with_records(value: Any, records: Mapping[str, Any]) -> Any:
+    """A result whose named tuples are of the source's classes, and not of their copies."""
+    if isinstance(value, tuple):
+        kind = records.get(" ".join([type(value).__name__, *getattr(value, "_fields", ())]), type(value))
+        return tuple.__new__(kind, [_with_records(item, records) for item in value])
+    if isinstance(value, dict):
+        return {key: _with_records(item, records) for key, item in value.items()}
+    return [_with_records(item, records) for item in value] if isinstance(value, list) else value
 
 
 def naming(function: Callable[..., Any], places: Sequence[int], known: Mapping[str, Any]) -> Callable[..., Any]:
@@ -57,7 +68,9 @@ class Ufunc:
         inputs: Sequence[Sequence[str]],
         outputs: Sequence[Sequence[str]],
         loops: Sequence[Loop],
+        fixed: tuple[str | None, Sequence[str]] | None = None,
     ) -> None:
+        self._shadowed, self._keywords = fixed or (None, ())
         self.__name__, self.__doc__, self.__module__ = function.__name__, function.__doc__, function.__module__
         self.nin, self.nout = len(inputs), len(outputs)
         self._function, self._cores, self._loops = function, [*inputs, *outputs], loops
@@ -83,8 +96,13 @@ class Ufunc:
                 return dtypes, how
         raise TypeError(f"ufunc {self.__name__!r} not supported for the input types {', '.join(map(str, own))}")
 
-    def __call__(self, *given: Any, out: Any = None, axis: int | None = None, axes: Any = None) -> Any:
+    def __call__(self, *given: Any, out: Any = None, axis: int | None = None, axes: Any = None, **more: Any) -> Any:
         self.look()
+        meant = [self._shadowed] if self._shadowed and len(given) > self.nin else []
+        for name in (*meant, *more, *["axes"] * (axes is not None and "axes" in self._keywords)):
+            if name not in (self._shadowed, *self._keywords):
+                raise TypeError(f"{self.__name__}() got an unexpected keyword argument {name!r}")
+            raise TypeError(f"{self.__name__}() is a ufunc, in which `{name}` keeps its default")
         inputs, cores = given[: self.nin], self._cores
         outs = given[self.nin :] or (out if isinstance(out, tuple) else (out,) * self.nout)
         if len(inputs) + len(outs) != len(cores):

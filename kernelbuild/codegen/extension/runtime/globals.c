@@ -9,6 +9,8 @@ typedef struct {
     uint64_t expected;
     int kind;
     PyObject *owner, *key, *value;
+    PyObject **items; /* of a list; or of a dict, each key and then its value */
+    Py_ssize_t count;
 } watch;
 
 static const uint64_t no_word = 1;
@@ -22,7 +24,7 @@ typedef struct {
 /* One answer from Python. A call holds it, since another thread may replace it meanwhile. */
 struct outlook {
     int64_t references;
-    PyObject *answer, *forward; /* the first owns all other objects */
+    PyObject *answer, *records, *forward; /* the first owns all other objects */
     global_table *tables;
     void **memory;
     Py_ssize_t watch_count;
@@ -60,16 +62,16 @@ static _Bool same_value(PyObject *a, PyObject *b) {
 }
 
 static _Bool same_items(watch *w) {
-    PyObject *pairs = w->kind == WATCH_NAMES ? w->key : w->value, *key, *value;
-    Py_ssize_t count = PyTuple_Size(pairs), place = 0;
+    PyObject *key, *value;
+    Py_ssize_t place = 0;
     const uint64_t *version = version_of(w->owner);
     uint64_t before = version ? *version : 0;
-    if (w->kind == WATCH_DICT && PyDict_Size(w->owner) != count) return 0;
-    for (Py_ssize_t k = 0; k < count; k++) {
-        PyObject *pair = PyTuple_GetItem(pairs, k), *name = PyTuple_GetItem(pair, 0);
-        if (w->kind == WATCH_NAMES) value = (value = PyDict_GetItemWithError(w->owner, name)) ? value : w->value;
+    if (w->kind == WATCH_DICT && PyDict_Size(w->owner) != w->count / 2) return 0;
+    for (Py_ssize_t k = 0; k < w->count; k += 2) {
+        PyObject *name = w->items[k];
+        if (w->kind == WATCH_NAMES) value = (value = PyDict_GetItemWithError(w->owner, name)) ? value : w->key;
         else if (!PyDict_Next(w->owner, &place, &key, &value) || key != name) return 0;
-        if (!same_value(value, PyTuple_GetItem(pair, 1))) return 0;
+        if (value != w->items[k + 1] && !same_value(value, w->items[k + 1])) return 0;
     }
     if (version) w->word = version, w->expected = before;
     return 1;
@@ -104,13 +106,11 @@ static _Bool is_found_again(watch *w) {
     switch (w->kind) {
     case WATCH_NAMES:
     case WATCH_DICT: return same_items(w);
-    case WATCH_LIST: {
-        Py_ssize_t count = PyList_Size(w->owner);
-        if (count != PyTuple_Size(w->value)) return 0;
-        while (count--)
-            if (!same_value(PyList_GetItem(w->owner, count), PyTuple_GetItem(w->value, count))) return 0;
+    case WATCH_LIST:
+        if (PyList_Size(w->owner) != w->count) return 0;
+        for (Py_ssize_t k = 0; k < w->count; k++)
+            if ((found = PyList_GetItem(w->owner, k)) != w->items[k] && !same_value(found, w->items[k])) return 0;
         return 1;
-    }
     case WATCH_FIELD:
     case WATCH_ATTRIBUTE: found = PyObject_GetAttr(w->owner, w->key); break;
     default: found = PyObject_CallNoArgs(w->owner);
@@ -136,18 +136,33 @@ static inline void span_bytes(PyArrayObject *array, char **first, char **end) {
 
 static inline void drop_outlook(outlook *seen) {
     if (!seen || --seen->references) return;
+    for (Py_ssize_t k = 0; k < seen->watch_count; k++) PyMem_Free(seen->watches[k].items);
     Py_DECREF(seen->answer);
     PyMem_Free(seen);
 }
 
-/* Takes over `answer`: the watches, the tables of each overload in turn, and a function to call instead or None. */
+static int unpack_items(watch *w) {
+    int width = w->kind == WATCH_LIST ? 1 : 2;
+    w->count = width * PyTuple_Size(w->value);
+    if (!(w->items = PyMem_Calloc((size_t)w->count, sizeof *w->items))) return !PyErr_NoMemory();
+    for (Py_ssize_t k = 0; k < w->count; k++) {
+        PyObject *item = PyTuple_GetItem(w->value, k / width);
+        w->items[k] = width == 1 ? item : PyTuple_GetItem(item, k % 2);
+    }
+    return 0;
+}
+
+/* Takes over `answer`: the watches, the tables of each overload in turn, the classes of named tuples by their tags, and
+ * a function to call instead or None. */
 static outlook *new_outlook(PyObject *answer) {
-    PyObject *watches, *tables, *forward;
-    if (!answer || !PyArg_ParseTuple(answer, "OOO", &watches, &tables, &forward)) return Py_XDECREF(answer), (outlook *)0;
+    PyObject *watches, *tables, *records, *forward;
+    if (!answer || !PyArg_ParseTuple(answer, "OOOO", &watches, &tables, &records, &forward))
+        return Py_XDECREF(answer), (outlook *)0;
     size_t count = (size_t)PyTuple_Size(watches), table_count = (size_t)PyTuple_Size(tables);
     outlook *made = PyMem_Calloc(1, sizeof *made + count * sizeof(watch) + table_count * (sizeof(global_table) + sizeof(void *)));
     if (!made) return Py_DECREF(answer), (outlook *)PyErr_NoMemory();
-    made->references = 1, made->answer = answer, made->forward = forward == Py_None ? 0 : forward;
+    made->references = 1, made->answer = answer, made->records = records;
+    made->forward = forward == Py_None ? 0 : forward;
     made->watch_count = (Py_ssize_t)count;
     made->tables = (global_table *)(made->watches + count), made->memory = (void **)(made->tables + table_count);
     for (size_t k = 0; k < count; k++) {
@@ -156,6 +171,7 @@ static outlook *new_outlook(PyObject *answer) {
             return drop_outlook(made), (outlook *)0;
         w->word = &no_word;
         if (w->kind == WATCH_FIELD) find_field(w);
+        if (w->kind <= WATCH_LIST && unpack_items(w)) return drop_outlook(made), (outlook *)0;
     }
     for (size_t k = 0; k < table_count; k++) {
         global_table *t = &made->tables[k];
@@ -188,7 +204,7 @@ static PyObject *built_globals(void) {
         if (one) PyTuple_SetItem(memory, k, one);
         else Py_CLEAR(memory);
     }
-    PyObject *own = memory ? ask_globals("Globals", Py_BuildValue("(sN)", described->globals, memory)) : 0;
+    PyObject *own = memory ? ask_globals("Globals", Py_BuildValue("(ssN)", described->name, described->globals, memory)) : 0;
     if (made) Py_XDECREF(own);
     else made = own;
     return made;
@@ -273,6 +289,24 @@ static PyObject *table_object(frame *f, PyArrayObject *view) {
     for (int axis = 0; axis < PyArray_NDIM(view); axis++) repeats |= PyArray_DIM(view, axis) > 1 && !PyArray_STRIDE(view, axis);
     if (PyArray_ISWRITEABLE(shown->array) && !repeats) PyArray_ENABLEFLAGS(view, NPY_ARRAY_WRITEABLE);
     return Py_NewRef((PyObject *)view);
+}
+
+/* Takes over `items`. The class's own `__new__` has had its say in the kernel. */
+static PyObject *record_object(frame *f, PyObject *tag, PyObject *items) {
+    PyObject *kind = f->seen ? PyDict_GetItemWithError(f->seen->records, tag) : 0;
+    kind = kind ? Py_NewRef(kind) : support("named_tuple", PyTuple_Pack(1, tag));
+    PyObject *arguments = kind ? PyTuple_Pack(1, items) : 0;
+    PyObject *made = arguments ? ((newfunc)PyType_GetSlot(&PyTuple_Type, Py_tp_new))((PyTypeObject *)kind, arguments, 0) : 0;
+    Py_XDECREF(arguments);
+    Py_XDECREF(kind);
+    Py_DECREF(items);
+    return made;
+}
+
+/* `__record__(home, items)`, through which a named tuple is pickled while its source is not loaded. */
+static PyObject *load_record(PyObject *module, PyObject *arguments) {
+    PyObject *globals = built_globals();
+    return globals ? PyObject_CallMethod(globals, "record", "O", arguments) : 0;
 }
 
 static void set_follower(follower *own, follower given) {

@@ -2,6 +2,9 @@
 
 import ast
 import builtins
+import collections
+import contextlib
+import importlib
 import inspect
 import sys
 from types import FunctionType, ModuleType
@@ -11,11 +14,14 @@ import numpy as np
 
 from kernelbuild.core.watches import MISSING, Watches, laid_out, spelling
 
+_NOTHING: dict[str, Any] = {}
+
 
 class Globals:
     """One module's. `codegen/extension/globals.py` writes the description."""
 
-    def __init__(self, description: str, memory: tuple[Any, ...]) -> None:
+    def __init__(self, module: str, description: str, memory: tuple[Any, ...]) -> None:
+        self.module, self.stand_ins = module, dict[object, Any]()
         tables, self.entries = ast.literal_eval(description)
         self.tables = [_Table(memory, *row) for row in tables]
         self.found: dict[object, object] = {}
@@ -24,13 +30,37 @@ class Globals:
         """This machine's own values of floats that were found near enough to the build's."""
 
     def __call__(self, index: int) -> tuple[Any, ...]:
-        """What to watch, and the tables, for calls of one kernel."""
-        kernel, read, places, uses, slots = self.entries[index]
+        """What to watch, the tables, and the classes of results, for calls of one kernel."""
+        kernel, read, places, uses, slots, homes = self.entries[index]
         look = _Look(self, kernel, places, uses)
+        records = {home[0]: self.record_class(home, look.watches) for home in homes}
         for place in read:
             look.visit(place)
         made = {name: look.table(name) for name in uses}
-        return tuple(look.watches.listed()), tuple(made[name] for name in slots), None
+        return tuple(look.watches.listed()), tuple(made[name] for name in slots), records, None
+
+    def record_class(self, home: tuple[str, str, str, bool], watches: Watches) -> Any:
+        """The source's class of named tuples. One stands in while its module is not loaded, if it is not to be."""
+        tag, module, name, importable = home
+        if importable and module not in sys.modules and home not in self.stand_ins:
+            with contextlib.suppress(ImportError):
+                importlib.import_module(module)
+        found, (title, *fields) = watches.item(_namespace(watches, module), name), tag.split()
+        if isinstance(found, type) and issubclass(found, tuple) and getattr(found, "_fields", None) == tuple(fields):
+            return found
+        if home not in self.stand_ins:
+            self.stand_ins[home] = made = collections.namedtuple(title, fields, rename=True, module=module)
+            made.__reduce__ = lambda one: (sys.modules[self.module].__record__, (home, tuple(one)))  # type: ignore
+        return self.stand_ins[home]
+
+    def record(self, home: tuple[str, str, str, bool], items: tuple[Any, ...]) -> Any:
+        return tuple.__new__(self.record_class(home, Watches()), items)
+
+
+def _namespace(watches: Watches, name: str) -> dict[str, Any]:
+    """That of a module, if it is loaded. Any other way to ask would load a lazy one."""
+    module = watches.item(sys.modules, name)
+    return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else _NOTHING
 
 
 class _Table:
@@ -61,10 +91,8 @@ class _Look:
         self.seen.add(place)
         home, name, parameter = place
         label = f"the default of {parameter} in {home}.{name}" if parameter else f"the global {home}.{name}"
-        module, value = self.watches.item(sys.modules, home), MISSING
-        if issubclass(type(module), ModuleType):
-            # Any other way to ask would load a lazy module.
-            space = object.__getattribute__(module, "__dict__")
+        space, value = _namespace(self.watches, home), MISSING
+        if space is not _NOTHING:
             value = self.watches.item(space, name)
             if portrait == ("builtin",):
                 value = MISSING if value is getattr(builtins, name, MISSING) else value
@@ -180,7 +208,7 @@ def _is_function(value: Any, home: str, name: str, line: int, decorated: bool) -
     """A package may put a kernel in the place of its source, and make do without a decorator's package."""
     plain = _undecorated(inspect.unwrap(value) if decorated and isinstance(value, FunctionType) else value)
     if not isinstance(plain, FunctionType) or str(plain.__module__).endswith("._plain"):
-        return callable(plain) and str(getattr(plain, "__name__", "")).rpartition(".")[2] == name
+        return callable(plain) and str(getattr(plain, "__name__", "")).rpartition(":")[2] == name
     code = plain.__code__
     return (plain.__globals__.get("__name__"), code.co_name) == (home, name) and line in (0, code.co_firstlineno)
 

@@ -175,13 +175,14 @@ void *kb_create_module(const kb_module *module) {
     static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_slots = slots, .m_traverse = visit_followers,
                                      .m_clear = clear_followers, .m_free = free_followers};
     if (!methods) {
-        if (!(methods = calloc((size_t)module->entry_count + 2, sizeof *methods))) return PyErr_NoMemory();
+        if (!(methods = calloc((size_t)module->entry_count + 3, sizeof *methods))) return PyErr_NoMemory();
         for (int k = 0; k < module->entry_count; k++) {
             const kb_entry *entry = &module->entries[k];
             methods[k] = (PyMethodDef){entry->name, (PyCFunction)(void (*)(void))entry->function,
                                        METH_FASTCALL | METH_KEYWORDS, entry->documentation};
         }
         methods[module->entry_count] = (PyMethodDef){"__follow__", follow, METH_VARARGS, 0};
+        methods[module->entry_count + 1] = (PyMethodDef){"__record__", load_record, METH_VARARGS, 0};
     }
     described = module;
     if (module->finish) slots[1] = (PyModuleDef_Slot){Py_mod_exec, module->finish};

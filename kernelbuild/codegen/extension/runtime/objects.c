@@ -128,9 +128,16 @@ int kb_push_argument(kb_call *call, int64_t index) {
     return push(f, Py_NewRef((PyObject *)f->arrays[index].object));
 }
 
+int kb_push_again(kb_call *call, int64_t index) {
+    frame *f = with_gil(call);
+    return push(f, Py_NewRef(f->results[index]));
+}
+
+static PyObject *record_object(frame *f, PyObject *tag, PyObject *items);
+
 int kb_push_collection(kb_call *call, char kind, int64_t count, void **cache, const char *tag) {
     frame *f = with_gil(call);
-    if (tag && !*cache && !(*cache = support("named_tuple", Py_BuildValue("(s)", tag)))) return 1;
+    if (tag && !*cache && !(*cache = PyUnicode_InternFromString(tag))) return 1;
     int64_t taken = kind == 'd' ? 2 * count : count;
     PyObject **items = f->results + f->result_count - taken;
     PyObject *object = kind == 'd' ? PyDict_New() : kind == 'l' ? PyList_New(count) : PyTuple_New(count);
@@ -141,10 +148,5 @@ int kb_push_collection(kb_call *call, char kind, int64_t count, void **cache, co
     }
     for (int64_t k = 0; k < taken; k++) Py_DECREF(items[k]);
     f->result_count -= taken;
-    if (object && tag) {
-        PyObject *plain = object;
-        object = PyObject_CallObject(*cache, plain);
-        Py_DECREF(plain);
-    }
-    return push(f, object);
+    return push(f, object && tag ? record_object(f, *cache, object) : object);
 }

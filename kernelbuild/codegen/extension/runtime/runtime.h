@@ -62,6 +62,7 @@ int kb_print(kb_call *call, const char *message);
 int kb_push_scalar(kb_call *call, char type, const kb_slot *value);
 int kb_push_constant(kb_call *call, void **cache, const char *literal);
 int kb_push_argument(kb_call *call, int64_t index);
+int kb_push_again(kb_call *call, int64_t index);
 /* `layout` is the shape, then the strides in bytes. */
 int kb_push_array(kb_call *call, char type, void *memory, kb_owner *owner, _Bool writable, int rank,
                   const int64_t *layout);

@@ -4,6 +4,7 @@ import ast
 import builtins
 import collections
 import contextlib
+import functools
 import importlib
 import sys
 from typing import Any, NoReturn
@@ -25,7 +26,12 @@ def exception_class(spelling: str) -> Any:
 
 def fail(literal: str, values: tuple[object, ...]) -> NoReturn:
     exception, template = ast.literal_eval(literal)
-    kind = exception_class(exception)
+    kind = exception_class(exception.removesuffix("(...)"))
+    if exception.endswith("(...)"):
+        arguments, cause = eval(template, {"v": values, "kind": exception_class})
+        if cause is ...:
+            raise kind(*arguments)
+        raise kind(*arguments) from cause
     raise kind(template.format(*values)) if template else kind(*values)
 
 
@@ -43,6 +49,7 @@ def shared_module(name: str, source: str) -> Any:
     return sys.modules[name]
 
 
+@functools.cache
 def named_tuple(tag: str) -> Any:
     name, *fields = tag.split()
     return collections.namedtuple(name, fields)

@@ -3,12 +3,15 @@
  * NumPy broadcasts, casts and allocates. Its inner loop is the function, which takes each operand with one leading axis. */
 #include <fenv.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
-    const char *name, *documentation, *layout;
+    const char *name, *ufunc_name, *documentation, *layout;
     int inputs, outputs, loop_count;
     const char *types; /* for each loop, NumPy's number for each operand */
     const int *axes;   /* for each operand its core rank, and then the index of each axis among the distinct ones */
+    /* Parameters that keep their defaults: the one in the position of the first output, or null; and a list of names. */
+    const char *shadowed, *const *keywords;
 } kb_ufunc;
 
 typedef struct {
@@ -46,6 +49,25 @@ static void inner_loop(char **memory, const npy_intp *extents, const npy_intp *s
     PyGILState_Release(state);
 }
 
+typedef PyObject *vector_call(PyObject *, PyObject *const *, size_t, PyObject *);
+static vector_call *numpy_call;
+
+/* NumPy would take what is meant for a parameter with a default as an output, or as an option of its own. */
+static PyObject *checked_call(PyObject *self, PyObject *const *arguments, size_t count, PyObject *keywords) {
+    const kb_ufunc *ufunc = ((const loop_data *)((PyUFuncObject *)self)->data[0])->ufunc;
+    /* The count's highest bit is a flag. */
+    const char *meant = count << 1 >> 1 > (size_t)ufunc->inputs ? ufunc->shadowed : 0;
+    for (Py_ssize_t k = 0; keywords && k < PyTuple_Size(keywords); k++) {
+        const char *given = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(keywords, k), 0);
+        if (!given) return 0;
+        for (const char *const *name = ufunc->keywords; *name; name++)
+            if (!strcmp(given, *name)) meant = *name;
+    }
+    if (!meant) return numpy_call(self, arguments, count, keywords);
+    return PyErr_Format(PyExc_TypeError, "%s() is a ufunc, in which `%s` keeps its default\nhelp: to pass it, add it to "
+                        "the signature and the layout; to pass an output, write out=", ufunc->name, meant);
+}
+
 /* NumPy keeps the pointers that it is given, so they are never freed. */
 static int add_ufunc(PyObject *module, const kb_ufunc *ufunc) {
     PyUFuncGenericFunction *loops = calloc((size_t)ufunc->loop_count, sizeof *loops);
@@ -59,9 +81,13 @@ static int add_ufunc(PyObject *module, const kb_ufunc *ufunc) {
         loops[k] = inner_loop, pointers[k] = &data[k];
     }
     PyObject *made = PyUFunc_FromFuncAndDataAndSignature(loops, pointers, (char *)ufunc->types, ufunc->loop_count,
-                                                         ufunc->inputs, ufunc->outputs, PyUFunc_None, ufunc->name,
+                                                         ufunc->inputs, ufunc->outputs, PyUFunc_None, ufunc->ufunc_name,
                                                          ufunc->documentation, 0, ufunc->layout);
     if (!made) return -1;
+    if (ufunc->shadowed || ufunc->keywords[0]) {
+        numpy_call = (vector_call *)((PyUFuncObject *)made)->vectorcall;
+        ((PyUFuncObject *)made)->vectorcall = (void *)checked_call;
+    }
     /* By default NumPy takes an output that is also an input to be safe, which it is only without core axes. */
     for (int k = 0; ufunc->layout && k < ufunc->outputs; k++)
         ((PyUFuncObject *)made)->op_flags[ufunc->inputs + k] = NPY_ITER_READWRITE | NPY_ITER_UPDATEIFCOPY |
@@ -70,9 +96,9 @@ static int add_ufunc(PyObject *module, const kb_ufunc *ufunc) {
     PyObject *home = PyModule_GetNameObject(module);
     if (!home || PyObject_SetAttrString(made, "__module__", home)) PyErr_Clear();
     Py_XDECREF(home);
-    int failed = PyObject_SetAttrString(module, ufunc->name, made);
+    int failed = PyObject_SetAttrString(module, ufunc->name, made) || PyObject_SetAttrString(module, ufunc->ufunc_name, made);
     Py_DECREF(made);
-    return failed;
+    return -failed;
 }
 
 static int add_ufuncs(PyObject *module, const kb_ufunc *ufuncs, int count) {
