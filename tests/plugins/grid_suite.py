@@ -45,6 +45,18 @@ def two_queries(a, out):
     return out * 2
 
 
+def first_half(a, out):
+    n = len(out) // 2
+    out[:n] = a[:n] + out[:n]
+    print(out[0])
+    out[:n] *= 2
+
+
+def during_print(action):
+    """Stands for another thread, which acts while a kernel that prints is under way."""
+    return mock.patch("sys.stdout", mock.Mock(write=lambda text: action()))
+
+
 class GridSuite:
     target: str
 
@@ -72,17 +84,24 @@ class GridSuite:
         """Another thread writes between them while the call is under way."""
         memory = np.zeros(200_000)
 
-        class Meddler:
-            def write(self, text):
-                memory[1::2] = 7
-
         compiled, _ = build(self.target, two_queries, "f64[:], f64[:]")
-        with mock.patch("sys.stdout", Meddler()):
+        with during_print(lambda: memory[1::2].fill(7)):
             result = compiled(np.arange(100_000.0), memory[::2])
         expected = np.zeros(100_000)
         np.testing.assert_array_equal(result, two_queries(np.arange(100_000.0), expected))
         np.testing.assert_array_equal(memory[::2], expected)
         assert (memory[1::2] == 7).all()
+
+    @pytest.mark.parametrize(("signature", "dtype", "devices"), [("f64[:]", "f8", 2), ("uint8[:]", "u1", 1)])
+    def test_what_another_thread_writes_to_an_argument_is_kept(self, signature, dtype, devices):
+        compiled, _ = build(self.target, first_half, f"{signature}, {signature}", {"devices": devices})
+        # Of the doubles there are more than are compared in one piece.
+        for size in (6, 1_200_002):
+            a, out = np.arange(size).astype(dtype), np.ones(size, dtype)
+            expected = np.append((a[: size // 2] + 1) * 2, np.full(size // 2, 7, dtype))
+            with during_print(lambda rest=out[size // 2 :]: rest.fill(7)):
+                compiled(a, out)
+            np.testing.assert_array_equal(out, expected)
 
     def test_memory_that_is_mapped_read_only_is_never_written(self, tmp_path):
         compiled, _ = build(self.target, two_queries, "f64[:], f64[:]")

@@ -11,6 +11,8 @@ from kernelbuild.codegen.c.unit import Unit, element_type, name_of, string_liter
 from kernelbuild.codegen.extension.host import HostPrinter, finish_host
 from kernelbuild.codegen.gpu.interface import Interface
 from kernelbuild.core import ir
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.ir import Buffer, Const, Expr
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.program import Program
@@ -30,13 +32,31 @@ class _MirroredExpressions(Expressions):
         return f"KB_ELEMENT({element_type(buffer.dtype)}, {self.owners[buffer]}, &{plain}, {int(writes)})"
 
 
+def _written(body: ir.Body, interfaces: Mapping[str, Interface], kernels: Mapping[str, ir.Kernel]) -> set[Buffer]:
+    """The buffers that the host or a kernel may write, through any view."""
+    written, memory = set(effects(*body).writes), Memory(body)
+    for stmt in statements(body):
+        if isinstance(stmt, ir.Launch):
+            letters = interfaces[stmt.kernel].parameters
+            given = zip(kernels[stmt.kernel].parameters, stmt.arguments, strict=True)
+            written |= {x for parameter, x in given if isinstance(x, Buffer) and letters.get(parameter) == "w"}
+    return {source for buffer in written for source in memory.sources(buffer)}
+
+
 class _DeviceHostPrinter(HostPrinter):
     def __init__(
         self, unit: Unit, body: ir.Body, interfaces: Mapping[str, Interface], kernels: Mapping[str, ir.Kernel]
     ) -> None:
         super().__init__(unit, body)
         self.interfaces, self.kernels = interfaces, kernels
+        self.written = _written(body, interfaces, kernels)
         self.text = _MirroredExpressions(unit, self.owners)
+
+    def read_inputs(self, inputs: Sequence[ir.Var | ir.ArrayInput]) -> None:
+        super().read_inputs(inputs)
+        for item in inputs:
+            if isinstance(item, ir.ArrayInput) and item.buffer in self.written:
+                self.attempt(f"kb_may_write({self.owners[item.buffer]})")
 
     def allocate(self, stmt: ir.Allocate) -> None:
         size = self.fresh("bytes")

@@ -3,6 +3,11 @@
 #define kb_add(a, b) ((int64_t)((uint64_t)(a) + (uint64_t)(b)))
 #define kb_sub(a, b) ((int64_t)((uint64_t)(a) - (uint64_t)(b)))
 #define kb_mul(a, b) ((int64_t)((uint64_t)(a) * (uint64_t)(b)))
+/* A prelude defines these where its own operations may not round correctly. */
+#ifndef kb_div32
+#define kb_div32(a, b) ((a) / (b))
+#define kb_sqrt32 sqrt
+#endif
 
 #ifdef KB_USES_FAILURES
 /* Of the threads that fail, the one with the highest rank is heard, which is the earliest in the grid. The status starts

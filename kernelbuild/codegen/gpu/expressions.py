@@ -8,7 +8,7 @@ from kernelbuild.codegen import expansions
 from kernelbuild.codegen.c.expressions import Expressions
 from kernelbuild.codegen.c.scalars import OPERATORS
 from kernelbuild.codegen.c.unit import Unit, element_type, name_of, scalar_type
-from kernelbuild.core.ir import F16, U64, Buffer, Const, DType, Expr, Load, Op, bitcast, op, select
+from kernelbuild.core.ir import F16, F32, U64, Buffer, Const, DType, Expr, Load, Op, bitcast, op, select
 from kernelbuild.core.ir.dtypes import integer
 
 _RING = ("add", "sub", "mul", "neg")
@@ -39,7 +39,9 @@ def _product_overflows(a: Expr, b: Expr) -> Expr:
 
 
 class DeviceExpressions(Expressions):
-    def __init__(self, unit: Unit) -> None:
+    unit: DeviceUnit
+
+    def __init__(self, unit: DeviceUnit) -> None:
         super().__init__(unit)
         self.registers: set[Buffer] = set()
         self.images: set[Expr] = set()
@@ -73,6 +75,11 @@ class DeviceExpressions(Expressions):
 
     def _on_scalars(self, node: Op, operands: list[str]) -> str:
         name, source, result = node.name, node.args[0].dtype, node.dtype
+        if F32 in (source, result) and name not in ("select", "bitcast"):
+            self.unit.uses.add("SINGLE")
+        if source is F32 and name in ("div", "sqrt"):
+            self.unit.uses.add("SINGLE_DIVISION")
+            return f"kb_{name}32({', '.join(operands)})"
         if name == "cast" and source.is_float and result.is_integer:
             return self._truncated(source, result, operands[0])
         if name == "bitcast" and max(source.bits * source.is_float, result.bits * result.is_float) >= 32:

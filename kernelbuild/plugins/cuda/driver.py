@@ -32,6 +32,25 @@ class DeviceArray:
         }
 
 
+def _stream_of(value: Any, interface: dict[str, Any]) -> int | None:
+    """The stream on which work on an array may be pending, or None if that may be any."""
+    stream: int | None = interface.get("stream")
+    if stream == 0:
+        raise ValueError("`__cuda_array_interface__` does not allow the stream 0")
+    if stream is None and _is_tensor(value):
+        stream = sys.modules["torch"].cuda.current_stream(value.device).cuda_stream
+    elif hasattr(value, "block_until_ready"):
+        # JAX hands out an address before the work that fills it has even reached a stream.
+        value.block_until_ready()
+    elif "stream" not in interface:
+        return None
+    return stream or _DEFAULT_STREAM
+
+
+def _is_tensor(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
 class CudaDriver(Driver):
     name = "CUDA"
     libraries = ("libcuda.so.1",)
@@ -122,16 +141,14 @@ class CudaDriver(Driver):
             return None
         if interface.get("mask") is not None:
             raise TypeError("a masked array of the device would lose its meaning")
-        stream = interface.get("stream")
-        if stream == 0:
-            raise ValueError("`__cuda_array_interface__` does not allow the stream 0")
-        if "stream" not in interface and (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            # PyTorch's interface predates streams.
-            stream = torch.cuda.current_stream(value.device).cuda_stream
+        if _is_tensor(value) and (value.is_conj() or value.is_neg()):
+            lazy = "a tensor that is lazily conjugated or negated does not hold its values"
+            raise TypeError(f"{lazy}: pass x.resolve_conj().resolve_neg()")
+        stream = _stream_of(value, interface)
         (address, read_only), strides = interface["data"], interface.get("strides")
         layout = tuple(map(int, interface["shape"])), None if strides is None else tuple(map(int, strides))
         dtype, address = sys.modules["numpy"].dtype(interface["typestr"]), int(address or 0)
-        return Foreign(address, address, address, dtype, *layout, not read_only, stream or _DEFAULT_STREAM)
+        return Foreign(address, address, address, dtype, *layout, not read_only, stream)
 
     def home(self, address: int) -> Context:
         device, context = c_int(), c_void_p()
@@ -149,10 +166,12 @@ class CudaDriver(Driver):
         context, *others = (self.home(array.address) for array in filled)
         if any(other is not context for other in others):
             raise ValueError("the arrays are on different CUDA devices, or in different contexts")
-        for stream in {array.queue for array in filled} - {filled[0].queue}:
+        own = filled[0].queue or _DEFAULT_STREAM
+        for stream in {array.queue for array in filled} - {own}:
             with self.inside(context.handle):
-                self.check(self.library.cuStreamSynchronize(c_void_p(stream)), "wait for an argument's stream")
-        return context, filled[0].queue
+                code = self.library.cuStreamSynchronize(c_void_p(stream)) if stream else self.library.cuCtxSynchronize()
+            self.check(code, "wait for the work on an argument")
+        return context, own
 
     def wrap(self, like: Any, keeper: object, array: Foreign) -> Any:
         result, family = DeviceArray(keeper, array), {kind.__module__.partition(".")[0] for kind in type(like).__mro__}
@@ -160,7 +179,9 @@ class CudaDriver(Driver):
             address = result.__cuda_array_interface__["data"][0]
             return type(like)(array.shape, array.dtype, gpudata=address, base=result, strides=array.strides)
         if "cupy" in family:
-            return sys.modules["cupy"].asarray(result)
+            # CuPy would copy it to whichever device is current.
+            with like.device:
+                return sys.modules["cupy"].asarray(result)
         if "torch" in family and array.writable and min(array.strides or (), default=0) >= 0:
             return sys.modules["torch"].as_tensor(result, device=like.device)
         return result

@@ -32,6 +32,7 @@ def kernelbuild_renderer(target: sdk.Target, options: sdk.Options) -> sdk.Render
     if not isinstance(target, OpenCL):
         return None
     prelude = files(__name__).joinpath("prelude.cl").read_text(encoding="utf-8")
+    prelude = f"#define KB_MATH_{options.math.upper()}\n{prelude}"
     return sdk.GridRenderer("cl", prelude, options.table(OpenCLOptions), shrinks=True)
 
 

@@ -18,7 +18,7 @@ typedef struct {
 } opencl;
 
 enum { CL_MEM_READ_WRITE = 1, CL_MEM_READ_ONLY = 4, CL_MEM_SIZE = 0x1102 };
-enum { CL_RGBA = 0x10B5, CL_FLOAT = 0x10DE, CL_MEM_OBJECT_IMAGE1D_BUFFER = 0x10F6, PIXEL = 16 };
+enum { CL_RGBA = 0x10B5, CL_UNSIGNED_INT32 = 0x10DC, CL_MEM_OBJECT_IMAGE1D_BUFFER = 0x10F6, PIXEL = 16 };
 
 #define CL ((const opencl *)device->api)
 
@@ -54,7 +54,9 @@ static void *image_of(const kb_device *device, const kb_argument *array, int64_t
         shape.width = 1;
         if (!(shape.buffer = *filler = CL->create_buffer(device->context, CL_MEM_READ_WRITE, PIXEL, 0, code))) return 0;
     }
-    return CL->create_image(device->context, CL_MEM_READ_ONLY, (const unsigned[]){CL_RGBA, CL_FLOAT}, &shape, 0, code);
+    /* Reading an image of floats may flush subnormals, so the kernels read the bits. */
+    const unsigned format[] = {CL_RGBA, CL_UNSIGNED_INT32};
+    return CL->create_image(device->context, CL_MEM_READ_ONLY, format, &shape, 0, code);
 }
 
 static int cl_launch(const kb_device *device, int queue, void *kernel, const kb_argument *arguments, int count,

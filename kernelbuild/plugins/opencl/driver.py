@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import hashlib
 import os
+import re
 import sys
 from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
@@ -11,6 +12,8 @@ from typing import Any
 from kernelbuild.codegen.extension.runtime.drivers import Context, Driver, Foreign, Program, unavailable
 
 _GPU, _ALL_TYPES, _OUT_OF_ORDER, _CORRECT_DIVISION = 4, 0xFFFFFFFF, 1, 128
+_IEEE = {1: "subnormals", 2: "infinity and NaN", 4: "rounding to nearest"}
+"""What OpenCL lets a device's float32 do without, by the bit that says it has it."""
 _TYPE, _ITEM_SIZES, _IMAGE_SUPPORT, _SINGLE_CONFIG, _MEMORY = 0x1000, 0x1005, 0x1016, 0x101B, 0x101F
 _NAME, _DRIVER_VERSION, _PLATFORM, _DOUBLE_CONFIG, _PIXELS = 0x102B, 0x102D, 0x1031, 0x1032, 0x1040
 _PLATFORM_NAME, _BINARY_SIZES, _BINARIES, _BUILD_LOG, _GROUP_SIZE = 0x0902, 0x1165, 0x1166, 0x1183, 0x11B0
@@ -21,11 +24,8 @@ _ERRORS = {-2: "CL_DEVICE_NOT_AVAILABLE", -3: "CL_COMPILER_NOT_AVAILABLE", -5: "
 
 def build_options(single_config: int) -> list[str]:
     """Division and square roots of f32 are rounded correctly where the device can do that."""
-    return [
-        "-cl-std=CL1.2",
-        "-w",
-        *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(single_config & _CORRECT_DIVISION),
-    ]
+    exact = single_config & _CORRECT_DIVISION
+    return ["-cl-std=CL1.2", "-w", "-cl-fp32-correctly-rounded-divide-sqrt" if exact else "-DKB_ROUGH_DIVISION"]
 
 
 def _cache_directory() -> str:
@@ -111,13 +111,27 @@ class OpenCLDriver(Driver):
         place = c_void_p(context.handle), c_void_p(context.device)
         return self.make("clCreateCommandQueue", "make a queue", *place, c_uint64(0))
 
+    def require_features(self, device: int, program: Program) -> None:
+        """Refuse a device on which the kernels would not run, or would not mean what their source does."""
+        defined = set(re.findall(rb"^#define KB_(USES_\w+|MATH_\w+)$", program.code, re.MULTILINE))
+        name = f"the OpenCL device {self.title(device)}"
+        doubles, singles = (self.number("Device", key, device) for key in (_DOUBLE_CONFIG, _SINGLE_CONFIG))
+        if program.doubles and not doubles:
+            reason = f"this kernel computes in float64, which {name} lacks"
+            raise unavailable(reason, "choose another device, or a signature that needs only float32")
+        lacking = " and ".join(feature for bit, feature in _IEEE.items() if not singles & bit)
+        if lacking and b"USES_SINGLE" in defined and b"MATH_FAST" not in defined:
+            reason = f"this kernel computes in float32, for which {name} lacks {lacking}"
+            raise unavailable(reason, 'choose another device, or accept that with `math = "fast"`')
+        if {b"USES_SINGLE_DIVISION", b"MATH_STRICT"} <= defined and not (singles & _CORRECT_DIVISION or doubles):
+            reason = f"{name} cannot round float32 quotients and square roots correctly"
+            raise unavailable(reason, 'choose another device, or accept that with `math = "default"`')
+        if b"USES_IMAGES" in defined and not self.number("Device", _IMAGE_SUPPORT, device):
+            raise unavailable(f"{name} has no images", "build with `images = false`")
+
     def load(self, context: Context, program: Program) -> list[tuple[int, int]]:
         device, code = context.device, program.code
-        if program.doubles and not self.number("Device", _DOUBLE_CONFIG, device):
-            reason = f"this kernel computes in float64, which the OpenCL device {self.title(device)} lacks"
-            raise unavailable(reason, "choose another device, or a signature that needs only float32")
-        if b"#define KB_USES_IMAGES" in code and not self.number("Device", _IMAGE_SUPPORT, device):
-            raise unavailable(f"the OpenCL device {self.title(device)} has no images", "build with `images = false`")
+        self.require_features(device, program)
         built = c_void_p(self.built(context, code))
         kernels = [
             self.make("clCreateKernel", "find a kernel", built, name.encode()) for name in program.kernels.split()
@@ -198,10 +212,15 @@ class OpenCLDriver(Driver):
         return context, own
 
     def wrap(self, like: Any, keeper: object, array: Foreign) -> Any:
-        data = sys.modules["pyopencl"].Buffer.from_int_ptr(array.handle, retain=True) if array.handle else None
+        arrays, events = sys.modules["pyopencl.array"], None
+        if isinstance(keeper, arrays.Array) and getattr(keeper.base_data, "int_ptr", None) == array.handle:
+            # A pool hands a buffer out again once its own object has gone, however often the buffer is retained.
+            data, events = keeper.base_data, keeper.events
+        else:
+            data = sys.modules["pyopencl"].Buffer.from_int_ptr(array.handle, retain=True) if array.handle else None
         home = like.context if like.queue is None else like.queue
         layout = {"strides": array.strides, "offset": array.address}
-        return sys.modules["pyopencl.array"].Array(home, array.shape, array.dtype, data=data, **layout)
+        return arrays.Array(home, array.shape, array.dtype, data=data, events=events, **layout)
 
 
 def _read_checked(path: str) -> bytes:

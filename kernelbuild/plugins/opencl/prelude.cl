@@ -51,6 +51,17 @@
 #define kb_raise atomic_max
 #define kb_add_u32 atomic_add
 
+#if defined(KB_USES_SINGLE_DIVISION) && defined(KB_MATH_STRICT) && defined(KB_ROUGH_DIVISION)
+/* A double has over twice the digits, so rounding twice does no harm. `volatile` stops a compiler from undoing it. */
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+KB_INLINE double kb_widened(float a) {
+    volatile double wide = a;
+    return wide;
+}
+#define kb_div32(a, b) ((float)(kb_widened(a) / (b)))
+#define kb_sqrt32(a) ((float)sqrt(kb_widened(a)))
+#endif
+
 #ifdef KB_USES_ATOMIC_U64
 /* Atomics of 64 bits are optional. The halves can be added apart, as nothing reads the sum meanwhile. */
 KB_INLINE void kb_add_u64(__global ulong *place, ulong term) {
@@ -78,12 +89,12 @@ KB_INLINE void kb_add_f64(__global double *place, double term) {
 #define KB_IMAGE_PARAMETER(name) __read_only image1d_buffer_t name##__image, long name##__first
 #define KB_IMAGE(name) name##__image, name##__first, name
 KB_INLINE float4 kb_pixel(__read_only image1d_buffer_t image, long first, __global const float *array, long at) {
-    return first < 0 ? vload4(0, array + at) : read_imagef(image, (int)((first + at) >> 2));
+    return first < 0 ? vload4(0, array + at) : as_float4(read_imageui(image, (int)((first + at) >> 2)));
 }
 
 KB_INLINE float kb_texel(__read_only image1d_buffer_t image, long first, __global const float *array, long at) {
     if (first < 0) return array[at];
-    float4 pixel = read_imagef(image, (int)((first + at) >> 2));
+    float4 pixel = as_float4(read_imageui(image, (int)((first + at) >> 2)));
     float2 pair = (first + at) & 2 ? pixel.hi : pixel.lo;
     return (first + at) & 1 ? pair.y : pair.x;
 }

@@ -1,16 +1,18 @@
 import ctypes
 import gc
+import sys
 import textwrap
 import zipfile
 from contextlib import contextmanager
 from ctypes import byref, c_size_t, c_uint64, c_void_p
+from types import SimpleNamespace
 
 import cuda_emulation
 import grid_kernels
 import numpy as np
 import pytest
 from grid_kernels import CASES, Case, product, ramp, single
-from grid_suite import GridSuite, build, check, views
+from grid_suite import GridSuite, build, check, during_print, views
 
 import kernelbuild
 from kernelbuild import sdk
@@ -45,13 +47,22 @@ class Memory:
     """An array of the device with nothing but the interface. It is filled by work that is still pending on a stream."""
 
     def __init__(self, driver, host, device=0):
+        self.ordinal = device
         self.driver, self.context, address, stream = driver, c_void_p(), c_uint64(), c_void_p()
         assert not driver.cuInit(0) and not driver.cuDevicePrimaryCtxRetain(byref(self.context), device)
         self.call("cuMemAlloc_v2", byref(address), c_size_t(host.nbytes))
         self.call("cuStreamCreate", byref(stream), 1)
-        self.call("cuMemcpyHtoDAsync_v2", address, c_void_p(host.ctypes.data), c_size_t(host.nbytes), stream)
+        self.address, self.stream = address.value, stream
+        self.fill(host)
         data = {"data": (address.value, False), "stream": stream.value}
         self.__cuda_array_interface__ = {"version": 3, "shape": host.shape, "typestr": host.dtype.str, **data}
+
+    def fill(self, host, start=0):
+        place = c_uint64(self.address + start * host.itemsize)
+        self.call("cuMemcpyHtoDAsync_v2", place, c_void_p(host.ctypes.data), c_size_t(host.nbytes), self.stream)
+
+    def finish(self):
+        self.call("cuStreamSynchronize", self.stream)
 
     def call(self, name, *arguments):
         self.driver.cuCtxPushCurrent_v2(self.context)
@@ -160,6 +171,107 @@ def test_arrays_on_several_streams_or_devices(driver, counting):
     out.__cuda_array_interface__["data"] = (x.ctypes.data, False)
     with pytest.raises(ValueError, match="memory that CUDA does not know"):
         compiled(x, y, out)
+
+
+class Streamless(Memory):
+    """Version 2 of the interface names no stream."""
+
+    def __init__(self, *given):
+        super().__init__(*given)
+        self.__cuda_array_interface__["version"] = 2
+        del self.__cuda_array_interface__["stream"]
+
+
+class JaxArray(Streamless):
+    """Its work reaches a stream only when something waits for it."""
+
+    def fill(self, host):
+        self.pending = host
+
+    def block_until_ready(self):
+        super().fill(self.pending)
+        self.finish()
+
+
+class Tensor(Streamless):
+    conjugated = negated = False
+    device = property(lambda self: self)
+
+    def is_conj(self):
+        return self.conjugated
+
+    def is_neg(self):
+        return self.negated
+
+
+@pytest.fixture
+def torch(monkeypatch):
+    cuda = SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=device.stream.value))
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda))
+
+
+@pytest.mark.parametrize("kind", [Streamless, JaxArray, Tensor])
+def test_an_array_that_names_no_stream_is_waited_for(driver, torch, kind):
+    compiled, _ = build("cuda", grid_kernels.stream, "f32[:], f32[:], f32[:]")
+    x, out = single(500), single(500)
+    compiled(kind(driver, x), kind(driver, x * 3), out)
+    np.testing.assert_allclose(out, 5 * x, rtol=1e-6)
+
+
+@pytest.mark.parametrize("bit", ["conjugated", "negated"])
+def test_a_tensor_whose_memory_is_not_its_values_is_refused(driver, torch, bit):
+    compiled, _ = build("cuda", grid_kernels.stream, "f32[:], f32[:], f32[:]")
+    setattr(lazy := Tensor(driver, x := single(5)), bit, True)
+    with pytest.raises(TypeError, match="resolve_conj"):
+        compiled(lazy, x, x)
+
+
+def two_results(a):
+    return a * 2, np.sort(a)
+
+
+def test_a_result_is_complete_when_cupy_gets_it_on_its_own_device(driver, monkeypatch):
+    """One result is left by a kernel, and the other by the host."""
+    current = []
+
+    @contextmanager
+    def entered(array):
+        current.append(array.ordinal)
+        yield
+        current.pop()
+
+    kind = type("ndarray", (Memory,), {"__module__": "cupy", "device": property(entered)})
+    given = kind(driver, host := ramp(3000), 1)
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(asarray=lambda result: (given.read(result), *current)))
+    compiled, _ = build("cuda", two_results, "f64[:]")
+    for (values, device), expected in zip(compiled(given), two_results(host), strict=True):
+        np.testing.assert_array_equal(values, expected)
+        assert device == 1
+
+
+def running_column(out):
+    for i in range(1, len(out)):
+        out[i, 0] += out[i - 1, 0] / 2
+    print("done")
+
+
+def raised_columns(out):
+    out[:, :-1] += 1
+    print("done")
+
+
+@pytest.mark.parametrize(
+    ("function", "table"), [(running_column, {"serial": "host"}), (raised_columns, {"devices": 2})]
+)
+def test_what_another_stream_writes_to_an_argument_is_kept(driver, function, table):
+    """The host writes the elements around it, or else a second device does."""
+    compiled, _ = build("cuda", function, "f64[:, :]", table)
+    given = Memory(driver, host := ramp(200, 100))
+    with during_print(lambda: (given.fill(np.full(1, 7.0), 190 * 100 + 99), given.finish())):
+        compiled(given)
+    function(host)
+    host[190, 99] = 7
+    np.testing.assert_allclose(given.read(given), host, rtol=1e-14)
 
 
 def test_choosing_a_device(counting, monkeypatch):

@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 import sys
 import textwrap
 import threading
@@ -12,6 +13,7 @@ from grid_suite import GridSuite, build, check, views
 
 from kernelbuild import sdk
 from kernelbuild.codegen.compiler import find_toolchain
+from kernelbuild.plugins.opencl.driver import build_options
 from kernelbuild.project.live import LiveModule
 from kernelbuild.registry import installed
 from kernelbuild.testing import assert_same, require_target
@@ -30,6 +32,7 @@ def cl():
     try:
         import pyopencl
         import pyopencl.array
+        import pyopencl.tools
     except ImportError:
         missing("opencl", "pyopencl is not installed")
     return pyopencl
@@ -98,6 +101,18 @@ def test_arrays_of_the_device_may_overlap_and_mix_with_the_hosts(cl, queue):
     elsewhere = cl.array.to_device(cl.CommandQueue(cl.Context([queue.device])), y)
     with pytest.raises(ValueError, match="different OpenCL contexts"):
         compiled(device[:1000], elsewhere, y)
+
+
+def tail(a):
+    return a[3:]
+
+
+def test_a_view_keeps_its_argument_out_of_the_pool(cl, queue):
+    compiled, _ = build("opencl", tail, "f64[:]")
+    pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
+    view = compiled(cl.array.to_device(queue, ramp(100), pool))[1:]
+    cl.array.zeros(queue, 100, np.float64, allocator=pool).finish()
+    np.testing.assert_array_equal(view.get(), ramp(100)[4:])
 
 
 def test_the_chosen_queue_is_used(cl, queue):
@@ -185,6 +200,42 @@ def test_no_driver_and_then_no_doubles(standalone, python):
     assert "no OpenCL driver was found" in absent
     assert "computes in float64, which the OpenCL device" in doubles
     assert works == "6.0"
+
+
+def quotients(a, b):
+    return a / b, np.sqrt(a)
+
+
+def test_devices_whose_float32_is_not_ieees(cl, monkeypatch):
+    """The device's answers are edited. It is told that its division is rough, though PoCL's is not."""
+    a, b = single(300) ** 2, single(300) + 9
+    build("opencl", tail, "f32[:]")[0](a)
+    drivers = (vars(module).get("driver") for name, module in sys.modules.items() if name.startswith("_kernelbuild"))
+    (driver,) = (one for one in drivers if getattr(one, "name", "") == "OpenCL")
+    answers, number = {}, driver.number
+    monkeypatch.setattr(driver, "number", lambda kind, key, *rest: answers.get(key, number(kind, key, *rest)))
+
+    def attempt(math, single_config, double_config):
+        answers.update({0x101B: single_config, 0x1032: double_config})
+        assert_same(quotients, build("opencl", quotients, "f32[:], f32[:]", math=math)[0], a, b, rtol=0)
+
+    with pytest.raises(RuntimeError, match=r'lacks subnormals: .*math = "fast"'):
+        attempt("default", 128 | 6, 63)
+    with pytest.raises(RuntimeError, match="cannot round float32 quotients"):
+        attempt("strict", 7, 0)
+    attempt("fast", 6, 0)
+    attempt("default", 7, 0)
+    attempt("strict", 7, 63)
+
+
+def test_strict_division_goes_through_doubles_where_it_must(cl):
+    source = build("opencl", quotients, "f32[:], f32[:]", math="strict")[1].sources["device"].text
+    for config, widens in ((7, True), (128 | 7, False)):
+        flags = [flag for flag in build_options(config) if flag.startswith("-D")]
+        text = subprocess.run(
+            ["cc", "-E", *flags, "-"], input=source, text=True, capture_output=True, check=True
+        ).stdout
+        assert ("sqrt(kb_widened(" in text) == ("(float)(kb_widened(" in text) == widens
 
 
 def test_no_device(standalone, python, tmp_path):

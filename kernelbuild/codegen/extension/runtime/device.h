@@ -84,14 +84,6 @@ typedef struct {
     unsigned holders; /* 0 where nothing has been written */
 } kb_segment;
 
-/* An argument that can be written, with strides in bytes. */
-typedef struct kb_strided {
-    struct kb_strided *next;
-    char *data;
-    int rank, itemsize;
-    int64_t layout[]; /* the shape, then the strides */
-} kb_strided;
-
 /* A span of addresses, and its copies on the devices. */
 struct kb_mirror {
     int direct;     /* 1 if the host can read all of it as it is, and 2 if it can also write */
@@ -107,8 +99,9 @@ struct kb_mirror {
     int64_t declared; /* the session's epoch, if the host program has said what launches will touch */
     int home;         /* the place that must hold it all when the call ends, or -1 */
     kb_owner *owner;  /* null for arguments, which may be several */
-    _Bool gaps;       /* whether only `arrays` may be written back */
-    kb_strided *arrays;
+    /* Other threads may use other parts of an argument, so only the elements that the call changes go home. */
+    char *seen; /* what home held when each byte last left or reached it; null if the call writes none */
+    int grain;  /* the bytes of the smallest element */
     kb_block borrowed; /* an array of the device's own */
     void *shadow;      /* the host's copy of that */
     void *keeper;      /* the Python object that owns the first block, if one does; borrowed */
@@ -146,6 +139,8 @@ kb_owner *kb_mirror_table(kb_call *call, void *memory, int64_t bytes);
 void *kb_renew_mirrored(kb_call *call, kb_owner **owner, int64_t bytes);
 void *kb_touch(kb_mirror *mirror, void *address, int bytes, _Bool writes);
 void *kb_take(kb_owner *owner, void *address);
+int kb_may_write(kb_owner *owner);
+int kb_bring_home(kb_mirror *mirror);
 int kb_place_block(kb_mirror *mirror, int device);
 void kb_return_block(const kb_device *device, kb_block *block);
 

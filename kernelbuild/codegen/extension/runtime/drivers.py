@@ -92,7 +92,10 @@ class Driver:
         raise NotImplementedError
 
     def wrap(self, like: Any, keeper: object, array: Foreign) -> Any:
-        """A result of the same family as an argument, over memory that lasts as long as `keeper` does."""
+        """A result of the same family as an argument, over memory that lasts as long as `keeper` does.
+
+        The values are in place by now. For a view of an argument, `keeper` is that argument.
+        """
         raise NotImplementedError
 
     def adopt(self, choice: Any) -> tuple[Context, int | None]:

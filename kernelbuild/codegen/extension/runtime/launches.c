@@ -115,6 +115,12 @@ int kb_launch_grid(kb_call *call, const kb_device_kernel *kernel, const kb_slot 
     return !session->split && settle(session, index);
 }
 
+/* Leaves a result complete on the first device, with no work pending there. */
+int kb_bring_home(kb_mirror *mirror) {
+    kb_session *session = mirror->session;
+    return settle_all(session) || acquire(mirror, 0, 0, 0, mirror->bytes, 0) || wait_for(session, 0, ~0u);
+}
+
 /* Brings results and written arguments home, waits for the devices, and gives back their memory. */
 int kb_finish_session(kb_session *session) {
     int failed = settle_all(session);

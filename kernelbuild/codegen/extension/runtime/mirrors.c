@@ -1,6 +1,6 @@
 /* Keeps the host's and the devices' copies of an array coherent. Bytes move only when a place needs what it lacks. */
 
-enum { ELEMENT_BYTES = 64 << 10 /* that cross in the time that one element takes */, MOST_TOUCHES = 512 };
+enum { ELEMENT_BYTES = 64 << 10 /* that cross in the time that one element takes */, MOST_TOUCHES = 512, LANDING_BYTES = 4 << 20 };
 
 kb_mirror *kb_new_mirror(kb_session *session, void *base, int64_t bytes, unsigned holders) {
     kb_mirror *mirror = calloc(1, sizeof *mirror);
@@ -22,8 +22,7 @@ void kb_drop_mirror(kb_mirror *mirror) {
         if (mirror->blocks[device]) spare_block(mirror->session, device, mirror->blocks[device]);
     if ((*mirror->back = mirror->next)) mirror->next->back = mirror->back;
     if (mirror->owner) mirror->owner->mirror = 0;
-    for (kb_strided *array = mirror->arrays, *next; array; array = next) next = array->next, free(array);
-    free(mirror->shadow), free(mirror->segments), free(mirror);
+    free(mirror->seen), free(mirror->shadow), free(mirror->segments), free(mirror);
 }
 
 void *kb_renew_mirrored(kb_call *call, kb_owner **owner, int64_t bytes) {
@@ -40,6 +39,13 @@ kb_owner *kb_mirror_table(kb_call *call, void *memory, int64_t bytes) {
     mirror->direct = 1;
     mirror->table = (kb_owner){.references = 1, .mirror = mirror};
     return &mirror->table;
+}
+
+/* Said of an argument before any of it moves. */
+int kb_may_write(kb_owner *owner) {
+    kb_mirror *mirror = owner->mirror;
+    if (mirror->seen || !mirror->bytes || (mirror->seen = malloc((size_t)mirror->bytes))) return 0;
+    return out_of_host_memory(mirror->session, mirror->bytes);
 }
 
 /* A copy keeps the alignment of its addresses, so that vectors line up where they do on the host. */
@@ -71,17 +77,61 @@ static void join_segments(kb_mirror *mirror) {
     mirror->count = kept + 1;
 }
 
-/* Copies to an array those of its elements that lie between `first` and `end`, whose bytes `from` holds. */
-static void scatter(const kb_strided *array, int axis, char *at, char *first, char *end, const char *from) {
-    const int64_t *shape = array->layout, *strides = shape + array->rank;
-    _Bool run = axis == array->rank - 1 && strides[axis] == array->itemsize;
-    if (axis < array->rank && !run) {
-        for (int64_t k = 0; k < shape[axis]; k++) scatter(array, axis + 1, at + k * strides[axis], first, end, from);
-        return;
+/* The first offset from `at` on where the elements of two copies differ, or where they agree; or else `end`. */
+static int64_t find_change(const char *a, const char *b, int64_t at, int64_t end, int grain, _Bool differ) {
+#define SKIP(size) \
+    while (at < end && !memcmp(a + at, b + at, size) == differ) at += size
+    if (grain == 8) SKIP(8);
+    else if (grain == 4) SKIP(4);
+    else if (grain == 2) SKIP(2);
+    else SKIP(1);
+#undef SKIP
+    return at;
+}
+
+/* A view as a smaller type may have left a range that splits an element. */
+static int grain_of(const kb_mirror *mirror, int64_t first, int64_t end) {
+    return 1 << __builtin_ctzll((uint64_t)(mirror->grain | first | end));
+}
+
+static int copy_range(kb_mirror *mirror, int device, int queue, int64_t first, int64_t end, char *host, _Bool upload) {
+    kb_session *session = mirror->session;
+    int code = kb_driver.copy(&session->devices[device], queue, mirror->blocks[device]->handle,
+                              mirror->shifts[device] + first, host, end - first, upload);
+    return refused(session, code, upload ? "copy an array to the device" : "copy an array from the device", 0);
+}
+
+/* To an argument of the host's. */
+static int download_changes(kb_mirror *mirror, int device, int queue, int64_t first, int64_t end) {
+    int64_t room = end - first < LANDING_BYTES ? end - first : LANDING_BYTES;
+    char *landing = malloc((size_t)room);
+    if (!landing) return out_of_host_memory(mirror->session, room);
+    int failed = 0, grain = grain_of(mirror, first, end);
+    for (; first < end && !failed; first += room) {
+        int64_t bytes = end - first < room ? end - first : room;
+        char *seen = mirror->seen + first;
+        failed = copy_range(mirror, device, queue, first, first + bytes, landing, 0);
+        for (int64_t at = 0, stop; !failed && (at = find_change(landing, seen, at, bytes, grain, 1)) < bytes; at = stop) {
+            stop = find_change(landing, seen, at, bytes, grain, 0);
+            memcpy(mirror->base + first + at, landing + at, (size_t)(stop - at));
+            memcpy(seen + at, landing + at, (size_t)(stop - at));
+        }
     }
-    char *low = at < first ? first : at, *high = at + (run ? shape[axis] : 1) * array->itemsize;
-    if (high > end) high = end;
-    if (low < high) memcpy(low, from + (low - first), (size_t)(high - low));
+    free(landing);
+    return failed;
+}
+
+/* To an argument of the device's. */
+static int upload_changes(kb_mirror *mirror, int queue, int64_t first, int64_t end) {
+    char *host = mirror->shadow, *seen = mirror->seen;
+    int grain = grain_of(mirror, first, end);
+    for (int64_t at = first, stop; (at = find_change(host, seen, at, end, grain, 1)) < end; at = stop) {
+        stop = find_change(host, seen, at, end, grain, 0);
+        if (copy_range(mirror, 0, queue, at, stop, host + at, 1)) return 1;
+        memcpy(seen + at, host + at, (size_t)(stop - at));
+    }
+    /* Like a copy, this must leave nothing pending on the queue, even if it had nothing to send. */
+    return refused(mirror->session, kb_driver.wait(&mirror->session->devices[0], queue), "run a kernel", 0);
 }
 
 static int download(kb_mirror *mirror, int device, int64_t first, int64_t end) {
@@ -91,26 +141,40 @@ static int download(kb_mirror *mirror, int device, int64_t first, int64_t end) {
         if (!(mirror->shadow = malloc((size_t)mirror->bytes))) return out_of_host_memory(session, mirror->bytes);
         mirror->delta = (intptr_t)mirror->shadow - (intptr_t)mirror->base;
     }
-    /* What lies between an argument's elements may be read-only, or another thread's to write. */
-    int64_t bytes = end - first;
-    char *host = mirror->base + first + mirror->delta, *landing = mirror->gaps ? malloc((size_t)bytes) : host;
-    if (!landing) return out_of_host_memory(session, bytes);
     int queue = block->writer ? __builtin_ctz(block->writer) : 0;
     session->on[device].busy &= ~(1u << queue);
-    int code = kb_driver.copy(&session->devices[device], queue, block->handle, mirror->shifts[device] + first, landing,
-                              bytes, 0);
-    if (mirror->gaps && !code && bytes <= 8 && memcmp(host, landing, (size_t)bytes)) memcpy(host, landing, (size_t)bytes);
-    if (mirror->gaps && !code && bytes > 8)
-        for (kb_strided *array = mirror->arrays; array; array = array->next)
-            scatter(array, 0, array->data, host, host + bytes, landing);
-    if (mirror->gaps) free(landing);
-    return refused(session, code, "copy an array from the device", 0);
+    if (mirror->home == KB_HOST) return download_changes(mirror, device, queue, first, end);
+    char *host = mirror->base + first + mirror->delta;
+    if (copy_range(mirror, device, queue, first, end, host, 0)) return 1;
+    if (mirror->seen && device == mirror->home) memcpy(mirror->seen + first, host, (size_t)(end - first));
+    return 0;
+}
+
+static int upload(kb_mirror *mirror, int device, int queue, int64_t first, const kb_segment *segment) {
+    char *host = mirror->base + first + mirror->delta;
+    if (mirror->seen && device == mirror->home) return upload_changes(mirror, queue, first, segment->end);
+    if (mirror->seen && mirror->home == KB_HOST) {
+        /* Every device must start from the same bytes, whatever another thread has written since the first got them. */
+        if (segment->holders == 1u << KB_HOST) memcpy(mirror->seen + first, host, (size_t)(segment->end - first));
+        host = mirror->seen + first;
+    }
+    return copy_range(mirror, device, queue, first, segment->end, host, 1);
+}
+
+static int copy_across(kb_mirror *mirror, int device, int queue, int source, int64_t first, int64_t end) {
+    kb_session *session = mirror->session;
+    if (wait_for(session, source, mirror->blocks[source]->writer)) return 1;
+    int code = kb_driver.copy_across(&session->devices[device], queue, mirror->blocks[device]->handle,
+                                     mirror->shifts[device] + first, &session->devices[source],
+                                     mirror->blocks[source]->handle, mirror->shifts[source] + first, end - first);
+    return refused(session, code, "copy an array to the device", 0);
 }
 
 static int transfer(kb_mirror *mirror, kb_segment *segment, int64_t first, int place, int queue) {
     kb_session *session = mirror->session;
-    int64_t bytes = segment->end - first;
-    _Bool on_host = segment->holders >> KB_HOST, across = !on_host && place != KB_HOST && kb_driver.copy_across;
+    /* Only the host can tell what has changed in an argument of the device's. */
+    _Bool on_host = segment->holders >> KB_HOST, compared = mirror->seen && mirror->home != KB_HOST;
+    _Bool across = !on_host && place != KB_HOST && kb_driver.copy_across && !compared;
     int source = __builtin_ctz(segment->holders);
     if (!on_host && settle(session, source)) return 1;
     if (!on_host && !across) {
@@ -118,17 +182,13 @@ static int transfer(kb_mirror *mirror, kb_segment *segment, int64_t first, int p
         segment->holders |= 1u << KB_HOST;
     }
     if (place == KB_HOST) return 0;
-    const kb_device *device = &session->devices[place];
     kb_block *block = mirror->blocks[place];
-    int64_t offset = mirror->shifts[place] + first;
     if (use_block(session, place, block, queue, 1)) return 1;
-    if (across && wait_for(session, source, mirror->blocks[source]->writer)) return 1;
-    int code = across ? kb_driver.copy_across(device, queue, block->handle, offset, &session->devices[source],
-                                              mirror->blocks[source]->handle, mirror->shifts[source] + first, bytes)
-                      : kb_driver.copy(device, queue, block->handle, offset, mirror->base + first + mirror->delta, bytes, 1);
-    segment->holders |= code ? 0 : 1u << place;
+    int failed = across ? copy_across(mirror, place, queue, source, first, segment->end)
+                        : upload(mirror, place, queue, first, segment);
+    segment->holders |= failed ? 0 : 1u << place;
     block->users = block->writer = 0;
-    return refused(session, code, "copy an array to the device", 0);
+    return failed;
 }
 
 /* Brings a range up to date in one place. If it is then to be written, the other places lose it. */

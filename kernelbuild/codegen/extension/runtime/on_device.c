@@ -50,17 +50,6 @@ static int by_address(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static int note_writable(kb_mirror *mirror, PyArrayObject *array) {
-    int rank = PyArray_NDIM(array);
-    kb_strided *noted = malloc(sizeof *noted + 2 * (size_t)rank * sizeof(int64_t));
-    if (!noted) return !PyErr_NoMemory();
-    *noted = (kb_strided){mirror->arrays, PyArray_DATA(array), rank, (int)PyArray_ITEMSIZE(array)};
-    for (int axis = 0; axis < rank; axis++)
-        noted->layout[axis] = PyArray_DIM(array, axis), noted->layout[rank + axis] = PyArray_STRIDE(array, axis);
-    mirror->arrays = noted;
-    return 0;
-}
-
 static int borrow(kb_mirror *mirror, PyObject *stand_in) {
     PyObject *place = PyObject_GetAttrString(stand_in, "place");
     unsigned long long handle, origin;
@@ -88,17 +77,16 @@ static int mirror_arguments(frame *f) {
         int home = foreign ? 0 : KB_HOST;
         kb_mirror *mirror = kb_new_mirror(f->call.session, first, end - first, 1u << home);
         if (!mirror || (foreign && borrow(mirror, spans[k].owner->object))) return 1;
-        mirror->home = home, mirror->gaps = !foreign, mirror->direct = foreign ? 0 : 2;
+        mirror->home = home, mirror->grain = 8, mirror->direct = foreign ? 0 : 2;
         for (span *one = spans + k; one < spans + last; one++) {
             PyArrayObject *array = one->owner->object;
             one->owner->mirror = mirror;
+            int size = (int)PyArray_ITEMSIZE(array) >> PyArray_ISCOMPLEX(array);
+            if (size < mirror->grain) mirror->grain = size;
             if (is_stand_in((PyObject *)array)) {
                 /* The call's own arguments keep the original alive. */
                 if (!(one->owner->object = PyObject_GetAttrString((PyObject *)array, "original"))) return 1;
                 Py_DECREF((PyObject *)one->owner->object);
-            } else if (PyArray_ISWRITEABLE(array) && one->first < one->end) {
-                if (PyArray_ISONESEGMENT(array) && one->first == first && one->end == end) mirror->gaps = 0;
-                else if (note_writable(mirror, array)) return 1;
             }
         }
     }
@@ -168,7 +156,6 @@ static void end_loan(PyObject *capsule) {
 
 /* Hands the mirror's first block to a Python object, which the call's own object holds until the call ends. */
 static int lend(kb_mirror *mirror) {
-    if (kb_place_block(mirror, 0)) return 1;
     loan *lent = malloc(sizeof *lent);
     PyObject *capsule = lent ? PyCapsule_New(lent, "kernelbuild.block", 0) : PyErr_NoMemory();
     PyObject *held = capsule ? PyObject_CallMethod(mirror->session->python, "hold", "N", capsule) : 0;
@@ -185,11 +172,17 @@ static int lend(kb_mirror *mirror) {
 static PyObject *device_array(frame *f, int type, void *memory, kb_owner *owner, _Bool writable, int rank,
                               const int64_t *layout) {
     kb_mirror *mirror = owner->mirror;
-    if (!mirror->keeper && lend(mirror)) return 0;
+    /* The library that wraps it may read it at once. */
+    kb_release_gil(&f->call);
+    int failed = kb_bring_home(mirror);
+    with_gil(&f->call);
+    if (failed || (!mirror->keeper && lend(mirror))) return 0;
+    /* Arguments that overlap share a mirror, and a view keeps alive the one that it was taken from. */
+    void *keeper = mirror->blocks[0] == &mirror->borrowed ? owner->object : mirror->keeper;
     PyObject *numbers = PyTuple_New(2 * rank);
     for (int k = 0; numbers && k < 2 * rank; k++) PyTuple_SetItem(numbers, k, PyLong_FromLongLong(layout[k]));
     long long offset = (char *)memory - mirror->base + mirror->shifts[0];
-    return PyObject_CallMethod(mirror->session->python, "result", "OKLONi", mirror->keeper,
+    return PyObject_CallMethod(mirror->session->python, "result", "OKLONi", keeper,
                                (unsigned long long)mirror->blocks[0]->handle, offset, descriptors[type], numbers,
                                writable || owner == &mirror->table);
 }
