@@ -161,6 +161,8 @@ class _Application:
         return replace(calls.call(self.ctx, np.copy, value), writable=value.writable)
 
     def _leaves(self, result: Value) -> list[DType]:
+        if isinstance(result, values.Mixed):
+            return self._leaves(result.alternatives[result.main])
         if isinstance(result, values.Union):
             return [dtype for one in result.alternatives for dtype in self._leaves(one)]
         if not (isinstance(result, Array) or values.is_number(result)):
