@@ -18,11 +18,11 @@ static _Bool may_overlap_itself(PyArrayObject *array) {
     return 0;
 }
 
-static int match_array(frame *f, PyObject *object, const int64_t *pattern) {
+KB_INLINE int match_ranked(frame *f, PyObject *object, const int64_t *pattern, int rank) {
     if (Py_TYPE(object) != &PyArray_Type && (PyObject *)Py_TYPE(object) != memmap_type && !is_stand_in(object))
         return 0;
     PyArrayObject *array = (PyArrayObject *)object;
-    int type = (int)pattern[0] - 'a', rank = (int)pattern[1];
+    int type = (int)pattern[0] - 'a';
     if (PyArray_NDIM(array) != rank || !same_type(PyArray_DESCR(array), type)) return 0;
     int parts = types[type].kind == 'c' ? 2 : 1, shift = __builtin_ctz(types[type].itemsize) - (parts - 1);
     kb_slot *shape = f->slot + 3, *strides = shape + rank + parts - 1;
@@ -52,6 +52,11 @@ static int match_array(frame *f, PyObject *object, const int64_t *pattern) {
     if (f->slot[2].b8 && !PyArray_ISONESEGMENT(array) && may_overlap_itself(array)) f->call.serial = 1;
     f->slot = strides + rank + parts - 1;
     return 1;
+}
+
+/* A constant rank leaves no loops, which are much of what a call with small arrays costs. */
+static int match_array(frame *f, PyObject *object, const int64_t *pattern) {
+    return pattern[1] == 1 ? match_ranked(f, object, pattern, 1) : match_ranked(f, object, pattern, (int)pattern[1]);
 }
 
 static _Bool is_integer(PyObject *object) {
