@@ -26,6 +26,7 @@ is a build error. A plugin can add functions through the `kernelbuild_functions`
 - Whatever decides the rank or the dtype of a result (`axis`, `keepdims`, `dtype`) must be known at build time.
 - Complex numbers cannot be sorted, searched or partitioned.
 - Where NumPy leaves the order of equal elements open, as in an `argsort` that is not stable, it may differ here.
+  So may the result of searching an array that is not sorted, and of Python's `sorted` given NaN.
 """
 
 UFUNCS = "These take `out`, `where`, `dtype` and `casting`."

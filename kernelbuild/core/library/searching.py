@@ -58,7 +58,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
 
 @implements("numpy.digitize")
 def digitize(x: Any, bins: Any, right: Any = False) -> Any:
-    """Bins that hold a NaN raise `ValueError`, unless they are sorted with it as the greatest."""
+    """A NaN among the bins raises `ValueError` if it leaves them out of order for NumPy's search."""
     edges = np.asarray(bins)
     if edges.ndim != 1:
         raise ValueError("bins must have one dimension")

@@ -24,6 +24,7 @@ SAME = [
     (lambda x: np.polyval([], x), [(BYTES,)]),
     (lambda b: np.digitize(RAMP, b), [(np.array(b),) for b in ([0, 1, nan], [nan, 2, 0], [nan, nan], [1.0, 1, 0])]),
     (lambda a: np.nanquantile(a, [0.2, 0.5], 1), [(HOLES,), (HOLES[::-1],)]),
+    (lambda a, q: (np.quantile(a, q), np.nanquantile(a, q)), [(a, np.float64(0.5)) for a in (HOLES, *HOLES)]),
     (lambda a: np.nanquantile(a, 0.5, 0), [(HOLES[:0],), (np.zeros((0, 2), int),)]),
     (lambda c: (np.nanmedian(c, (0, 2)), np.median(c, (0, 2))), [(np.ones((2, 0, 3)),), (np.ones((0, 2, 3)),)]),
     (lambda m: np.average(m, 0), [(SQUARE[:, :0],), (SQUARE[:0],)]),
