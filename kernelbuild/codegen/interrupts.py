@@ -1,4 +1,7 @@
-"""Which loops look for Ctrl-C. A look is one test of a flag; the loops that walk along arrays have none."""
+"""Which loops look for Ctrl-C, and for an earlier iteration that has failed on another thread.
+
+A look is one test of a flag; the loops that walk along arrays have none.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,11 @@ from collections.abc import Callable
 from kernelbuild.codegen.linear import Definitions
 from kernelbuild.core import ir
 from kernelbuild.core.ir import Expr, Load, Op, Var
-from kernelbuild.core.ir.walk import bodies, expressions, nodes, statements
+from kernelbuild.core.ir.walk import bodies, nodes, operands, statements
 from kernelbuild.core.program import Program
 
 INTERRUPTED = "KeyboardInterrupt", ir.Message("")
-"""How a function fails when `kb_interrupted` is set and its context is `interruptible`."""
+"""How a function fails when `kb_must_stop` says so."""
 
 _FEW_TRIPS = 1 << 16
 _FEW_INNER_TRIPS = 256
@@ -31,7 +34,7 @@ def polls(loop: ir.For | ir.While, constant: Constants) -> bool:
     """Whether each trip must look, because the loop may last longer than one pass over an array."""
     if _trips((loop,), constant) <= _FEW_TRIPS:
         return False
-    return _trips(loop.body, constant) > _FEW_INNER_TRIPS or not _walks(loop)
+    return _trips(loop.body, constant) > _FEW_INNER_TRIPS or not _walks(loop, constant)
 
 
 def _trips(body: ir.Body, constant: Constants) -> float:
@@ -46,7 +49,7 @@ def _trips(body: ir.Body, constant: Constants) -> float:
     return most
 
 
-def _walks(loop: ir.For | ir.While) -> bool:
+def _walks(loop: ir.For | ir.While, constant: Constants) -> bool:
     """Whether every trip moves an index on, so that the end of an array ends the loop."""
     moving: set[Expr] = {loop.var} if isinstance(loop, ir.For) else set()
     everything = list(statements(loop.body))
@@ -57,7 +60,8 @@ def _walks(loop: ir.For | ir.While) -> bool:
         value = copies.get(value, value) if isinstance(value, Var) else value
         if not (isinstance(value, Op) and value.name in ("add", "sub") and assigned.count(cell) == 1):
             return False
-        return any(cell in (one, copies.get(one) if isinstance(one, Var) else None) for one in value.args)
+        others = [one for one in value.args if cell not in (one, copies.get(one) if isinstance(one, Var) else None)]
+        return len(others) == 1 and bool(constant(others[0]))
 
     def moves(index: Expr) -> bool:
         def enter(node: Expr) -> bool:
@@ -71,6 +75,8 @@ def _walks(loop: ir.For | ir.While) -> bool:
             moving.add(stmt.var)
         elif isinstance(stmt, ir.View) and moves(stmt.offset):
             return True
-    accesses: list[ir.Store | Load] = [stmt for stmt in everything if isinstance(stmt, ir.Store)]
-    accesses += [node for node in nodes(*expressions(loop.body)) if isinstance(node, Load)]
+    # The trips of a `while` loop could go on for ever while a branch skips the access.
+    counted = everything if isinstance(loop, ir.For) else loop.body
+    accesses: list[ir.Store | Load] = [stmt for stmt in counted if isinstance(stmt, ir.Store)]
+    accesses += [node for stmt in counted for node in nodes(*operands(stmt)) if isinstance(node, Load)]
     return any(moves(index) for access in accesses for index in access.indices)

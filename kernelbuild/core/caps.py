@@ -42,6 +42,9 @@ class Caps:
     remembered_elements: int = _cap(64, least=1)
     """How many elements of a buffer are kept in mind across a store to it. Each costs a dependence test."""
 
+    patient_trips: int = _cap(1 << 26, least=1)
+    """How long a loop that may never end is waited for, where an exception may be due instead."""
+
     stack_array_bytes: int = _cap(16 << 10)
     stack_bytes: int = _cap(64 << 10)
     """How much of a thread's stack one array of a kernel may take, and all of them together."""

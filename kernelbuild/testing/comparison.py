@@ -29,7 +29,7 @@ def assert_same(
             expected = function(*plain_args, **plain_kwargs)
     except Exception as error:
         # NumPy raises private subclasses, such as _ArrayMemoryError, whose public base is what callers catch.
-        kind = next(k for k in type(error).__mro__ if not k.__name__.startswith(("_", "UFunc")))
+        kind = next(k for k in type(error).__mro__ if not k.__qualname__.startswith(("_", "UFunc")))
         try:
             actual = compiled(*own_args, **own_kwargs)
         except Exception as own:

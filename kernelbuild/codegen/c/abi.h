@@ -30,10 +30,12 @@ typedef struct {
     int64_t recursion_limit; /* how deep routines may nest */
     kb_slot values[32];      /* 16 objects, of which a complex one takes two */
     _Bool interruptible;
+    uint64_t chunk;                        /* which range of a shared launch is running, or 0 */
+    const volatile uint64_t *first_failed; /* the earliest such range that has failed */
 } kb_context;
 
-/* Set by Ctrl-C. A loop that may last long tests it, and fails with KeyboardInterrupt if its context is interruptible. */
-extern __attribute__((visibility("hidden"))) volatile char kb_interrupted;
+/* Its lowest bit is set by Ctrl-C. The others count the shared launches that have failed and are still running. */
+extern __attribute__((visibility("hidden"))) volatile int32_t kb_alerts;
 
 /* `arguments` has a slot for each of the kernel's parameters. */
 typedef int kb_kernel(const kb_slot *arguments, int64_t begin, int64_t end, kb_context *context);
@@ -50,6 +52,14 @@ __attribute__((malloc, assume_aligned(64))) void *kb_grow(void *memory, uint64_t
 #define KB_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define KB_MOSTLY(condition) __builtin_expect_with_probability(condition, 1, 0.99)
 #define KB_MAX_SIZE ((int64_t)1 << 56)
+
+/* A loop that may last long asks this, and then fails with KeyboardInterrupt. Python would never have begun a range
+ * that comes after one which failed, so such a range may never end, and nobody hears how it fails. */
+KB_INLINE _Bool kb_must_stop(const kb_context *context) {
+    int32_t alerts = kb_alerts;
+    if (!KB_UNLIKELY(alerts)) return 0;
+    return (alerts & context->interruptible) || (context->chunk && context->chunk > *context->first_failed);
+}
 
 __attribute__((cold, noinline, unused)) static void kb_fail(kb_context *context, const char *failure) {
     context->failure = failure;

@@ -83,7 +83,7 @@ class FunctionPrinter:
 
     def poll(self) -> None:
         if self.interruptible:
-            self.check("!(KB_UNLIKELY(kb_interrupted) && context->interruptible)", *INTERRUPTED)
+            self.check("!kb_must_stop(context)", *INTERRUPTED)
 
     def loop(self, head: str, stmt: ir.For | ir.While) -> None:
         self.nested(head, stmt.body, polled=self.interruptible and polls(stmt, self.text.constant))

@@ -22,6 +22,13 @@ KB_INLINE _Bool kb_superseded(KB_GLOBAL uint32_t *status, int64_t group) {
     return *(volatile KB_GLOBAL uint32_t *)status >= kb_rank(group, kb_thread(x));
 }
 
+/* Whether a thread should leave a loop that may never end. Ranks do not always follow the iterations, so in the end it
+ * leaves for any failure. */
+KB_INLINE _Bool kb_gives_up(KB_GLOBAL uint32_t *status, int64_t group, int64_t trips, int64_t patience) {
+    if (trips & 1023) return 0;
+    return kb_superseded(status, group) || (trips > patience && *(volatile KB_GLOBAL uint32_t *)status);
+}
+
 KB_INLINE _Bool kb_claim(KB_GLOBAL uint32_t *status, int64_t group) {
     return kb_raise(status, kb_rank(group, kb_thread(x))) < kb_rank(group, kb_thread(x));
 }

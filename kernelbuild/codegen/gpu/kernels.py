@@ -15,6 +15,8 @@ from kernelbuild.codegen.gpu.interface import Interface
 from kernelbuild.codegen.gpu.options import THREADS, GridOptions
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.endings import is_endless, may_hang
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Buffer, Const, Expr, For, Kernel, Routine, Symbol
 from kernelbuild.core.ir.dtypes import integer
 from kernelbuild.core.ir.statements import is_grid
@@ -106,6 +108,14 @@ class _KernelPrinter(FunctionPrinter):
                 trips = [self.text.constant(bound) for bound in (stmt.start, stmt.stop)]
                 self.lines.append("#pragma unroll" + " 4" * (None in trips or (trips[1] or 0) - (trips[0] or 0) > 16))
                 super().statement(stmt)
+            case ir.While(body) if self.threads and self.interface.failures and is_endless(stmt):
+                count = self.fresh("trips")
+                self.line(f"for (int64_t {count} = 1;; {count}++) {{")
+                self.line(
+                    f"    if (kb_gives_up(status, {self.group}, {count}, {CAPS.patient_trips})) {{ {self.escape} }}"
+                )
+                self.nested("", body)
+                self.line("}")
             case ir.If(condition, then, otherwise, True):
                 super().statement(ir.If(condition, then, otherwise))
             case ir.View(buffer, source, offset):
@@ -134,7 +144,8 @@ class _KernelPrinter(FunctionPrinter):
     def each_thread(self, loop: For) -> None:
         name, axis, stop, interface = name_of(loop.var), loop.kind[-1], self.text(loop.stop), self.interface
         self.widths.setdefault(axis, []).append(self.text.constant(loop.stop))
-        votes = not self.threads and interface.together and effects(loop).raises
+        waits = interface.failures and may_hang(loop)
+        votes = not self.threads and interface.together and (effects(loop).raises or waits)
         if votes:
             self.escape = f"failed = 1; goto {(label := self.fresh('vote'))};"
         self.threads.append(loop)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from kernelbuild.core.analysis.dependence import Iterations, local_symbols
 from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.endings import hides_error
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.ir import Assign, Body, Check, Expr, For, Let, Load, Stmt, Var
@@ -125,7 +126,7 @@ def commute(earlier: Stmt, later: Stmt, facts: Facts, memory: Memory) -> bool:
     # What follows a check may rely on it.
     if isinstance(earlier, Check) or (one.raises and not isinstance(earlier, For)):
         return False
-    if not free_symbols([later]).isdisjoint(exported(earlier)):
+    if not free_symbols([later]).isdisjoint(exported(earlier)) or hides_error(earlier, later):
         return False
     alias = memory.any_alias
     return not (alias(one.writes, two.reads | two.writes, facts) or alias(one.reads, two.writes, facts))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -44,6 +44,7 @@ from kernelbuild.core.ir.walk import (
     operands,
     outside_reductions,
     reductions,
+    rewrite_statements,
     statements,
 )
 from kernelbuild.core.rewrite import simplify
@@ -75,6 +76,7 @@ class Speculation:
 
     def __init__(self, region: Body, facts: Facts, memory: Memory, bare: bool = False) -> None:
         self.conditions: list[Expr] = []
+        self.usual: set[Expr] = set()
         self.entry, self.memory = facts, memory
         self.locals = local_symbols(region)
         self.counters = {stmt.var for stmt in statements(region) if isinstance(stmt, For)}
@@ -85,6 +87,7 @@ class Speculation:
         if not bare:
             self.loose = _loose_extents(region, memory)
             self._block(region, _Place(facts))
+            self._usual_cases(region)
             self._strides(region)
             self._overlaps(written, [x for x in self.outside if self._touches(x, done.reads | done.writes)])
         for buffer in written:
@@ -131,13 +134,15 @@ class Speculation:
         if isinstance(stmt, Map):
             self._over(stmt.axes, stmt.extents, operands(stmt), place)
             return
+        if isinstance(stmt, If) and stmt.versioned:
+            return
         place = self._expressions([stmt.condition] if isinstance(stmt, Check) else operands(stmt), place)
         if isinstance(stmt, Check):
             for part in conjuncts(place.facts.simplify(stmt.condition)):
                 self._require(part, place)
         for side, (body, facts) in enumerate(zip(bodies(stmt), inside(stmt, place.facts), strict=True)):
             inner = self._under(~stmt.condition if side else stmt.condition, place) if isinstance(stmt, If) else place
-            if not (isinstance(stmt, If) and stmt.versioned) and not (body and _fails(body)):
+            if not (body and _fails(body)):
                 self._block(body, replace(inner, facts=facts, sheltered=inner.sheltered or isinstance(stmt, For)))
 
     def _over(self, axes: tuple[Var, ...], extents: tuple[Expr, ...], roots: list[Expr], place: _Place) -> None:
@@ -264,6 +269,21 @@ class Speculation:
                 if cases and all(fits(span(case, self.entry.interval)) for case in cases):
                     return [[polynomial(simplify((case * sign).expression() // divisor)) for case in cases]]
         return []
+
+    def _usual_cases(self, region: Body) -> None:
+        for stmt in statements(region):
+            if isinstance(stmt, If) and stmt.versioned and not stmt.then and self.available(stmt.condition):
+                self._add(stmt.condition)
+                if self.entry.proves(stmt.condition):
+                    self.usual.add(stmt.condition)
+
+    def without_unusual(self, region: Iterable[Stmt]) -> Body:
+        """Facts about floats are kept by their form, which other facts change, so they would not do this reliably."""
+
+        def visit(stmt: Stmt) -> Body:
+            return stmt.then if isinstance(stmt, If) and stmt.versioned and stmt.condition in self.usual else (stmt,)
+
+        return rewrite_statements(region, visit)
 
     # Layouts
 

@@ -141,7 +141,10 @@ class Exit(Stmt):
 
 @dataclass(frozen=True)
 class If(Stmt):
-    """A branch. If it is `versioned`, its condition guards `then`, a fast form of the general `otherwise`."""
+    """A branch. If it is `versioned`, its condition guards `then`, a fast form of the general `otherwise`.
+
+    Where that form is empty, `otherwise` is what has to be done in unusual cases.
+    """
 
     condition: Expr
     then: Body

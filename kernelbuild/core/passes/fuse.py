@@ -8,6 +8,7 @@ from kernelbuild.core.analysis.accumulators import buffer_accumulator, cell_accu
 from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.dependence import Iterations, accesses
 from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.endings import hides_error
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import commute, contraction, is_independent, reduction_nest, share_cells
 from kernelbuild.core.analysis.scopes import after, rewrite_each_block
@@ -59,6 +60,8 @@ class FuseLoops(BodyPass):
         if (first.start, first.stop) != (second.start, second.stop) or (one | two).exits or (one | two).host_only:
             return None
         if (one.reads | one.writes).isdisjoint(two.reads | two.writes) or size([first, second]) > self.budget:
+            return None
+        if hides_error(first, second):
             return None
         above: list[Stmt] = []
         below: list[Stmt] = []

@@ -108,10 +108,10 @@ class _Versioner:
             facts = after(stmt, facts)
         speculation = Speculation(tuple(region), facts, self.unit.memory, bare=depth <= 0)
         if speculation.guard is TRUE:
-            return [*before, *self.inner(tuple(region), facts, depth), *rest]
+            return [*before, *self.inner(speculation.without_unusual(region), facts, depth), *rest]
         declarations, region, snapshots = self.export(region, needed)
         general = clone(region, self.unit.names)
-        fast = Simplify().under(tuple(region), speculation.entry)
+        fast = Simplify().under(speculation.without_unusual(region), speculation.entry)
         fast = tuple(self.inner(fast, speculation.entry, depth - 1))
         guarded = If(speculation.guard, fast, general, versioned=True, at=stmts[heavy[0]].at)
         return [*before, *declarations, guarded, *snapshots, *rest]

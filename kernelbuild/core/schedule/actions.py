@@ -8,6 +8,7 @@ from itertools import groupby
 from kernelbuild.core.analysis.accumulators import cell_accumulators, why_order_shows
 from kernelbuild.core.analysis.dependence import Iterations, accesses, may_meet, twin
 from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.endings import why_order_hangs
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import only_loop
 from kernelbuild.core.analysis.ranges import distance
@@ -55,7 +56,7 @@ def why_not_swap(outer: For, facts: Facts, unit: Unit) -> str | None:
         return "it may end early, or has effects whose order shows"
     if (totals := cell_accumulators(outer, unit.math)) is None:
         return "each iteration needs a value from the last"
-    if reason := why_order_shows(outer, totals, unit.math):
+    if reason := why_order_shows(outer, totals, unit.math) or why_order_hangs(outer):
         return reason
     iterations = Iterations(outer, facts, unit.memory)
     crossed = facts.within(outer.var, outer.start, outer.stop).within(twin(outer.var), outer.var + 1, outer.stop)
@@ -158,7 +159,7 @@ def why_not_jam(loop: For, facts: Facts, unit: Unit) -> str | None:
                     return f"it adds to `{stem(total.name)}` around an inner loop, or in a branch"
     mixed = {buffer: name for buffer, name in found.buffers.items() if not _meets_in_order(buffer, loop)}
     reasons = (why_order_shows(loop, each, unit.math) for each in (found.cells, mixed))
-    return next(filter(None, reasons), None) or why_not_count(loop, facts)
+    return next(filter(None, reasons), None) or why_not_count(loop, facts) or why_order_hangs(loop)
 
 
 def _meets_in_order(buffer: Buffer, loop: For) -> bool:

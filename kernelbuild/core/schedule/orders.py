@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.dependence import accesses
 from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.endings import why_order_hangs
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import contraction, is_independent, only_loop
 from kernelbuild.core.analysis.scopes import rewrite_innermost
@@ -28,6 +29,8 @@ def _directions(outer: For, inner: For) -> tuple[int, int]:
 
 
 def _commute(outer: For, inner: For, facts: Facts, unit: Unit) -> bool:
+    if why_order_hangs(outer):
+        return False
     within = facts.within(outer.var, outer.start, outer.stop)
     return is_independent(outer, facts, unit.memory) and is_independent(inner, within, unit.memory)
 

@@ -79,7 +79,7 @@ def _vectorise(plan: VectorPlan, unit: Unit) -> Body:
         stop = edge(lanes * copies)
         if stop is start:
             return ()
-        body = Widener(plan, copies, names, totals).block(loop.body)
+        body = Widener(plan, copies, names, totals).iteration(loop.body)
         return clone([For(loop.var, start, stop, body, step=lanes * copies, at=loop.at)], names)
 
     body: list[Stmt] = []
@@ -139,7 +139,7 @@ def _cover(plan: VectorPlan, start: Expr, skip: Expr, unit: Unit) -> Body:
             return (replace(stmt, streaming=stmt.streaming & middle),)
         return (stmt,)
 
-    body = Widener(plan, 1, unit.names, {}).block(rewrite_statements(loop.body, narrow))
+    body = Widener(plan, 1, unit.names, {}).iteration(rewrite_statements(loop.body, narrow))
     run = For(loop.var, simplify(first), simplify(select(middle, edge, first + 1)), body, step=lanes, at=loop.at)
     parts = simplify(select(skip > 0, ZERO, 1)), simplify(select(edge < loop.stop, Const(3), 2))
     return clone([For(part, *parts, (run,), at=loop.at)], unit.names)

@@ -7,8 +7,11 @@ from dataclasses import replace
 
 from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.endings import is_endless, waits_to_raise
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import (
     BOOL,
+    INT,
     TRUE,
     Assign,
     Block,
@@ -34,7 +37,7 @@ from kernelbuild.core.ir import (
     select,
     splat,
 )
-from kernelbuild.core.ir.walk import map_operands, nodes, substituter
+from kernelbuild.core.ir.walk import clone, map_operands, nodes, substituter
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.widths import VectorPlan, lane_step
 
@@ -52,6 +55,24 @@ class Widener:
         self.copies = range(copies)
         self.wide: list[dict[Expr, Expr]] = [{cell: parts[k] for cell, parts in cells.items()} for k in self.copies]
         self.alive: dict[str, list[Var]] = {}
+        self.retry: str | None = None
+        """The label to leave for the iterations to be run one by one, while that can still be done."""
+
+    def iteration(self, body: Body) -> Body:
+        loop, count = self.plan.loop, self.plan.retried
+        if not count:
+            return self.block(body)
+        again, done, lane = self.names.fresh("again"), self.names.fresh("done"), self.names.like(loop.var)
+        self.retry = again
+        first = self.block(body[:count])
+        self.retry = None
+        wide = Block(again, (*first, *self.block(body[count:]), Exit(done)))
+        stop = loop.var + self.lanes * len(self.copies)
+        return (Block(done, (wide, For(lane, loop.var, stop, clone(loop.body, self.names, {loop.var: lane})))),)
+
+    def unless(self, usual: Expr) -> If:
+        assert self.retry
+        return If(usual, (), (Exit(self.retry),), versioned=True)
 
     def uniform(self, expr: Expr) -> bool:
         return self.plan.varying.isdisjoint(expr.free)
@@ -136,12 +157,19 @@ class Widener:
                 for copy, cell in enumerate(self.alive[label]):
                     others = [condition[copy] for condition in masks if condition[copy] is not cell]
                     yield Assign(cell, cell & _negate(fold("and", others, splat(TRUE, self.lanes))), at=stmt.at)
-            case While(body):
-                label = self.names.fresh("finished")
-                test = If(~self.any_active(masks), (Exit(label),))
-                yield Block(label, (replace(stmt, body=(test, *self.block(body, masks))),))
+            case While() | For() if isinstance(stmt, While) or effects(stmt).exits:
+                yield from self.until_all_leave(stmt, masks)
             case For(body=body):
                 yield from self.if_any(masks, (replace(stmt, body=self.block(body, masks)),))
+
+    def until_all_leave(self, loop: While | For, masks: Masks) -> Iterator[Stmt]:
+        label = self.names.fresh("finished")
+        tests: list[Stmt] = [If(~self.any_active(masks), (Exit(label),))] if masks else []
+        if self.retry and is_endless(loop) and waits_to_raise(self.plan.loop.body):
+            patience = self.names.var("patience", INT, "cell")
+            yield Let(patience, Const(CAPS.patient_trips))
+            tests += [Assign(patience, patience - 1), self.unless(patience >= 0)]
+        yield Block(label, (replace(loop, body=(*tests, *self.block(loop.body, masks))),))
 
     def branch(self, stmt: If, masks: Masks) -> Iterator[Stmt]:
         if self.uniform(stmt.condition):
@@ -162,6 +190,9 @@ class Widener:
             mask = self.mask(masks, copy)
             failed = _negate(self.value(stmt.condition, copy, mask))
             failed = failed if mask is None else failed & mask
+            if self.retry:
+                yield self.unless(~op("any", failed))
+                continue
             values = [value if self.uniform(value) else self.value(value, copy, mask) for value in stmt.message.values]
             if all(value.dtype.lanes == 1 for value in values):
                 yield replace(stmt, condition=~op("any", failed))

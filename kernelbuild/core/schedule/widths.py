@@ -9,6 +9,7 @@ from kernelbuild.core.analysis.accumulators import why_order_shows
 from kernelbuild.core.analysis.cost import node_cost
 from kernelbuild.core.analysis.dependence import accesses, local_symbols, may_meet, twin
 from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.endings import may_hang, waits_to_raise
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import is_ring, slope
 from kernelbuild.core.analysis.scopes import each, inside
@@ -59,6 +60,9 @@ class VectorPlan:
     """How far apart the lanes are, for each access in its innermost loops."""
     repeatable: bool = False
     """Whether running an iteration twice does no harm, so that vectors may overlap."""
+
+    retried: int = 0
+    """How many statements, from the first, may give up a vector so that its iterations run one by one."""
 
     def beats(self, inner: VectorPlan) -> bool:
         """Whether it is better than a plan for a loop inside it that only reduces."""
@@ -139,7 +143,26 @@ def lane_totals(loop: For, facts: Facts, unit: Unit) -> dict[Var, str] | str:
             return "every iteration writes the same element"
         if isinstance(stmt, If) and stmt.versioned:
             return "an inner loop has a guard"
+    if waits_to_raise(loop.body) and may_hang(*loop.body[_undoable(loop, found.cells, facts, unit) :]):
+        return "an iteration that never ends could keep an earlier one from raising"
     return found.cells
+
+
+def _undoable(loop: For, totals: dict[Var, str], facts: Facts, unit: Unit) -> int:
+    """How many statements, from the first, can be run again with no harm."""
+    repeatable = _is_repeatable(loop, facts, unit)
+    done = [effects(stmt) for stmt in loop.body]
+    lasting = (at for at, one in enumerate(done) if (one.writes and not repeatable) or one.assigns & totals.keys())
+    return next(lasting, len(done))
+
+
+def _retried(loop: For, totals: dict[Var, str], facts: Facts, unit: Unit) -> int:
+    """Lanes meet each check together, so with several a later iteration's error could come first."""
+    errors = {(stmt.exception, stmt.message.template) for stmt in statements(loop.body) if isinstance(stmt, Check)}
+    if len(errors) < 2 and not waits_to_raise(loop.body):
+        return 0
+    count = _undoable(loop, totals, facts, unit)
+    return count if effects(*loop.body[:count]).raises or may_hang(*loop.body[:count]) else 0
 
 
 def _is_repeatable(loop: For, facts: Facts, unit: Unit) -> bool:
@@ -191,7 +214,10 @@ def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
         chained = max(30, 12 * len(accesses(loop.body))) <= tally.scalar < 200 and not tally.each
         copies = 2 if chained and lanes <= 8 and machine.vector_bits >= 256 else 1
     repeatable = not totals and _is_repeatable(loop, facts, unit)
-    return VectorPlan(loop, lanes, 1 << ((wanted or copies).bit_length() - 1), varying, totals, tally.steps, repeatable)
+    copies = 1 << ((wanted or copies).bit_length() - 1)
+    return VectorPlan(
+        loop, lanes, copies, varying, totals, tally.steps, repeatable, _retried(loop, totals, facts, unit)
+    )
 
 
 class _Tally:

@@ -14,7 +14,7 @@ from kernelbuild.plugins.llvm.builder import Builder, Module, Value, i32, i64, s
 from kernelbuild.plugins.llvm.expressions import Expressions
 
 _CONTEXT = Value("ptr", "%context")
-_FAILURE, _RECURSION_LIMIT, _VALUES, _INTERRUPTIBLE = 0, 1, 2, 34
+_FAILURE, _RECURSION_LIMIT, _VALUES, _INTERRUPTIBLE, _CHUNK, _FIRST_FAILED = 0, 1, 2, 34, 35, 36
 """Where the fields of `kb_context` start, in slots of 8 bytes."""
 
 
@@ -182,11 +182,18 @@ class _Function:
         b.jump(head, after, f", !llvm.loop {b.module.loop()}")
 
     def poll(self) -> None:
-        b, unset = self.builder, zero("i8")
-        b.module.declarations["kb_interrupted"] = "@kb_interrupted = external hidden global i8"
-        with b.when(b.compare("icmp ne", b.emit("i8", "load volatile i8, ptr @kb_interrupted"), unset), "unlikely"):
+        """What `kb_must_stop` does."""
+        b = self.builder
+        b.module.declarations["kb_alerts"] = "@kb_alerts = external hidden global i32"
+        alerts = b.emit("i32", "load volatile i32, ptr @kb_alerts")
+        with b.when(b.compare("icmp ne", alerts, i32(0)), "unlikely"):
             interruptible = b.load("i8", b.offset("i64", _CONTEXT, i64(_INTERRUPTIBLE)))
-            self.check(b.compare("icmp eq", interruptible, unset), *INTERRUPTED)
+            heard = b.binary("and", b.convert("trunc", alerts, "i8"), interruptible)
+            self.check(b.compare("icmp eq", heard, zero("i8")), *INTERRUPTED)
+            chunk = b.load("i64", b.offset("i64", _CONTEXT, i64(_CHUNK)))
+            with b.when(b.compare("icmp ne", chunk, i64(0))):
+                place = b.load("ptr", b.offset("i64", _CONTEXT, i64(_FIRST_FAILED)))
+                self.check(b.compare("icmp ule", chunk, b.emit("i64", f"load volatile i64, {place}")), *INTERRUPTED)
 
     def check(self, holds: Value, exception: str, message: ir.Message) -> None:
         b, (failure, values) = self.builder, failure_text(exception, message)

@@ -95,7 +95,7 @@ def _same_error(actual: Exception | None, expected: Exception | None) -> bool:
     if actual is None or expected is None:
         return actual is expected
     # NumPy raises private subclasses, whose public base is what callers catch.
-    return isinstance(actual, next(k for k in type(expected).__mro__ if not k.__name__.startswith(("_", "UFunc"))))
+    return isinstance(actual, next(k for k in type(expected).__mro__ if not k.__qualname__.startswith(("_", "UFunc"))))
 
 
 def _witnesses(kernel: Kernel, given: Input, plain: Run) -> Iterator[Outcome]:

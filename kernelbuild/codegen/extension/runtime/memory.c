@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #endif
 
-volatile char kb_interrupted;
+volatile int32_t kb_alerts;
 
 enum { LARGE = 64 << 10, HUGE_PAGES = 4 << 20, PAGE = 4096, CACHE_BLOCKS = 16, CACHE_BYTES = 256 << 20 };
 

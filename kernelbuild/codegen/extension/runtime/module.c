@@ -40,6 +40,7 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
     call->context.recursion_limit = limit < 10000 ? limit : 10000;
     call->context.failure = 0;
     call->context.interruptible = 0;
+    call->context.chunk = 0;
     call->work = 0;
     call->thread = call->kept = 0;
     call->session = 0;

@@ -44,13 +44,16 @@ int kb_parallel_for(kb_kernel *kernel, const kb_slot *arguments, int64_t begin, 
         kb_context own;
         own.recursion_limit = recursion_limit;
         own.interruptible = interruptible;
+        own.first_failed = &first_failed;
         uint64_t team = (uint64_t)omp_get_num_threads();
         for (uint64_t chunk = (uint64_t)omp_get_thread_num();;) {
             if (chunk >= __atomic_load_n(&first_failed, __ATOMIC_RELAXED)) break;
             int64_t start = begin + (int64_t)(chunk * share + (chunk < extra ? chunk : extra));
+            own.chunk = chunk;
             if (kernel(arguments, start, start + (int64_t)(share + (chunk < extra)), &own)) {
 #pragma omp critical(kb_failure)
                 if (chunk < first_failed) {
+                    if (first_failed == chunks) __atomic_fetch_add(&kb_alerts, 2, __ATOMIC_RELAXED);
                     __atomic_store_n(&first_failed, chunk, __ATOMIC_RELAXED);
                     *context = own;
                 }
@@ -58,7 +61,10 @@ int kb_parallel_for(kb_kernel *kernel, const kb_slot *arguments, int64_t begin, 
             chunk = team + __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED);
         }
     }
-    return first_failed < chunks;
+    if (first_failed == chunks) return 0;
+    context->chunk = 0;
+    __atomic_fetch_sub(&kb_alerts, 2, __ATOMIC_RELAXED);
+    return 1;
 }
 
 #else

@@ -22,7 +22,7 @@ static void on_interrupt(int number) {
     /* Modules that take turns in front of each other form a ring, which has lost Python's handler. */
     if (inside) PyErr_SetInterrupt();
     else inside = 1, next_handler(number), inside = 0;
-    if (watching) kb_interrupted = 1;
+    if (watching) __atomic_fetch_or(&kb_alerts, 1, __ATOMIC_RELAXED);
 }
 
 static _Bool is_installed(void) { return signal(SIGINT, SIG_GET) == on_interrupt; }
@@ -40,7 +40,7 @@ static struct sigaction next_action;
 
 static void on_interrupt(int number, siginfo_t *details, void *context) {
     static volatile sig_atomic_t inside;
-    if (watching) kb_interrupted = 1;
+    if (watching) __atomic_fetch_or(&kb_alerts, 1, __ATOMIC_RELAXED);
     /* Modules that take turns in front of each other form a ring, which has lost Python's handler. */
     if (inside) {
         PyErr_SetInterrupt();
@@ -67,6 +67,8 @@ static void install(void) {
 }
 
 #endif
+
+static _Bool take_interrupt(void) { return kb_alerts & 1 && __atomic_fetch_and(&kb_alerts, ~1, __ATOMIC_RELAXED); }
 
 static void become_main(void) { main_thread = PyThread_get_thread_ident(); }
 
@@ -95,7 +97,7 @@ int kb_watch(kb_call *call) {
     static int64_t asked = -1;
     if (KB_UNLIKELY(!main_thread) && find_main_thread()) return 1;
     if (PyThread_get_thread_ident() != main_thread) return 0;
-    kb_interrupted = 0;
+    take_interrupt();
     watching++;
     call->context.interruptible = 1;
     int64_t now = kb_tick();
@@ -109,7 +111,6 @@ int kb_watch(kb_call *call) {
 static void stop_watching(kb_call *call, int failed) {
     if (!call->context.interruptible) return;
     watching--;
-    if (!kb_interrupted) return;
-    kb_interrupted = 0;
+    if (!take_interrupt()) return;
     if (failed && call->context.failure && PyErr_CheckSignals()) call->context.failure = 0;
 }

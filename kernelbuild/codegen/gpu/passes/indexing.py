@@ -13,6 +13,7 @@ from kernelbuild.codegen.gpu.passes.nests import KernelPass, Nest, may_overlap, 
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.dependence import accesses
 from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.endings import why_order_hangs
 from kernelbuild.core.ir import Body, Const, Expr, For, If, Let, Stmt, Var, fold, op
 from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.passes.base import Unit
@@ -54,7 +55,7 @@ class CoalesceAccesses(KernelPass):
             return sum(walks_along(access.indices, {loop.var}) * (1 + access.writes) for access in found)
 
         best = max(reversed(nest.loops), key=score)
-        if best is nest.loops[-1]:
+        if best is nest.loops[-1] or why_order_hangs(nest.loops[0]):
             return None
         unit.remark(best.at, "moved innermost, so that neighbouring threads touch neighbouring elements")
         return nest.only([*(loop for loop in nest.loops if loop is not best), best]).rebuilt(nest.body)
