@@ -181,3 +181,7 @@ def test_every_way_in_shows_the_warning(project, capsys):
     root = project(f'{kernel.name} = "{kernel.signature}"', kernel.source)
     main(["check", str(root)])
     assert "would race" in "".join(capsys.readouterr())
+    with pytest.warns(match="would race"):
+        kernelbuild.compile(kernel.function(), kernel.signature)
+    with pytest.warns(match="would race"):
+        kernelbuild.jit(kernel.function())(*awkward(0, 4))

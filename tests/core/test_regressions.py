@@ -282,3 +282,15 @@ def test_a_loop_that_skips_its_diagonal_fails_only_where_python_does():
     compiled = kernelbuild.compile(pairs, "f64[:], f64[:]")
     for count, weights in ((21, 21), (21, 20), (1, 0), (2, 1), (0, 0)):
         assert_same(pairs, compiled, random(count), random(weights))
+
+
+def test_a_branch_that_suits_only_an_empty_array_does_not_spoil_the_guard(monkeypatch):
+    def shifted(a, flags, out):
+        for i in range(len(flags)):
+            out[i] = (a + np.zeros(0)).sum() if flags[i] else a.sum()
+
+    made = []
+    monkeypatch.setattr("kernelbuild.testing.interpretation.interpret", lambda code, *_: made.append(code))
+    interpreted(shifted, "f64[:], bool[:], f64[:]", stage="version")(random(3), np.zeros(2, bool), random(2))
+    [guard] = [stmt.condition for stmt in made[0].body if getattr(stmt, "versioned", False) and stmt.then]
+    assert "a_s0 == 1" in repr(guard) and "a_n0 ==" not in repr(guard)

@@ -69,6 +69,27 @@ class GridSuite:
     def test_schedule(self, name):
         check(self.target, CASES[name])
 
+    def test_a_long_loop_gives_up_only_for_a_failure(self):
+        def decays(x, out):
+            total = np.float64(0)
+            for i in range(len(x)):
+                value = x[i]
+                if value < 0:
+                    raise ValueError("negative")
+                while value > 1.0:
+                    value *= 0.999
+                total += value
+            for i in range(len(x)):
+                value = x[i]
+                while value > 2.0:
+                    value *= 0.999
+                out[i] = int(value)
+            return total
+
+        compiled, _ = build(self.target, decays, "f64[::1], f64[::1]")
+        for second in (1.0, -1.0, np.nan):
+            assert_same(decays, compiled, np.array([9.0, second, *range(40)]), np.zeros(42))
+
     def test_a_grid_beyond_the_limits_is_launched_in_pieces(self):
         table = {"indexing": "linear3d", "block": (1, 1, 1)}
         compiled, _ = build(self.target, grid_kernels.fill, "f64[:, :, :, ::1]", table, checks=False)

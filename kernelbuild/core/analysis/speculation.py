@@ -193,6 +193,9 @@ class Speculation:
                 bounds = [exact_result(test) + _ROOM, -exact_result(test) + _ROOM]
             case _ if (bound := slack(condition)) is not None and not self.available(condition):
                 bounds = [bound]
+            case _ if place.sheltered and _is_degenerate(condition):
+                # Code that passes only for next to no elements is in a branch that is not usually taken.
+                return
             case _ if self.available(condition):
                 # Its arithmetic may be exact only where it stands, under a test that the guard cannot make.
                 sums = [polynomial(node) for node in nodes(condition) if place.sheltered and is_ring(node)]
@@ -338,6 +341,15 @@ def _loose_extents(region: Body, memory: Memory) -> list[Expr]:
     layouts = [layout for layout in memory.layouts.values() if layout.buffer in memory.shared]
     outer = [layout.shape[: -2 if layout.shape[-1:] == (Const(2),) else -1] for layout in layouts]
     return [extent for shape in outer for extent in shape if isinstance(extent, Var) and extent not in alone]
+
+
+def _is_degenerate(condition: Expr) -> bool:
+    match condition:
+        case Op("or", (a, b)):
+            return _is_degenerate(a) and _is_degenerate(b)
+        case Op("eq", (Var(role="size"), Const(0 | 1))):
+            return True
+    return False
 
 
 def _fails(body: Body) -> bool:
