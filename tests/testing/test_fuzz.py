@@ -55,7 +55,26 @@ def test_python_agrees_with_itself_and_mostly_returns():
         for given in inputs(kernel, 6, Budget(1000, 10_000))
     )
     assert set(kinds) <= {"exact", "raised", "undecided"}
-    assert kinds["exact"] > 0.8 * kinds.total()
+    assert kinds["exact"] > 0.75 * kinds.total() and kinds["undecided"] < 0.03 * kinds.total()
+
+
+def test_arguments_come_in_every_layout():
+    kernels = [replace(generate(seed), numpy_scalars=True) for seed in range(40)]
+    calls = [given.arguments(kernel) for kernel in kernels for given in inputs(kernel, 8, Budget(1000, 2000))]
+    arrays = [one for call in calls for one in call if np.ndim(one) and min(one.shape) > 1]
+    assert any(0 in one.strides for one in arrays) and max(map(len, calls)) > 10
+    assert any(one.ndim > 1 and set(one.strides) == {one.itemsize} for one in arrays)
+    assert any(one.ndim > 2 and not one.flags.forc and min(one.strides) == one.itemsize for one in arrays)
+    assert {int, np.int32, np.uint8} <= {type(call[-1]) for call in calls}
+
+
+def test_the_oracle_can_ask_for_numpys_memory_order():
+    kernel = Kernel(0, PARAMETERS, "return np.outer(a, b).T * 2", "strict")
+    kinds = [
+        judge(replace(kernel, memory_order=wanted), lambda a, b: np.outer(b, a) * 2, GIVEN).kind
+        for wanted in (False, True)
+    ]
+    assert kinds == ["exact", "wrong order"]
 
 
 def test_a_seed_gives_one_kernel():
@@ -76,6 +95,9 @@ def test_a_seed_gives_one_kernel():
         ("return (a - a.mean()).sum()", "strict", lambda a, b: np.float64(1e-15), "close"),
         ("a *= 0.0\nfor _ in range(9):\n    a *= 1e40", "default", lambda a, b: a.fill(np.nan), "wrong value"),
         ("return np.tile(a * 0 + 9, 9).prod()", "default", lambda a, b: np.float64(np.nan), "wrong value"),
+        ("return np.exp(a * 999), a + b", "default", lambda a, b: (np.exp(a * 999), a - b), "wrong value"),
+        ("return a * 1e-310, a + b", "default", lambda a, b: (a * 1e-310, a - b), "wrong value"),
+        ("for _ in range(60_000):\n    b[0] += 1\nreturn a * 3", "default", lambda a, b: a * 4, "wrong value"),
         ("return a / b", "fast", lambda a, b: a * (1 / b), "close"),
         ("return (a + 1j * b) ** 2", "strict", lambda a, b: (a - 1j * b) ** 2, "wrong value"),
         ("return a.sum()", "default", lambda a, b: a[1:].sum(), "wrong value"),

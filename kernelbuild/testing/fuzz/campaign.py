@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from kernelbuild.testing.fuzz.backends import Backend, Interpreter
 from kernelbuild.testing.fuzz.inputs import Budget, inputs
 from kernelbuild.testing.fuzz.kernels import Kernel
-from kernelbuild.testing.fuzz.oracle import PASSES
+from kernelbuild.testing.fuzz.oracle import PASSES, Verdict
 from kernelbuild.testing.fuzz.shrinking import Failure, reduce
 from kernelbuild.testing.fuzz.statements import generate
 from kernelbuild.testing.fuzz.trials import build, call
@@ -26,7 +26,7 @@ _REPORTS_OF_A_KIND = 3
 @dataclass
 class Tally:
     kernels: int = 0
-    calls: Counter[str] = field(default_factory=Counter)
+    calls: Counter[Verdict] = field(default_factory=Counter)
     refusals: dict[str, list[int]] = field(default_factory=dict)
     """Seeds, by the first line of the message."""
     unsupported: dict[str, list[int]] = field(default_factory=dict)
@@ -41,7 +41,14 @@ class Tally:
             for label, group in (("refused", self.refusals), ("skipped", self.unsupported), ("fault", self.faults))
             for what, seeds in sorted(group.items(), key=lambda item: -len(item[1]))
         ]
-        calls = ", ".join(f"{self.calls[kind]} {kind}" for kind in PASSES)
+        lines += [
+            f"{one.kind} {count} times: {one.detail}"
+            for one, count in self.calls.most_common()
+            if one.kind in PASSES and one.detail
+        ]
+        kinds = Counter(one.kind for one in self.calls.elements())
+        calls = ", ".join(f"{kinds[kind]} {kind}" for kind in PASSES)
+        calls += f" ({kinds['undecided'] / max(kinds.total(), 1):.1%})"
         return "\n".join([*lines, f"{self.kernels} kernels, {refused} refused, {faults} faults; calls: {calls}"])
 
 
@@ -73,7 +80,7 @@ class Campaign:
                 say((reduce(failure, self.shrink_seconds) if self.shrink_seconds else failure).report() + "\n")
         return tally
 
-    def _results(self, jobs: int) -> Iterator[tuple[Counter[str], Failure | None]]:
+    def _results(self, jobs: int) -> Iterator[tuple[Counter[Verdict], Failure | None]]:
         turns = len(self.backends)
         rounds = [self.seeds[at : at + _BATCH * turns] for at in range(0, len(self.seeds), _BATCH * turns)]
         batches = [seeds[at::turns] for seeds in rounds for at in range(min(turns, len(seeds)))]
@@ -86,7 +93,7 @@ class Campaign:
             finished = list(pool.map(self._batch, batches))
         yield from (result for results in finished for result in results)
 
-    def _batch(self, seeds: range) -> list[tuple[Counter[str], Failure | None]]:
+    def _batch(self, seeds: range) -> list[tuple[Counter[Verdict], Failure | None]]:
         if time.monotonic() > self.deadline:
             return []
         backend, kernels = self.backends[seeds[0] % len(self.backends)], [self.make(seed) for seed in seeds]
@@ -95,5 +102,5 @@ class Campaign:
             given = inputs(kernel, *(_INTERPRETED if isinstance(backend, Interpreter) else _NATIVE))
             verdicts = call(built, kernel, given)
             last = Failure(backend, kernel, given[len(verdicts) - 1], verdicts[-1])
-            results.append((Counter(one.kind for one in verdicts), None if last.verdict.kind in PASSES else last))
+            results.append((Counter(verdicts), None if last.verdict.kind in PASSES else last))
         return results

@@ -143,6 +143,8 @@ class Expressions:
         self.tables: list[tuple[Value, str]] = []
         """Arrays of indices, each with the extent that it points into."""
         self.work: set[Work] = set()
+        self.checks = self.chance(0.85)
+        """Without them an index out of range is undefined, so none is written on purpose."""
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -163,7 +165,7 @@ class Expressions:
             forms = ["{i}"] * 16 + ["{i} - 1", "{n} - 1 - {i}", "{i} // 2", "({i} + 1) % {n}", "-{i}"]
             forms += ["{i} % 3", "{i} % max(p, 1)"] if self.chance(0.4) else []
             forms += ["{i} - 1", "{i} + 1"] * 6 if counter.inner else []
-            forms += ["{i} + 1", "{i} + p", "2 * {i}"] if self.chance(0.1) else []
+            forms += ["{i} + 1", "{i} + p", "2 * {i}"] if self.checks and self.chance(0.1) else []
             return pick(forms).format(i=counter.name, n=extent)
         if extent.isdigit():
             return str(self.random.randrange(int(extent)))

@@ -24,7 +24,18 @@ _LAYOUTS = {
     "strided": "np.repeat({}, 2, axis=-1)[..., ::2]",
     "reversed": "np.flip(np.flip({}).copy())",
     "padded": "np.repeat({}, 2, axis=0)[1::2]",
+    "permuted": "np.moveaxis(np.moveaxis({}, 0, -1).copy(), -1, 0)",
+    "swapped": "(lambda a: a.swapaxes(0, a.ndim // 2).copy().swapaxes(0, a.ndim // 2))({})",
 }
+_STRIDED = "(lambda a: np.lib.stride_tricks.as_strided(a, strides={}, writeable={}))({{}})"
+_OVERLAPS = {
+    "broadcast": _STRIDED.format("(0, *a.strides[1:])", False),
+    "repeated": _STRIDED.format("(*a.strides[:-1], 0)", True),
+    # Which of two stores to one element of a window lasts would be up to NumPy's iterator.
+    "windows": _STRIDED.format("(a.itemsize,) * a.ndim", False),
+}
+"""Layouts in which several indices name one element."""
+_SCALARS = {"int": ("int64", "int32", "uint8"), "float": ("float64", "float32"), "complex": ("complex128", "complex64")}
 _ALIASES = ("same", "flipped", "ahead", "behind")
 
 
@@ -43,7 +54,7 @@ class Input:
     values: str
     """`exact` ones add and multiply without rounding, `rounded` ones do not, and `extreme` ones are corner cases."""
     oddities: Mapping[str, str]
-    """By parameter: a layout, a way to alias an earlier one, or a wrong shape."""
+    """By parameter: a layout, a way to alias an earlier one, a wrong shape, or NumPy's type for a Python scalar."""
     _sources: dict[tuple[Parameter, ...], str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def source(self, kernel: Kernel) -> str:
@@ -52,6 +63,7 @@ class Input:
             oddity = self.oddities.get(one.name, "")
             shape = [self.extents.get(axis, 0) if not axis.isdigit() else int(axis) for axis in one.axes]
             twins = [other.name for other in kernel.parameters[:at] if replace(other, name=one.name) == one]
+            twins = twins[self.seed % len(twins) :] if twins else []
             if oddity in ("one", "longer") and not one.axes[-1].isdigit():
                 shape[-1] = 1 if oddity == "one" else shape[-1] + 1
             if oddity in ("same", "flipped") and twins:
@@ -60,8 +72,11 @@ class Input:
                 first, second = (one.name, twins[0]) if oddity == "behind" else (twins[0], one.name)
                 lines.append(f"both = {self._data(one, (shape[0] + 1, *shape[1:]), finite)}")
                 lines.append(f"{first}, {second} = both[:-1], both[1:]")
+            elif oddity in _SCALARS.get(one.type, ()):
+                lines.append(f"{one.name} = np.array({self._data(one, (), finite)}).astype(np.{oddity})[()]")
             else:
-                lines.append(f"{one.name} = {_LAYOUTS.get(oddity, '{}').format(self._data(one, tuple(shape), finite))}")
+                layout = (_LAYOUTS | _OVERLAPS).get(oddity, "{}")
+                lines.append(f"{one.name} = {layout.format(self._data(one, tuple(shape), finite))}")
         return "\n".join(lines)
 
     def arguments(self, kernel: Kernel) -> tuple[Any, ...]:
@@ -136,7 +151,9 @@ def inputs(kernel: Kernel, number: int, budget: Budget) -> list[Input]:
     made = []
     for at in range(number):
         large = at == number - 1
-        sizes = _LARGE if large else random.choice((_SMALL, _SMALL + _ODD, _ODD, _ODD, (0, 1, 1, 2, 3, 17)))
+        # Most errors come from the least extents, and with no checks they would leave nothing to compare.
+        least = (0, 1, 1, 2, 3, 17) if kernel.checks else (3, 17)
+        sizes = _LARGE if large else random.choice((_SMALL, _SMALL + _ODD, _ODD, _ODD, least))
         extents = {name: random.choice(sizes[-3:] if large and len(names) == 1 else sizes) for name in names}
         allowed = budget if large else Budget(budget.statements // 20, budget.elements // 10)
         while not _affordable(kernel, extents, allowed) and max(extents.values(), default=0) > 2:
@@ -144,6 +161,8 @@ def inputs(kernel: Kernel, number: int, budget: Budget) -> list[Input]:
             extents[name] = extents[name] * 2 // 3 if extents[name] > 2 else extents[name]
         values = "exact" if large else random.choice(("exact", "exact", "rounded", "rounded", "extreme"))
         oddities = _oddities(kernel, random) if at % 2 and not large else {}
+        if kernel.numpy_scalars and at % 3 == 1:
+            oddities |= {one.name: random.choice(_SCALARS[one.type]) for one in kernel.parameters if one.type in WEAK}
         made.append(Input(random.randrange(10**6), extents, values, oddities))
     return made
 
@@ -161,7 +180,13 @@ def _affordable(kernel: Kernel, extents: Mapping[str, int], budget: Budget) -> b
 
 def _oddities(kernel: Kernel, random: Random) -> dict[str, str]:
     free = [one for one in kernel.parameters if one.axes and not one.contiguous]
-    choices = random.choice(([*_LAYOUTS, ""], ["fortran"], [*_ALIASES], [*_ALIASES, *_LAYOUTS], []))
+    # Among many arrays, one pair that overlaps is what a guard is most likely to miss.
+    if len(free) > 4 and random.random() < 0.5:
+        layout = random.choice(("strided", ""))
+        return {one.name: layout for one in free if layout} | {random.choice(free).name: random.choice(_ALIASES)}
+    choices = random.choice(
+        ([*_LAYOUTS, ""], ["fortran"], [*_ALIASES], [*_ALIASES, *_LAYOUTS], [*_OVERLAPS, "", "fortran", "same"], [])
+    )
     if not choices:
-        return {random.choice(free).name: random.choice(("one", "one", "longer"))} if free else {}
+        return {random.choice(free).name: random.choice(("one", "one", "longer"))} if free and kernel.checks else {}
     return {one.name: oddity for one in free if (oddity := random.choice(choices))}

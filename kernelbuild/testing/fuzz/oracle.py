@@ -23,6 +23,8 @@ _WITNESS_OPERATIONS = 100_000
 _MARGIN = 4
 """How many times further than any perturbed run an element may be."""
 
+_TURNED = "rounding decides a type, or whether it raises"
+
 PASSES = ("exact", "close", "raised", "undecided")
 
 
@@ -42,18 +44,25 @@ def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict
     try:
         expected = plain(given.arguments(kernel))
         if not kernel.checks and (plain.long_integer or _needs_checks(kernel, given, expected)):
-            return Verdict("undecided")
+            return Verdict("undecided", "`checks = false` meets an error")
         actual = outcome_of(compiled, given.arguments(kernel))
         if plain.long_integer and isinstance(actual.error, OverflowError):
-            return Verdict("raised")
+            return Verdict("raised", "a Python integer leaves 64 bits")
         if expected.error or actual.error:
             return _errors(kernel, given, plain, expected, actual)
         for (place, own), (_, right) in zip(_parts(kernel, actual), _parts(kernel, expected), strict=False):
             if _describe(own, actual) != _describe(right, expected):
+                if any(
+                    not one.error and _shapes(kernel, one) == _shapes(kernel, actual)
+                    for one in _witnesses(kernel, given, plain)
+                ):
+                    return Verdict("undecided", _TURNED)
                 return Verdict("wrong type", f"{place} is {_describe(own, actual)}, not {_describe(right, expected)}")
+            if kernel.memory_order and _strides(own) != _strides(right):
+                return Verdict("wrong order", f"{place} has strides {own.strides}, not {right.strides}")
         return _values(kernel, given, plain, expected, actual)
-    except Unspecified:
-        return Verdict("undecided")
+    except Unspecified as reason:
+        return Verdict("undecided", str(reason))
 
 
 def first_difference(kernel: Kernel, one: Outcome, other: Outcome) -> str | None:
@@ -88,7 +97,14 @@ def _describe(value: Any, outcome: Outcome) -> str:
     arrays = [(at, one) for at, one in enumerate(outcome.arguments) if isinstance(one, np.ndarray)]
     links = [f", which is argument {at}" for at, one in arrays if one is value]
     links = links or [f", a view of argument {at}" for at, one in arrays if np.may_share_memory(one, value)]
-    return f"{value.dtype}{list(value.shape)}{''.join(links)}"
+    return f"{value.dtype}{list(value.shape)}{', read-only' * (not value.flags.writeable)}{''.join(links)}"
+
+
+def _strides(value: Any) -> list[int]:
+    """Those that say where any element lies."""
+    if not isinstance(value, np.ndarray) or not value.size:
+        return []
+    return [stride for stride, extent in zip(value.strides, value.shape, strict=True) if extent > 1]
 
 
 def _same_error(actual: Exception | None, expected: Exception | None) -> bool:
@@ -98,12 +114,14 @@ def _same_error(actual: Exception | None, expected: Exception | None) -> bool:
     return isinstance(actual, next(k for k in type(expected).__mro__ if not k.__qualname__.startswith(("_", "UFunc"))))
 
 
+def _witness_count(plain: Run) -> int:
+    return min(max(_WITNESS_OPERATIONS // (plain.operations + 1), 2), _WITNESSES)
+
+
 def _witnesses(kernel: Kernel, given: Input, plain: Run) -> Iterator[Outcome]:
     if not plain.inexact:
         return
-    for seed in range(_WITNESSES):
-        if (seed + 1) * plain.operations > _WITNESS_OPERATIONS:
-            raise Unspecified
+    for seed in range(_witness_count(plain)):
         yield Perturbed(kernel, seed)(given.arguments(kernel))
 
 
@@ -115,9 +133,9 @@ def _errors(kernel: Kernel, given: Input, plain: Run, expected: Outcome, actual:
         onward = Run(kernel)
         onward(given.arguments(kernel), persist=True)
         if any(_same_error(actual.error, error) for error in onward.errors):
-            return Verdict("raised")
+            return Verdict("raised", "a later error comes first")
         if onward.long_integer or any(isinstance(error, NameError) for error in onward.errors):
-            return Verdict("undecided")
+            return Verdict("undecided", "one error may hide another")
     if any(_same_error(actual.error, other.error) for other in _witnesses(kernel, given, plain)):
         return Verdict("close")
     own, right = (repr(one.error) if one.error else "no exception" for one in (actual, expected))
@@ -138,13 +156,22 @@ def _differs(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray(((a != b) | (np.signbit(a) != np.signbit(b))) & ~(np.isnan(a) & np.isnan(b)))
 
 
-def _explains(witness: NDArray[Any], own: NDArray[Any], right: NDArray[Any]) -> NDArray[np.bool_]:
+def _explains(witness: NDArray[Any], own: NDArray[Any], right: NDArray[Any], margin: float) -> NDArray[np.bool_]:
     moved = _differs(witness, right)
     if right.dtype.kind != "f":
         return moved
     with np.errstate(all="ignore"):
         spread, error = (abs(one.astype(np.longdouble) - right) for one in (witness, own))
-        return np.asarray(moved & (~np.isfinite(spread) | (error <= _MARGIN * spread)))
+        return np.asarray(moved & (~np.isfinite(spread) | (error <= margin * spread)))
+
+
+def _shapes(kernel: Kernel, outcome: Outcome) -> list[str]:
+    return [_describe(value, outcome) for _, value in _parts(kernel, outcome)]
+
+
+def _is_gross(wrong: list[NDArray[np.bool_]]) -> bool:
+    """A few runs may leave some elements unmoved by chance, but not a large share of many."""
+    return any(mask.sum() > max(mask.size // 4, 16) for mask in wrong)
 
 
 def _values(kernel: Kernel, given: Input, plain: Run, expected: Outcome, actual: Outcome) -> Verdict:
@@ -152,15 +179,22 @@ def _values(kernel: Kernel, given: Input, plain: Run, expected: Outcome, actual:
     wrong = [_differs(a, b) for a, b in zip(own, right, strict=True)]
     if not any(mask.any() for mask in wrong):
         return Verdict("exact")
+    # Fewer runs are less likely to come near the worst that rounding can do.
+    margin, doubt = _MARGIN * (_WITNESSES / _witness_count(plain)) ** 2, None
     for witness in _witnesses(kernel, given, plain):
-        if witness.error:
-            return Verdict("undecided")
+        if witness.error or _shapes(kernel, witness) != _shapes(kernel, expected):
+            doubt = _TURNED
+            continue
         for mask, other, a, b in zip(wrong, _flat(kernel, witness), own, right, strict=True):
-            mask &= ~_explains(other, a, b)
+            mask &= ~_explains(other, a, b, margin)
         if not any(mask.any() for mask in wrong):
             return Verdict("close")
     if plain.inexact and plain.out_of_range:
-        return Verdict("undecided")
+        doubt = "rounding decides whether it overflows"
+    elif plain.inexact and _witness_count(plain) < _WITNESSES and not _is_gross(wrong):
+        doubt = "it takes too long to tell what rounding can do"
+    if doubt:
+        return Verdict("undecided", doubt)
     at = next(at for at, mask in enumerate(wrong) if mask.any())
     place, first = [place for place, _ in _parts(kernel, expected)][at], int(wrong[at].argmax())
     where = f"{place} differs in {wrong[at].sum()} of {wrong[at].size} elements"

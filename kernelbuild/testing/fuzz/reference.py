@@ -36,10 +36,11 @@ _LOOSE = {
 _KINDS = {bool: "b", int: "i", float: "f", complex: "c"}
 _LONGEST_INTEGER = 1024
 _MOST_OPERATIONS = 5_000_000
+_NOT_FINITE = "fast math meets NaN or infinity"
 
 
 class Unspecified(BaseException):
-    """Python gives no answer to hold the kernel to. This passes through the handlers of the kernel's own errors."""
+    """Why Python gives no answer to hold the kernel to. This passes through the handlers of the kernel's errors."""
 
 
 @dataclass(frozen=True)
@@ -129,11 +130,13 @@ class Run:
         self.long_integer = False
         """Whether a Python integer left 64 bits."""
         self.out_of_range = False
-        """Whether a float overflowed or underflowed."""
+        """Whether a float overflowed where another order of rounding might not."""
         self.inexact = False
         """Whether it did anything that has more than one right result."""
         self.errors: list[Exception] = []
         self.loose = _LOOSE[kernel.math]
+        self.moved = {"matmul", "dot", *({"multiply", "square", "add", "subtract"} if "mul" in self.loose else ())}
+        """NumPy's names for the operations whose overflow may come elsewhere."""
 
     def __call__(self, arguments: tuple[Any, ...], persist: bool = False) -> Outcome:
         """With `persist`, a statement that raises adds to `errors` and the next one runs."""
@@ -146,10 +149,11 @@ class Run:
     def write(self, message: str) -> None:
         """NumPy's log of floating-point events."""
         if "invalid value encountered in cast" in message:
-            raise Unspecified
+            raise Unspecified("a float is cast to an integer that cannot hold it")
         if self.kernel.math == "fast" and "underflow" not in message and "scalar" not in message:
-            raise Unspecified
-        self.out_of_range |= "underflow" in message or ("overflow" in message and "scalar" not in message)
+            raise Unspecified(_NOT_FINITE)
+        # A product that is contracted into a sum is never rounded, and so cannot overflow by itself.
+        self.out_of_range |= "overflow" in message and "scalar" not in message and message.split()[-1] in self.moved
 
     def operate(self, name: str, *args: Any) -> Any:
         return self._evaluate(name, getattr(operator, name), args, {})
@@ -168,11 +172,11 @@ class Run:
         result = function(*args, **keywords)
         self.operations += 1
         if self.operations > _MOST_OPERATIONS:
-            raise Unspecified
+            raise Unspecified("Python takes too long")
         if type(result) is int:
             self.long_integer |= not -(2**63) <= result < 2**63
             if result.bit_length() > _LONGEST_INTEGER:
-                raise Unspecified
+                raise Unspecified("a Python integer grows huge")
         elif self._is_loose(name, args, result):
             return self._round(name, function, args, keywords, result)
         return result
@@ -183,12 +187,11 @@ class Run:
         if kind not in "fc" or not (name in self.loose or (kind == "c" and name in _COMPLEX)):
             return False
         self.inexact = True
-        if isinstance(result, np.ndarray):
-            self.out_of_range |= kind == "c" and not np.isfinite(result).all()
-        elif not cmath.isfinite(result):
-            if self.kernel.math == "fast":
-                raise Unspecified
-            self.out_of_range |= kind == "c" or (abs(result) == np.inf and all(np.isfinite(arg).all() for arg in args))
+        if not (np.isfinite(result).all() if isinstance(result, np.ndarray) else cmath.isfinite(result)):
+            if self.kernel.math == "fast" and not isinstance(result, np.ndarray):
+                raise Unspecified(_NOT_FINITE)
+            if name in _SUMS | _REARRANGED or kind == "c":
+                self.out_of_range |= kind == "c" or all(np.isfinite(np.asarray(arg, complex)).all() for arg in args)
         return True
 
     def _round(self, name: str, function: Callable[..., Any], args: Any, keywords: Any, result: Any) -> Any:
@@ -220,6 +223,8 @@ class Perturbed(Run):
                 adds = name in _SUMS or name in ("add", "sub")
                 size = (operator.add if name == "sub" else function)(*map(abs, wide), **keywords) if adds else moved
             reach = abs(size) * np.finfo(dtype).eps * (1 if name in _REARRANGED else 4)
+            # Where a result underflows, its error stops shrinking with it.
+            reach = np.where(reach != 0, np.maximum(reach, np.finfo(dtype).smallest_subnormal), 0)
             either_zero = name in _EXTREMES or name in _SUMS or name in ("add", "sub") or dtype.kind == "c"
             rounded = np.empty(np.shape(result), dtype)
             for part in ("real", "imag") if dtype.kind == "c" else ("real",):

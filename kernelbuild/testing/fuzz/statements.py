@@ -1,9 +1,10 @@
-"""Random kernels, statement by statement. A variable keeps one type, as the contract asks where paths meet."""
+"""Random kernels, statement by statement."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import count
 from random import Random
 
@@ -44,6 +45,8 @@ def generate(seed: int) -> Kernel:
         axes = tuple(random.sample(extents, rank) if distinct else random.choices(extents, k=rank))
         axes = parameters[-1].axes if parameters and random.random() < 0.4 else axes
         parameters.append(Parameter(name, random.choice(types), axes, contiguous=random.random() < 0.1))
+    if random.random() < 0.08:
+        parameters += [replace(parameters[0], name=f"e{at}") for at in range(random.choice((6, 12, 24)))]
     extents = list(dict.fromkeys(axis for one in parameters for axis in one.axes))
     if random.random() < 0.3:
         kind = random.choice(("int64", "int32"))
@@ -53,7 +56,7 @@ def generate(seed: int) -> Kernel:
     writer = _Writer(random, extents, types, parameters)
     body = writer.body()
     modes: tuple[MathMode, ...] = ("strict", "strict", "default", "default", "fast")
-    return Kernel(seed, tuple(parameters), body, random.choice(modes), frozenset(writer.work), random.random() < 0.85)
+    return Kernel(seed, tuple(parameters), body, random.choice(modes), frozenset(writer.work), writer.checks)
 
 
 class _Writer(Expressions):
@@ -63,6 +66,8 @@ class _Writer(Expressions):
         self.level, self.numbers = 0, count()
         self.local: set[str] = set()
         self.returns_early = self.chance(0.12)
+        self.mixed: list[str] = []
+        """Results whose type depends on the path that was taken."""
         for one in parameters:
             value = Value(one.name, one.type, tuple(map(Axis, one.axes)))
             if one.indexes:
@@ -75,6 +80,8 @@ class _Writer(Expressions):
                 self.emit(f"{extent} = {owner.name}.shape[{owner.axes.index(extent)}]")
 
     def body(self) -> str:
+        if len(self.scope.arrays) > 4:
+            self._bank()
         for _ in range(self.random.randint(1, 5)):
             self.statement()
         if self.returns_early:
@@ -83,7 +90,7 @@ class _Writer(Expressions):
             made = [one.text for one in self.scope.arrays if one.text in self.local]
             # Temporaries that stay inside are the ones that can be fused away.
             results = [name for name in made if name == made[-1] or self.chance(0.2)]
-            results += [one.text for one in self.scope.variables]
+            results += [one.text for one in self.scope.variables] + self.mixed
             if self.chance(0.3):
                 results.append(self.value(self.shape(), 2).text)
             self.emit(f"return {', '.join(results)}".rstrip())
@@ -111,13 +118,13 @@ class _Writer(Expressions):
         self.scope = outer
 
     @contextmanager
-    def loop(self, extent: str, plain: bool = False) -> Iterator[str]:
+    def loop(self, extent: str, plain: bool = False, comment: str = "") -> Iterator[str]:
         name = self.fresh("i")
         ranges = ["{n}"] * 10 + ["1, {n} - 1"] * 4 + ["1, {n}", "{n} - 1, -1, -1", "0, {n}, 2", "min(p, {n})"]
         for outer in self.scope.counters:
             ranges += [outer.name, f"{outer.name} + 1, {{n}}"] * 2 if outer.extent == extent else []
         bounds = "{n}" if plain else self.random.choice(ranges)
-        with self.block(f"for {name} in range({bounds.format(n=extent)}):", extent):
+        with self.block(f"for {name} in range({bounds.format(n=extent)}):{comment}", extent):
             self.scope.counters.append(Counter(name, extent, bounds == "1, {n} - 1"))
             self.scope.scalars.append(Value(name, "int"))
             yield name
@@ -140,6 +147,7 @@ class _Writer(Expressions):
             self._scatter: 2 * room * bool(self.tables),
             self._nest: 4 * room,
             self._accumulate: 2 * room,
+            self._mix: 1.2 * room,
             self._contract: 0.8 * (self.level == 0),
             self._branch: (2.5 if inside else 0.7) * room,
             self._while: 0.6 * room,
@@ -206,7 +214,57 @@ class _Writer(Expressions):
         value = convert(self.value((), self.depth()), variable.type)
         forms = tuple(form for form in forms if variable.kind != "c" or not ("max" in form or "min" in form))
         form = "{0} ^= {1}" if variable.kind == "b" else self.random.choice(forms)
-        self.emit(form.format(variable.text, value.text))
+        if "max" in form and self.chance(0.5):
+            self._keep_extreme(variable.text, value.text)
+        else:
+            self.emit(form.format(variable.text, value.text))
+
+    def _keep_extreme(self, total: str, term: str) -> None:
+        test = self.random.choice(("{1} > {0}", "{1} >= {0}", "{1} < {0}", "{0} >= {1}", "not {1} <= {0}"))
+        also = f" and {self.test(0)}" * self.chance(0.2)
+        with self.block(f"if {test.format(total, term)}{also}:"):
+            self.emit(f"{total} = {term}")
+
+    def _real(self) -> str:
+        value = self.value((), self.random.randint(0, 1))
+        return (apply("({}).real", value) if value.kind == "c" else value).text
+
+    def _mix(self) -> None:
+        """A number that has one type or another, and a use of it that can tell which."""
+        name, constant = self.fresh("m"), self.random.choice(("0", "0", "100", "-1", "0.0", "0.1", "np.inf", "p"))
+        forms = ("{0} if {2} else {1}", "min({0}, {1})", "max({1}, {0})", "{0} or {1}", "{1} and {0}")
+        if self.chance(0.5):
+            other = constant if self.chance(0.5) else self._real()
+            self.emit(f"{name} = {self.random.choice(forms).format(self._real(), other, self.test(0))}")
+        else:
+            self.emit(f"{name} = {constant}")
+            with self.loop(self.random.choice(self.extents)), ExitStack() as stack:
+                if self.chance(0.4):
+                    stack.enter_context(self.block(f"if {self.test(0)}:"))
+                if self.chance(0.6):
+                    self.emit(f"{name} {self.random.choice(('+=', '+=', '='))} {self._real()}")
+                else:
+                    self._keep_extreme(name, self._real())
+        use = self.random.choice(("{0} * 3 + 200", "{0} + {1}", "{1} * {0}", "{0} / 2", "{0} // 3"))
+        seen = Value(self.fresh("s"), "float64")
+        self.emit(f"{seen.text} = np.float64({use.format(name, self._real())})")
+        self.scope.scalars.append(seen)
+        self.scope.variables.append(seen)
+        if self.level == 0:
+            self.mixed += [name, *[f"{self.leaf(self.shape(), False).text} + {name}"] * self.chance(0.3)]
+
+    def _bank(self) -> None:
+        """One nest that touches all of many arrays."""
+        arrays = [one for one in self.scope.arrays if one.text.startswith("e")]
+        self.random.shuffle(arrays)
+        with ExitStack() as stack:
+            whole = self.chance(0.3)
+            for axis in () if whole else arrays[0].shape:
+                stack.enter_context(self.loop(axis.extent))
+            shape = arrays[0].shape if whole else ()
+            self.work.add(Work((*self.scope.loops, str(len(arrays))), tuple(axis.extent for axis in shape)))
+            for target, source in zip(arrays[::2], arrays[1::2], strict=True):
+                self._assign(self.view(target, shape) or target, self.view(source, shape) or source)
 
     def _exit(self) -> None:
         exits = ["break", "continue"] + ([f"return {self._answer()}"] * 3 if self.returns_early else [])
@@ -282,8 +340,11 @@ class _Writer(Expressions):
                 stack.enter_context(self.block(f"if {self.test(1)}:"))
             sums = ("{0} += {1}",) * 5 + ("{0} -= {1}", "{0} *= {1}")
             self._fold(total, sums if weak else (*sums, "{0} = max({0}, {1})", "{0} = min({1}, {0})"))
+        if weak and self.level == 0:
+            self.mixed.append(self.fresh("m"))
+            self.emit(f"{self.mixed[-1]} = {total.text}")
         if weak:
-            # After no trips, Python still has its own scalar where the contract has promoted it.
+            # After no trips it is still Python's own scalar, and what follows is written for one type.
             self.emit(f"{total.text} = np.{total.type}({total.text})")
         self.scope.scalars.append(total)
         self.scope.variables.append(total)
@@ -300,8 +361,11 @@ class _Writer(Expressions):
         table, into = self.random.choice(self.tables)
         given = [one for one in self.scope.arrays if one.shape == (Axis(into),)]
         bins = self.random.choice(given) if given and self.chance(0.5) else self._zeros((Axis(into),), self.types[0])
-        with self.loop(table.shape[0].extent) as i:
-            self.emit(f"{bins.text}[{table.text}[{i}]] += {convert(self.value((), self.depth()), bins.type).text}")
+        with self.loop(table.shape[0].extent, comment="  # kernelbuild: parallel" * self.chance(0.4)) as i:
+            element = Value(f"{bins.text}[{table.text}[{i}]]", bins.type)
+            self._fold(
+                element, ("{0} += {1}", "{0} += {1}", "{0} *= {1}", "{0} = max({0}, {1})", "{0} = max({1}, {0})")
+            )
         self.scope.arrays.append(bins)
 
     def _contract(self) -> None:
