@@ -44,6 +44,7 @@ from kernelbuild.core.passes.release import ReleaseBuffers
 from kernelbuild.core.passes.reshapes import FoldReshapes
 from kernelbuild.core.passes.rolling import RollOverlaps
 from kernelbuild.core.passes.rotations import UnrollRotations
+from kernelbuild.core.passes.row_sums import BlockRowSums
 from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.passes.sink import SinkUpdates
@@ -108,7 +109,7 @@ STAGES = (
     )),
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),
     Stage("tile", "kernels", (
-        TileContractions(), TileTransposes(), JoinRows(), BatchMath(), JamRows(),
+        TileContractions(), TileTransposes(), JoinRows(), BatchMath(), BlockRowSums(), JamRows(),
         ForwardValues(), HoistLoads(), CarryStores(), LimitStreams(), PrefetchRows(), PrefetchAhead(),
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 _TOLERANCES = {2: 4e-3, 4: 2e-5, 8: 1e-11}
 """Relative error, by the size of a float: room for contraction and for sums in another order."""
+_REUSED_BYTES = 256 * 1024
 
 
 def assert_same(
     function: Callable[..., Any], compiled: Callable[..., Any], *args: Any, rtol: float | None = None, **kwargs: Any
 ) -> None:
-    """Call both on copies of the arguments, and compare types, dtypes, shapes, values, effects and exception types.
+    """Call both on copies of the arguments, and compare types, dtypes, shapes, orders, values, effects and exceptions.
 
     Floats are compared as by `assert_close`; `rtol=0` asks for equal values.
     """
@@ -41,6 +42,10 @@ def assert_same(
     assert_close(actual, expected, rtol, "the result")
     assert_close(own_args, plain_args, rtol, "the arguments")
     assert_close(own_kwargs, plain_kwargs, rtol, "the keyword arguments")
+    for ours, theirs in zip(_arrays(actual), _arrays(expected), strict=True):
+        # NumPy reuses a large temporary for the result, whatever its order, on some systems.
+        if theirs.nbytes < _REUSED_BYTES and memory_order(ours) != memory_order(theirs):
+            raise AssertionError(f"a result of shape {ours.shape} has strides {ours.strides}, not {theirs.strides}")
     own_links, plain_links = _links(actual, (own_args, own_kwargs)), _links(expected, (plain_args, plain_kwargs))
     if own_links != plain_links:
         raise AssertionError(f"results relate to array arguments as {own_links}, not as {plain_links}")
@@ -70,6 +75,12 @@ def assert_close(actual: Any, expected: Any, rtol: float | None = None, what: st
                 np.testing.assert_allclose(part(ours), part(theirs), tolerance, tolerance * scale, err_msg=what)
     elif actual != expected:
         raise AssertionError(f"{what} is {actual!r}, not {expected!r}")
+
+
+def memory_order(array: NDArray[Any]) -> list[int]:
+    """The axes that have more than one element, from the longest stride to the shortest."""
+    axes = [axis for axis, extent in enumerate(array.shape) if extent > 1 and array.size]
+    return sorted(axes, key=lambda axis: -abs(array.strides[axis]))
 
 
 def _type_of(value: Any) -> str:

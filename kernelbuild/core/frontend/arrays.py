@@ -100,7 +100,8 @@ def still(array: Array) -> Shape:
 def part(array: Array, which: int) -> Array:
     """The real or the imaginary part of a complex array."""
     made = derive(array, array.shape, [(*step, ZERO) for step in array.steps], (*array.origin, Const(which)))
-    return replace(made, dtype=np.dtype(f"f{array.dtype.itemsize // 2}"))
+    strides = array.numpy_strides and (*array.numpy_strides, ONE)
+    return replace(made, dtype=np.dtype(f"f{array.dtype.itemsize // 2}"), numpy_strides=strides)
 
 
 def offset_of(ctx: Context, array: Array) -> Expr:
@@ -112,10 +113,10 @@ def strides_of(ctx: Context, array: Array) -> Shape:
     return tuple(dot(ZERO, step, ctx.layouts[array.buffer][1][: len(step)]) for step in array.steps)
 
 
-def is_contiguous(ctx: Context, array: Array) -> Expr:
-    """Whether it is C-contiguous, as NumPy's flag has it."""
+def is_contiguous(ctx: Context, array: Array, strides: Shape | None = None) -> Expr:
+    """Whether it is C-contiguous, as NumPy's flag has it, with its own strides or with others."""
     wanted = c_strides((*array.shape, Const(width_of(array.dtype))))
-    axes = zip(array.shape, strides_of(ctx, array), wanted, strict=False)
+    axes = zip(array.shape, strides or strides_of(ctx, array), wanted, strict=False)
     packed = all_of(*(op("eq", extent, 1) | op("eq", stride, step) for extent, stride, step in axes))
     return simplify(packed | op("eq", product(array.shape), 0))
 

@@ -11,7 +11,18 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, calls, constants, control, nested, operators, registry, values, variables
+from kernelbuild.core.frontend import (
+    arrays,
+    calls,
+    constants,
+    control,
+    nested,
+    operators,
+    orders,
+    registry,
+    values,
+    variables,
+)
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.sources import Namespace, SourceFunction, suggestion
 from kernelbuild.core.frontend.values import Array, Lazy, Method, Misuse, Scalar, ScalarType, Value
@@ -112,7 +123,7 @@ def _array_property(ctx: Context, array: Array, name: str) -> Value:
         case "size" | "nbytes":
             return values.integer(arrays.product(array.shape) * (1 if name == "size" else array.dtype.itemsize))
         case "strides":
-            return tuple(values.integer(x * array.buffer.dtype.itemsize) for x in arrays.strides_of(ctx, array))
+            return tuple(values.integer(x * array.buffer.dtype.itemsize) for x in orders.strides_of(ctx, array))
         case "T":
             return arrays.transposed(array, range(array.ndim)[::-1])
         case "mT":
@@ -124,7 +135,8 @@ def _array_property(ctx: Context, array: Array, name: str) -> Value:
         case "real":
             return array
         case "imag":
-            zeros = arrays.build(ctx, array.dtype, array.shape, lambda _: (ir.Const(0, array.buffer.dtype),))
+            order = orders.fortran_if(ctx, array)
+            zeros = orders.build(ctx, array.dtype, array.shape, order, lambda _: (ir.Const(0, array.buffer.dtype),))
             return replace(zeros, writable=ir.FALSE)
         case "flat":
             return Lazy("flat", (array,), ctx.loop_depth)
@@ -140,7 +152,7 @@ class _Flags(Lazy):
         if name == "writeable" and array.buffer not in ctx.globals:
             return values.boolean(array.writable)
         if name in ("c_contiguous", "contiguous", "f_contiguous"):
-            return values.boolean(arrays.is_contiguous(ctx, get(ctx, array, "T") if name[0] == "f" else array))
+            return values.boolean(orders.is_contiguous(ctx, get(ctx, array, "T") if name[0] == "f" else array))
         raise BuildError(f"a kernel cannot read flags.{name}")
 
 
@@ -163,6 +175,10 @@ def _set_shape(ctx: Context, array: Array, shape: Value) -> None:
     holders = [key for key, value in ctx.state.items() if value is array]
     others = [leaf for value in ctx.state.values() if value is not array for leaf in values.leaves(value)]
     hidden = any(leaf is array or isinstance(leaf, values.Union | values.DynamicList) for leaf in others)
-    if hidden or array.argument is not values.NOT_AN_ARGUMENT or array.buffer not in ctx.allocated:
+    if (
+        hidden
+        or array.argument is not values.NOT_AN_ARGUMENT
+        or not (array.buffer in ctx.allocated or (array.buffer, None) in ctx.orders)
+    ):
         raise BuildError("a kernel can assign .shape only of an array that it has just made", help="use reshape")
     ctx.state |= dict.fromkeys(holders, calls.call_named(ctx, "intrinsic.reshape_in_place", array, shape))

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from kernelbuild.core import ir
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, control, iteration, loops, values
+from kernelbuild.core.frontend import arrays, control, iteration, loops, sharing, values
 from kernelbuild.core.frontend.context import Abandoned, Context
 from kernelbuild.core.frontend.values import Array, ScalarType, Value
 from kernelbuild.core.watches import tag_of
@@ -73,6 +74,8 @@ def push_result(ctx: Context, value: Value) -> str:
                     parts.append(leaf)
 
     visit(value)
+    each = (one for part in parts for one in (part.alternatives if isinstance(part, values.Union) else (part,)))
+    sharing.returned_together(ctx, [leaf for one in each for leaf in values.leaves(one) if isinstance(leaf, Array)])
     for part in parts:
         if counts[id(part)] > 1:
             made[id(part)] = len(made), push(ctx, part, made)
@@ -92,7 +95,8 @@ def push(ctx: Context, value: Value, made: Made) -> str:
             return either(seen)
         case Array():
             is_constant = value.buffer in ctx.tables and value.buffer not in ctx.globals
-            return _push_array(ctx, arrays.copy(ctx, value) if is_constant else value)
+            sharing.in_numpy_order(ctx, arrays.copy(ctx, value) if is_constant else value, partial(_push_array, ctx))
+            return f"numpy.typing.NDArray[numpy.{value.dtype.name}]"
         case values.Text():
             ctx.emit(ir.Push("scalar", "str", (value.code,)))
             return "str"
@@ -136,11 +140,10 @@ def _record_tag(ctx: Context, kind: type) -> str:
     return tag
 
 
-def _push_array(ctx: Context, array: Array) -> str:
+def _push_array(ctx: Context, array: Array) -> None:
     offset = arrays.offset_of(ctx, array)
     layout = (*array.shape, *arrays.strides_of(ctx, array))
     ctx.emit(ir.Push("array", array.dtype.name, (array.buffer, offset, array.argument, array.writable, *layout)))
-    return f"numpy.typing.NDArray[numpy.{array.dtype.name}]"
 
 
 def either(spellings: list[str]) -> str:

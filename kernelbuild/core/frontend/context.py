@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError, BuildWarning, Position
@@ -14,7 +14,7 @@ from kernelbuild.core.frontend.builder import Builder
 from kernelbuild.core.frontend.decorators import Prototype
 from kernelbuild.core.frontend.reads import GlobalTable, Reads
 from kernelbuild.core.frontend.sources import SourceFile, SourceFunction
-from kernelbuild.core.frontend.values import Array, ListType, Mutable, Value
+from kernelbuild.core.frontend.values import Array, ListType, Mutable, Shape, Value
 from kernelbuild.core.options import Options
 
 if TYPE_CHECKING:
@@ -93,6 +93,8 @@ class Decisions:
     """Whether elements of small global tables may become constants."""
     teams: set[object] = field(default_factory=set)
     """Parallel loops that ask which thread runs them."""
+    exact_orders: set[object] = field(default_factory=set)
+    """The sites whose new arrays must be stored in NumPy's order, whatever that turns out to be."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,14 @@ class Team:
 
     place: object
     member: ir.Expr | None = None
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A point where the order that some buffers are stored in may matter. See `sharing.py`."""
+
+    kind: Literal["always", "shared", "returned", "returned as stored"]
+    buffers: tuple[ir.Buffer, ...]
 
 
 @dataclass(frozen=True)
@@ -140,6 +150,11 @@ class Context(Builder):
         """What loops were found to carry, as a first guess for when an outer loop meets them again."""
         self.equalities: dict[ir.Expr, dict[frozenset[ir.Expr], dict[ir.Expr, ir.Expr]]] = {}
         """What mixed numbers' main alternatives equal where some flags hold, filed under one of those flags."""
+        self.orders: dict[tuple[ir.Buffer, Shape | None], Mapping[tuple[int, int], ir.Expr]] = {}
+        """For a new buffer and the strides that NumPy would give it, which pairs of axes are in Fortran's order."""
+        self.kept_orders: dict[object, Any] = {}
+        self.order_sites: dict[ir.Buffer, set[object]] = {}
+        self.doubts: dict[ir.Var, Doubt] = {}
         self.routines: dict[object, ir.Routine | str] = {}
         self.depth: ir.Expr = ir.ZERO
         """How deep recursive calls are at run time."""

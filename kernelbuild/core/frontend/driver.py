@@ -22,6 +22,7 @@ from kernelbuild.core.frontend import (
     limits,
     mixing,
     overloads,
+    sharing,
     statements,
     values,
     variables,
@@ -74,6 +75,7 @@ def translate(
             with _deep_stack():
                 made = _translate_plain(ctx, function, signature)
             if not ctx.errors:
+                made = sharing.settle(ctx, made)
                 made, racing = review(_with_tables(ctx, made, findings.tables), options)
                 ctx.warnings.update({(warning.message, warning.at): warning for warning in racing})
                 for named in ctx.named:

@@ -13,7 +13,7 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, limits, lists, mixing, values
+from kernelbuild.core.frontend import arrays, casts, limits, lists, mixing, orders, values
 from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Closure, Context
 from kernelbuild.core.frontend.values import (
@@ -208,35 +208,43 @@ class TextForm(Form):
 class ArrayForm(Form):
     dtype: DType
     ndim: int
-    home: tuple[ir.Buffer, tuple[Shape, ...], int] | None
-    """The buffer, the steps and the length of the origin, if all the values share them. Then no pointer is needed."""
+    home: tuple[ir.Buffer, tuple[Shape, ...], int, Shape | None] | None
+    """The buffer, the steps, the length of the origin and NumPy's strides, if all the values share them.
+
+    Then no pointer is needed.
+    """
+    reordered: bool = False
+    """Whether NumPy's strides may differ from the real ones, so that they travel beside the pointer."""
 
     def slots(self) -> list[Slot]:
-        place = [Slot(ir.from_numpy(self.dtype), is_place=True), *[_INT] * self.ndim]
+        place = [Slot(ir.from_numpy(self.dtype), is_place=True), *[_INT] * self.ndim * (1 + self.reordered)]
         return [*[_SIZE] * self.ndim, _FLAG, _INT, *([_INT] * self.home[2] if self.home else place)]
 
     def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
         common = [*value.shape, value.writable, value.argument]
         if self.home:
             return [*common, *value.origin]
-        return [*common, Place(value.buffer, arrays.offset_of(ctx, value)), *arrays.strides_of(ctx, value)]
+        strides = [*arrays.strides_of(ctx, value), *(orders.strides_of(ctx, value) if self.reordered else ())]
+        return [*common, Place(value.buffer, arrays.offset_of(ctx, value)), *strides]
 
     def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
         shape, (writable, argument) = _take(leaves, self.ndim), _take(leaves, 2)
         if self.home:
-            buffer, steps, rank = self.home
-            return Array(buffer, self.dtype, shape, _take(leaves, rank), steps, writable, argument)
+            buffer, steps, rank, strides = self.home
+            return Array(buffer, self.dtype, shape, _take(leaves, rank), steps, writable, argument, strides)
         place = next(leaves)
         assert isinstance(place, Place)
         made = arrays.view(ctx, place.buffer, place.offset, self.dtype, shape, _take(leaves, self.ndim))
-        return replace(made, writable=writable, argument=argument)
+        strides = _take(leaves, self.ndim) if self.reordered else None
+        return replace(made, writable=writable, argument=argument, numpy_strides=strides)
 
     def absent(self, ctx: Context) -> list[Leaf]:
         if self.home:
             return super().absent(ctx)
         # A view is made of every alternative, so this one must point somewhere.
         nothing = arrays.constant_array(ctx, np.zeros(1, self.dtype))
-        return [*[ir.ZERO] * self.ndim, None, None, Place(nothing.buffer, ir.ZERO), *[None] * self.ndim]
+        strides = [None] * self.ndim * (1 + self.reordered)
+        return [*[ir.ZERO] * self.ndim, None, None, Place(nothing.buffer, ir.ZERO), *strides]
 
 
 @dataclass(frozen=True)
@@ -343,9 +351,10 @@ def form_of(ctx: Context, value: Value, birth: int) -> Form:
         case Mixed():
             return _numbers([form_of(ctx, item, birth) for item in value.alternatives])
         case Array():
-            visible = birth > 0 and ctx.predates(birth, value.buffer, *(x for step in value.steps for x in step))
-            home = (value.buffer, value.steps, len(value.origin)) if visible else None
-            return ArrayForm(value.dtype, value.ndim, home)
+            layout = (x for step in (*value.steps, value.numpy_strides or ()) for x in step)
+            visible = birth > 0 and ctx.predates(birth, value.buffer, *layout)
+            home = (value.buffer, value.steps, len(value.origin), value.numpy_strides) if visible else None
+            return ArrayForm(value.dtype, value.ndim, home, value.numpy_strides is not None)
         case Text():
             return TextForm()
         case Union():
@@ -407,7 +416,7 @@ def _unify(ctx: Context, a: Form, b: Form) -> Form | None:
         case ScalarForm() | MixedForm(), ScalarForm() | MixedForm():
             return _numbers([a, b])
         case ArrayForm(), ArrayForm() if (a.dtype, a.ndim) == (b.dtype, b.ndim):
-            return a if a.home == b.home else replace(a, home=None)
+            return a if a == b else ArrayForm(a.dtype, a.ndim, None, a.reordered or b.reordered)
         case Compound(), Compound() if a.kind is b.kind and len(a.items) == len(b.items):
             return Compound(a.kind, tuple(join(ctx, x, y) for x, y in zip(a.items, b.items, strict=True)))
     return a if a == b else None

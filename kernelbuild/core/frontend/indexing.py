@@ -10,7 +10,7 @@ import numpy as np
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, limits, nested, ufuncs, values
+from kernelbuild.core.frontend import arrays, casts, limits, nested, orders, ufuncs, values
 from kernelbuild.core.frontend.arrays import Index
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.values import Array, Misuse, ScalarType, Shape, Value
@@ -96,6 +96,16 @@ class Selection:
             return [picked[axis] if axis in picked else next(others) for axis in range(self.view.ndim)]
 
         return (*rest[:start], *joint, *rest[start:]), locate
+
+    def order(self, ctx: Context, shape: Shape) -> orders.Order:
+        """NumPy puts the axes of the index arrays outermost in memory, wherever they stand in the result's shape."""
+        rest = [axis for axis in range(self.view.ndim) if axis not in self.picks]
+        count, start = len(shape) - len(rest), self.position
+        joint = shape[start : start + count]
+        alone = all(self.view.shape[axis] is ONE for axis in rest)
+        outer = orders.iterated(ctx, joint, self.picks.values() if alone else ())
+        both = orders.nested(outer, orders.kept(ctx, self.view).of(rest))
+        return both.of([*range(count, count + start), *range(count), *range(count + start, len(shape))])
 
 
 def _items(ctx: Context, key: Value) -> list[Value]:
@@ -197,7 +207,8 @@ def get(ctx: Context, array: Array, key: Value) -> Value:
     shape, locate = selection.resolve(ctx)
     if not shape:
         return arrays.read(ctx, view, locate(()))
-    return arrays.build(ctx, array.dtype, shape, lambda index: arrays.load(view, locate(index)))
+    order = selection.order(ctx, shape)
+    return orders.build(ctx, array.dtype, shape, order, lambda index: arrays.load(view, locate(index)))
 
 
 def whole_mask(ctx: Context, array: Value, key: Value) -> tuple[Array, Array] | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, control, indexing, iteration, loops, mixing, values
+from kernelbuild.core.frontend import arrays, casts, control, indexing, iteration, loops, mixing, orders, values
 from kernelbuild.core.frontend.builder import Region, Unreachable
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.values import Array, DType, Misuse, ScalarType, Shape, Value
@@ -73,7 +73,8 @@ def _convert(ctx: Context, value: Value, dtype: DType | None, exactly: bool) -> 
     choices += [(holds, found, shape) for found, holds in (dtypes or {bare: ir.TRUE}).items()]
 
     def make(dtype: DType, shape: Shape) -> Array:
-        result = arrays.allocate(ctx, dtype, shape)
+        order = orders.kept(ctx, value) if isinstance(value, Array) else orders.fixed(len(shape))
+        result = orders.allocate(ctx, dtype, shape, order)
         if shape != (ir.ZERO,):
             _place(ctx, result, value)
         return result

@@ -19,6 +19,7 @@ from kernelbuild.core.frontend import (
     divergence,
     iteration,
     lists,
+    orders,
     pynumbers,
     raising,
     text,
@@ -106,7 +107,8 @@ def _binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
         return text.binary(ctx, name, a, b)
     if name in ("eq", "ne") and (a is None or b is None):
         if isinstance(array := a or b, Array):
-            return arrays.build(ctx, np.dtype(bool), array.shape, lambda _: (ir.Const(name == "ne", ir.BOOL),))
+            order = orders.iterated(ctx, array.shape, [array])
+            return orders.build(ctx, np.dtype(bool), array.shape, order, lambda _: (ir.Const(name == "ne", ir.BOOL),))
         return name == "ne"
     if name == "mul" and isinstance(b, (tuple, *_LISTS)) and values.is_number(a):
         a, b = b, a

@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, complexes, elements, mixing, nested, values
+from kernelbuild.core.frontend import arrays, casts, complexes, elements, mixing, nested, orders, values
 from kernelbuild.core.frontend.arrays import Index
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Mixed, Parts, Scalar, ScalarType, Shape, Value
@@ -155,7 +155,8 @@ def apply(
     if not shape and not any(outs):
         made = [values.scalar(ScalarType(kind), *parts) for kind, parts in zip(results, element(()), strict=True)]
         return made[0] if ufunc.nout == 1 else tuple(made)
-    targets = [item or arrays.allocate(ctx, kind, shape) for item, kind in zip(outs, results, strict=True)]
+    order = orders.iterated(ctx, shape, () if all(outs) else (*inputs, *outs, *masks))
+    targets = [item or orders.allocate(ctx, kind, shape, order) for item, kind in zip(outs, results, strict=True)]
 
     def stored(index: Index) -> list[Parts]:
         rows = [casts.cast(parts, ScalarType(t.dtype)) for t, parts in zip(targets, element(index), strict=True)]

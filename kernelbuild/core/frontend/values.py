@@ -100,6 +100,8 @@ class Array:
     writable: ir.Expr = ir.TRUE
     argument: ir.Expr = NOT_AN_ARGUMENT
     """Which array argument this very object is."""
+    numpy_strides: Shape | None = None
+    """The strides that NumPy would have given the buffer's axes, if they may not be its own. See `orders.py`."""
 
     @property
     def ndim(self) -> int:

@@ -43,6 +43,17 @@ def along_axis(axis: int, key: Any) -> Any:
     return (slice(None),) * axis + (key,)
 
 
+def outline(a: Any, axes: Any) -> Any:
+    """A view of some of the axes, for its strides alone: its elements may not exist. None stands for a new axis."""
+    steps = [[int(k == axis) for k in range(a.ndim)] for axis in axes]
+    return reindex(a, [1 if axis is None else a.shape[axis] for axis in axes], (0,) * a.ndim, steps, False)
+
+
+def stack_of(a: Any, core: int = 2) -> Any:
+    """The outline of all but the last axes, which is what orders the result of a generalised ufunc."""
+    return outline(a, range(max(a.ndim - core, 0)))
+
+
 def unwrapped(a: Any) -> Any:
     """A scalar in place of a 0-d array."""
     return a[()] if a.ndim == 0 else a

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import along_axis, inexact, one_axis, others, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, build, is_constant, reduce, refuse, reindex
+from kernelbuild.core.library.intrinsics import axes_of, build, is_constant, ordered_like, reduce, refuse, reindex
 from kernelbuild.core.library.registry import implements
 
 
@@ -71,7 +71,7 @@ def _uneven_slopes(f: Any, out: Any, h: Any, edge_order: Any) -> None:
 
 
 def _slopes(f: Any, axis: int, spacing: Any, edge_order: Any) -> Any:
-    result = np.empty(f.shape, inexact(f.dtype))
+    result = np.empty_like(f, inexact(f.dtype))
     lines, out = np.moveaxis(f, axis, -1), np.moveaxis(result, axis, -1)
     if np.ndim(spacing) == 0:
         _even_slopes(lines, out, spacing, edge_order)
@@ -134,8 +134,8 @@ def polyval(p: Any, x: Any) -> Any:
         return total
 
     if is_constant(count) and count <= 32:
-        return unwrapped(build(points.shape, dtype, lambda *index: horner(points[index])))
-    result = np.zeros(points.shape, dtype)
+        return unwrapped(ordered_like(build(points.shape, dtype, lambda *index: horner(points[index])), points))
+    result = ordered_like(np.zeros(points.shape, dtype), points)
     for coefficient in coefficients:
         result[...] = result * points + coefficient
     return unwrapped(result)

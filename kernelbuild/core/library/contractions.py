@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import into, others, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, build, is_constant, raw, reduce, refuse, reindex
+from kernelbuild.core.library.arguments import into, others, outline, unwrapped
+from kernelbuild.core.library.intrinsics import axes_of, build, is_constant, ordered, raw, reduce, refuse, reindex
 from kernelbuild.core.library.registry import implements
 
 
@@ -27,7 +27,12 @@ def _contract(labels: Any, arrays: Any, output: Any, dtype: Any, extents: Any) -
     def element(*place: Any) -> Any:
         return reduce("add", [extents[label] for label in summed], lambda *rest: term(place + rest))
 
-    return build([extents[label] for label in output], dtype, element)
+    views = [
+        outline(a, [own.index(label) if label in own else None for label in output + summed])
+        for own, a in zip(labels, arrays, strict=True)
+        if len(output) > 1
+    ]
+    return ordered(build([extents[label] for label in output], dtype, element), *views, summed=len(summed))
 
 
 def _distinct(labels: Any) -> Any:

@@ -9,30 +9,18 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import exactly
-from kernelbuild.core.library.intrinsics import axes_of, build, is_constant
+from kernelbuild.core.library.intrinsics import axes_of, build, empty_joined, is_constant
 from kernelbuild.core.library.registry import implements
-
-
-@implements("numpy.empty_like")
-def empty_like(prototype: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
-    a = np.asarray(prototype)
-    return np.empty(a.shape if shape is None else shape, a.dtype if dtype is None else dtype, order)
-
-
-@implements("numpy.full_like")
-def full_like(a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
-    a = np.asarray(a)
-    return np.full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype, order)
 
 
 @implements("numpy.zeros_like")
 def zeros_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
-    return full_like(a, 0, dtype, order, shape=shape)
+    return np.full_like(a, 0, dtype, order, shape=shape)
 
 
 @implements("numpy.ones_like")
 def ones_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
-    return full_like(a, 1, dtype, order, shape=shape)
+    return np.full_like(a, 1, dtype, order, shape=shape)
 
 
 @implements("numpy.copy")
@@ -99,7 +87,7 @@ def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Any:
         common = np.promote_types(common, piece.dtype)
     if dtype is not None and not np.can_cast(common, dtype, "same_kind"):
         raise TypeError("Cannot cast array data according to the rule 'same_kind'")
-    result = np.empty((*before, total, *after), common if dtype is None else dtype)
+    result = empty_joined((*before, total, *after), common if dtype is None else dtype, pieces)
     start = 0
     for piece in pieces:
         result[(slice(None),) * along + (slice(start, start + piece.shape[along]),)] = piece

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import element_at, strong
-from kernelbuild.core.library.intrinsics import is_constant, raw, refuse
+from kernelbuild.core.library.intrinsics import is_constant, ordered_like, raw, refuse
 from kernelbuild.core.library.registry import implements
 
 _EXACT = 22
@@ -41,7 +41,7 @@ def _ten_to(count: Any) -> Any:
 def round_(a: Any, decimals: Any = 0) -> Any:
     a, places = strong(a), operator.index(decimals)
     if a.dtype.kind == "c":
-        result = np.empty(a.shape, a.dtype)
+        result = np.empty_like(a)
         result.real, result.imag = np.round(a.real, places), np.round(a.imag, places)
         return result[()]
     if places == 0 or (a.dtype.kind in "iu" and places > 0):
@@ -49,7 +49,8 @@ def round_(a: Any, decimals: Any = 0) -> Any:
     if a.dtype.kind == "b":
         raise TypeError("booleans can be rounded only to 0 decimals")
     scale = _ten_to(abs(places))
-    return np.rint(a * scale) / scale if places > 0 else (np.rint(a / scale) * scale).astype(a.dtype, copy=False)
+    result = np.rint(a * scale) / scale if places > 0 else (np.rint(a / scale) * scale).astype(a.dtype, copy=False)
+    return ordered_like(result, a, "A")
 
 
 def _round_int(number: Any, places: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import exactly, inexact, integer, others
-from kernelbuild.core.library.intrinsics import build, raw, refuse
+from kernelbuild.core.library.intrinsics import build, ordered, raw, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -70,7 +70,7 @@ def linspace(
         offset = raw("rounded", offset) if work.kind == "f" and work.itemsize > 2 else offset
         return last[place] if i == final else offset + first[place]
 
-    points = np.moveaxis(build((count, *shape), work, element), 0, axis)
+    points = np.moveaxis(ordered(build((count, *shape), work, element), step), 0, axis)
     if dtype is not None:
         points = (np.floor(points) if np.dtype(dtype).kind in "iu" else points).astype(dtype, copy=False)
     return (points, step if gaps > 0 else np.nan) if retstep else points

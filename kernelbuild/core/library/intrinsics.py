@@ -31,6 +31,25 @@ def reindex(array: Any, shape: Any, origin: Any, steps: Any, writable: bool = Tr
     raise NotImplementedError
 
 
+def ordered(result: Any, *operands: Any, core: int = 0, summed: int = 0) -> Any:
+    """A new array that nothing else refers to, with the memory order that a ufunc of these operands would give it.
+
+    The last `core` axes of the result stay innermost, in C's order. The operands broadcast to the others, followed
+    by `summed` more that the result lacks. With no operands, the order is C's.
+    """
+    raise NotImplementedError
+
+
+def ordered_like(result: Any, prototype: Any, order: str = "K") -> Any:
+    """The same, with the memory order that `empty_like` would give it."""
+    raise NotImplementedError
+
+
+def empty_joined(shape: Any, dtype: Any, pieces: Any) -> Any:
+    """A new array in the memory order that `concatenate` gives to a list of arrays."""
+    raise NotImplementedError
+
+
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
     """An `axis` argument (an int, a tuple, or None for all) as constants that count from 0. Raises as NumPy does."""
     raise NotImplementedError

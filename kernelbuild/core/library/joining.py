@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import along_axis, into, one_axis
-from kernelbuild.core.library.intrinsics import refuse
+from kernelbuild.core.library.arguments import along_axis, into, one_axis, outline
+from kernelbuild.core.library.intrinsics import empty_joined, ordered_like, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -29,7 +29,11 @@ def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> 
     if out is not None:
         return _stack_into(out, arrays, axis, dtype)
     if isinstance(arrays, np.ndarray):
-        return np.moveaxis(arrays, 0, axis).astype(arrays.dtype if dtype is None else dtype, "C", "same_kind")
+        piece = np.expand_dims(outline(arrays, range(1, arrays.ndim)), axis)
+        moved = np.moveaxis(arrays, 0, axis)
+        result = empty_joined(moved.shape, arrays.dtype if dtype is None else dtype, (piece,))
+        np.copyto(result, moved)
+        return result
     return np.concatenate([np.expand_dims(a, axis) for a in arrays], axis, dtype=dtype)
 
 
@@ -137,7 +141,8 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         raise ValueError("boolean array argument obj to delete must be one dimensional and match the axis length")
     kept = np.ones(a.shape[along], bool)
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
-    return a[along_axis(along, kept)]
+    result = a[along_axis(along, kept)]
+    return ordered_like(result, a, "A") if isinstance(obj, slice) or np.ndim(obj) == 0 else result
 
 
 @implements("numpy.insert")
@@ -151,4 +156,5 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
         raise IndexError(f"index {obj} is out of bounds for axis {along} with size {a.shape[along]}")
     new = np.moveaxis(np.array(values, a.dtype, copy=None, ndmin=a.ndim), 0, along)
     new = np.broadcast_to(new, (*a.shape[:along], new.shape[along], *a.shape[along + 1 :]))
-    return np.concatenate((a[along_axis(along, slice(obj))], new, a[along_axis(along, slice(obj, None))]), along)
+    pieces = a[along_axis(along, slice(obj))], new, a[along_axis(along, slice(obj, None))]
+    return ordered_like(np.concatenate(pieces, along), a, "A")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import inexact, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, is_constant, refuse
+from kernelbuild.core.library.arguments import inexact, stack_of, unwrapped
+from kernelbuild.core.library.intrinsics import axes_of, is_constant, ordered, refuse
 from kernelbuild.core.library.registry import implements
 
 SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
@@ -108,8 +108,8 @@ def _solved(a: Any, b: Any, dtype: Any, work: Any) -> Any:
     if b.shape[-2] != n:
         raise ValueError(f"solve: the right-hand side has {b.shape[-2]} rows, not {n}")
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    result = ordered(np.empty((*batch, n, width), dtype), stack_of(a), stack_of(b), core=2)
     a, b = np.broadcast_to(a, (*batch, n, n)), np.broadcast_to(b, (*batch, n, width))
-    result = np.empty(b.shape, dtype)
     for index in np.ndindex(batch):
         m = np.empty((n, n + width), work)
         m[:, :n], m[:, n:] = a[index], b[index]
@@ -145,9 +145,9 @@ def inv(a: Any) -> Any:
 
 def _signs_and_logs(a: Any, work: Any) -> Any:
     """Logarithms, since a product of pivots can overflow on the way to a determinant that does not."""
-    signs, logs = np.empty(a.shape[:-2], work), np.empty(a.shape[:-2])
+    signs, logs = ordered(np.empty(a.shape[:-2], work), stack_of(a)), ordered(np.empty(a.shape[:-2]), stack_of(a))
     for index in np.ndindex(signs.shape):
-        m = a[index].astype(work)
+        m = a[index].astype(work, "C")
         sign, total = work.type(_eliminate(m)), np.float64(0)
         if sign == 0:
             total = np.float64(-np.inf)
@@ -191,7 +191,7 @@ def _factorise(a: Any, lower: Any) -> None:
 def cholesky(a: Any, /, *, upper: Any = False) -> Any:
     a = _square(a)
     dtype, work = _dtypes(a)
-    result = np.zeros(a.shape, work)
+    result = ordered(np.zeros(a.shape, work), stack_of(a), core=2)
     source, lower = (a.mT, result.mT) if upper else (a, result)
     for index in np.ndindex(a.shape[:-2]):
         _factorise(source[index], lower[index])
@@ -210,7 +210,7 @@ def matrix_power(a: Any, n: Any) -> Any:
             raise ValueError("a kernel can raise only a matrix of floats to a negative power")
         a = inv(a)
     if n == 0:
-        return np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape).copy()
+        return np.full_like(a, np.eye(a.shape[-1], dtype=a.dtype))
     result = a
     for bit in range(abs(n).bit_length() - 2, -1, -1):
         result = result @ result

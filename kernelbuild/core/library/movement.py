@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelbuild.core.library.arguments import along_axis, exactly, items_of, one_axis, strong
 from kernelbuild.core.library.grids import diagonal_offset
-from kernelbuild.core.library.intrinsics import build, is_constant, raw, refuse, reindex
+from kernelbuild.core.library.intrinsics import build, is_constant, ordered_like, raw, refuse, reindex
 from kernelbuild.core.library.registry import implements
 
 
@@ -30,7 +30,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     def element(*i: Any) -> Any:
         return a[tuple([(i[k] - moves[k]) % a.shape[k] if k in axes else i[k] for k in range(a.ndim)])]
 
-    return build(a.shape, a.dtype, element)
+    return ordered_like(build(a.shape, a.dtype, element), a)
 
 
 def _pairs(value: Any, rank: int) -> Any:
@@ -82,8 +82,9 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
         return i if is_constant(widths[k]) and widths[k] == (0, 0) else _source(mode, i - widths[k][0], a.shape[k])
 
     if mode != "constant":
-        return build(shape, a.dtype, lambda *i: a[tuple([source(k, i[k]) for k in range(a.ndim)])])
-    result = np.empty(shape, a.dtype)
+        padded = build(shape, a.dtype, lambda *i: a[tuple([source(k, i[k]) for k in range(a.ndim)])])
+        return ordered_like(padded, a, "A")
+    result = np.empty_like(a, order="A", shape=shape)
     result[tuple([slice(widths[k][0], widths[k][0] + a.shape[k]) for k in range(a.ndim)])] = a
     fills = _pairs(0 if constant_values is None else constant_values, a.ndim)
     for k in range(a.ndim):
@@ -117,6 +118,8 @@ def tile(A: Any, reps: Any) -> Any:
     a = np.array(A, copy=None, ndmin=len(items_of(reps)))
     given = (1,) * (a.ndim - len(items_of(reps))) + items_of(reps)
     counts = tuple([operator.index(count) for count in given])
+    if (a.ndim > 1 or is_constant(counts)) and counts == (1,) * a.ndim:
+        return np.array(a)
     spread = tuple([extent for k in range(a.ndim) for extent in (counts[k], a.shape[k])])
     copies = np.broadcast_to(a[(None, slice(None)) * a.ndim + (...,)], spread)
     return copies.copy().reshape(tuple([exactly(operator.mul, given[k], a.shape[k]) for k in range(a.ndim)]))

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import unwrapped
+from kernelbuild.core.library.intrinsics import ordered_like
 from kernelbuild.core.library.reductions import root
 from kernelbuild.core.library.registry import implements
 
 
 def _filled(a: Any, value: Any) -> Any:
     a = np.asarray(a)
-    return np.where(np.isnan(a), value, a) if a.dtype.kind in "fc" else a
+    return ordered_like(np.where(np.isnan(a), value, a), a) if a.dtype.kind in "fc" else a
 
 
 @implements("numpy.nansum")
@@ -74,7 +75,7 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fals
     if dtype is not None and np.dtype(dtype).kind not in "fc":
         raise TypeError("If a is inexact, then dtype must be inexact")
     total = nansum(a, axis, dtype, keepdims=keepdims)
-    return (total / _count(a, axis, keepdims)).astype(total.dtype, copy=False)
+    return ordered_like((total / _count(a, axis, keepdims)).astype(total.dtype, copy=False), total)
 
 
 @implements("numpy.nanvar")
@@ -83,9 +84,12 @@ def nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdi
     if a.dtype.kind not in "fc":
         return a.var(axis, dtype, ddof=ddof, keepdims=keepdims)
     deviation = np.where(np.isnan(a), 0, (a - nanmean(a, axis, dtype, keepdims=True)).astype(a.dtype, copy=False))
+    deviation = ordered_like(deviation, a)
     total = (deviation * deviation.conj()).real.sum(axis, dtype, keepdims=keepdims)
     freedom = _count(a, axis, keepdims) - ddof
-    return unwrapped(np.where(freedom > 0, total / freedom, np.nan).astype(total.dtype, copy=False))
+    return unwrapped(
+        ordered_like(np.where(freedom > 0, total / freedom, np.nan).astype(total.dtype, copy=False), total)
+    )
 
 
 @implements("numpy.nanstd")

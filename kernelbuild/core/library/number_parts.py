@@ -43,7 +43,8 @@ def isrealobj(x: Any) -> Any:
 
 @implements("numpy.iscomplex")
 def iscomplex(x: Any) -> Any:
-    return np.asarray(x).imag != 0
+    a = np.asarray(x)
+    return a.imag != 0 if a.dtype.kind == "c" else unwrapped(np.zeros(a.shape, bool))
 
 
 @implements("numpy.isreal")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import inexact, into, one_axis, others, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, is_constant, refuse
+from kernelbuild.core.library.arguments import inexact, into, one_axis, others, outline, unwrapped
+from kernelbuild.core.library.intrinsics import axes_of, is_constant, ordered_like, refuse
 from kernelbuild.core.library.quicksort import arrange, gather_numbers
 from kernelbuild.core.library.registry import implements
 from kernelbuild.core.library.sorting import wants_stable
@@ -107,6 +107,8 @@ def _median(a: Any, axis: Any, keepdims: Any, skips_nan: Any) -> Any:
             arrange(line, count, (count - 1) // 2, count // 2)
             low, high = line[(count - 1) // 2].astype(wide), line[count // 2].astype(wide)
             result[index] = low if count % 2 else (low + high) / 2
+    if result.ndim == a.ndim - 1:
+        result = ordered_like(result, outline(a, others(axes_of(axis, a.ndim), a.ndim)))
     return _restored(result, a.ndim, axis, keepdims)
 
 
@@ -175,6 +177,9 @@ def _quantiles(a: Any, q: Any, full: Any, axis: Any, method: Any, keepdims: Any,
                     below = min(int((count - 1) * levels[which]), count - 1)
                     arrange(line, count, below if few else 0, below + 1 if few else count)
                 result[which + index] = _quantile_of(line, count, levels[which], method, weak)
+    if skips_nan and levels.ndim == 1 and lines.ndim > 1:
+        # NumPy keeps each line's results together.
+        result = np.moveaxis(np.moveaxis(result, 0, -1).copy(), -1, 0)
     return _restored(result.astype(a.dtype) if narrows else result, a.ndim, axis, keepdims)
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import build, reduce
+from kernelbuild.core.library.arguments import stack_of
+from kernelbuild.core.library.intrinsics import build, ordered, reduce
 from kernelbuild.core.library.registry import implements
 
 
@@ -22,6 +23,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
         )
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
+    stacks = stack_of(a), stack_of(b)
     a, b = np.broadcast_to(a, (*batch, *rows, depth)), np.broadcast_to(b, batch + b.shape[-2:])
     dtype = np.result_type(a, b)
     wide = np.float32 if dtype == np.float16 else dtype
@@ -34,7 +36,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
         return element().astype(dtype)
     result = build(batch + rows + columns, dtype, element)
     if out is None:
-        return result
+        return ordered(result, *stacks, core=len(rows + columns))
     if out.shape[out.ndim - len(rows + columns) :] != rows + columns:
         raise ValueError("matmul: Output operand 0 has a mismatch in its core dimensions")
     return np.logical_or(result, False, out=out) if dtype.kind == "b" else np.positive(result, out=out)
@@ -46,5 +48,5 @@ def dot(a: Any, b: Any) -> Any:
     if a.ndim == 0 or b.ndim == 0:
         return a * b
     if a.ndim == 1 or b.ndim <= 2:
-        return a @ b
-    return (a[(...,) + (None,) * (b.ndim - 1) + (slice(None),)] @ b)[..., 0, :]
+        return ordered(a @ b)
+    return ordered(a[(...,) + (None,) * (b.ndim - 1) + (slice(None),)] @ b)[..., 0, :]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import along_axis, into, items_of, one_axis, others, unwrapped
-from kernelbuild.core.library.intrinsics import is_constant, refuse
+from kernelbuild.core.library.intrinsics import is_constant, ordered, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -30,7 +30,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     if out is not None and not np.can_cast(out.dtype, a.dtype):
         raise TypeError("Cannot cast `out` to the array's dtype according to the rule 'safe'")
     taken = a[along_axis(along, unwrapped(places))]
-    return into(out, taken.copy() if places.ndim == 0 else taken)
+    return into(out, taken.copy() if places.ndim == 0 else ordered(taken))
 
 
 @implements("numpy.put", "ndarray.put")
@@ -74,7 +74,8 @@ def choose(a: Any, choices: Any) -> Any:
     which = np.broadcast_to(which, options.shape[1:])
     if ((which < 0) | (which >= len(options))).any():
         raise ValueError("invalid entry in choice array")
-    return np.take_along_axis(options, which[None], 0)[0]
+    chosen = np.take_along_axis(options, which[None], 0)[0]
+    return ordered(chosen)
 
 
 @implements("ndarray.compress")
@@ -117,7 +118,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         if np.asarray(condlist[k]).dtype.kind != "b":
             raise TypeError(f"invalid entry {k} in condlist: should be boolean ndarray")
         result = np.where(condlist[k], np.asarray(choices[k]).astype(dtype, copy=False), result)
-    return result
+    return ordered(result)
 
 
 @implements("numpy.flatnonzero")
@@ -129,7 +130,7 @@ def flatnonzero(a: Any) -> Any:
 @implements("numpy.argwhere")
 def argwhere(a: Any) -> Any:
     a = np.asarray(a)
-    return np.empty((int(bool(a)), 0), np.intp) if a.ndim == 0 else np.stack(np.nonzero(a), 1)
+    return np.empty((int(bool(a)), 0), np.intp) if a.ndim == 0 else np.stack(np.nonzero(a)).T
 
 
 @implements("numpy.unravel_index")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import axes_of, is_constant, refuse
+from kernelbuild.core.library.intrinsics import axes_of, is_constant, ordered_like, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -70,7 +70,7 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any
         result = np.array(np.ravel(a) if axis is None else a)
         result.sort(-1 if axis is None else axis)
         return result
-    return _each_line(lambda line: line[_stable_order(line)], a, axis, None)
+    return ordered_like(_each_line(lambda line: line[_stable_order(line)], a, axis, None), a)
 
 
 @implements("numpy.argsort", "ndarray.argsort")

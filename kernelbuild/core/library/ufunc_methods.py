@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import accumulator_dtype, axes_of, refuse
+from kernelbuild.core.library.arguments import outline
+from kernelbuild.core.library.intrinsics import accumulator_dtype, axes_of, ordered, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -26,7 +27,7 @@ def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: An
         raise ValueError("accumulate does not allow multiple axes")
     if dtype is None and out is not None:
         dtype = np.promote_types(out.dtype, array.dtype)
-    result = array.astype(accumulator_dtype(ufunc, array.dtype, dtype))
+    result = ordered(array.astype(accumulator_dtype(ufunc, array.dtype, dtype)), array)
     if along[0] == array.ndim - 1:
         for index in np.ndindex(result.shape[:-1]):
             _scan(ufunc, result[index])
@@ -48,6 +49,7 @@ def reduceat(ufunc: Any, array: Any, indices: Any, axis: Any = 0, dtype: Any = N
     (along,) = axes_of(axis, array.ndim)
     kind = accumulator_dtype(ufunc, array.dtype, dtype)
     result = np.empty((*array.shape[:along], len(starts), *array.shape[along + 1 :]), kind)
+    result = ordered(result, outline(array, [None if k == along else k for k in range(array.ndim)]))
     rows, reduced = np.moveaxis(array, along, 0), np.moveaxis(result, along, 0)
     for k in range(len(starts)):
         first = int(starts[k])

@@ -103,6 +103,9 @@ class _Packer:
         # A view would still show the original, and code that asks for a stride must get the original's.
         viewed.update(item for b in used if isinstance(b, Buffer) for item in self.memory.sources(b) - {b})
         asked = self.operands_of(stmt.otherwise)
+        # So must a view whose own strides follow from it.
+        for view in self.memory.views.intersection(free_symbols(stmt.otherwise)):
+            asked.update(symbol for stride in self.memory.layouts[view].strides for symbol in stride.free)
         arrays = [a for a in self.arrays if _wishes(a, parts) and a.buffer in used - viewed]
         written, guarded = self.written(stmt.then), facts.assume(stmt.condition)
         buffers = {symbol for symbol in used if isinstance(symbol, Buffer)}

@@ -73,7 +73,7 @@ class _Versioner:
         self.unit = unit
 
     def block(self, body: Body, facts: Facts, depth: int) -> Body:
-        if not effects(*body).loops:
+        if facts.general or not effects(*body).loops:
             return body
         result: list[Stmt] = []
         for first, last in _regions(body):

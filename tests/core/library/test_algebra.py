@@ -12,7 +12,8 @@ CASES = [
         np.einsum("i...->...i", c),
     ),
     lambda v, w: np.einsum("i,i->i", v, w),
-    lambda m: (np.einsum("ij, kj, kl -> il", m, m, m), np.einsum("ij,kl,kj->il", m, m, m, optimize=True)),
+    # The memory order of the second depends on the path that NumPy chooses.
+    lambda m: (np.einsum("ij, kj, kl -> il", m, m, m), np.einsum("ij,kl,kj->il", m, m, m, optimize=True).copy()),
     lambda typed: (np.einsum("i,i", typed, typed), np.inner(typed, typed), np.outer(typed, typed)),
     lambda v: (np.einsum(",i", 2, v, dtype=complex), np.einsum("i,i->i", v, v, out=v)),
     lambda c: (np.tensordot(c, c, ([0, 2], [0, 2])), np.tensordot(c, c.T, 1), np.tensordot(c, c, 3)),

@@ -70,7 +70,7 @@ def down_then_across(a):
 
 
 def transposed(a):
-    return a.T + 1.0
+    return np.ascontiguousarray(a.T) + 1.0
 
 
 def largest_change(a):

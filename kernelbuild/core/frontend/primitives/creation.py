@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,8 @@ from kernelbuild.core.frontend import (
     mixing,
     nested,
     operators,
+    orders,
+    sharing,
     ufuncs,
     values,
 )
@@ -25,6 +28,9 @@ from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.primitives import python
 from kernelbuild.core.frontend.registry import primitive
 from kernelbuild.core.frontend.values import OMITTED, Array, DType, Misuse, Mixed, ScalarType, Shape, Value
+from kernelbuild.core.rewrite import simplify
+
+_NO_COPY = "Unable to avoid copy while creating an array as requested."
 
 
 def integers(ctx: Context, given: Value, what: str) -> Shape:
@@ -45,15 +51,31 @@ def is_fortran(order: Value) -> bool:
     return bool(order == "F")
 
 
-def _allocate(ctx: Context, dtype: DType, shape: Shape, order: Value) -> Array:
-    if not is_fortran(order):
-        return arrays.allocate(ctx, dtype, shape)
-    return arrays.transposed(arrays.allocate(ctx, dtype, shape[::-1]), range(len(shape))[::-1])
+def order_of_copy(ctx: Context, order: Value, like: Array) -> orders.Order:
+    """What an `order` argument means for a copy of an array."""
+    if is_fortran(order) or order == "C":
+        return orders.fixed(like.ndim, order == "F")
+    return orders.fortran_if(ctx, like) if order == "A" else orders.kept(ctx, like)
 
 
 @primitive("numpy.empty", "numpy.ndarray", mixed=True)
 def _empty(ctx: Context, shape: Value, dtype: Value = float, order: Value = "C") -> Array:
-    return _allocate(ctx, nested.dtype_of(dtype), extents(ctx, shape), order)
+    found = extents(ctx, shape)
+    return orders.allocate(ctx, nested.dtype_of(dtype), found, orders.fixed(len(found), is_fortran(order)))
+
+
+@primitive("numpy.empty_like")
+def _empty_like(
+    ctx: Context, prototype: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None
+) -> Value:
+    def like(array: Array) -> Array:
+        found = array.shape if shape is None else extents(ctx, shape)
+        wanted = order_of_copy(ctx, order, array)
+        if len(found) != array.ndim:
+            wanted = orders.fixed(len(found), order == "F")
+        return orders.allocate(ctx, array.dtype if dtype is None else nested.dtype_of(dtype), found, wanted)
+
+    return control.split(ctx, like, nested.discover(ctx, prototype))
 
 
 def _filled(number: int, ctx: Context, shape: Value, dtype: Value = float, order: Value = "C") -> Array:
@@ -68,22 +90,33 @@ primitive("numpy.ones", mixed=True)(partial(_filled, 1))
 
 @primitive("numpy.full", mixed=True)
 def _full(ctx: Context, shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C") -> Value:
-    def element(number: Value, kind: ScalarType) -> values.Parts:
+    def full(value: Value) -> Value:
+        own = values.type_of(value).dtype if dtype is None else dtype
+        return _fill(ctx, value, _empty(ctx, shape, own, order))
+
+    value = mixing.as_element(ctx, fill_value) if isinstance(fill_value, Mixed) else ufuncs.operand(ctx, fill_value)
+    return control.split(ctx, full, value, mixed=dtype is None)
+
+
+@primitive("numpy.full_like", mixed=True)
+def _full_like(
+    ctx: Context, a: Value, fill_value: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None
+) -> Value:
+    made = _empty_like(ctx, a, dtype, order, shape=shape)
+    value = fill_value if isinstance(fill_value, Mixed) else ufuncs.operand(ctx, fill_value)
+    return control.split(ctx, partial(_fill, ctx, value), made)
+
+
+def _fill(ctx: Context, value: Value, array: Array) -> Array:
+    """Only a Python int has its range checked."""
+    kind = ScalarType(array.dtype)
+
+    def element(number: Value) -> values.Parts:
         checked = values.type_of(number) == values.INT
         return casts.for_storing(ctx, number, kind.dtype) if checked else casts.cast(values.parts_of(number), kind)
 
-    def full(value: Value, dtype: DType) -> Array:
-        made, kind = _empty(ctx, shape, dtype, order), ScalarType(dtype)
-        if isinstance(value, Mixed) or values.is_number(value):
-            value = mixing.unmixed(ctx, value, kind, partial(element, kind=kind))
-        nested.assign(ctx, made, value)
-        return made
-
-    def for_its_dtype(value: Value) -> Array:
-        value = value if isinstance(value, Mixed) else ufuncs.operand(ctx, value)
-        return full(value, values.type_of(value).dtype if dtype is None else nested.dtype_of(dtype))
-
-    return control.split(ctx, for_its_dtype, mixing.as_element(ctx, fill_value), mixed=dtype is None, deep=False)
+    nested.assign(ctx, array, value if isinstance(value, Array) else mixing.unmixed(ctx, value, kind, element))
+    return array
 
 
 @primitive("numpy.array", mixed=True)
@@ -96,18 +129,24 @@ def _array(
 
 def _as_asked(ctx: Context, object: Value, copy: Value, order: Value, ndmin: int, made: Array) -> Value:
     if copy is False and made is not object:
-        raise ctx.fail("ValueError", "Unable to avoid copy while creating an array as requested.")
+        raise ctx.fail("ValueError", _NO_COPY)
 
     def duplicate() -> Array:
-        other = _allocate(ctx, made.dtype, made.shape, order)
-        nested.assign(ctx, other, made)
-        return other
+        wanted = order_of_copy(ctx, order, object if isinstance(object, Array) else made)
+        return orders.build(ctx, made.dtype, made.shape, wanted, lambda index: arrays.load(made, index))
 
     fresh = made is not object
-    needed = ir.Const(not fresh, ir.BOOL) & operators.truth(ctx, copy)
-    if order in ("C", "F"):
-        needed |= ~arrays.is_contiguous(ctx, arrays.transposed(made, range(made.ndim)[:: -1 if order == "F" else 1]))
-    result = control.fork(ctx, needed, duplicate, lambda: made)
+    needed = simplify(ir.Const(not fresh, ir.BOOL) & operators.truth(ctx, copy))
+    if order not in ("C", "F") or needed is ir.TRUE:
+        result = control.fork(ctx, needed | (fresh and order == "A"), duplicate, lambda: made)
+    else:
+        turned = arrays.transposed(made, range(made.ndim)[:: -1 if order == "F" else 1])
+        if copy is False:
+            ctx.check(orders.is_contiguous(ctx, turned), "ValueError", _NO_COPY)
+        stored = made if made.numpy_strides is None else replace(made, numpy_strides=None)
+        result = control.fork(ctx, needed | ~arrays.is_contiguous(ctx, turned), duplicate, lambda: stored)
+        if not fresh:
+            sharing.may_share(ctx, made, result)
     return indexing.get(ctx, result, (None,) * (ndmin - made.ndim)) if ndmin > made.ndim else result
 
 
@@ -197,7 +236,9 @@ def _choose(ctx: Context, x: Value, y: Value, condition: Value, dtype: DType) ->
     def element(index: arrays.Index) -> values.Parts:
         return tuple(map(ir.select, test(index) * 2, then(index), otherwise(index)))
 
-    return values.scalar(kind, *element(())) if ctx.pure else arrays.build(ctx, kind.dtype, shape, element)
+    if ctx.pure:
+        return values.scalar(kind, *element(()))
+    return orders.build(ctx, kind.dtype, shape, orders.iterated(ctx, shape, (condition, x, y)), element)
 
 
 @primitive("numpy.nonzero", "ndarray.nonzero")

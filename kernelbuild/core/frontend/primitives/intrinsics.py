@@ -4,10 +4,21 @@ from __future__ import annotations
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, calls, casts, mixing, nested, recursion, values
+from kernelbuild.core.frontend import (
+    arrays,
+    calls,
+    casts,
+    control,
+    iteration,
+    mixing,
+    nested,
+    orders,
+    recursion,
+    values,
+)
 from kernelbuild.core.frontend.arrays import Index
 from kernelbuild.core.frontend.context import Context
-from kernelbuild.core.frontend.primitives.creation import integers
+from kernelbuild.core.frontend.primitives.creation import integers, order_of_copy
 from kernelbuild.core.frontend.primitives.reductions import reduce_parts
 from kernelbuild.core.frontend.registry import primitive
 from kernelbuild.core.frontend.values import Array, Parts, ScalarType, Value
@@ -40,6 +51,51 @@ def _reduce(ctx: Context, name: str, shape: Value, element: Value, order: Order 
 
     parts = reduce_parts(ctx, name, integers(ctx, shape, "an extent"), term, order)
     return values.scalar(kinds[0], *(ctx.let(name, part) for part in parts))
+
+
+@primitive("intrinsic.ordered")
+def _ordered(ctx: Context, result: Value, *operands: Value, core: int = 0, summed: int = 0) -> Value:
+    if not isinstance(result, Array):
+        return result
+    count = result.ndim - core
+    outer = orders.iterated(ctx, (*result.shape[:count], *[ir.ZERO] * summed), operands * (count > 1)).of(range(count))
+    return orders.relabelled(ctx, result, orders.nested(outer, orders.fixed(core)))
+
+
+@primitive("intrinsic.ordered_like")
+def _ordered_like(ctx: Context, result: Value, prototype: Value, order: str = "K") -> Value:
+    is_like = isinstance(result, Array) and isinstance(prototype, Array) and result.ndim == prototype.ndim
+    return orders.relabelled(ctx, result, order_of_copy(ctx, order, prototype)) if is_like else result
+
+
+@primitive("intrinsic.empty_joined")
+def _empty_joined(ctx: Context, shape: Value, dtype: Value, pieces: Value) -> Array:
+    extents, items = integers(ctx, shape, "an extent"), iteration.indexed(ctx, pieces)
+    rank, usual = len(extents), list[orders.Votes]()
+    so_far = orders.pooled([], rank)
+
+    def vote(piece: Value) -> tuple[Value, ...]:
+        mine, expected = orders.votes(ctx, piece, rank, zeros_count=True) if piece.ndim == rank else ({}, {})
+        usual.append(expected)
+        return tuple(values.boolean(one) for both in orders.pooled([mine], rank).values() for one in both)
+
+    def votes_of(index: ir.Expr) -> list[ir.Expr]:
+        return [values.parts_of(one)[0] for one in control.split(ctx, vote, items.get(index))]
+
+    if rank < 2:
+        found = []
+    elif isinstance(items.count, ir.Const):
+        columns = zip(*(votes_of(ir.Const(k)) for k in range(items.count.value)), strict=True)
+        found = [ir.fold("or", column, ir.FALSE) for column in columns]
+    else:
+        cells = [ctx.cell("vote", ir.FALSE) for _ in range(2 * len(so_far))]
+        with ctx.each([items.count]) as (index,):
+            for cell, one in zip(cells, votes_of(index), strict=True):
+                ctx.emit(ir.Assign(cell, cell | one))
+        found = [ctx.let("vote", cell) for cell in cells]
+    actual = orders.pooled([dict(zip(so_far, zip(found[::2], found[1::2], strict=True), strict=True))], rank)
+    swaps = (orders.elected(one, rank, from_last=False) for one in (actual, orders.pooled(usual, rank)))
+    return orders.allocate(ctx, nested.dtype_of(dtype), extents, orders.Order(rank, *swaps))
 
 
 @primitive("intrinsic.raw")

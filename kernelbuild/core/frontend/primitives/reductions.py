@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, calls, casts, indexing, nested, ufuncs, values
+from kernelbuild.core.frontend import arrays, calls, casts, indexing, nested, orders, ufuncs, values
 from kernelbuild.core.frontend.arrays import Index
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.primitives.views import axes_of
@@ -78,6 +78,7 @@ def _reduce(
         complaint = f"zero-size array to reduction operation {name} which has no identity"
         ctx.check(arrays.all_of(*(extent > 0 for extent in inner)), "ValueError", complaint)
     mask = None if where is True else calls.call(ctx, np.broadcast_to, where, tuple(map(values.integer, source.shape)))
+    order = orders.iterated(ctx, source.shape, [source, mask] if len(kept) > 1 else []).of(kept)
     source, mask = arrays.transposed(source, [*kept, *axes]), mask and arrays.transposed(mask, [*kept, *axes])
     outer = source.shape[: len(kept)]
     how = _NUMERIC.get(name) or _LOGICAL.get(name)
@@ -85,6 +86,7 @@ def _reduce(
     if how is None or (kind.kind == "c" and how != "add") or (kind.kind == "f" and how == "mul" and has_initial):
         start = initial if has_initial else ufunc.identity
         result = calls.call_named(ctx, "ufunc.reduce_in_order", ufunc, source, len(kept), kind.dtype, start, mask)
+        result = orders.relabelled(ctx, result, order)
     else:
         first = casts.for_storing(ctx, initial, kind.dtype) if has_initial else None
 
@@ -100,7 +102,7 @@ def _reduce(
             return total if first is None else ufuncs.compute(ctx, name, [first, total], [kind.dtype])[0]
 
         if outer or keepdims or out is not None:
-            result = arrays.build(ctx, kind.dtype, outer, element)
+            result = orders.build(ctx, kind.dtype, outer, order, element)
         else:
             return values.scalar(kind, *(ctx.let(how, part) for part in element(())))
     if keepdims:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, control, iteration, nested, values
+from kernelbuild.core.frontend import arrays, casts, control, iteration, nested, orders, sharing, values
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.primitives.creation import extents, integers, is_fortran
 from kernelbuild.core.frontend.registry import primitive
@@ -97,12 +97,12 @@ def _new_shape(ctx: Context, array: Array, shape: Value) -> Shape:
     return tuple(simplify(select(flag, missing, extent)) for flag, extent in zip(unknown, wanted, strict=True))
 
 
-def _strides_in_place(ctx: Context, array: Array, shape: Shape) -> tuple[Expr, Shape]:
+def _strides_in_place(array: Array, own: Shape, shape: Shape) -> tuple[Expr, Shape]:
     """Whether a reshape needs no copy, by NumPy's rule, and the strides if so.
 
     That is when any two neighbouring axes either run on as one or stay apart in the new shape.
     """
-    old = [(n, s) for n, s in zip(array.shape, arrays.strides_of(ctx, array), strict=True) if n is not ONE]
+    old = [(n, s) for n, s in zip(array.shape, own, strict=True) if n is not ONE]
     spans = arrays.c_strides(shape)
     if len(old) < 2:
         return ir.TRUE, tuple(simplify(span * (old[0][1] if old else ONE)) for span in spans)
@@ -129,10 +129,20 @@ def _reshaped(ctx: Context, array: Array, shape: Shape, only_if_contiguous: bool
     real = [step for extent, step in zip(array.shape, array.steps, strict=True) if extent is not ONE]
     if [n for n in array.shape if n is not ONE] == [n for n in shape if n is not ONE] and not only_if_contiguous:
         return arrays.derive(array, shape, [arrays.still(array) if n is ONE else real.pop(0) for n in shape])
-    contiguous = arrays.is_contiguous(ctx, array)
+    made = _view_or_copy(ctx, array, shape, only_if_contiguous)
+    sharing.may_share(ctx, array, made)
+    if array.numpy_strides is None or len(shape) < 2:
+        return replace(made, numpy_strides=None) if made.numpy_strides else made
+    possible, strides = _strides_in_place(array, orders.strides_of(ctx, array), shape)
+    pairs = zip(strides, orders.dense_strides(orders.fixed(len(shape)).actual, shape, array.dtype), strict=True)
+    return replace(made, numpy_strides=tuple(simplify(select(possible, a, b)) for a, b in pairs))
+
+
+def _view_or_copy(ctx: Context, array: Array, shape: Shape, only_if_contiguous: bool) -> Value:
+    contiguous, own = arrays.is_contiguous(ctx, array), arrays.strides_of(ctx, array)
     if contiguous is ir.TRUE:
         return _viewed(ctx, array, shape) if shape != array.shape else arrays.derive(array, shape, array.steps)
-    possible, strides = (contiguous, None) if only_if_contiguous else _strides_in_place(ctx, array, shape)
+    possible, strides = (contiguous, None) if only_if_contiguous else _strides_in_place(array, own, shape)
     return control.fork(
         ctx, possible, lambda: _viewed(ctx, array, shape, strides), lambda: _viewed(ctx, arrays.copy(ctx, array), shape)
     )
@@ -165,9 +175,10 @@ def _reshape_method(ctx: Context, a: Value, first: Value, /, *rest: Value, order
 @primitive("intrinsic.reshape_in_place")
 def _reshape_in_place(ctx: Context, array: Array, shape: Value) -> Array:
     wanted = _new_shape(ctx, array, shape)
+    sharing.needs_exact(ctx, array)
     if arrays.is_contiguous(ctx, array) is ir.TRUE:
         return _viewed(ctx, array, wanted)
-    possible, strides = _strides_in_place(ctx, array, wanted)
+    possible, strides = _strides_in_place(array, arrays.strides_of(ctx, array), wanted)
     ctx.check(possible, "AttributeError", "Incompatible shape for in-place modification.")
     return _viewed(ctx, array, wanted, strides)
 
@@ -190,6 +201,8 @@ def _view(ctx: Context, a: Value, dtype: Value = None) -> Value:
         return values.scalar(ScalarType(new), ir.bitcast(bits, ir.from_numpy(new)))
     if new == old:
         return arrays.derive(a, a.shape, a.steps)
+    if new.itemsize != old.itemsize or "c" in old.kind + new.kind:
+        sharing.needs_exact(ctx, a)
     shape, size = a.shape, a.buffer.dtype.itemsize
     strides = [simplify(stride * size) for stride in arrays.strides_of(ctx, a)]
     if new.itemsize != old.itemsize:
@@ -210,4 +223,5 @@ def _view(ctx: Context, a: Value, dtype: Value = None) -> Value:
     aligned = arrays.all_of(*(op("eq", x % unit, 0) for x in (start, *strides)))
     ctx.check(aligned, "ValueError", "a kernel cannot make a view whose elements are not aligned")
     made = arrays.view(ctx, a.buffer, offset, new, shape, tuple(simplify(stride // unit) for stride in strides))
-    return replace(made, writable=a.writable)
+    noted = orders.strides_of(ctx, a) if a.numpy_strides and unit == size else None
+    return replace(made, writable=a.writable, numpy_strides=noted)
