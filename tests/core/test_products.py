@@ -1,5 +1,6 @@
 """A product of floats overflows and underflows where the source's order does, and nowhere else."""
 
+import itertools
 import math
 
 import numpy as np
@@ -62,6 +63,17 @@ def test_products_keep_the_order_of_the_source(function):
     native = kernelbuild.compile(function, "f64[:]")
     for a in (*factors(4000), *factors(70_000)):
         assert_same(function, native, a)
+
+
+def test_factors_are_taken_as_they_lie_in_memory():
+    def products(a):
+        return a.prod(), (a * 1).prod(axis=(0, 2)), a.T.prod(where=a.T > 0), (a[0] + 0j).prod(), a[1].prod(initial=2)
+
+    compiled = interpreted(products, "f64[:, :, :]", stage="linearise")
+    exponents = np.random.default_rng(0).choice([-400, 400], (12, 2, 3, 4))
+    for block in 2.0**exponents:
+        for axes in itertools.permutations(range(3)):
+            assert_same(products, compiled, block.transpose(axes))
 
 
 def test_costly_factors_are_computed_side_by_side():

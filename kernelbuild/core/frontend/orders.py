@@ -214,6 +214,24 @@ def nested(outer: Order, inner: Order) -> Order:
     return Order(rank, both(outer.actual, inner.actual), both(outer.usual, inner.usual))
 
 
+def outermost_first(array: Array, order: Order) -> Array:
+    """A view whose last axes have changed places, so that walking them in C's order follows this one."""
+    axes, first = range(order.rank), array.ndim - order.rank
+    depths = [
+        ir.fold("add", (ir.cast(_inside(order.actual, a, b), ir.INT) for b in axes if b != a), ZERO) for a in axes
+    ]
+
+    def at(depth: int, choices: Sequence[Expr]) -> Expr:
+        chosen = choices[depth]
+        for axis in axes:
+            chosen = chosen if axis == depth else ir.select(op("eq", depths[axis], depth), choices[axis], chosen)
+        return simplify(chosen)
+
+    shape = [at(depth, array.shape[first:]) for depth in axes]
+    steps = [tuple(at(depth, column) for column in zip(*array.steps[first:], strict=True)) for depth in axes]
+    return arrays.derive(array, (*array.shape[:first], *shape), (*array.steps[:first], *steps))
+
+
 def dense_strides(swaps: Swaps, shape: Shape, dtype: DType) -> Shape:
     axes, width = range(len(shape)), Const(arrays.width_of(dtype))
     return tuple(

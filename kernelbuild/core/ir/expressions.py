@@ -227,8 +227,7 @@ class Reduce(Expr):
     """`body` combined by one of `ops.REDUCTIONS` over all `0 <= axis < extent`; the identity if there are none.
 
     `order` matters to floats alone. A `sequential` reduction runs in index order. `any` order is allowed for a plain
-    sum or dot product; a product then takes its factors one by one, as they lie in memory. An `accurate` sum may take
-    any order that errs no more than pairwise summation does.
+    sum or dot product. An `accurate` sum may take any order that errs no more than pairwise summation does.
     """
 
     __slots__ = ("axes", "body", "extents", "name", "order")

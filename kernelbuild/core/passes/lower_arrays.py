@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.dependence import accesses, may_meet
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.polynomial import polynomial
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import (
@@ -53,12 +52,7 @@ def _memory_order(axes: Sequence[Var], places: Sequence[tuple[Expr, ...]]) -> li
         found = [len(indices) - at for indices in places for at, index in enumerate(indices) if axis in index.free]
         return sum(found) / len(found) if found else float("inf")
 
-    def stride(axis: Var) -> tuple[int, int]:
-        """Axes that a reshape has put in one index are told apart by their factors."""
-        steps = [polynomial(index).split(axis)[0] for indices in places for index in indices if axis in index.free]
-        return max(((step.degree, sum(map(abs, step.terms.values()))) for step in steps), default=(0, 0))
-
-    return sorted(range(len(axes)), key=lambda at: (distance(axes[at]), stride(axes[at])), reverse=True)
+    return sorted(range(len(axes)), key=lambda at: -distance(axes[at]))
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class UnrollShortAxes(BodyPass):
             return node
         axes, extents, body = list(node.axes), list(node.extents), node.body
         while extents and isinstance(last := extents[-1], Const):
-            regroups = len(axes) > 1 and _keeps_order(node) and node.dtype.is_float
+            regroups = len(axes) > 1 and node.order == "sequential" and node.dtype.is_float
             if regroups or last.value > self.loop or last.value * cost(body) > self.budget:
                 break
             axis, _ = axes.pop(), extents.pop()
@@ -94,12 +94,8 @@ class UnrollShortAxes(BodyPass):
         return replace(stmt, axes=axes, extents=extents, stores=tuple(stores))
 
 
-def _keeps_order(node: Reduce) -> bool:
-    return node.order == "sequential" or (node.name == "mul" and node.dtype.is_float)
-
-
 def _pairwise(node: Reduce, terms: list[Expr]) -> Expr:
-    if len(terms) < 8 or _keeps_order(node):
+    if len(terms) < 8 or node.order == "sequential":
         return fold(node.name, terms, identity(node.name, node.dtype))
     middle = len(terms) // 2
     return op(node.name, _pairwise(node, terms[:middle]), _pairwise(node, terms[middle:]))

@@ -33,7 +33,8 @@ def reduce_parts(ctx: Context, name: str, shape: Shape, element: Callable[[Index
         how = name if body.dtype.is_float else name.removeprefix("f")
         how = _ON_BOOLEANS.get(how, how) if body.dtype is ir.BOOL else how
         wide = ir.cast(body, ir.F32) if body.dtype is ir.F16 else body
-        total = ir.Reduce(how, axes, shape, wide, order if how == "add" and body.dtype.is_float else "any")
+        orders_by_name: dict[str, Order] = {"add": order, "mul": "sequential"} if body.dtype.is_float else {}
+        total = ir.Reduce(how, axes, shape, wide, orders_by_name.get(how, "any"))
         result.append(ir.cast(total, body.dtype))
         if len(result) == len(parts):
             return tuple(result)
@@ -79,7 +80,13 @@ def _reduce(
         ctx.check(arrays.all_of(*(extent > 0 for extent in inner)), "ValueError", complaint)
     mask = None if where is True else calls.call(ctx, np.broadcast_to, where, tuple(map(values.integer, source.shape)))
     order = orders.iterated(ctx, source.shape, [source, mask] if len(kept) > 1 else []).of(kept)
+    # Whether a product of floats overflows depends on the order of its factors, which NumPy takes as they lie.
+    in_order = name == "multiply" and kind.kind in "fc" and len(axes) > 1
+    visits = orders.iterated(ctx, source.shape, [source, mask]).of(axes) if in_order else None
     source, mask = arrays.transposed(source, [*kept, *axes]), mask and arrays.transposed(mask, [*kept, *axes])
+    if visits:
+        source, mask = orders.outermost_first(source, visits), mask and orders.outermost_first(mask, visits)
+        inner = source.shape[len(kept) :]
     outer = source.shape[: len(kept)]
     how = _NUMERIC.get(name) or _LOGICAL.get(name)
     # A product of floats starts from `initial`: multiplied in last, that could come too late to prevent an overflow.
