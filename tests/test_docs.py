@@ -94,7 +94,7 @@ def test_the_commands_exist(page):
         if called := re.match(r"(?:\$ )?kernelbuild ([a-z][\w-]*)([^#]*)", line):
             assert set(re.findall(r"--[\w-]+", called[2])) <= set(commands[called[1]]._option_string_actions), line
         if page.parent.name == "docs" or page.parent == ROOT:
-            for path in re.findall(r"(?:^| )((?:benchmarks|scripts|tests|tools)/[\w./-]*)", line):
+            for path in re.findall(r"(?:^| )((?:benchmarks|scripts|tests)/[\w./-]*)", line):
                 assert (ROOT / path).exists(), line
         for job in re.findall(r"scripts/dev\.py (\w+)", line):
             assert f"def {job}(" in (ROOT / "scripts" / "dev.py").read_text(), line

@@ -12,8 +12,8 @@ from kernelbuild.core.library.registry import IMPLEMENTATIONS
 
 
 def test_the_page_is_up_to_date():
-    tool = runpy.run_path(str(Path(__file__).parents[3] / "tools" / "write_reference.py"))
-    assert tool["PAGE"].read_text(encoding="utf-8") == tool["page"](), "run tools/write_reference.py"
+    tool = runpy.run_path(str(Path(__file__).parents[3] / "scripts" / "write_reference.py"))
+    assert tool["PAGE"].read_text(encoding="utf-8") == tool["page"](), "run scripts/write_reference.py"
 
 
 def positional(function):

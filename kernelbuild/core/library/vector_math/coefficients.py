@@ -1,4 +1,4 @@
-"""Written by tools/fit_math.py. Keys are widths in bits; highest terms come first; z is s**2."""
+"""Written by scripts/fit_math.py. Keys are widths in bits; highest terms come first; z is s**2."""
 
 # (exp(r) - 1 - r) / r**2
 EXP = {

@@ -18,7 +18,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 INTRODUCTION = """\
 # Reference: what a kernel can call
 
-<!-- Written by tools/write_reference.py. Change that, or a function's docstring, and run it. -->
+<!-- Written by scripts/write_reference.py. Change that, or a function's docstring, and run it. -->
 
 Each function means what it means in NumPy 2 or in Python, except as noted. A function or a parameter that is not listed
 is a build error. A plugin can add functions through the `kernelbuild_functions` hook.

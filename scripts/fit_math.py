@@ -49,7 +49,7 @@ def pieces(value: mp.mpf, bits: int, count: int) -> tuple[float, ...]:
 
 
 def main() -> None:
-    lines = ['"""Written by tools/fit_math.py. Keys are widths in bits; highest terms come first; z is s**2."""']
+    lines = ['"""Written by scripts/fit_math.py. Keys are widths in bits; highest terms come first; z is s**2."""']
     for name, (meaning, function, interval, terms) in FITS.items():
         fits = {bits: tuple(map(float, mp.chebyfit(function, interval, n, asc=False))) for bits, n in terms.items()}
         lines += ["", f"# {meaning}", f"{name} = {fits}"]
