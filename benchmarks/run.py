@@ -18,6 +18,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import cpuinfo
 from disassembly import count_loop_arithmetic
 from growth import report_growth
 from implementations import PEERS
@@ -63,9 +64,7 @@ def parse_arguments(names):
 
 
 def processor():
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    return next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine())
+    return cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
 
 
 def build(project, names, directory):

@@ -30,7 +30,7 @@ def python(*arguments):
 def set_up(extra):
     if not list(BIN.glob("pip*")) and subprocess.call([sys.executable, "-m", "venv", VENV]):
         sys.exit("error: cannot make a virtual environment\nhelp: on Debian and Ubuntu, `apt install python3-venv`")
-    print(f"Installing kernelbuild[{extra}] in {VENV}", flush=True)
+    print(f"Installing .[{extra}] in {VENV}", flush=True)
     python("-m", "pip", "install", "--quiet", "--editable", f".[{extra}]")
     # An editable install has no bytecode, so under PYTHONDONTWRITEBYTECODE each process would compile it anew.
     python("-m", "compileall", "-q", "kernelbuild")
@@ -38,7 +38,7 @@ def set_up(extra):
 
 def example(arguments):
     set_up("cmake")
-    # With isolation, pip would look for kernelbuild in an index, and not in this checkout.
+    # The example's `requires` holds a placeholder for the path of this checkout.
     python("-m", "pip", "install", "--verbose", "--no-build-isolation", "--no-deps", "./example_project")
     python("example_project/speedup.py", *arguments)
 
@@ -50,7 +50,7 @@ def test(arguments):
 
 
 def shipping(arguments):
-    set_up("shipping")
+    set_up("test,shipping")
     python("-m", "pytest", "-m", "shipping", "-rs", "tests/wheels", *arguments)
 
 

@@ -1,6 +1,7 @@
 """Check a GPU target on a real device, and time the workloads beside CuPy and PyTorch, where those are installed.
 
-It runs from this checkout, installs nothing and needs no network. The exit status is 1 if any result is wrong.
+It runs from this checkout, installs nothing and needs no network. Of kernelbuild's dependencies, it can do without
+platformdirs and tomlkit. The exit status is 1 if any result is wrong.
 """
 
 import argparse
@@ -43,8 +44,7 @@ def use_checkout(work):
         (info / "METADATA").write_text("Metadata-Version: 2.1\nName: kernelbuild\nVersion: 0\n")
         sections = (f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in points[group].items()) for group in points)
         (info / "entry_points.txt").write_text("".join(sections))
-    if not importlib.util.find_spec("tomli"):
-        (work / "tomli.py").write_text("from tomllib import *\n")
+    os.environ.setdefault("KERNELBUILD_CACHE_DIR", str(ROOT / "build" / "test-cache"))
     paths = [str(path) for path in (work, ROOT, ROOT / "tests" / "plugins")]
     sys.path[:0] = paths
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))

@@ -73,7 +73,7 @@ class Survey:
                 advice = "loops are threaded where that is provably safe; `# kernelbuild: parallel` vouches for others"
                 self._note(line, "#omp", f"not read: {advice}")
         if (beside := self.path.with_suffix(".pythran")).is_file():
-            lines = (line.strip() for line in beside.read_text(encoding="utf-8", errors="replace").splitlines())
+            lines = (line.strip() for line in beside.read_text(encoding="utf-8-sig", errors="replace").splitlines())
             comments += [(1, re.sub(r"^export\b", "pythran export", line)) for line in lines]
         for export in pythran.exports(iter(comments)):
             try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import json
 from collections.abc import Callable, Mapping
 from types import FunctionType, MethodType
 from typing import Any
@@ -15,6 +14,7 @@ from kernelbuild.core import signature as types
 from kernelbuild.project.following import RetypedError
 from kernelbuild.project.live import compile_function
 from kernelbuild.project.options import keyword_options
+from kernelbuild.project.toml import toml_line
 from kernelbuild.registry import installed
 
 
@@ -62,9 +62,8 @@ class Jitted:
 
     def pyproject(self) -> str:
         """The line for a `kernels` table of pyproject.toml that lists the signatures seen so far."""
-        name = self.py_func.__name__
         entry = {"signatures": self.signatures, **self.options} if self.options else self.signatures
-        return f"{name if name.isascii() else _toml(name)} = {_toml(entry)}"
+        return toml_line(self.py_func.__name__, entry)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -74,13 +73,6 @@ class Jitted:
 
     def __repr__(self) -> str:
         return f"<kernelbuild.jit {self.py_func.__qualname__}>"
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        pairs = (f"{key} = {_toml(item)}" for key, item in value.items() if item is not None)
-        return f"{{ {', '.join(pairs)} }}"
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _key(value: Any) -> object:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -88,12 +87,10 @@ def read_schedule(node: Node) -> tuple[str, ...]:
 
 
 def write_lock(root: Path, entries: Mapping[Key, Tuned]) -> None:
-    def spell(value: object) -> str:
-        # JSON's strings and lists are TOML's too.
-        return json.dumps(value, ensure_ascii=False)
+    # Not at the top, since every build imports this file and only the tuner writes.
+    import tomlkit
 
-    lines = ["# Schedules that `kernelbuild tune` found. Commit this file: builds read it.", f"version = {VERSION}"]
-    for key, tuned in sorted(entries.items(), key=lambda item: item[0]):
-        fields = {**dict(zip(_KEYS, key, strict=True)), **vars(tuned)}
-        lines += ["", "[[tuned]]", *(f"{name} = {spell(value)}" for name, value in fields.items())]
-    write_atomically(root / NAME, "\n".join([*lines, ""]).encode())
+    tuned = [{**dict(zip(_KEYS, key, strict=True)), **vars(entries[key])} for key in sorted(entries)]
+    text = tomlkit.dumps({"version": VERSION, "tuned": tuned} if tuned else {"version": VERSION})
+    head = "# Schedules that `kernelbuild tune` found. Commit this file: builds read it.\n"
+    write_atomically(root / NAME, (head + text).encode())

@@ -1,16 +1,19 @@
-"""A TOML file as values that know where they were written."""
+"""A TOML file as values that know where they were written.
+
+The parser is tomllib, as in pip and the build backends, so that a file which passes here passes there.
+"""
 
 from __future__ import annotations
 
 import codecs
 import re
+import tomllib
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import tomli
 
 from kernelbuild.core.errors import BuildError, Position
 
@@ -72,21 +75,46 @@ class Node:
 def read_toml(path: Path) -> Node:
     try:
         text = path.read_bytes().decode("utf-8-sig").replace("\r\n", "\n")
-        value = tomli.loads(text)
+        value = tomllib.loads(text)
     except OSError as error:
         raise BuildError(f"cannot read {path}: {error.strerror}", help="name the project's directory") from None
     except UnicodeDecodeError:
         raise BuildError(f"{path} is not UTF-8", help="save it as UTF-8") from None
-    except tomli.TOMLDecodeError as error:
-        advice, culprit = "write paths with `/`" if "\\" in error.msg else None, text[error.pos : error.pos + 1]
-        if culprit == "\r":
-            advice = "end lines with LF or CRLF, and not with CR alone"
-        elif not culprit.isascii():
-            advice = f"this is U+{ord(culprit):04X} {unicodedata.name(culprit, '')}, and TOML's own syntax is ASCII"
-        raise BuildError(
-            f"invalid TOML: {error.msg}", _position(path, text, error.pos, error.pos), help=advice
-        ) from None
+    except tomllib.TOMLDecodeError as error:
+        raise _invalid(path, text, error) from None
     return Node(value, (), _Locator(path, text).places)
+
+
+def toml_line(key: str, value: Any) -> str:
+    """`key = value`, with tables inline and without their items that are None."""
+    # Not at the top, since every build imports this file and few write TOML.
+    import tomlkit
+
+    def inline(item: Any) -> Any:
+        if not isinstance(item, Mapping):
+            return item
+        table = tomlkit.inline_table()
+        table.update({name: inline(one) for name, one in item.items() if one is not None})
+        return table
+
+    return tomlkit.dumps({key: inline(value)}).rstrip()
+
+
+def _invalid(path: Path, text: str, error: tomllib.TOMLDecodeError) -> BuildError:
+    # Before Python 3.14, the message alone has the place.
+    message, _, place = str(error).rpartition(" (at ")
+    offset = len(text)
+    if numbers := re.findall(r"\d+", place):
+        line, column = map(int, numbers)
+        offset = sum(len(before) + 1 for before in text.split("\n")[: line - 1]) + column - 1
+    advice, culprit = "write paths with `/`" if "\\" in message else None, text[offset : offset + 1]
+    if culprit == "\r":
+        advice = "end lines with LF or CRLF, and not with CR alone"
+    elif not culprit.isascii():
+        advice = f"this is U+{ord(culprit):04X} {unicodedata.name(culprit, '')}, and TOML's own syntax is ASCII"
+    elif culprit in ("\n", "#", "}") and re.search("inline table|key part", message):
+        advice = "in TOML 1.0, an inline table is on one line and has no last comma; a long one can have a [header]"
+    return BuildError(f"invalid TOML: {message}", _position(path, text, offset, offset), help=advice)
 
 
 def byte_order_mark(path: Path) -> BuildError | None:
@@ -103,7 +131,7 @@ def _position(path: Path, text: str, start: int, end: int) -> Position:
 
 
 class _Locator:
-    """Finds each key and value in text that is known to be valid, since tomli keeps no positions."""
+    """Finds each key and value in text that is known to be valid, since tomllib keeps no positions."""
 
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.text = path, text
@@ -127,7 +155,7 @@ class _Locator:
     def key(self, keys: Keys, repeated: bool = False) -> tuple[Keys, Position]:
         while True:
             token = self.tokens.pop()
-            keys = (*keys, *tomli.loads(f"{token[0]} = 0"))
+            keys = (*keys, *tomllib.loads(f"{token[0]} = 0"))
             at = _position(self.path, self.text, *token.span())
             self.places.setdefault(keys, (at, at))
             last = not self.accept(".")

@@ -134,3 +134,14 @@ def test_the_schema_refuses_what_a_build_refuses(validate, tmp_path, old, new):
         validate(SETTINGS.replace(old, new))
     with pytest.raises(BuildError):
         generated(tmp_path, SETTINGS.replace(old, new))
+
+
+@pytest.mark.parametrize("end", [',\n  math = "strict" }', ", }", "  # why\n}"], ids=["lines", "comma", "comment"])
+def test_an_inline_table_that_pip_would_refuse_is_refused(tmp_path, end):
+    with pytest.raises(BuildError, match=r"(?s)invalid TOML.*pyproject\.toml:13:.*is on one line"):
+        generated(tmp_path, SETTINGS.replace('"f64[:], int"', '{ signatures = "f64[:], int"' + end))
+
+
+def test_settings_that_are_cut_short_are_shown_at_their_end(tmp_path):
+    with pytest.raises(BuildError, match=r"(?s)Unterminated string.*pyproject\.toml:13:22"):
+        generated(tmp_path, SETTINGS[:-2])

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from downloads import ROOT, conda, tool
 
+from kernelbuild.codegen.compiler import Cache, CCompiler, find_toolchain, supported_sets
+from kernelbuild.sdk import cpu_instruction_sets
 from kernelbuild.testing import missing
 
 pytestmark = [
@@ -19,7 +21,7 @@ pytestmark = [
 HERE = Path(__file__).parent
 HEADERS = Path("/usr/include/wine/wine")
 VC = r"C:\Program Files\Microsoft Visual Studio\2022\Community\VC"
-PACKAGES = "build cmake colorama llvmlite ninja pefile threadpoolctl ziglang==0.14.1"
+PACKAGES = "build cmake colorama llvmlite mslex ninja pefile threadpoolctl ziglang==0.14.1"
 
 
 def dos(*paths):
@@ -92,11 +94,9 @@ def test_a_wheel_builds_where_cmake_finds_msvc(windows, tmp_path):
 
 def test_the_workloads_give_numpys_results(windows, tmp_path):
     windows("-m", "kernelbuild", "build", "--into", tmp_path, ROOT / "benchmarks" / "workloads")
-    flags = Path("/proc/cpuinfo").read_text().split()
-    for isa, flag in {"baseline": "sse2", "avx2": "avx2", "avx512": "avx512vl"}.items():
-        if flag in flags:
-            said = windows(HERE / "compare_workloads.py", path=[tmp_path], KERNELBUILD_ISA=isa)
-            assert said.startswith("0 of ") and said.endswith(f" calls differ on {isa}\n")
+    for isa in supported_sets(cpu_instruction_sets("x86_64"), CCompiler(find_toolchain()), Cache()):
+        said = windows(HERE / "compare_workloads.py", path=[tmp_path], KERNELBUILD_ISA=isa.name)
+        assert said.startswith("0 of ") and said.endswith(f" calls differ on {isa.name}\n")
 
 
 def test_a_module_is_rebuilt_while_a_process_has_it_loaded(windows, project, tmp_path):

@@ -87,11 +87,11 @@ class Entry:
 
 class Cache:
     def __init__(self, directory: Path | None = None) -> None:
-        self.directory = directory or _default_directory()
         try:
+            self.directory = directory or _default_directory()
             self.directory.mkdir(parents=True, exist_ok=True)
             writable = os.access(self.directory, os.W_OK)
-        except OSError:
+        except (OSError, RuntimeError):  # the second, where the user has no home directory
             writable = False
         if not writable:
             self.directory = _temporary_directory()
@@ -170,9 +170,10 @@ def _cap() -> int:
 def _default_directory() -> Path:
     if chosen := os.environ.get("KERNELBUILD_CACHE_DIR"):
         return Path(os.path.expanduser(chosen)).absolute()
-    usual = {"win32": os.environ.get("LOCALAPPDATA"), "darwin": "~/Library/Caches"}.get(sys.platform)
-    base = Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual or "~/.cache"))
-    return base / "kernelbuild" if base.is_absolute() else _temporary_directory()
+    # Not at the top, so that scripts/gpu.py, which chooses the directory, runs without it.
+    import platformdirs
+
+    return platformdirs.user_cache_path("kernelbuild", appauthor=False, opinion=False)
 
 
 @cache

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import platform
-import re
 import shlex
 import shutil
 import subprocess
@@ -28,27 +27,14 @@ ADVICE = _CLANG_CL if _WINDOWS else "install GCC or Clang (`apt install gcc`, fo
 
 
 def split_flags(text: str, origin: str) -> tuple[str, ...]:
+    if _WINDOWS:
+        import mslex
+
+        return tuple(mslex.split(text, like_cmd=False, ucrt=True))
     try:
-        return split_as_windows(text) if _WINDOWS else tuple(shlex.split(text))
+        return tuple(shlex.split(text))
     except ValueError as error:
         raise BuildError(f"cannot read {origin} as a command line: {error}") from None
-
-
-def split_as_windows(text: str) -> tuple[str, ...]:
-    """Only double quotes group, and backslashes escape only where one follows them."""
-    words, word, quoted = [], None, False
-    for slashes, quote, other in re.findall(r'(?s)(\\*)(")|(.)', text + " "):
-        if quote:
-            word = (word or "") + slashes[: len(slashes) // 2] + '"' * (len(slashes) % 2)
-            quoted ^= len(slashes) % 2 == 0
-        elif quoted or not other.isspace():
-            word = (word or "") + other
-        elif word is not None:
-            words.append(word)
-            word = None
-    if quoted:
-        raise ValueError("No closing quotation")
-    return tuple(words)
 
 
 def join_flags(words: Sequence[str]) -> str:

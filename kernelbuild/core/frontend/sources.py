@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import inspect
-import io
 import re
 import tokenize
 import warnings
@@ -52,8 +51,8 @@ class SourceFile:
     @classmethod
     def read(cls, path: Path) -> SourceFile:
         try:
-            data = path.read_bytes()
-            return cls(str(path), data.decode(tokenize.detect_encoding(io.BytesIO(data).readline)[0]))
+            with tokenize.open(path) as file:
+                return cls(str(path), file.read())
         except OSError as error:
             raise BuildError(f"cannot read {path}: {error.strerror}") from None
         except (SyntaxError, UnicodeError) as error:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
+
+from packaging.specifiers import SpecifierSet
 
 from kernelbuild import sdk
 
 ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 """LLVM's names for the machines."""
 
-_OLDEST = (0, 50)
-_REMEDY = 'install "kernelbuild[llvm]", and write that in `requires` under [build-system] too'
+LLVMLITE = ">=0.50,<0.51"
+_REMEDY = f'install "llvmlite{LLVMLITE}", and write that in `requires` under [build-system] too'
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class Llvm:
             version = metadata.version("llvmlite")
         except metadata.PackageNotFoundError:
             return sdk.Obstacle("llvmlite is not installed", _REMEDY)
-        if tuple(map(int, re.findall(r"\d+", version))) < _OLDEST:
-            return sdk.Obstacle(f"llvmlite {version} is older than {'.'.join(map(str, _OLDEST))}", _REMEDY)
+        if not SpecifierSet(LLVMLITE).contains(version, prereleases=True):
+            return sdk.Obstacle(f"it does not work with llvmlite {version}", _REMEDY)
         return sdk.missing_c_compiler(toolchain)
 
     def cannot_run(self) -> sdk.Obstacle | None:

@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -80,3 +81,16 @@ def test_the_command_shows_and_clears_only_what_is_ours(tmp_path, monkeypatch, c
     monkeypatch.setenv("KERNELBUILD_CACHE_MB", "2G")
     with pytest.raises(kernelbuild.BuildError, match="whole number of megabytes"):
         Cache()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have other directories")
+def test_the_directory_is_the_chosen_or_the_usual_one(tmp_path, monkeypatch):
+    for name in ("KERNELBUILD_CACHE_DIR", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value, directory in (
+        ("HOME", tmp_path, ".cache/kernelbuild"),
+        ("XDG_CACHE_HOME", tmp_path / "xdg", "xdg/kernelbuild"),
+        ("KERNELBUILD_CACHE_DIR", "~/own", "own"),
+    ):
+        monkeypatch.setenv(name, str(value))
+        assert Cache().directory == tmp_path / directory

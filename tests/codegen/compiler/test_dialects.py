@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from kernelbuild import BuildError
 from kernelbuild.codegen.c.unit import FLAGS
 from kernelbuild.codegen.compiler import CCompiler, Headers, find_toolchain
 from kernelbuild.codegen.compiler.dialects import dialect_of
-from kernelbuild.codegen.compiler.toolchain import split_as_windows, with_archflags
+from kernelbuild.codegen.compiler.toolchain import join_flags, split_flags, with_archflags
 from kernelbuild.codegen.processors import missing_c_compiler
 from kernelbuild.hooks import Source, Toolchain
 from kernelbuild.testing import missing
@@ -66,14 +65,13 @@ def test_openmp_for_windows_comes_with_its_dll(tmp_path):
     assert [(way.link_flags, way.bundled) for way in dialect.openmp_ways()] == [((library.as_posix(),), (dll,))]
 
 
-def test_a_windows_command_line_keeps_its_backslashes():
-    assert split_as_windows(r'/IC:\a\b  /I"C:\Program Files\x" -DA=\"b\"') == (
+def test_a_windows_command_line_keeps_its_backslashes(monkeypatch):
+    monkeypatch.setattr("kernelbuild.codegen.compiler.toolchain._WINDOWS", True)
+    assert split_flags(r'/IC:\a\b  /I"C:\Program Files\x" -DA=\"b\"', "CFLAGS") == (
         *(r"/IC:\a\b", r"/IC:\Program Files\x", '-DA="b"'),
     )
-    words = ("", "it's", "C:\\ends with\\", '\\"', r"\\server\share", "a\tb")
-    assert split_as_windows(subprocess.list2cmdline(words)) == words
-    with pytest.raises(ValueError, match="No closing quotation"):
-        split_as_windows('"C:\\a')
+    words = ("", "it's", "C:\\ends with\\", '\\"', r"\\server\share", "a\tb", "%A%^(x86)")
+    assert split_flags(join_flags(words), "CFLAGS") == words
 
 
 def test_archflags_choose_one_architecture(monkeypatch):

@@ -4,7 +4,9 @@ import platform
 import re
 import shutil
 import subprocess
+import tomllib
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,10 +93,13 @@ def test_what_is_missing_is_named(monkeypatch):
         raise metadata.PackageNotFoundError(name)
 
     assert "not riscv64" in TARGET.cannot_build(Toolchain(("cc",), machine="riscv64")).reason
-    monkeypatch.setattr(metadata, "version", lambda name: "0.43.0")
-    assert "llvmlite 0.43.0 is older" in TARGET.cannot_build(Toolchain(("cc",))).reason
+    for version in ("0.43.0", "0.50.0rc1", "0.51.0.dev1", "1.0"):
+        monkeypatch.setattr(metadata, "version", lambda name, version=version: version)
+        assert f"does not work with llvmlite {version}" in TARGET.cannot_build(Toolchain(("cc",))).reason
     monkeypatch.setattr(metadata, "version", absent)
-    assert "kernelbuild[llvm]" in TARGET.cannot_build(Toolchain(("cc",))).remedy
+    settings = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())
+    [requirement] = settings["project"]["optional-dependencies"]["llvm"]
+    assert f'install "{requirement}"' in TARGET.cannot_build(Toolchain(("cc",))).remedy
 
 
 USE = """
