@@ -73,7 +73,8 @@ def mixed(project):
 def test_an_extension_calls_kernels_through_the_header(python, mixed, tmp_path):
     python("-c", BUILD, cwd=mixed)
     shutil.unpack_archive(*mixed.glob("dist/*.whl"), site := tmp_path / "site", "zip")
-    said = python("-c", "from pkg import own; print(*own.run(), flush=True); own.fail()", PYTHONPATH=site, status=1)
+    run = "eval('own.run()', {'__builtins__': {}, 'own': own})"
+    said = python("-c", f"from pkg import own; print(*{run}, flush=True); own.fail()", PYTHONPATH=site, status=1)
     assert said.startswith("3.0 120.0 4.0 60.0 2.5 5\n") and "\nIndexError: " in said
 
     made = mixed / "build/kernelbuild"

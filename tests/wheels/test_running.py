@@ -111,6 +111,19 @@ def test_indices_go_past_32_bits(hardy):
     assert hardy.mark(np.zeros(2**31 + 99, "u1"), 2**31 + 5) == 2**31 + 5
 
 
+def test_a_kernel_needs_none_of_its_callers_builtins(script):
+    text = """
+        names = {"hardy": hardy, "bad": -np.ones(1)}
+        for space in ({"__builtins__": {}}, {}):
+            for call in ("hardy.count(0.5, 0)", "hardy.halve(bad)", "hardy.halve(None)"):
+                try:
+                    print(eval(call, space | names))
+                except Exception as error:
+                    print(type(error).__name__)
+    """
+    assert script(text).split() == ["0.5", "ValueError", "TypeError"] * 2
+
+
 def test_kernels_pickle_by_name(hardy):
     assert b"hardy.cpu_openmp" in pickle.dumps(hardy.double)
     assert pickle.loads(pickle.dumps(hardy.double)) is hardy.double

@@ -4,11 +4,19 @@
 #ifndef KERNELBUILD_CALLING_1
 #define KERNELBUILD_CALLING_1
 
+/* PyImport_ImportModule would look for `__import__` among the caller's builtins, which `eval` may have emptied. */
+static inline PyObject *kernelbuild_import(const char *name) {
+    PyObject *wanted = Py_BuildValue("(s)", "__name__");
+    PyObject *module = wanted ? PyImport_ImportModuleLevel(name, NULL, NULL, wanted, 0) : NULL;
+    Py_DecRef(wanted);
+    return module;
+}
+
 /* A NumPy array over the caller's memory. Strides count elements; null means C order. */
 static inline PyObject *kernelbuild_array(const char *dtype, int64_t itemsize, int rank, void *data,
                                           const int64_t *shape, const int64_t *strides) {
     if (PyErr_Occurred()) return NULL;
-    PyObject *extents = PyTuple_New(rank), *steps = PyTuple_New(rank), *numpy = PyImport_ImportModule("numpy");
+    PyObject *extents = PyTuple_New(rank), *steps = PyTuple_New(rank), *numpy = kernelbuild_import("numpy");
     PyObject *memory = NULL, *array = NULL;
     int64_t low = 0, high = itemsize, dense = 1;
     int sound = extents && steps && numpy;
@@ -39,7 +47,7 @@ static inline PyObject *kernelbuild_scalar(const char *dtype, int64_t itemsize, 
 
 /* Takes over `arguments`, which is a tuple and a dict in a tuple. */
 static inline PyObject *kernelbuild_call(const char *module, const char *name, PyObject *arguments) {
-    PyObject *home = arguments ? PyImport_ImportModule(module) : NULL;
+    PyObject *home = arguments ? kernelbuild_import(module) : NULL;
     PyObject *kernel = home ? PyObject_GetAttrString(home, name) : NULL;
     PyObject *result = kernel ? PyObject_Call(kernel, PyTuple_GetItem(arguments, 0), PyTuple_GetItem(arguments, 1)) : NULL;
     Py_DecRef(arguments), Py_DecRef(home), Py_DecRef(kernel);

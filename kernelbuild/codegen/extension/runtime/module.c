@@ -140,7 +140,9 @@ static int prepare(const kb_module *module) {
         return 1;
     }
     kb_isa = isa;
-    if (_import_array() < 0) return 1;
+    PyObject *home = PyImport_ImportModule("builtins");
+    if (!home || _import_array() < 0) return 1;
+    builtins = PyModule_GetDict(home);
     for (int type = 0; type < TYPE_COUNT; type++)
         if (!(descriptors[type] = PyArray_DescrFromType(types[type].number))) return 1;
     PyObject *numpy = PyImport_ImportModule("numpy");

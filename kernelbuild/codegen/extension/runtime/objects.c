@@ -25,6 +25,8 @@ static frame *with_gil(kb_call *call) {
 }
 
 static PyObject *run(const char *source, int mode, PyObject *globals) {
+    /* Python would lend the code its caller's builtins, which `eval` may have emptied. */
+    if (PyDict_SetItemString(globals, "__builtins__", builtins)) return 0;
     PyObject *code = Py_CompileString(source, "<kernelbuild>", mode);
     PyObject *result = code ? PyEval_EvalCode(code, globals, globals) : 0;
     Py_XDECREF(code);
@@ -43,7 +45,7 @@ static PyObject *support(const char *name, PyObject *arguments) {
     static PyObject *functions;
     if (!arguments) return 0;
     if (!functions) {
-        PyObject *globals = Py_BuildValue("{sssO}", "__name__", "kernelbuild", "__builtins__", PyEval_GetBuiltins());
+        PyObject *globals = Py_BuildValue("{ss}", "__name__", "kernelbuild");
         PyObject *done = globals ? run(support_source, Py_file_input, globals) : 0;
         if (done && !functions) functions = Py_NewRef(globals);
         Py_XDECREF(done);
