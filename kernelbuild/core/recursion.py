@@ -3,23 +3,9 @@
 from __future__ import annotations
 
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+
+from kernelbuild.core.process import SharedSetting
 
 _LIMIT = 20_000
-_lock = threading.Lock()
-_saved: list[int] = []
 
-
-@contextmanager
-def deep_recursion() -> Iterator[None]:
-    """Raise the recursion limit. Threads share it, so the last to leave puts it back."""
-    with _lock:
-        _saved.append(sys.getrecursionlimit())
-        sys.setrecursionlimit(max(_saved[0], _LIMIT))
-    try:
-        yield
-    finally:
-        with _lock:
-            sys.setrecursionlimit(_saved.pop())
+deep_recursion = SharedSetting(sys.getrecursionlimit, sys.setrecursionlimit, lambda usual: max(usual, _LIMIT)).changed

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +13,7 @@ from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend.live import LiveReads
 from kernelbuild.core.frontend.reads import Findings
 from kernelbuild.core.ir import Function, format_ir
+from kernelbuild.core.process import Locks
 from kernelbuild.core.watches import laid_out
 from kernelbuild.project.generation import Variant
 
@@ -76,10 +76,10 @@ class Follower:
         """`translate` is told whether it may fold tables."""
         self._translate, self._build, self._loops = translate, build, _loops(entry)
         self._modules: dict[object, ModuleType | None] = {first.code: None}
-        self._folded, self._lock = first.folded, threading.RLock()
+        self._folded, self._locks = first.folded, Locks()
 
     def __call__(self, index: int) -> Answer:
-        with self._lock:
+        with self._locks[index]:
             now = self._translated()
             if now.code not in self._modules:
                 module, entry = self._build(now)

@@ -15,6 +15,7 @@ from kernelbuild.core.ir import Function
 from kernelbuild.core.limits import UnsupportedError, refuse_unsupported
 from kernelbuild.core.options import Options
 from kernelbuild.core.pipeline import Pipeline
+from kernelbuild.core.process import SharedSetting
 from kernelbuild.core.program import Program
 from kernelbuild.core.recursion import deep_recursion
 from kernelbuild.core.signature import Signature, spell
@@ -48,18 +49,10 @@ def verifying() -> bool:
     return os.environ.get("KERNELBUILD_VERIFY", "0") not in ("", "0")
 
 
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """Passes make many nodes and few cycles, and looking for those at Python's usual rate takes a tenth of the time."""
-    usual = gc.get_threshold()
-    # If another thread has raised it, that thread puts it back.
-    if raised := 0 < usual[0] < _OBJECTS_PER_COLLECTION:
-        gc.set_threshold(_OBJECTS_PER_COLLECTION, *usual[1:])
-    try:
-        yield
-    finally:
-        if raised:
-            gc.set_threshold(*usual)
+_seldom_collecting = SharedSetting(
+    lambda: gc.get_threshold()[0], gc.set_threshold, lambda usual: usual and max(usual, _OBJECTS_PER_COLLECTION)
+).changed
+"""Passes make many nodes and few cycles, and looking for those at Python's usual rate takes a tenth of the time."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core import signature as types
+from kernelbuild.core.process import Locks
 from kernelbuild.project.following import RetypedError
 from kernelbuild.project.live import compile_function
 from kernelbuild.project.options import keyword_options
@@ -32,20 +33,24 @@ class Jitted:
         """Those that it has been compiled for."""
         self._target, self.options = target, dict(options)
         self._compiled: dict[object, Callable[..., Any]] = {}
-        self._defaults = function.__defaults__
+        self._by_signature: dict[str, Callable[..., Any]] = {}
+        self._defaults, self._locks = function.__defaults__, Locks()
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if self._defaults is not self.py_func.__defaults__:
             # A signature has the types of the defaults that its call skipped.
-            self._compiled, self._defaults = {}, self.py_func.__defaults__
+            self._compiled, self._by_signature, self._defaults = {}, {}, self.py_func.__defaults__
         key = (*map(_key, arguments), *((name, _key(value)) for name, value in keywords.items()))
         compiled = self._compiled.get(key) or self._compile(key, arguments, keywords)
         try:
             return compiled(*arguments, **keywords)
         except RetypedError:
-            return self._compile(key, arguments, keywords)(*arguments, **keywords)
+            return self._compile(key, arguments, keywords, stale=compiled)(*arguments, **keywords)
 
-    def _compile(self, key: object, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[..., Any]:
+    def _compile(
+        self, key: object, arguments: tuple[Any, ...], keywords: dict[str, Any], stale: object = None
+    ) -> Callable[..., Any]:
+        """Threads that need the same signature wait for the first of them to compile it."""
         declared = inspect.signature(self.py_func)
         name, parameters = self.py_func.__name__, declared.parameters
         try:
@@ -55,9 +60,13 @@ class Jitted:
         needed = list(parameters)[: max((at + 1 for at, one in enumerate(parameters) if one in given), default=0)]
         values = {one: given.get(one, parameters[one].default) for one in needed}
         signature = types.spell(tuple(_type_of(value, f"{name}(): `{one}`") for one, value in values.items()))
-        compiled = self._compiled[key] = compile_function(self.py_func, signature, self._target, None, self.options)
-        if signature not in self.signatures:
-            self.signatures.append(signature)
+        with self._locks[signature]:
+            compiled = self._by_signature.get(signature)
+            if compiled is None or compiled is stale:
+                compiled = compile_function(self.py_func, signature, self._target, None, self.options)
+            self._compiled[key] = self._by_signature[signature] = compiled
+            if signature not in self.signatures:
+                self.signatures.append(signature)
         return compiled
 
     def pyproject(self) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from kernelbuild.core.frontend import arrays, values
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Parts, Scalar, ScalarType, Value
 from kernelbuild.core.ir import Const, Expr, op
+from kernelbuild.core.process import ignoring_warnings
 from kernelbuild.core.rewrite import simplify
 
 OVERFLOW = "Python int does not fit in 64 bits"
@@ -64,8 +64,7 @@ def convert(ctx: Context, value: Value, target: ScalarType) -> Parts:
         if target.weak and target.kind == "i" and not -(1 << 63) <= value < 1 << 63:
             raise ctx.fail("OverflowError", OVERFLOW)
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with np.errstate(all="ignore"), ignoring_warnings():
                 known = (
                     np.array(value).astype(target.dtype)[()] if isinstance(value, np.generic) else target.python(value)
                 )

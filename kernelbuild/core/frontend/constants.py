@@ -7,7 +7,6 @@ import builtins
 import copy
 import functools
 import importlib
-import warnings
 from collections.abc import Container, Iterable, Iterator, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
@@ -18,6 +17,7 @@ from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import decorators, limits
 from kernelbuild.core.frontend.sources import Namespace, SourceFile, SourceFunction
 from kernelbuild.core.frontend.values import Foreign
+from kernelbuild.core.process import ignoring_warnings
 
 _BUILTINS = """abs all any bin bool bytes chr complex dict divmod enumerate filter float frozenset int isinstance len
     list map max min ord pow range reversed round set slice sorted str sum tuple zip"""
@@ -43,8 +43,7 @@ def member(owner: Any, name: str) -> Any:
     if isinstance(owner, Namespace):
         return owner.lookup(name)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with ignoring_warnings():
             return getattr(owner, name) if hasattr(owner, name) else importlib.import_module(f"{owner.__name__}.{name}")
     except ImportError:
         raise KeyError(name) from None
@@ -70,8 +69,7 @@ def assigned(
     statement = ast.Assign([targets] if isinstance(targets, ast.expr) else list(targets), source)
     results: dict[str, Any] = {}
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with np.errstate(all="ignore"), ignoring_warnings():
             scope = _Evaluation().scope(namespace, statement)
             exec(_guarded(ast.copy_location(statement, source)), scope, results)
     except BuildError as error:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import ast
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from types import MappingProxyType
@@ -36,20 +35,8 @@ from kernelbuild.core.frontend.values import ScalarType, Value
 from kernelbuild.core.ir import walk
 from kernelbuild.core.options import Options
 from kernelbuild.core.promises import review
+from kernelbuild.core.recursion import deep_recursion
 from kernelbuild.core.signature import Signature, spell
-
-_PYTHON_FRAMES = 6000
-"""Each level of the source's nesting takes several of the interpreter's own frames."""
-
-
-@contextmanager
-def _deep_stack() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 def translate(
@@ -72,7 +59,7 @@ def translate(
         ctx = Context(options, functions, decisions)
         ctx.reads.append(function.namespace.reads)
         try:
-            with _deep_stack():
+            with deep_recursion():
                 made = _translate_plain(ctx, function, signature)
             if not ctx.errors:
                 made = sharing.settle(ctx, made)
@@ -219,6 +206,6 @@ def trace_scalar(function: Callable[..., Any], *args: Any) -> ir.Expr:
         else arg
         for arg in args
     ]
-    with _deep_stack():
+    with deep_recursion():
         (result,) = values.parts_of(mixing.widened(ctx, casts.settle(ctx, calls.call(ctx, _source(function), *given))))
     return result

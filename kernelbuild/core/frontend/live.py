@@ -24,11 +24,13 @@ from kernelbuild.core.frontend.decorators import Declaration, live_type, undecor
 from kernelbuild.core.frontend.reads import GlobalTable, NDArray, Reads
 from kernelbuild.core.frontend.sources import TRUSTED, Definition, Namespace, SourceFile, SourceFunction
 from kernelbuild.core.frontend.values import ExceptionClass, retuple
+from kernelbuild.core.process import fork_safe_lock
 from kernelbuild.core.watches import MISSING, Watches
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _UNCHANGING = (Number, Enum, str, bytes, frozenset, range, type(None), np.generic, np.dtype, np.ufunc)
 _files: WeakValueDictionary[tuple[str, str], SourceFile] = WeakValueDictionary()
+_noting = fork_safe_lock()
 
 
 def from_callable(function: Callable[..., Any]) -> SourceFunction:
@@ -48,7 +50,9 @@ def _declaring(function: FunctionType, declared: Declaration | None, session: Li
 
 def _parsed(name: str, text: str) -> SourceFile:
     """A function is known by its node, so a file has one tree for as long as anything holds it."""
-    return _files.get((name, text)) or _files.setdefault((name, text), SourceFile(name, text))
+    file = _files.get((name, text)) or SourceFile(name, text)
+    with _noting:
+        return _files.setdefault((name, text), file)
 
 
 @lru_cache(maxsize=1024)

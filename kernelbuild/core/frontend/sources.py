@@ -6,7 +6,6 @@ import ast
 import inspect
 import re
 import tokenize
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from typing import Any
 from kernelbuild.core.errors import BuildError, Position
 from kernelbuild.core.frontend.decorators import Declaration
 from kernelbuild.core.frontend.reads import Reads
+from kernelbuild.core.process import ignoring_warnings
 
 Definition = ast.FunctionDef | ast.Lambda
 Parameter = inspect.Parameter
@@ -36,8 +36,7 @@ class SourceFile:
         self.lines = re.split(r"\r\n|\r|\n", text)
         self._positions: dict[ast.AST, Position] = {}
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with ignoring_warnings():
                 self.tree = ast.parse(text, name)
                 # The parser lets some faults through, such as a `break` outside any loop.
                 compile(text, name, "exec", dont_inherit=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -52,9 +51,12 @@ class DType:
         return self if lanes == self.lanes else self.scalar if lanes == 1 else _vector(self.scalar, lanes)
 
 
-@cache
+_vectors: dict[tuple[DType, int], DType] = {}
+
+
 def _vector(scalar: DType, lanes: int) -> DType:
-    return replace(scalar, lanes=lanes)
+    """Types are compared by identity, and `functools.cache` may give two threads one each."""
+    return _vectors.get((scalar, lanes)) or _vectors.setdefault((scalar, lanes), replace(scalar, lanes=lanes))
 
 
 BOOL = DType("bool", "b", 8)

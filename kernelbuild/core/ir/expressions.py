@@ -15,6 +15,7 @@ import numpy as np
 
 from kernelbuild.core.ir.dtypes import BOOL, F64, INT, SCALARS, DType
 from kernelbuild.core.ir.ops import OPS
+from kernelbuild.core.process import fork_safe_lock
 
 Number = bool | int | float
 Role = Literal["value", "size", "cell"]
@@ -24,6 +25,7 @@ MAX_SIZE = 1 << 56
 """No extent is greater. The binding and the allocator see to that."""
 
 _interned: WeakValueDictionary[Any, Any] = WeakValueDictionary()
+_interning = fork_safe_lock()
 _NOTHING: frozenset[Symbol] = frozenset()
 
 
@@ -60,7 +62,8 @@ class Expr:
             for name, value in fields.items():
                 setattr(node, name, value)
             node._finish()
-            winner: Self = _interned.setdefault(identity, node)
+            with _interning:
+                winner: Self = _interned.setdefault(identity, node)
             return winner
         return node
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import threading
-import warnings
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
 from kernelbuild import sdk
+from kernelbuild.core.process import ignoring_warnings
 from kernelbuild.plugins.opencl.driver import build_options
 
 _SHOWN_LINES = 20
@@ -42,7 +42,7 @@ class OpenCLCompiler:
     def validate(self, source: sdk.Source) -> None:
         import pyopencl as cl
 
-        with _LOCK, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        with _LOCK, ignoring_warnings(cl.CompilerWarning):
             if (context := _context()) is None:
                 return
             (device,) = context.devices
