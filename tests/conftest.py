@@ -34,7 +34,7 @@ SLOW = (
 
 PYPROJECT = """\
 [build-system]
-requires = ["kernelbuild"]
+requires = ["kernelbuild @ {checkout}"]
 build-backend = "kernelbuild.build"
 
 [project]
@@ -70,7 +70,8 @@ def project(tmp_path):
         package.mkdir(parents=True, exist_ok=True)
         for name, text in {"__init__": "", "kernels": source, **files}.items():
             (package / f"{name}.py").write_text(text, encoding="utf-8")
-        (root / "pyproject.toml").write_text(PYPROJECT.format(top=top, kernels=kernels), encoding="utf-8")
+        settings = PYPROJECT.format(checkout=Path(__file__).parents[1].as_uri(), top=top, kernels=kernels)
+        (root / "pyproject.toml").write_text(settings, encoding="utf-8")
         return root
 
     return write

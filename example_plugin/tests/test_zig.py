@@ -13,7 +13,7 @@ from kernelbuild.testing.conformance import Conformance
 
 PYPROJECT = """\
 [build-system]
-requires = ["kernelbuild", "kernelbuild-zig"]
+requires = []
 build-backend = "kernelbuild.build"
 
 [tool.kernelbuild]

@@ -40,14 +40,15 @@ def _build_modules(root: Path, into: Path | None) -> None:
 
 
 def _build_wheel(root: Path, directory: Path) -> None:
+    from packaging.requirements import Requirement
+
     from kernelbuild import build as backend
 
     absolute = directory.absolute()
     with contextlib.chdir(root):
         wanted = backend.get_requires_for_build_wheel()
-        if missing := [
-            one for one in wanted for tool in ("cmake", "ninja") if one.startswith(tool) and not find_spec(tool)
-        ]:
+        tools = {one: Requirement(one).name for one in wanted}
+        if missing := [one for one, tool in tools.items() if tool in ("cmake", "ninja") and not find_spec(tool)]:
             names = " ".join(f"'{requirement}'" for requirement in missing)
             advice = f"run `pip install {names}`, or build with `pip wheel .`, which fetches them"
             raise BuildError("the tools that make a wheel are not installed", help=advice)

@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array, InlineTable, Table
 
 from kernelbuild.core.errors import BuildError
+from kernelbuild.migration.origin import own_url
 from kernelbuild.migration.survey import Found, Survey
 from kernelbuild.project.toml import read_toml
 
@@ -51,6 +54,8 @@ class Tables:
         except TOMLKitError as error:
             advice = "give `tool` ordinary [headers], and keep the tables of each module together"
             raise BuildError(f"{problem}: {error}", help=advice) from None
+        except InvalidRequirement as error:
+            raise BuildError(f"{self.path} has an invalid requirement: {error}") from None
         except (AttributeError, TypeError, LookupError) as error:
             advice = "a value in [build-system], [project] or [tool.kernelbuild] is missing or has the wrong type"
             raise BuildError(f"{problem}: {error}", help=advice) from None
@@ -89,8 +94,8 @@ class Tables:
                 requires, backend = ["scikit-build-core"], _SCIKIT_BUILD
             document["build-system"] = {"requires": requires, "build-backend": backend}
         system = document["build-system"]
-        if "kernelbuild" not in _names(system.setdefault("requires", [])):
-            system["requires"].append("kernelbuild")
+        if "kernelbuild" not in _by_name(system.setdefault("requires", [])) and (url := own_url()):
+            system["requires"].append(f"kernelbuild @ {url}")
         if system.get("build-backend") in (BACKEND, _SCIKIT_BUILD) and "project" not in document:
             name = re.sub(r"[^A-Za-z0-9]+", "-", package).strip("-") or "kernels"
             document["project"] = {"name": name, "version": "0.1.0", "dependencies": ["numpy>=2"]}
@@ -156,8 +161,13 @@ class Tables:
             yield f"import the compiled functions: from {name} import {', '.join(self.added)}"
         if self.added and survey.module.imports_compiler:
             yield f"{survey.path} imports Numba or kernelbuild, which your users need if they import that file"
-        needs = _names(self.document.get("project", {}).get("dependencies", ()))
-        for old in sorted({"numba", "pythran"} & {*needs, *_names(self.document["build-system"]["requires"])}):
+        requires = _by_name(self.document["build-system"]["requires"])
+        if not (url := requires["kernelbuild"].url if "kernelbuild" in requires else None):
+            yield f'kernelbuild is not on PyPI: in `requires`, write "kernelbuild @ {own_url() or "git+URL"}"'
+        elif self.added and url.startswith(("file:", "git+file:")):
+            yield f"`requires` has kernelbuild's path, {url}: to build on other machines, give its git URL"
+        needs = _by_name(self.document.get("project", {}).get("dependencies", ()))
+        for old in sorted({"numba", "pythran"} & {*needs, *requires}):
             yield f"take {old} out of the requirements, once nothing else needs it"
         if "dependencies" in self.document.get("project", {}) and "numpy" not in needs:
             yield 'add "numpy>=2" to the dependencies'
@@ -183,5 +193,5 @@ def _entry(found: Found, signatures: Sequence[str]) -> Any:
     return table
 
 
-def _names(requirements: Sequence[str]) -> set[str]:
-    return {re.split(r"[^\w.-]", requirement.strip())[0].lower() for requirement in requirements}
+def _by_name(requirements: Sequence[str]) -> dict[str, Requirement]:
+    return {canonicalize_name(one.name): one for one in map(Requirement, requirements)}

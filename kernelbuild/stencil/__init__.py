@@ -3,7 +3,7 @@
 try:
     import sympy as _sympy  # noqa: F401
 except ImportError as error:
-    raise ImportError("kernelbuild.stencil needs SymPy: install `kernelbuild[stencil]`") from error
+    raise ImportError("kernelbuild.stencil needs SymPy: run `pip install sympy`") from error
 
 from kernelbuild.stencil.assignments import Assignment, Reduction
 from kernelbuild.stencil.config import AUTO, CreateKernelConfig

@@ -1,7 +1,9 @@
 """`kernelbuild init`: what it carries over, what it lists, and what it leaves alone."""
 
+import json
 import textwrap
 import tomllib
+from importlib import metadata
 
 import pytest
 
@@ -178,3 +180,36 @@ def test_a_cmake_project_is_told_of_find_package(init, tmp_path, backend):
     assert (backend or "scikit_build_core.build") in (tmp_path / "pyproject.toml").read_text()
     (tmp_path / "CMakeLists.txt").write_text("project(pkg C)\nkernelbuild_add_modules()\n")
     assert "find_package" not in init("def f(n: int): return n")
+
+
+GIT = {"url": "https://example.com/kb.git", "vcs_info": {"vcs": "git", "commit_id": "1f", "requested_revision": "main"}}
+
+
+@pytest.mark.parametrize(
+    ("origin", "url", "note"),
+    [
+        (GIT, "git+https://example.com/kb.git@1f", None),
+        (GIT | {"subdirectory": "kb"}, "git+https://example.com/kb.git@1f#subdirectory=kb", None),
+        ({"url": "https://example.com/kb.whl", "archive_info": {}}, "https://example.com/kb.whl", None),
+        ({"url": "file:///my%20kb", "dir_info": {"editable": True}}, "file:///my%20kb", "give its git URL"),
+        (None, None, 'write "kernelbuild @ git+URL"'),
+    ],
+)
+def test_requires_says_where_kernelbuild_came_from(init, tmp_path, monkeypatch, origin, url, note):
+    if origin:
+        (tmp_path / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.setattr(metadata, "distribution", lambda name: metadata.Distribution.at(tmp_path))
+    said = init("def f(n: int): return n")
+    requires = tomllib.loads((tmp_path / "pyproject.toml").read_text())["build-system"]["requires"]
+    assert requires == [f"kernelbuild @ {url}"] * bool(url)
+    assert note in said if note else "`requires`" not in said
+
+
+@pytest.mark.parametrize(
+    ("requirement", "status", "said"),
+    [("KernelBuild>=0.1", 0, "is not on PyPI"), ("two words", 1, "invalid requirement")],
+)
+def test_a_doubtful_requirement_is_kept_and_named(init, tmp_path, requirement, status, said):
+    (path := tmp_path / "pyproject.toml").write_text(f"[build-system]\nrequires = ['{requirement}']\n")
+    assert said in init("def f(n: int): return n", status=status)
+    assert tomllib.loads(path.read_text())["build-system"]["requires"] == [requirement]

@@ -48,13 +48,6 @@ def build(python):
     return run
 
 
-@pytest.fixture(scope="module")
-def links(tmp_path_factory, python):
-    """A directory with kernelbuild's own wheel."""
-    python("-m", "pip", "wheel", "--no-deps", "-w", directory := tmp_path_factory.mktemp("links"), ROOT)
-    return directory
-
-
 def copy_of_example(directory):
     root = shutil.copytree(ROOT / "example_project", directory / "example")
     settings = (root / "pyproject.toml").read_text()
@@ -77,18 +70,16 @@ def site(repaired):
 
 
 @pytest.mark.parametrize("frontend", ["build", "uv", "pip-from-git"])
-def test_an_isolated_build(python, project, install, links, frontend):
+def test_an_isolated_build(python, project, install, frontend):
     """The first two make the wheel from the sdist."""
     root = project(top=BASELINE)
     if frontend == "build":
-        python("-m", "build", root, PIP_FIND_LINKS=f"{links} {os.environ.get('PIP_FIND_LINKS', '')}")
+        python("-m", "build", root)
     elif frontend == "uv":
-        python("-m", "uv", "build", "--python", sys.executable, "--find-links", links, root, UV_SYSTEM_CERTS=1)
+        python("-m", "uv", "build", "--python", sys.executable, root, UV_SYSTEM_CERTS=1)
     else:
         settings = root / "pyproject.toml"
-        settings.write_text(
-            settings.read_text().replace('"kernelbuild"', f'"kernelbuild @ git+file://localhost{ROOT}"')
-        )
+        settings.write_text(settings.read_text().replace("@ file://", "@ git+file://localhost"))
         python("-m", "pip", "wheel", "--no-deps", "-w", root / "dist", root)
     assert python("-c", USE, executable=install(*root.glob("dist/*.whl"))) == "2000000.0\n"
 

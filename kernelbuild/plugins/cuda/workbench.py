@@ -16,7 +16,7 @@ try:
     import pycuda.driver as cuda
     from pycuda import gpuarray
 except ImportError as error:
-    raise sdk.BuildError(f"pycuda cannot be imported: {error}", help='install "kernelbuild[cuda]"') from None
+    raise sdk.BuildError(f"pycuda cannot be imported: {error}", help="run `pip install pycuda`") from None
 
 
 class CudaWorkbench:

@@ -16,7 +16,7 @@ try:
     import pyopencl as cl
     import pyopencl.array
 except ImportError:
-    raise sdk.BuildError("pyopencl is not installed", help='install "kernelbuild[opencl]"') from None
+    raise sdk.BuildError("pyopencl is not installed", help="run `pip install pyopencl`") from None
 
 
 def all_devices() -> list[Any]:

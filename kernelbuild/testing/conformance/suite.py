@@ -26,7 +26,7 @@ from kernelbuild.testing.conformance.subject import Built, Subject, usable
 
 _PYPROJECT = """\
 [build-system]
-requires = ["kernelbuild"]
+requires = []
 build-backend = "kernelbuild.build"
 
 [project]
