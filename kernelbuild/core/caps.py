@@ -61,6 +61,7 @@ PASS_CAPS = {
     "fuse-column-sums": {"lookback": 0, "budget": 0},
     "fuse-loops": {"lookback": 0, "budget": 0},
     "jam-rows": {"budget": 0},
+    "pack-arguments": {"megabytes": 0, "repeated_megabytes": 0},
     "peel-boundaries": {"budget": 0},
     "predict-indices": {"budget": 0},
     "prefetch-rows": {"most": 1},

@@ -98,8 +98,11 @@ class HostPrinter(FunctionPrinter):
         self.line(
             f"int64_t {size} = {self.byte_count(stmt)};",
             f"{self.declaration(stmt.buffer)} = kb_renew(&{self.holder(stmt.buffer)}, {size});",
-            f"if (KB_UNLIKELY(!{name_of(stmt.buffer)})) {{ kb_fail_allocation(context, {size}); goto leave; }}",
         )
+        if stmt.space != "optional":
+            self.line(
+                f"if (KB_UNLIKELY(!{name_of(stmt.buffer)})) {{ kb_fail_allocation(context, {size}); goto leave; }}"
+            )
 
     def statement(self, stmt: ir.Stmt) -> None:
         text = self.text

@@ -194,7 +194,8 @@ class Allocate(Stmt):
     shape: tuple[Expr, ...]
     space: str = ""
     """On a GPU, `local` memory is shared by a group. `registers` have one element for each thread, and reading another
-    thread's is a shuffle. `fragments` have one tile for each warp."""
+    thread's is a shuffle. `fragments` have one tile for each warp. In a host program, `optional` memory that cannot
+    be had raises nothing, and has the address 0."""
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,12 @@ from kernelbuild.core.ir import (
     ZERO,
     Allocate,
     ArrayInput,
+    Block,
     Body,
     Buffer,
     Const,
     DType,
+    Exit,
     Expr,
     For,
     Function,
@@ -62,6 +64,8 @@ class PackArguments(Pass):
     if guard(stride == 1): fast(a)      if guard(stride == 1): fast(a)
     else: general(a)                =>  elif it pays: t = copy(a); fast(t); copy back what changed
                                         else: general(a)
+
+    The general body also runs where the copies would be too large, or their memory cannot be had.
     """
 
     cpu_only = True
@@ -70,6 +74,10 @@ class PackArguments(Pass):
     """The work, in cycles, below which the general body is always used."""
     columns: int = 32
     """How many elements of the last axis are copied at a time, so that a transposing copy stays in the cache."""
+    megabytes: int = 1024
+    """The most that the copies of one region may take together."""
+    repeated_megabytes: int = 16
+    """How much larger than the memory that it views a copy may be. Broadcasts and sliding windows repeat elements."""
 
     def run(self, function: Function, context: Context) -> Function:
         packer = _Packer(self, function, context)
@@ -79,6 +87,12 @@ class PackArguments(Pass):
 
 def _elements(shape: tuple[Expr, ...]) -> Expr:
     return fold("mul", (cast(extent, F64) for extent in shape), Const(1, F64))
+
+
+def _span(array: ArrayInput) -> Expr:
+    """How many elements the memory from an array's first to its last would hold."""
+    axes = zip(array.shape, array.strides, strict=True)
+    return cast(fold("add", ((extent - 1) * op("abs", stride) for extent, stride in axes), ZERO) + 1, F64)
 
 
 def _wishes(array: ArrayInput, parts: list[Expr]) -> list[Expr]:
@@ -117,6 +131,8 @@ class _Packer:
         afterwards: list[Stmt] = []
         values: dict[Expr, Expr] = {}
         price: Expr = Const(self.options.least_work, F64)
+        taken, repeated = list[Expr](), list[Expr]()
+        done, refused = self.names.fresh("packed"), self.names.fresh("refused")
         for array in arrays:
             wishes = _wishes(array, parts)
             odd = simplify(~fold("and", wishes, TRUE))
@@ -124,16 +140,22 @@ class _Packer:
             transposed = op("abs", array.strides[0]) < op("abs", array.strides[-1])
             rate = select(transposed, Const(0.125, F64), 2.0 if array.buffer in written else 1.0)
             price += select(odd, _elements(array.shape) * rate, 0)
+            size = select(odd, Const(array.buffer.dtype.itemsize, F64), 0)
+            taken += [_elements(array.shape) * size] * (2 if array.buffer in written else 1)
+            repeated.append(op("max", _elements(array.shape) - _span(array), 0) * size)
             parts = [part for part in parts if part not in wishes]
-            before += self.stand_in(array, odd, array.buffer in written, values)
+            before += self.stand_in(array, odd, array.buffer in written, values, Exit(refused))
             if array.buffer in written:
                 copy = values[array.buffer]
                 assert isinstance(copy, Buffer)
                 original = Layout(array.buffer, array.shape, array.strides)
                 afterwards.append(If(odd, self.copy(dense(copy, array.shape), original, "back")))
-        packed = (*before, *clone(stmt.then, self.names, values), *afterwards)
+        packed = Block(refused, (*before, *clone(stmt.then, self.names, values), *afterwards, Exit(done)))
         pays = fold("and", parts, TRUE) & (price < work(stmt.then))
-        return (replace(stmt, otherwise=(If(pays, packed, stmt.otherwise, at=stmt.at),)),)
+        fits = fold("add", taken, ZERO) <= self.options.megabytes << 20
+        fits &= fold("add", repeated, ZERO) <= self.options.repeated_megabytes << 20
+        attempt = If(pays, (If(simplify(fits), (packed,)),), at=stmt.at)
+        return (replace(stmt, otherwise=(Block(done, (attempt, *stmt.otherwise)),)),)
 
     def is_alone(self, buffer: Buffer, used: set[Buffer], written: set[Buffer], facts: Facts) -> bool:
         """Whether no store can reach an array but by its own indices, so that a copy can stand for it."""
@@ -158,7 +180,7 @@ class _Packer:
             found.update(source for buffer in effects(*kernel.body).writes for source in memory.sources(buffer))
         return found
 
-    def stand_in(self, array: ArrayInput, odd: Expr, written: bool, values: dict[Expr, Expr]) -> Body:
+    def stand_in(self, array: ArrayInput, odd: Expr, written: bool, values: dict[Expr, Expr], give_up: Exit) -> Body:
         """Define a buffer that is the array itself or a copy of it, and note its symbols in `values`."""
         names = self.names
         pointer = names.buffer(array.buffer.name, array.buffer.dtype, "cell")
@@ -168,7 +190,8 @@ class _Packer:
         values.update(strides.items())
         fill = self.copy(Layout(array.buffer, array.shape, array.strides), copy, "twice" if written else "once")
         room = (Const(2), *array.shape) if written else array.shape
-        copied = (Allocate(copy.buffer, room), *fill, Point(pointer, copy.buffer, ZERO))
+        missing = If(op("eq", op("address", copy.buffer), 0), (give_up,))
+        copied = (Allocate(copy.buffer, room, "optional"), missing, *fill, Point(pointer, copy.buffer, ZERO))
         both = zip(array.strides, copy.strides, strict=True)
         return (
             Pointer(pointer),
