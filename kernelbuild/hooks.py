@@ -52,6 +52,8 @@ class Toolchain:
     command: tuple[str, ...]
     flags: tuple[str, ...] = ()
     machine: str = "x86_64"
+    portable: bool = True
+    """Whether code must run on every processor of that family, whatever `-march` the flags hold."""
 
 
 @dataclass(frozen=True)

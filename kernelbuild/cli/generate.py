@@ -28,13 +28,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from kernelbuild.codegen.compiler.cache import write_atomically
+
     try:
         _generate(arguments)
     except BuildError as error:
         # A build directory that is kept may name a report whose reader is long gone.
         if not (arguments.report and Path(arguments.report).parent.is_dir()):
             raise
-        Path(arguments.report).write_text(str(error), encoding="utf-8")
+        try:
+            write_atomically(Path(arguments.report), str(error).encode())
+        except BuildError:
+            raise error from None
         return 1
     return 0
 

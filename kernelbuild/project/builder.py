@@ -6,10 +6,11 @@ import itertools
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kernelbuild.codegen.compiler import Batch, Cache, Headers
+from kernelbuild.codegen.compiler import Batch, Cache, CCompiler, Headers
+from kernelbuild.codegen.compiler.corrections import portability_flags
 from kernelbuild.codegen.extension.header import c_header
 from kernelbuild.hooks import Obstacle, Toolchain
 from kernelbuild.project.generation import compiling
@@ -46,12 +47,15 @@ class Build:
 
 def build_project(project: Project, toolchain: Toolchain, headers: Headers, say: Callable[[str], None]) -> Build:
     started, registry, store = time.perf_counter(), installed(), Cache()
+    toolchain = replace(toolchain, portable=project.portable)
     plan, binders = Plan(project, *_buildable(project, toolchain, say), toolchain.machine), {}
     for name in plan.targets:
         device = registry.runtime(registry.target(name))
         binders[name] = Binder(
             toolchain, headers, store, plan.threads(name), lambda text: say(f"notice: {text}"), device
         )
+    if toolchain.portable and portability_flags(CCompiler(toolchain).macros):
+        say("notice: the compiler is set for a newer processor, which is ignored unless `portable = false`")
     objects: dict[Task, list[Future[Path]]] = {}
     with Batch(store) as batch:
         for task, generated in plan.generate(store, say):

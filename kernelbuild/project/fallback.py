@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from kernelbuild.codegen.compiler import CCompiler, python_headers
+from kernelbuild.codegen.compiler.cache import StorageError
 from kernelbuild.codegen.devices import runtime_text
 from kernelbuild.codegen.extension import Entry
 from kernelbuild.codegen.extension.globals import Description, globals_python
@@ -30,6 +31,8 @@ def reason_to_fall_back(project: Project, toolchain: Toolchain, includes: Sequen
         return None
     try:
         CCompiler(toolchain, python_headers(includes)).compile(Source("a test", "#include <stdlib.h>\nint probe;\n"))
+    except StorageError:
+        raise
     except BuildError as error:
         return error.message
     return None

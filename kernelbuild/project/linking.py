@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
-from kernelbuild.codegen.compiler import Batch, Cache, CCompiler, Headers, OpenMP, find_openmp
+from kernelbuild.codegen.compiler import Batch, Cache, CCompiler, Headers, OpenMP, check_arithmetic, find_openmp
 from kernelbuild.codegen.extension import Entry, extension_sources
 from kernelbuild.core.errors import BuildError
 from kernelbuild.hooks import DeviceRuntime, InstructionSet, Source, Target, Toolchain
@@ -32,6 +32,7 @@ class Binder:
         device: DeviceRuntime | None = None,
     ) -> None:
         self.compiler, self.device = CCompiler(toolchain, headers), device
+        check_arithmetic(CCompiler(toolchain), store)
         found = find_openmp(CCompiler(toolchain), store) if threads else None
         if threads and found is None:
             notify(

@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from kernelbuild.codegen.compiler import Batch, Cache, CCompiler, find_toolchain, python_headers, supported_sets
+from kernelbuild.codegen.compiler.cache import loading
 from kernelbuild.codegen.compiler.dialects import dialect_of
 from kernelbuild.codegen.extension import Entry, Overload
 from kernelbuild.codegen.extension.ufuncs import as_ufunc
@@ -171,7 +172,7 @@ def runnable_sets(target: Target, toolchain: Toolchain, options: Options, store:
 
 def load_library(library: Path) -> ModuleType:
     loader = importlib.machinery.ExtensionFileLoader(_MODULE, str(library))
-    with ExitStack() as searched:
+    with loading(library), ExitStack() as searched:
         if sys.platform == "win32":
             # A library in the cache has no OpenMP beside it.
             for way in itertools.islice(dialect_of(find_toolchain()).openmp_ways(), 1):

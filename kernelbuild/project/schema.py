@@ -53,6 +53,7 @@ def schema(tool: str = "kernelbuild") -> Schema:
         "targets": _about("The targets that must build. The first is the default.", _STRINGS),
         "optional-targets": _about("Targets that are skipped where their tools are missing.", _STRINGS),
         "fallback": _about("What a build does where there is no compiler.", {"enum": ["none", "python"]}),
+        "portable": _about("Whether a -march among the compiler's flags is overridden.", {"type": "boolean"}),
         "modules": {"type": "array", "minItems": 1, "items": modules},
     }
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "$id": f"https://{tool}.invalid/schema.json"}

@@ -66,6 +66,8 @@ class Project:
     """What a build does where there is no compiler."""
     notices: tuple[str, ...] = ()
     """What the project says to no effect."""
+    portable: bool = True
+    """Whether a `-march` among the compiler's flags is overridden."""
 
 
 def load_project(root: Path, registry: Registry, errors: list[BuildError] | None = None) -> Project:
@@ -118,7 +120,7 @@ class _Reader(OptionReader):
 
     def project(self, node: Node) -> Project:
         defaults = _Inherited(dict.fromkeys(self.registry.targets, Options()))
-        own, inherited = self.table(node, ("targets", "optional-targets", "fallback", "modules"), defaults)
+        own, inherited = self.table(node, ("targets", "optional-targets", "fallback", "portable", "modules"), defaults)
         misspelt = bool(self.errors)
         targets = self.targets(own.get("targets", Node([DEFAULT_TARGET], ("targets",))), ())
         optional = self.targets(own["optional-targets"], targets) if "optional-targets" in own else ()
@@ -135,6 +137,9 @@ class _Reader(OptionReader):
         fallback: Any = "none"
         with self.collecting():
             fallback = self.value(Literal["none", "python"], own["fallback"]) if "fallback" in own else fallback
+        portable = True
+        with self.collecting():
+            portable = own.get("portable", Node(portable)).expect(bool)
         listed = {
             (module.name, kernel.name, spell(signature), target)
             for module in modules
@@ -143,7 +148,7 @@ class _Reader(OptionReader):
             for target in (*targets, *optional)
         }
         notices = () if self.errors else strays(self.lock, listed)
-        return Project(self.root, targets, optional, tuple(modules), fallback, notices)
+        return Project(self.root, targets, optional, tuple(modules), fallback, notices, portable)
 
     def targets(self, node: Node, taken: Sequence[str]) -> tuple[str, ...]:
         names: list[str] = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,9 @@ _GUARD = """\
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "-ffast-math would change this file's results: use kernelbuild's option `math`"
 #endif
+#if __SIZEOF_POINTER__ != 8
+#error "kernels cannot be built for a 32-bit system"
+#endif
 """
 _NOT_C = Obstacle("its kernels are not C", "use `kernelbuild generate --objects` or `--link`")
 
@@ -44,6 +48,7 @@ def write_sources(project: Project, toolchain: Toolchain, directory: Path, say: 
         if installed().target(task.target).capabilities.grid or any(unit.language != "c" for unit in units[task]):
             raise BuildError(f"the target {task.target} has no C sources, for {_NOT_C.reason}", help=_NOT_C.remedy)
     files: dict[str, str] = {}
+    toolchain = replace(toolchain, portable=project.portable)
     extensions, common, dialect = [], compiler_flags(toolchain), dialect_of(toolchain)
     for module in project.modules:
         place = module.name.replace(".", "/")
@@ -58,7 +63,7 @@ def write_sources(project: Project, toolchain: Toolchain, directory: Path, say: 
                 _add(files, f"c/{name}/{unit.name}", unit, dialect.spell([*common, *unit.flags]))
                 for unit in (*binding, *kernels)
             ]
-            flags = [*[dialect.openmp_library] * threads, *dialect.system_libraries]
+            flags = [*[dialect.openmp_library] * threads, *dialect.last_link_flags]
             extensions.append({"name": name, "destination": place, "sources": sources, "link_flags": flags})
     inputs = sorted(plan.inputs)
     manifest = {

@@ -4,7 +4,7 @@ from kernelbuild.codegen.compiler.batch import Batch
 from kernelbuild.codegen.compiler.cache import Cache
 from kernelbuild.codegen.compiler.dialects import OpenMP
 from kernelbuild.codegen.compiler.driver import CCompiler
-from kernelbuild.codegen.compiler.probes import find_openmp, supported_sets
+from kernelbuild.codegen.compiler.probes import check_arithmetic, find_openmp, supported_sets
 from kernelbuild.codegen.compiler.toolchain import Headers, find_toolchain, python_headers
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Cache",
     "Headers",
     "OpenMP",
+    "check_arithmetic",
     "find_openmp",
     "find_toolchain",
     "python_headers",

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
-from kernelbuild.codegen.compiler.cache import Cache
+from kernelbuild.codegen.compiler.cache import Cache, StorageError
 from kernelbuild.core.errors import BuildError
 from kernelbuild.hooks import Compiler, Source
 
@@ -26,6 +26,8 @@ def object_file(compiler: Compiler, source: Source, store: Cache, compiled: list
     def make() -> bytes:
         try:
             data = compiler.compile(source)
+        except StorageError:
+            raise
         except BuildError as error:
             kept = store.obtain([source.text], f".{source.language}", source.text.encode)
             error.notes.append((f"the source is in {kept}", None))

@@ -15,8 +15,8 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -29,6 +29,10 @@ _IN_USE_SECONDS = 600
 _OURS = re.compile(r"\.?([0-9a-f]{32})\..+")
 
 
+class StorageError(BuildError):
+    """A file cannot be written or loaded. Neither the project nor the compiler is at fault, so nothing falls back."""
+
+
 def digest(parts: Iterable[str | bytes]) -> str:
     total = hashlib.sha256()
     for part in parts:
@@ -37,11 +41,11 @@ def digest(parts: Iterable[str | bytes]) -> str:
     return total.hexdigest()[:32]
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, advice: str | None = None) -> None:
     """Readers see the old file or the new one, and a process that has the old one mapped keeps it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         partial.write_bytes(data)
         try:
             partial.replace(path)
@@ -49,8 +53,11 @@ def write_atomically(path: Path, data: bytes) -> None:
             if sys.platform != "win32":
                 raise
             _replace_busy(partial, path, data)
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror}", help=advice) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def _replace_busy(new: Path, path: Path, data: bytes) -> None:
@@ -76,6 +83,18 @@ def discard(path: Path) -> None:
         path.unlink(missing_ok=True)
     except PermissionError:
         path.rename(path.with_name(f".{uuid.uuid4().hex}.discarded"))
+
+
+@contextmanager
+def loading(library: Path) -> Iterator[None]:
+    """Around the loading of a library from the cache. The loader's own words for `noexec` do not name it."""
+    try:
+        yield
+    except (ImportError, OSError):
+        if sys.platform == "linux" and library.exists() and os.statvfs(library).f_flag & os.ST_NOEXEC:
+            message = f"cannot load {library}: its file system is mounted with `noexec`"
+            raise StorageError(message, help="set KERNELBUILD_CACHE_DIR to a directory on another") from None
+        raise
 
 
 @dataclass
@@ -115,8 +134,9 @@ class Cache:
         path = self.path(key, suffix)
         if not self.holds(path):
             data = make()
-            write_atomically(path, data)
-            write_atomically(_seal(path), digest([data]).encode())
+            advice = "`kernelbuild cache clear` empties this cache, and KERNELBUILD_CACHE_DIR moves it"
+            write_atomically(path, data, advice)
+            write_atomically(_seal(path), digest([data]).encode(), advice)
             self._account(len(data))
         return path
 

@@ -14,19 +14,6 @@ from pathlib import Path, PureWindowsPath
 from kernelbuild.core.errors import BuildError
 from kernelbuild.hooks import Toolchain
 
-_UNSAFE = frozenset(
-    {
-        *("-Ofast", "-ffast-math", "-funsafe-math-optimizations", "-ffinite-math-only", "-fassociative-math"),
-        *("-freciprocal-math", "-fno-signed-zeros", "-fno-honor-nans", "-fno-honor-infinities", "-ffp-model=fast"),
-        *("/fp:fast", "-fp:fast"),
-    }
-)
-"""Flags that would change results. The option `math` alone decides what may be rearranged."""
-
-
-def safe(flags: Sequence[str]) -> list[str]:
-    return [flag for flag in flags if re.sub(r"^[-/]clang:", "", flag) not in _UNSAFE]
-
 
 @dataclass(frozen=True)
 class OpenMP:
@@ -41,7 +28,8 @@ class Gnu:
 
     module_suffix, library_suffix = ".abi3.so", ".so"
     unit_flags: tuple[str, ...] = ("-fPIC",)
-    system_libraries: tuple[str, ...] = ("-lm",)
+    last_link_flags: tuple[str, ...] = ("-O2", "-fno-fast-math", "-fno-unsafe-math-optimizations", "-lm")
+    """Linking with -Ofast or -ffast-math would turn on flush-to-zero in every process that imports the module."""
     openmp_library = "-fopenmp"
     """For other build systems, which do their own searching."""
     openmp_advice = "Clang needs the package libomp-dev"
@@ -52,7 +40,7 @@ class Gnu:
         self.toolchain = toolchain
 
     def command(self) -> tuple[str, ...]:
-        return (*self.toolchain.command, *safe(self.toolchain.flags))
+        return (*self.toolchain.command, *self.toolchain.flags)
 
     def spell(self, flags: Sequence[str]) -> list[str]:
         return list(flags)
@@ -113,7 +101,7 @@ class ClangCl(Gnu):
 
     module_suffix, library_suffix = ".pyd", ".dll"
     unit_flags = ("-D_CRT_SECURE_NO_WARNINGS",)
-    system_libraries = ()
+    last_link_flags = ()
     openmp_library = "libomp.lib"
     openmp_advice = "clang-cl needs libomp.lib and libomp.dll, which LLVM's installer and conda's llvm-openmp have"
     macro_arguments = ("-E", "-clang:-dM", "-Tc-")
@@ -121,7 +109,7 @@ class ClangCl(Gnu):
     def command(self) -> tuple[str, ...]:
         # Visual Studio has a clang-cl for 32 bits too. -MD shares Python's C library, and with it the signal handlers.
         defaults = ("--target=x86_64-pc-windows-msvc", "-nologo", "-MD", "-Brepro", "-volatile:iso")
-        return (*self.toolchain.command, *defaults, *safe(self.toolchain.flags))
+        return (*self.toolchain.command, *defaults, *self.toolchain.flags)
 
     def spell(self, flags: Sequence[str]) -> list[str]:
         return [f"-clang:{flag}" for flag in flags]

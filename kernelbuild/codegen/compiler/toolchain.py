@@ -24,6 +24,10 @@ _CLANG_CL = (
     "or name clang-cl in the variable CC"
 )
 ADVICE = _CLANG_CL if _WINDOWS else "install GCC or Clang (`apt install gcc`, for one), or name it in the variable CC"
+NOT_64_BITS = Obstacle(
+    "kernels cannot be built for a 32-bit system",
+    'use a 64-bit Python and compiler, or set `fallback = "python"` to run the plain functions there',
+)
 
 
 def split_flags(text: str, origin: str) -> tuple[str, ...]:
@@ -73,6 +77,8 @@ def with_archflags(toolchain: Toolchain) -> Toolchain:
 
 def unfit_compiler(toolchain: Toolchain) -> Obstacle | None:
     """What can be told without running it."""
+    if sys.maxsize < 2**32:
+        return NOT_64_BITS
     if not toolchain.command:
         return Obstacle("clang-cl was not found" if _WINDOWS else "no C compiler was found", ADVICE)
     if is_clang_cl(toolchain):

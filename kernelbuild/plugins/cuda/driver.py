@@ -129,6 +129,10 @@ class CudaDriver(Driver):
             if (code := self.library.cuModuleLoadData(byref(module), c_void_p(program.address))) in _UNSUITED:
                 major, minor = self.attributes(context.device, _CAPABILITY)
                 advice = f'add "sm_{major}{minor}" to `architectures` and build again, or update the driver'
+                if major < 7:
+                    advice = "kernels need a GPU of compute capability 7.0 or later"
+                elif (major, minor) < (7, 5):
+                    advice = f'build with CUDA 12 and "sm_{major}{minor}" in `architectures`: CUDA 13 dropped this GPU'
                 raise unavailable(f"the kernels do not suit the {self.title(context.device)}", advice)
             self.check(code, doing)
             found = [

@@ -26,7 +26,7 @@ class CudaOptions(sdk.GridOptions):
         super().__post_init__()
         found = [re.fullmatch(r"sm_(\d{2,3})", name) for name in self.architectures]
         if not found or not all(match and int(match[1]) >= 70 for match in found):
-            raise ValueError('`architectures` must be names such as "sm_80", from sm_70 on')
+            raise ValueError('`architectures` must be names such as "sm_80", from sm_75 on (or sm_70, with CUDA 12)')
 
 
 def find_nvcc() -> str | None:

@@ -3,7 +3,7 @@ import gc
 import sys
 import textwrap
 import zipfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 from types import SimpleNamespace
 
@@ -16,10 +16,12 @@ from grid_suite import GridSuite, build, check, during_print, views
 
 import kernelbuild
 from kernelbuild import sdk
+from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.codegen.gpu.launches import launch_sizes
 from kernelbuild.core.ir import Const
 from kernelbuild.core.ir.walk import substitute
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.plugins.cuda.compiler import Nvcc
 from kernelbuild.testing import assert_same
 from kernelbuild.testing.corpus.workloads import jacobi2d
 
@@ -316,6 +318,22 @@ def test_nvcc_makes_tensor_instructions_of_the_product():
         assert said.count(" 0 bytes spill stores") == said.count("spill stores") > 0
 
 
+@pytest.mark.parametrize(
+    ("flags", "architecture", "complaint"),
+    [
+        ("--use_fast_math", "sm_80", "NVCC_APPEND_FLAGS='--use_fast_math', nvcc changes the results"),
+        ("--fmad=true", "sm_80", "nvcc changes the results"),
+        ("", "sm_71", "choose `architectures` from .*sm_80"),
+        ("-lineinfo", "sm_80", None),
+    ],
+)
+def test_settings_that_do_not_suit_nvcc_are_named(monkeypatch, flags, architecture, complaint):
+    monkeypatch.setenv("CUDACXX", cuda_emulation.NVCC)
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", flags)
+    with pytest.raises(sdk.BuildError, match=complaint) if complaint else nullcontext():
+        assert Nvcc(find_toolchain(), [architecture]).compile(sdk.Source("empty", ""))
+
+
 def test_nvcc_accepts_atomics_and_makes_vector_loads():
     names = ("vectors", "counts", "fast f32 weights", "fast f64 weights", "checked rows")
     built = (build("cuda", CASES[name].function, CASES[name].signature, **CASES[name].options) for name in names)
@@ -347,9 +365,10 @@ def spread(a, rows):
 
 def test_errors_leave_the_process_usable(driver, monkeypatch):
     compiled, _ = build("cuda", spread, "f64[:], int")
-    monkeypatch.setenv("MOCK_CUDA_ARCHITECTURE", "70")
-    with pytest.raises(RuntimeError, match='do not suit the Emulated GPU A: add "sm_70" to `architectures`'):
-        compiled(np.ones(2), 3)
+    for architecture, advice in (("61", "capability 7.0 or later"), ("70", 'build with CUDA 12 and "sm_70"')):
+        monkeypatch.setenv("MOCK_CUDA_ARCHITECTURE", architecture)
+        with pytest.raises(RuntimeError, match=f"do not suit the Emulated GPU A: .*{advice}"):
+            compiled(np.ones(2), 3)
     monkeypatch.delenv("MOCK_CUDA_ARCHITECTURE")
     compiled(np.ones(2), 3)
     monkeypatch.setenv("MOCK_CUDA_MEMORY", str(driver.mock_count(b"allocated") + 2**20))
