@@ -7,6 +7,7 @@ setup(distclass=Distribution)
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -18,8 +19,9 @@ import setuptools
 from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.codegen.compiler.toolchain import with_archflags
 from kernelbuild.core.errors import BuildError
-from kernelbuild.project import lock
+from kernelbuild.project.editable import editable
 from kernelbuild.project.fallback import build_or_fall_back, reason_to_fall_back
+from kernelbuild.project.inputs import files_for_sdist
 from kernelbuild.project.outputs import source_directory, write_importable
 from kernelbuild.project.settings import Project, load_project
 from kernelbuild.registry import installed
@@ -50,6 +52,13 @@ class Distribution(setuptools.Distribution):
     def has_ext_modules(self) -> bool:
         return bool(self.ext_modules) or self._is_native
 
+    def run_command(self, command: str) -> None:
+        # A module that was built in place looks like one of the project's own packages.
+        self.set_defaults()  # type: ignore[attr-defined]
+        if self.packages:
+            self.packages = [name for name in self.packages if name not in (one.name for one in self.kernels.modules)]
+        super().run_command(command)
+
     def get_command_class(self, command: str) -> Any:
         if command == "build_kernels":
             return _BuildKernels
@@ -75,22 +84,29 @@ class _BuildKernels(setuptools.Command):
         self.set_undefined_options("build", ("build_lib", "build_lib"))
 
     def run(self) -> None:
-        project = self.distribution.kernels
+        started, project = time.time(), self.distribution.kernels
+        # A strict editable install is a tree of links and copies, in which the source directory has no part.
+        mode = getattr(self.distribution.command_obj.get("editable_wheel"), "mode", None) or ""
+        in_place = self.editable_mode and mode.lower() != "strict"
         with _reported():
             toolchain = with_archflags(find_toolchain())
             build = build_or_fall_back(project, toolchain, lambda text: print(f"kernelbuild: {text}", flush=True))
+            if self.editable_mode:
+                build = editable(build, project, toolchain, started, in_place)
             for package in build.packages:
-                base = source_directory(project.root, package.name) if self.editable_mode else Path(self.build_lib)
-                directory = write_importable(package, toolchain, base, ignored=self.editable_mode)
-                self._outputs += [str(path) for path in directory.iterdir() if path.is_file()]
+                base = source_directory(project.root, package.name) if in_place else Path(self.build_lib)
+                directory = write_importable(package, toolchain, base, ignored=in_place)
+                self._outputs += [str(path) for path in directory.iterdir() if path.is_file() and not in_place]
 
     def get_source_files(self) -> list[str]:
-        project = self.distribution.kernels
-        paths = [path for module in project.modules for path in module.generated_from or (module.source,)]
-        return [path.as_posix() for path in (*paths, *project.root.glob(lock.NAME)) if not path.is_absolute()]
+        # Every build asks, and the answer takes a run of the frontend.
+        if "sdist" not in self.distribution.command_obj:
+            return []
+        with _reported():
+            return [path.as_posix() for path in files_for_sdist(self.distribution.kernels)]
 
     def get_outputs(self) -> list[str]:
-        return [] if self.editable_mode else self._outputs
+        return self._outputs
 
     def get_output_mapping(self) -> dict[str, str]:
         return {}

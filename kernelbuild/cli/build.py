@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -29,13 +30,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _build_modules(root: Path, into: Path | None) -> None:
     from kernelbuild.codegen.compiler import find_toolchain
+    from kernelbuild.project.editable import editable
     from kernelbuild.project.fallback import build_or_fall_back
     from kernelbuild.project.outputs import source_directory, write_importable
     from kernelbuild.project.settings import load_project
     from kernelbuild.registry import installed
 
-    toolchain = find_toolchain()
-    for package in build_or_fall_back(load_project(root, installed()), toolchain, say).packages:
+    toolchain, started = find_toolchain(), time.time()
+    project = load_project(root, installed())
+    build = build_or_fall_back(project, toolchain, say)
+    for package in (build if into else editable(build, project, toolchain, started, in_place=True)).packages:
         say(f"wrote {write_importable(package, toolchain, into or source_directory(root, package.name))}")
 
 

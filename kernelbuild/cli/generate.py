@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     stage.add_argument("--link", metavar="MODULE", help="compile and link too, so that DIR is this module's package")
     parser.add_argument("--depfile", type=Path, metavar="FILE", help="by default, DIR/manifest.d, or none with --link")
     parser.add_argument("--editable", action="store_true", help="with --objects or --link: rebuild on import")
+    parser.add_argument("--if-stale", action="store_true", help="with --link --editable: only if a source has changed")
     parser.add_argument("--cc", help="the C compiler; by default, that of the variable CC")
     parser.add_argument("--cflags", help="its flags, as one command line; by default, the variable CFLAGS")
     parser.add_argument("--machine", help="the processor family that it compiles for; by default, this one")
@@ -31,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     from kernelbuild.codegen.compiler.cache import write_atomically
 
     try:
-        _generate(arguments)
+        (_refresh if arguments.if_stale else _generate)(arguments)
     except BuildError as error:
         # A build directory that is kept may name a report whose reader is long gone.
         if not (arguments.report and Path(arguments.report).parent.is_dir()):
@@ -44,12 +45,24 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _refresh(arguments: argparse.Namespace) -> None:
+    from kernelbuild.project.editable import alone_with
+    from kernelbuild.project.rebuilding import _why_stale
+
+    if not (arguments.link and arguments.editable):
+        raise BuildError("--if-stale needs --link and --editable")
+    with alone_with(arguments.output):
+        if reason := _why_stale(arguments.output, arguments.project):
+            say(f"rebuilding {arguments.link}, because {reason}")
+            _generate(arguments)
+
+
 def _generate(arguments: argparse.Namespace) -> None:
     from kernelbuild.codegen.compiler.toolchain import compiler_command, find_toolchain, python_headers, split_flags
     from kernelbuild.project.builder import build_project
     from kernelbuild.project.editable import editable
     from kernelbuild.project.fallback import build_or_fall_back
-    from kernelbuild.project.outputs import write_for_cmake, write_package
+    from kernelbuild.project.outputs import in_place_directory, write_for_cmake, write_package
     from kernelbuild.project.settings import load_project
     from kernelbuild.project.sources import write_depfile, write_sources
     from kernelbuild.registry import installed
@@ -68,7 +81,8 @@ def _generate(arguments: argparse.Namespace) -> None:
             raise BuildError(f"the project has no module `{arguments.link}`", help=suggest(arguments.link, modules))
         project = replace(project, modules=(modules[arguments.link],))
         build = build_or_fall_back(project, toolchain, say, includes)
-        build = editable(build, project, toolchain, started) if arguments.editable else build
+        in_place = output.resolve() == in_place_directory(project.root, arguments.link).resolve()
+        build = editable(build, project, toolchain, started, in_place) if arguments.editable else build
         write_package(build.packages[0], toolchain, output, ignored=False)
         if arguments.depfile:
             write_depfile(arguments.depfile, output, build.inputs)

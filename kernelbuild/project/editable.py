@@ -1,52 +1,77 @@
-"""What an editable install adds to a module, so that `rebuilding.py` can tell when it is stale, and mend it."""
+"""What a module that follows its sources holds, so that `rebuilding.py` can tell when it is stale, and mend it."""
 
 from __future__ import annotations
 
 import hashlib
 import json
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from kernelbuild.codegen.compiler.cache import Cache, digest
 from kernelbuild.codegen.compiler.toolchain import join_flags
 from kernelbuild.hooks import Toolchain
 from kernelbuild.project import lock
 from kernelbuild.project.builder import Build
 from kernelbuild.project.importing import source_name
+from kernelbuild.project.outputs import in_place_directory
 from kernelbuild.project.package import INPUTS, marked
 from kernelbuild.project.settings import ModuleSettings, Project
 
 
-def editable(build: Build, project: Project, toolchain: Toolchain, started: float) -> Build:
-    """`started` is the time before the first file was read."""
-    inputs = {str(path.absolute()): _digest(path, started) for path in (*build.inputs, project.root / lock.NAME)}
+def editable(build: Build, project: Project, toolchain: Toolchain, started: float, in_place: bool = False) -> Build:
+    """`started` is the time before the first file was read.
+
+    Paths start from the project's directory, and that of a module in place from its own: a copy follows its own files.
+    """
+    root = project.root
+    inputs = {_from(root, path): _digest(path, started) for path in (*build.inputs, root / lock.NAME)}
     loader = Path(__file__).with_name("rebuilding.py").read_text(encoding="utf-8")
     packages = []
     for package, module in zip(build.packages, project.modules, strict=True):
+        here = in_place_directory(root, module.name).resolve()
+        where = os.path.relpath(root.resolve(), here) if in_place else str(root.absolute())
         added = {
             **marked({"__init__.py": loader}),
             "_exports.py": package.files["__init__.py"],
-            "_editable.json": json.dumps(_settings(project, module, toolchain), indent=2),
+            "_editable.json": json.dumps({"root": where, **_settings(project, module, toolchain)}, indent=2),
             INPUTS: json.dumps(inputs, indent=2),
         }
         packages.append(replace(package, files={**package.files, **added}))
     return replace(build, packages=tuple(packages))
 
 
+@contextmanager
+def alone_with(directory: Path) -> Iterator[None]:
+    """Processes that find a module stale at once take turns, so that the first alone rebuilds it."""
+    # Not at the top, since it is slow to import and few builds need it.
+    from filelock import FileLock
+
+    with FileLock(Cache().directory / "locks" / digest([str(directory.resolve())])):
+        yield
+
+
+def _from(root: Path, path: Path) -> str:
+    whole, base = path.absolute(), root.absolute()
+    return str(whole.relative_to(base) if whole.is_relative_to(base) else whole)
+
+
 def _digest(path: Path, started: float) -> str | None:
     if not path.is_file():
         return None
-    digest = hashlib.sha256(path.read_bytes()).hexdigest()
-    return "saved during the build" if started <= path.stat().st_mtime <= time.time() else digest
+    found = hashlib.sha256(path.read_bytes()).hexdigest()
+    return "saved during the build" if started <= path.stat().st_mtime <= time.time() else found
 
 
 def _settings(project: Project, module: ModuleSettings, toolchain: Toolchain) -> dict[str, object]:
-    root, name = ("", "") if module.generated_from else source_name(module)
+    base, name = (project.root, "") if module.generated_from else source_name(module)
     return {
-        "root": str(project.root.absolute()),
         "toolchain": [f"--cc={join_flags(toolchain.command)}", f"--cflags={join_flags(toolchain.flags)}"],
-        "source": str(module.source.absolute()),
-        "source_root": str(root),
+        "source": _from(project.root, module.source),
+        "source_root": _from(project.root, base),
         "source_module": name,
         "kernels": [kernel.name for kernel in module.kernels],
         "targets": [*project.targets, *project.optional_targets],

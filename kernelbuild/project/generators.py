@@ -15,6 +15,7 @@ from typing import Any
 
 from kernelbuild.codegen.compiler import Cache
 from kernelbuild.core.errors import BuildError, Position
+from kernelbuild.project.package import is_generated
 from kernelbuild.project.toml import Node
 
 
@@ -75,5 +76,7 @@ def _importing_from(roots: Sequence[Path], inputs: list[Path]) -> Iterator[None]
         for name in set(sys.modules) - known:
             file, top = Path(getattr(sys.modules[name], "__file__", None) or ""), name.partition(".")[0]
             if any(file.is_relative_to(base / top) or file == base / f"{top}.py" for base in bases):
-                inputs.append(file)
+                # A module that was built in place is an output.
+                if not is_generated(file.with_name("__init__.py")):
+                    inputs.append(file)
                 del sys.modules[name]

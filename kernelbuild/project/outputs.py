@@ -60,6 +60,10 @@ def source_directory(root: Path, module: str) -> Path:
     return holding[0] if holding else next(directory for directory in candidates if directory.is_dir())
 
 
+def in_place_directory(root: Path, module: str) -> Path:
+    return source_directory(root, module).joinpath(*module.split("."))
+
+
 def write_importable(package: Package, toolchain: Toolchain, base: Path, ignored: bool = True) -> Path:
     """Link a package, and put it under `base` in place of an earlier build."""
     return write_package(package, toolchain, base.joinpath(*package.name.split(".")), ignored)
@@ -68,7 +72,7 @@ def write_importable(package: Package, toolchain: Toolchain, base: Path, ignored
 def write_package(package: Package, toolchain: Toolchain, directory: Path, ignored: bool) -> Path:
     present = [path for path in directory.glob("*") if path.is_file() and path.suffix not in (".partial", ".discarded")]
     suffix = dialect_of(toolchain).module_suffix
-    if present and not ((directory / "__init__.py").is_file() and is_generated(directory / "__init__.py")):
+    if present and not is_generated(directory / "__init__.py"):
         raise BuildError(
             f"{directory} holds files that kernelbuild did not write", help="move them, or rename the module"
         )
@@ -84,6 +88,6 @@ def write_package(package: Package, toolchain: Toolchain, directory: Path, ignor
     for name in sorted(files, key=lambda name: (name != "__init__.py", name == INPUTS)):
         write_atomically(directory / name, files[name])
     for path in present:
-        if path.name not in files and (path.name.endswith(suffix) or is_generated(path)):
+        if path.name not in files and (path.name.endswith((suffix, "_editable.json")) or is_generated(path)):
             discard(path)
     return directory

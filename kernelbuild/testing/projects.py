@@ -28,7 +28,7 @@ from kernelbuild.core.layout import Layout
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.project.extraction import operand_form
 from kernelbuild.project.importing import import_source
-from kernelbuild.project.outputs import source_directory
+from kernelbuild.project.outputs import in_place_directory, source_directory
 from kernelbuild.project.settings import ModuleSettings, Project
 from kernelbuild.project.tasks import load_kernel
 from kernelbuild.registry import installed
@@ -169,9 +169,8 @@ class _Arguments:
 
 def _built(project: Project, module: ModuleSettings, say: Callable[[str], None]) -> Iterator[tuple[str, ModuleType]]:
     """Each target's module: from the source tree if it was built in place, and otherwise from where it is installed."""
-    base = source_directory(project.root, module.name)
-    in_place = base.joinpath(*module.name.split(".")).is_dir()
-    sys.path[:0] = [str(base.absolute())] * in_place
+    if in_place_directory(project.root, module.name).is_dir():
+        sys.path.insert(0, str(source_directory(project.root, module.name).absolute()))
     sys.path += [str(root.absolute()) for root in module.roots]
     try:
         say(f"comparing {importlib.import_module(module.name).__path__[0]} with {module.source}")

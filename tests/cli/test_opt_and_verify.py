@@ -88,7 +88,8 @@ def test_verify_compares_a_built_project_with_its_source(python, project):
     kernels, errors = 'scale = "f32[:, :], int, str"\npicky = "c128[:]"', "class Odd(ValueError): pass"
     root = project(kernels, SOURCE, top='isa = ["baseline"]', errors=errors)
     assert "build --inplace" in python("-m", "kernelbuild", "verify", root, status=1)
-    python("-m", "kernelbuild", "build", "--inplace", root)
+    # Unlike a build in place, this one does not follow its source.
+    python("-m", "kernelbuild", "build", "--into", root / "src", root)
     report = python("-m", "kernelbuild", "verify", root)
     assert "scale(f32[:, :], int, str) on cpu_openmp: 1" in report and "0 signatures differ" in report
     assert "20 raise alike; no generated input suits it" in report

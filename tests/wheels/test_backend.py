@@ -34,10 +34,11 @@ def test_a_wheel_holds_the_package_whatever_the_project_is_called(python, projec
     root = project()
     python("-m", "kernelbuild", "build", "--inplace", root)
     (root / "src/pkg/_fast/cpu_openmp.abi3.so").write_bytes(b"stale")
-    python("-m", "kernelbuild", "build", root, CFLAGS="-ffast-math")
+    python("-m", "kernelbuild", "build", root, CFLAGS="-ffast-math", LDFLAGS="-Ofast")
     [wheel] = root.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {"pkg/kernels.py", "pkg/_fast/__init__.pyi", "pkg/_fast/cpu_openmp.abi3.so"} <= set(archive.namelist())
+        assert "pkg/_fast/_inputs.json" not in archive.namelist()
     script = "import numpy as np; from pkg._fast.cpu_openmp import scale; print(scale(np.array([5e-324]), 2))"
     assert python("-c", script, executable=install(wheel)) == "[1.e-323]\n"
 

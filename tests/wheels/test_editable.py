@@ -1,6 +1,7 @@
-"""An editable install follows its sources, by their contents."""
+"""An editable install, and a module in place, follow their sources by their contents."""
 
 import os
+import shutil
 import sysconfig
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 KERNELS = "from pkg.helpers import shift\n\nBY = {}\n\ndef scale(x):\n    return shift(x) * BY\n"
 HELPERS = "def shift(x):\n    return x + {}\n"
 CALL = "from pkg._fast.cpu_openmp import scale; print(scale(1.0))"
+SETUP = "import setuptools, kernelbuild.setuptools as k\nsetuptools.setup(distclass=k.Distribution)"
 
 
 @pytest.fixture
@@ -77,4 +79,36 @@ def test_plain_functions_that_stand_in_for_kernels_follow_too(editable):
     assert run() == "4.0\n"
     add_kernelbuild()
     save(by=3)
-    assert run().endswith("has changed\n6.0\n")
+    assert run().endswith("this build is pure Python, and its kernels will be slow\n6.0\n")
+
+
+def test_a_module_in_place_follows_the_files_beside_it(python, project, tmp_path):
+    root = project('scale = "float"', KERNELS.format(2), 'isa = "baseline"', helpers=HELPERS.format(1))
+    python("-m", "kernelbuild", "build", "--inplace", root)
+    copy, alone = shutil.copytree(root, tmp_path / "copy"), shutil.copytree(root / "src", tmp_path / "alone")
+    (helpers := copy / "src/pkg/helpers.py").write_text(HELPERS.format(4))
+    assert python("-c", CALL, cwd=root / "src") == python("-c", CALL, cwd=alone) == "4.0\n"
+
+    together = f"import subprocess as s, sys; c = [s.Popen([sys.executable, '-c', {CALL!r}]) for _ in 'ab']"
+    said = python("-c", together + "; sys.exit(max(one.wait() for one in c))", cwd=copy / "src")
+    assert said == f"kernelbuild: rebuilding pkg._fast, because {helpers} has changed\n10.0\n10.0\n"
+    assert (copy / "src/pkg/_fast/.gitignore").is_file()
+    moved = copy.rename(tmp_path / "moved")
+    assert python("-c", CALL, cwd=moved / "src") == "10.0\n"
+
+
+@pytest.mark.parametrize("mode", ["strict", pytest.param("lenient", marks=pytest.mark.slow)])
+def test_an_editable_install_through_setuptools_follows_too(python, project, tmp_path, mode):
+    root = project('scale = "float"', KERNELS.format(2), 'isa = "baseline"', helpers=HELPERS.format(1))
+    (root / "setup.py").write_text(SETUP)
+    # What this leaves in the source tree must not be taken for a package of the project's.
+    python("-m", "kernelbuild", "build", "--inplace", root)
+    python(
+        "-c", f"import setuptools.build_meta as m; m.build_editable('dist', {{'editable_mode': {mode!r}}})", cwd=root
+    )
+    shutil.unpack_archive(*root.glob("dist/*.whl"), tmp_path / "site", "zip")
+    assert not [path for path in root.glob("build/*/pkg/_fast/*") if path.is_symlink()]
+    call = f"import site; site.addsitedir('site'); {CALL}"
+    assert python("-c", call, cwd=tmp_path) == "4.0\n"
+    (root / "src/pkg/helpers.py").write_text(HELPERS.format(4))
+    assert python("-c", call, cwd=tmp_path).endswith("helpers.py has changed\n10.0\n")
