@@ -1,20 +1,17 @@
 """Compares a built project with its plain functions, on inputs that are made from their signatures.
 
-Unlike a build, this imports the project's code. Each call runs in a child process, where it may crash or hang.
+Unlike a build, this imports the project's code. The calls run in a child process, where they may crash or hang.
 """
 
 from __future__ import annotations
 
 import importlib
-import os
-import signal
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,11 +26,11 @@ from kernelbuild.core.suggestions import suggest
 from kernelbuild.project.extraction import operand_form
 from kernelbuild.project.importing import import_source
 from kernelbuild.project.outputs import in_place_directory, source_directory
-from kernelbuild.project.settings import ModuleSettings, Project
+from kernelbuild.project.settings import KernelSettings, ModuleSettings, Project
 from kernelbuild.project.tasks import load_kernel
+from kernelbuild.project.worker import Stopped, Worker
 from kernelbuild.registry import installed
 from kernelbuild.testing.comparison import assert_same, copy_arguments
-from kernelbuild.testing.fuzz.isolation import isolated
 from kernelbuild.testing.fuzz.reference import outcome_of
 
 _EXTENTS = (5, 17, 3, 1, 0, 34, 2, 8, 67)
@@ -48,65 +45,90 @@ class Comparison:
 
     def run(self, project: Project, names: Collection[str] | None, say: Callable[[str], None]) -> int:
         """Report on each signature for each target that runs here, and give how many of them differ."""
-        if not hasattr(os, "fork"):
-            raise BuildError("a project can be verified only on a system that has `fork`")
         listed = [kernel.name for module in project.modules for kernel in module.kernels]
         for name in set(names or ()) - set(listed):
             raise BuildError(f"the project has no kernel `{name}`", help=suggest(name, listed))
         differences = 0
         for module in project.modules:
-            built = dict(_built(project, module, say))
-            plain = import_source(module)
-            for kernel in (kernel for kernel in module.kernels if kernel.name in (names or listed)):
-                if not hasattr(plain, kernel.name):
-                    raise BuildError(f"{module.source} has no function named {kernel.name}", kernel.at)
-                for target, compiled in built.items():
-                    if not hasattr(compiled, kernel.name):
-                        raise BuildError(f"the build of {module.name} has no {kernel.name}", help="build it again")
-                    for signature in kernel.signatures:
-                        function, made = undecorated(getattr(plain, kernel.name))[0], getattr(compiled, kernel.name)
-                        inputs = signature
-                        if layout := layout_of(load_kernel(module, kernel), kernel.options[target]):
-                            function, inputs = _along_axes(function, made, layout, signature)
-                        same, report = self.signature(function, made, inputs, kernel.options[target].checks)
+            targets = list(_built_targets(project, module, say))
+            here = _Module(module)
+            with Worker(partial(_Module, module)) as worker:
+                for kernel in (kernel for kernel in module.kernels if kernel.name in (names or listed)):
+                    for target, signature in itertools.product(targets, kernel.signatures):
+                        same, report = self._signature(here, worker, _Case(kernel, target, signature))
                         say(f"{kernel.name}({types.spell(signature)}) on {target}: {report}")
                         differences += not same
         return differences
 
-    def signature(
-        self, plain: Callable[..., Any], compiled: Callable[..., Any], signature: types.Signature, checks: bool
-    ) -> tuple[bool, str]:
+    def _signature(self, here: _Module, worker: Worker[_Module], case: _Case) -> tuple[bool, str]:
         tally: Counter[str] = Counter()
+        plain, _, inputs = here.functions(case)
         for index in range(self.count):
-            arguments = _Arguments(self.seed, index, plain).make(types.TupleType(signature))
-            said, death = isolated(partial(self.call, plain, compiled, arguments, checks), self.seconds)
-            if (death and said) or len(said) > 1:
+            said, stop = list[str](), None
+            try:
+                # The plain function runs again beside the other, and must not use up its time.
+                said += worker.run(partial(self._call, case, index), self.seconds, 3 * self.seconds)
+            except Stopped as stopped:
+                if stopped.kind == "no start":
+                    raise BuildError(f"cannot import {here.settings.name} in a new process: {stopped.detail}") from None
+                stop = stopped
+            if (stop and said) or len(said) > 1:
+                arguments = _Arguments(self.seed, index, plain).make(inputs)
                 with np.printoptions(threshold=40, edgeitems=2):
-                    detail = f"{death.kind}: {death.detail}" if death else said[1].strip()
+                    detail = stop or said[1].strip()
                     return False, f"DIFFERS on input {index} of seed {self.seed}, {arguments!r}\n{detail}"
             tally[said[0] if said else "skipped"] += 1
-            if death and death.kind == "hang":
+            if stop and stop.kind == "hang":
                 break
         report = ", ".join(f"{tally[kind]} {kind}" for kind in ("agree", "raise alike", "skipped") if tally[kind])
         return True, report if tally["agree"] else f"{report}; no generated input suits it, so its values are unchecked"
 
-    def call(
-        self, plain: Callable[..., Any], compiled: Callable[..., Any], arguments: tuple[Any, ...], checks: bool
-    ) -> Iterator[str]:
+    def _call(self, case: _Case, index: int, module: _Module) -> Iterator[str]:
         """What agreement would mean, unless Python gives nothing to hold the kernel to; and then any difference."""
-        with redirect_stdout(None), np.errstate(all="ignore"):
+        plain, compiled, inputs = module.functions(case)
+        arguments = _Arguments(self.seed, index, plain).make(inputs)
+        with np.errstate(all="ignore"):
             error = outcome_of(plain, copy_arguments(arguments)).error
-            if error and not checks:
+            if error and not case.kernel.options[case.target].checks:
                 return
             yield "raise alike" if error else "agree"
-            # The plain function runs again, and must not use up the other's time.
-            signal.alarm(3 * self.seconds)
             try:
                 assert_same(plain, compiled, *arguments, rtol=self.rtol)
             except AssertionError as difference:
                 yield str(difference)
             except Exception as own:
                 yield f"it raised {own!r}, where the plain function returns"
+
+
+@dataclass(frozen=True)
+class _Case:
+    kernel: KernelSettings
+    target: str
+    signature: types.Signature
+
+
+class _Module:
+    """A module's source and its build, as one process has imported them."""
+
+    def __init__(self, settings: ModuleSettings) -> None:
+        importlib.import_module(settings.name)
+        self.settings, self.source = settings, import_source(settings)
+        self._layouts: dict[tuple[str, str], Layout | None] = {}
+
+    def functions(self, case: _Case) -> tuple[Callable[..., Any], Callable[..., Any], types.TupleType]:
+        """The plain one, the built one, and the types of their inputs."""
+        module, kernel = self.settings, case.kernel
+        if not hasattr(self.source, kernel.name):
+            raise BuildError(f"{module.source} has no function named {kernel.name}", kernel.at)
+        compiled = getattr(importlib.import_module(f"{module.name}.{case.target}"), kernel.name, None)
+        if compiled is None:
+            raise BuildError(f"the build of {module.name} has no {kernel.name}", help="build it again")
+        plain, inputs = undecorated(getattr(self.source, kernel.name))[0], case.signature
+        if (key := (kernel.name, case.target)) not in self._layouts:
+            self._layouts[key] = layout_of(load_kernel(module, kernel), kernel.options[case.target])
+        if layout := self._layouts[key]:
+            plain, inputs = _along_axes(plain, compiled, layout, inputs)
+        return plain, compiled, types.TupleType(inputs)
 
 
 def _along_axes(
@@ -167,8 +189,8 @@ class _Arguments:
                 return tuple(map(self.make, items))
 
 
-def _built(project: Project, module: ModuleSettings, say: Callable[[str], None]) -> Iterator[tuple[str, ModuleType]]:
-    """Each target's module: from the source tree if it was built in place, and otherwise from where it is installed."""
+def _built_targets(project: Project, module: ModuleSettings, say: Callable[[str], None]) -> Iterator[str]:
+    """Those that import: from the source tree if it was built in place, and otherwise from where it is installed."""
     if in_place_directory(project.root, module.name).is_dir():
         sys.path.insert(0, str(source_directory(project.root, module.name).absolute()))
     sys.path += [str(root.absolute()) for root in module.roots]
@@ -179,7 +201,8 @@ def _built(project: Project, module: ModuleSettings, say: Callable[[str], None])
                 say(f"skipping {target}, because {obstacle.reason}")
                 continue
             try:
-                yield target, importlib.import_module(f"{module.name}.{target}")
+                importlib.import_module(f"{module.name}.{target}")
+                yield target
             except ImportError as error:
                 if target in project.targets:
                     raise

@@ -5,16 +5,11 @@ from __future__ import annotations
 import contextlib
 import copy
 import io
-import os
-import pickle
 import statistics
-import subprocess
-import sys
-import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,10 +17,10 @@ import numpy as np
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.project.live import load_library
+from kernelbuild.project.worker import Stopped, Worker
 from kernelbuild.registry import installed
 
 _SAMPLE_SECONDS = 0.015
-_STARTING_SECONDS = 60
 
 
 class Rejected(Exception):
@@ -61,74 +56,42 @@ def _wrong_share(actual: list[Any], expected: list[Any]) -> float:
 
 
 class Bench:
-    """The parent's side. The child lives on from one candidate to the next, until one of them ends it."""
+    """The parent's side."""
 
     def __init__(self, name: str, target: str, arguments: Sequence[Any], expected: list[Any]) -> None:
-        self._directory = tempfile.TemporaryDirectory(prefix="kernelbuild-tune-")
-        self._case = Path(self._directory.name, "case")
-        with self._case.open("wb") as file:
-            pickle.dump((name, target, arguments, expected), file, pickle.HIGHEST_PROTOCOL)
-        self._child: subprocess.Popen[bytes] | None = None
+        self._worker = Worker(partial(_Child, name, target, arguments, expected))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stop()
-        self._directory.cleanup()
+        self._worker.close()
 
     def check(self, library: Path, timeout: float) -> tuple[float, float]:
         """The share of wrong elements, and the seconds that one call took."""
-        wrong, seconds = self._ask(("check", library), timeout)
+        wrong, seconds = self._ask(methodcaller("check", library), timeout)
         return wrong, seconds
 
     def ratios(self, library: Path, baseline: Path, rounds: int, timeout: float) -> list[float]:
         """For each of some interleaved rounds, one's time as a share of the other's."""
-        found: list[float] = self._ask(("ratios", library, baseline, rounds), timeout)
+        found: list[float] = self._ask(methodcaller("ratios", library, baseline, rounds), timeout)
         return found
 
-    def _ask(self, request: tuple[Any, ...], timeout: float) -> Any:
-        if self._child is None:
-            # A fork would have no threads to time, and the terminal's Ctrl-C is for the parent alone.
-            environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-            command = [sys.executable, "-m", __name__, str(self._case)]
-            pipe = subprocess.PIPE
-            self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True)
-            timeout += _STARTING_SECONDS
-        assert self._child.stdin and self._child.stdout
-        # Windows cannot wait for a pipe with a time limit, so the limit ends the child, and with it the reading.
-        late, child = threading.Event(), self._child
-
-        def give_up() -> None:
-            late.set()
-            child.kill()
-
-        limit = threading.Timer(min(timeout, threading.TIMEOUT_MAX), give_up)
+    def _ask(self, request: Callable[[_Child], Any], timeout: float) -> Any:
         try:
-            limit.start()
-            pickle.dump(request, self._child.stdin)
-            self._child.stdin.flush()
-            answer = pickle.load(self._child.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            self._stop()
-            raise Rejected("it took too long" if late.is_set() else "it crashed") from None
-        except BaseException:
-            self._stop()
-            raise
-        finally:
-            limit.cancel()
-        if late.is_set():
-            self._stop()
-        if isinstance(answer, str):
-            raise Rejected(answer)
+            [answer] = self._worker.run(partial(_answer, request), timeout)
+        except Stopped as stop:
+            raise Rejected("it took too long" if stop.kind == "hang" else "it crashed") from None
+        if isinstance(answer, Rejected):
+            raise answer
         return answer
 
-    def _stop(self) -> None:
-        if child := self._child:
-            self._child = None
-            child.kill()
-            with contextlib.suppress(OSError):
-                child.communicate()
+
+def _answer(request: Callable[[_Child], Any], child: _Child) -> Iterator[Any]:
+    try:
+        yield request(child)
+    except Exception as error:
+        yield Rejected(f"it raised {type(error).__name__}: {error}")
 
 
 class _Host:
@@ -144,8 +107,8 @@ class _Host:
 
 
 class _Child:
-    def __init__(self, case: Path) -> None:
-        self.name, target, self.arguments, self.expected = pickle.loads(case.read_bytes())
+    def __init__(self, name: str, target: str, arguments: Sequence[Any], expected: list[Any]) -> None:
+        self.name, self.arguments, self.expected = name, arguments, expected
         try:
             self.bench = getattr(installed().target(target), "workbench", _Host)()
         except (ImportError, BuildError):
@@ -194,29 +157,9 @@ def _differ(a: Any, b: Any) -> bool:
     return isinstance(a, np.ndarray) and not np.array_equal(a, b, equal_nan=True)
 
 
-def _serve(case: Path) -> None:
-    # Whatever a kernel prints must not get among the answers.
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    child = _Child(case)
-    with contextlib.suppress(EOFError, BrokenPipeError):
-        while True:
-            request, *arguments = pickle.load(sys.stdin.buffer)
-            try:
-                answer = getattr(child, request)(*arguments)
-            except Exception as error:
-                answer = f"it raised {type(error).__name__}: {error}"
-            pickle.dump(answer, answers)
-            answers.flush()
-
-
 def expected_of(function: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
     try:
         return outcome(function, arguments)
     except Exception as error:
         message = f"{function.__name__} raises {type(error).__name__} on its example: {error}"
         raise BuildError(message, help="give an `example` that suits it") from None
-
-
-if __name__ == "__main__":
-    _serve(Path(sys.argv[1]))

@@ -90,7 +90,8 @@ def test_verify_compares_a_built_project_with_its_source(python, project):
     assert "build --inplace" in python("-m", "kernelbuild", "verify", root, status=1)
     # Unlike a build in place, this one does not follow its source.
     python("-m", "kernelbuild", "build", "--into", root / "src", root)
-    report = python("-m", "kernelbuild", "verify", root)
+    without_fork = "import os, runpy; del os.fork; runpy.run_module('kernelbuild', run_name='__main__')"
+    report = python("-c", without_fork, "verify", root)
     assert "scale(f32[:, :], int, str) on cpu_openmp: 1" in report and "0 signatures differ" in report
     assert "20 raise alike; no generated input suits it" in report
     project(kernels, SOURCE.replace("x * by", "x * by * 1.01"), errors=errors)
