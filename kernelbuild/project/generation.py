@@ -74,6 +74,8 @@ class Variant:
     symbol: str
     """A C identifier that is unique in the module."""
     tuned: lock.Tuned | None = None
+    numpy_scalars: bool = True
+    """Whether those may be passed for Python's numbers."""
 
     def __str__(self) -> str:
         return f"{self.function.name}({spell(self.signature)})"
@@ -81,7 +83,13 @@ class Variant:
     def translate(self, registry: Registry, findings: Findings | None = None, may_fold: bool = True) -> Function:
         with compiling(str(self)), _seldom_collecting():
             made = translate(
-                self.function, self.signature, self.options, registry.functions, findings, may_fold=may_fold
+                self.function,
+                self.signature,
+                self.options,
+                registry.functions,
+                findings,
+                may_fold=may_fold,
+                numpy_scalars=self.numpy_scalars,
             )
             return replace(made, name=self.symbol)
 

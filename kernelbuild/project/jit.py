@@ -63,7 +63,9 @@ class Jitted:
         with self._locks[signature]:
             compiled = self._by_signature.get(signature)
             if compiled is None or compiled is stale:
-                compiled = compile_function(self.py_func, signature, self._target, None, self.options)
+                compiled = compile_function(
+                    self.py_func, signature, self._target, None, self.options, numpy_scalars=False
+                )
             self._compiled[key] = self._by_signature[signature] = compiled
             if signature not in self.signatures:
                 self.signatures.append(signature)

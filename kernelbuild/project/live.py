@@ -53,6 +53,7 @@ def compile_function(
     keywords: Mapping[str, Any],
     registry: Registry | None = None,
     tune: Tuner | None = None,
+    numpy_scalars: bool = True,
 ) -> Callable[..., Any]:
     registry = registry or installed()
     target = registry.target(target_name)
@@ -60,7 +61,7 @@ def compile_function(
     variables = read_types(Node(dict(types or {}), ("types",)))
     texts = [text.value for text in Node(signatures, ("signatures",)).strings()]
     with LiveModule(target, options, registry) as module:
-        name = module.add(function, texts, variables, tune)
+        name = module.add(function, texts, variables, tune, numpy_scalars)
         for message, at, advice in dict.fromkeys((one.message, one.at, one.help) for one in module.warnings):
             assert at
             warnings.warn_explicit(f"{message}; {advice}", UserWarning, at.file, at.line, registry=_warned)
@@ -96,6 +97,7 @@ class LiveModule:
         signatures: Sequence[str],
         types: Mapping[str, Sequence[str]] | None = None,
         tune: Tuner | None = None,
+        numpy_scalars: bool = True,
     ) -> str:
         """Start compiling a function, and give its name in the module. After a `BuildError` the module is as before."""
         schedules: dict[int, tuple[str, ...]] = {}
@@ -111,7 +113,9 @@ class LiveModule:
                 if tune:
                     schedules[index] = tune(signature, target, options)
                 tuned = Tuned("", schedules[index]) if schedules.get(index) else None
-                variant = Variant(source, signature, options, target, sets, symbol_for(source.name, index), tuned)
+                variant = Variant(
+                    source, signature, options, target, sets, symbol_for(source.name, index), tuned, numpy_scalars
+                )
                 overloads.append((variant, variant.translate(registry, found := Findings(), may_fold), found))
             return Translation(overloads)
 

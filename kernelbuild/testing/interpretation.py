@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -30,7 +31,7 @@ def interpreted(
     """A callable that interprets the function's IR: the frontend's, or what the named stage of the pipeline leaves.
 
     Stages that run for each instruction set use the one that the option `isa` names, or else the baseline. A call takes
-    the first signature that its arguments match exactly.
+    the first signature that its arguments match exactly, or else with NumPy's scalars for Python's of the same kind.
     """
     from kernelbuild.core.frontend import from_callable, translate
 
@@ -46,9 +47,9 @@ def interpreted(
     def call(*args: Any, **kwargs: Any) -> Any:
         bound = inspect.signature(function).bind(*args, **kwargs)
         bound.apply_defaults()
-        for one, code, level in overloads:
+        for exactly, (one, code, level) in itertools.product((True, False), overloads):
             given = tuple(bound.arguments.values())[: len(one)]
-            if _matches(types.TupleType(one), given):
+            if _matches(types.TupleType(one), given, exactly):
                 return interpret(code, _run_time(one, given), level)
         raise TypeError(f"the arguments do not match the signature `{signature}`: {args!r}")
 
@@ -73,8 +74,10 @@ def _after(stage: str | None, function: Function, options: Options) -> tuple[Fun
     return left[stage], levels[stage]
 
 
-def _matches(kind: types.ArgumentType, value: Any) -> bool:
+def _matches(kind: types.ArgumentType, value: Any, exactly: bool) -> bool:
     match kind:
+        case types.PythonScalar(name) if isinstance(value, np.generic) and not exactly:
+            return type(value.item()).__name__ == name
         case types.PythonScalar(name):
             return type(value).__name__ == name and not isinstance(value, np.generic)
         case types.NumpyScalar(dtype):
@@ -94,7 +97,11 @@ def _matches(kind: types.ArgumentType, value: Any) -> bool:
         case types.StringType():
             return isinstance(value, str)
         case types.TupleType(items):
-            return isinstance(value, tuple) and len(value) == len(items) and all(map(_matches, items, value))
+            return (
+                isinstance(value, tuple)
+                and len(value) == len(items)
+                and all(map(partial(_matches, exactly=exactly), items, value))
+            )
 
 
 def _run_time(kinds: Sequence[types.ArgumentType], values: Sequence[Any]) -> tuple[Any, ...]:

@@ -19,7 +19,7 @@ from kernelbuild.codegen.extension.ufuncs import ufunc_name
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import SourceFunction
-from kernelbuild.core.ir import ArrayInput
+from kernelbuild.core.ir import ArrayInput, Var
 from kernelbuild.core.target import InstructionSet
 
 _LADDER = ("baseline", "neon", "avx2", "avx512")
@@ -42,14 +42,14 @@ class _Tables:
         source = python_literal(value.name if isinstance(value, SourceFunction) else value)
         return "KB_OPAQUE" if source is None else self.index(source)
 
-    def pattern(self, argument: types.ArgumentType) -> Iterator[int | str]:
+    def pattern(self, argument: types.ArgumentType, typed: bool) -> Iterator[int | str]:
         match argument:
             case types.ArrayType(dtype, axes):
                 yield from ("KB_ARRAY", repr(type_letter(f"numpy.{dtype.name}")), len(axes))
                 for axis in axes:
                     yield from (-1 if axis.extent is None else axis.extent, int(axis.contiguous))
             case types.PythonScalar(kind):
-                yield from ("KB_SCALAR", repr(type_letter(kind)))
+                yield from ("KB_TYPED_SCALAR" if typed else "KB_SCALAR", repr(type_letter(kind)))
             case types.NumpyScalar(dtype):
                 yield from ("KB_SCALAR", repr(type_letter(f"numpy.{dtype.name}")))
             case types.FunctionType(value, name, module):
@@ -63,11 +63,12 @@ class _Tables:
             case types.TupleType(items):
                 yield from ("KB_TUPLE", len(items))
                 for item in items:
-                    yield from self.pattern(item)
+                    yield from self.pattern(item, typed)
 
     def overload(self, overload: Overload, parameters: int, first_table: int) -> dict[str, Any]:
         host = overload.program.host
-        pattern = [code for argument in overload.signature for code in self.pattern(argument)]
+        typed = any(isinstance(item, Var) and item.role == "type" for item in host.inputs)
+        pattern = [code for argument in overload.signature for code in self.pattern(argument, typed)]
         conversions = tuple(_conversions(overload))
         arrays = [item.buffer for item in host.inputs if isinstance(item, ArrayInput)]
         return {

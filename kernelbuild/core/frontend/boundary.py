@@ -10,7 +10,7 @@ from functools import partial
 from kernelbuild.core import ir
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, control, iteration, loops, sharing, values
+from kernelbuild.core.frontend import arrays, control, iteration, loops, scalars, sharing, values
 from kernelbuild.core.frontend.context import Abandoned, Context
 from kernelbuild.core.frontend.values import Array, ScalarType, Value
 from kernelbuild.core.watches import tag_of
@@ -40,7 +40,11 @@ def receive(ctx: Context, name: str, kind: types.ArgumentType, inputs: list[ir.V
     number = _PYTHON[kind.kind] if isinstance(kind, types.PythonScalar) else ScalarType(values.native(kind.dtype))
     parts = tuple(ctx.var(name, number.ir) for _ in range(number.width))
     inputs += parts
-    return values.Scalar(number, parts)
+    made = values.Scalar(number, parts)
+    if number.weak and ctx.decisions.takes_numpy_scalars:
+        inputs.append(code := ctx.var(f"{name}_type", role="type"))
+        ctx.parameters.append(scalars.Parameter(name, made, code))
+    return made
 
 
 def _receive_array(ctx: Context, name: str, kind: types.ArrayType, inputs: list[ir.Var | ir.ArrayInput]) -> Array:
@@ -89,6 +93,20 @@ def push(ctx: Context, value: Value, made: Made) -> str:
         ctx.emit(ir.Push("again", "", (ir.Const(position),)))
         return spelling
     match value:
+        case values.Mixed():
+            spellings: dict[ScalarType, str] = {}
+            ctx.reporting += 1
+            try:
+                control.split(ctx, lambda item: spellings.update({values.type_of(item): push(ctx, item, made)}), value)
+            finally:
+                ctx.reporting -= 1
+            # A stub describes the call with the types that the signature names.
+            named = (
+                kind
+                for kind, flag in zip(value.types, value.flags, strict=True)
+                if scalars.if_weak(ctx, flag) is not ir.FALSE
+            )
+            return either([spellings[kind] for kind in named if kind in spellings])
         case values.Union():
             seen: list[str] = []
             control.split(ctx, lambda item: seen.append(push(ctx, item, made)), value, deep=False)

@@ -89,7 +89,7 @@ def call(ctx: Context, callee: Value, /, *args: Value, **keywords: Value) -> Val
     if isinstance(callee, np.ufunc) and len(args) >= callee.nin and keywords.keys() <= {"out", "where"}:
         args = (*ufuncs.unmixed(ctx, callee, args[: callee.nin]), *args[callee.nin :])
     # A registered function decides for itself how to take mixed numbers.
-    mixed = id(callee) in _FOLDED_IDS or not registry.name_of(callee)
+    mixed = (id(callee) in _FOLDED_IDS and callee not in (str, repr)) or not registry.name_of(callee)
     return _split(ctx, lambda *args, **keywords: _call_object(ctx, callee, args, keywords), args, keywords, mixed)
 
 
@@ -280,7 +280,7 @@ def _call_source(
     function = callee.function if isinstance(callee, Closure) else callee
     active = [frame for frame in ctx.frames if frame.liveness is liveness_of(function.node)]
     if active and not function.is_library and recursion.accepts(given):
-        return _split(ctx, lambda **each: recursion.call(ctx, callee, each), (), given)
+        return recursion.call(ctx, callee, given)
     if len(ctx.frames) > limits.INLINING:
         raise Refused(_too_deep(ctx))
     return inline(ctx, callee, given)

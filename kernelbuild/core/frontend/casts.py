@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.frontend import arrays, values
 from kernelbuild.core.frontend.context import Context
-from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Parts, Scalar, ScalarType, Value
+from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Mixed, Parts, Scalar, ScalarType, Value
 from kernelbuild.core.ir import Const, Expr, op
 from kernelbuild.core.process import ignoring_warnings
 from kernelbuild.core.rewrite import simplify
@@ -20,6 +21,10 @@ OVERFLOW = "Python int does not fit in 64 bits"
 
 def settle(ctx: Context, value: Value) -> Value:
     """A value that is ready for use: if it is a Python int, it has been checked for overflow."""
+    if isinstance(value, Mixed) and getattr(main := value.alternatives[value.main], "wrapped", None) is not None:
+        return replace(
+            value, alternatives=tuple(settle(ctx, one) if one is main else one for one in value.alternatives)
+        )
     if not isinstance(value, Scalar) or value.wrapped is None:
         return value
     for overflows in value.overflows:

@@ -14,12 +14,13 @@ from kernelbuild.core.frontend.builder import Builder
 from kernelbuild.core.frontend.decorators import Prototype
 from kernelbuild.core.frontend.reads import GlobalTable, Reads
 from kernelbuild.core.frontend.sources import SourceFile, SourceFunction
-from kernelbuild.core.frontend.values import Array, ListType, Mutable, Shape, Value
+from kernelbuild.core.frontend.values import Array, ListType, Mutable, ScalarType, Shape, Value
 from kernelbuild.core.options import Options
 
 if TYPE_CHECKING:
     from kernelbuild.core.frontend.control import Join
     from kernelbuild.core.frontend.liveness import Liveness
+    from kernelbuild.core.frontend.scalars import Parameter
 
 
 class Restart(Exception):
@@ -93,6 +94,13 @@ class Decisions:
     """Whether elements of small global tables may become constants."""
     teams: set[object] = field(default_factory=set)
     """Parallel loops that ask which thread runs them."""
+    left_out: dict[str, set[str]] = field(default_factory=dict)
+    """For each parameter that is a Python number, the NumPy types that the main body does not take."""
+    apart: set[tuple[str, str]] = field(default_factory=set)
+    """Those of them that give arrays another dtype."""
+    blames: int = 0
+    takes_numpy_scalars: bool = True
+    other_versions: bool = True
     exact_orders: set[object] = field(default_factory=set)
     """The sites whose new arrays must be stored in NumPy's order, whatever that turns out to be."""
 
@@ -155,6 +163,16 @@ class Context(Builder):
         self.kept_orders: dict[object, Any] = {}
         self.order_sites: dict[ir.Buffer, set[object]] = {}
         self.doubts: dict[ir.Var, Doubt] = {}
+        self.parameters: list[Parameter] = []
+        self.origins: dict[ir.Symbol, frozenset[str]] = {}
+        """The parameters whose types each flag follows from. It and the fields below belong to `scalars.py`."""
+        self.when_weak: dict[ir.Symbol, ir.Expr] = {}
+        self.weak_flags: dict[ir.Expr, ir.Expr] = {}
+        self.splitting: frozenset[str] = frozenset()
+        self.preconditions: dict[ir.Expr, None] = {}
+        self.input_count = self.alternatives = self.reporting = 0
+        self.supposing: list[tuple[ir.Expr, ScalarType]] = []
+        self.in_other_versions = False
         self.routines: dict[object, ir.Routine | str] = {}
         self.depth: ir.Expr = ir.ZERO
         """How deep recursive calls are at run time."""

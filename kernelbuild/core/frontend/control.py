@@ -10,14 +10,15 @@ from types import MappingProxyType
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import casts, forms, lists, mixing, values
+from kernelbuild.core.frontend import casts, forms, lists, mixing, scalars, values
 from kernelbuild.core.frontend.builder import Nest, Region, Unreachable, block, escape
 from kernelbuild.core.frontend.context import Context, Key, Live, State
 from kernelbuild.core.frontend.forms import Form, Leaf, Place
-from kernelbuild.core.frontend.values import UNBOUND, Misuse, Mixed, Mutable, Union, Value
+from kernelbuild.core.frontend.values import UNBOUND, Misuse, Mixed, Mutable, ScalarType, Union, Value
 from kernelbuild.core.rewrite import simplify
 
 _NOTHING_DEAD: Live = {}
+_FEW_TYPES = 4
 
 
 class Carrier:
@@ -103,6 +104,8 @@ def joint_form(ctx: Context, key: Key | None, known: Sequence[Form], items: Sequ
             where = key[0].function.file.position
             error.notes += [(f"{key[1]} is assigned here", where(node)) for node in key[0].assigned.get(key[1], [])[:4]]
         raise
+    if isinstance(form, forms.MixedForm) and len(form.kinds) > _FEW_TYPES and not ctx.splitting:
+        scalars.narrow(ctx, form.origins, 2)
     if isinstance(key, Mutable):
         lists.require_same_layout(ctx, key, form)
     return form
@@ -131,8 +134,9 @@ def drop_unreachable(ctx: Context, before: State, result: Value) -> None:
 class Merge:
     """Works out what must be carried from some paths to their join."""
 
-    def __init__(self, ctx: Context, start: Start, paths: Sequence[Path], live: Live, on_type: bool = False) -> None:
-        self.ctx, self.start, self.paths, self.on_type = ctx, start, paths, on_type
+    def __init__(self, ctx: Context, start: Start, paths: Sequence[Path], live: Live, supposed: bool = False) -> None:
+        """The first path may be `supposed`: taken only if NumPy's scalars are passed for Python's numbers."""
+        self.ctx, self.start, self.paths, self.supposed = ctx, start, paths, supposed
         self.state: State = {}
         self.carried: dict[Key | None, tuple[Form, list[list[Leaf]]]] = {}
         ctx.forget(start.known)
@@ -146,7 +150,9 @@ class Merge:
                     self._carry(key, items)
 
     def _carry(self, key: Key | None, items: Sequence[Value]) -> None:
-        form = joint_form(self.ctx, key, [], items, self.start.birth)
+        ctx, birth = self.ctx, self.start.birth
+        supposed = [forms.supposing(forms.form_of(ctx, item, birth)) for item in items[: self.supposed]]
+        form = joint_form(ctx, key, supposed, items[self.supposed :], birth)
         rows = []
         for path, item in zip(self.paths, items, strict=True):
             with self.ctx.inside(path.end):
@@ -159,13 +165,13 @@ class Merge:
                     raise lists.make_dynamic(self.ctx, container)
                 self._carry(container, held)
 
-    def share(self, condition: ir.Expr) -> None:
+    def share(self, condition: ir.Expr, on_type: ScalarType | None) -> None:
         """Give the two paths of a branch one leaf where one expression serves both, and the types' flags need no cells.
 
         A flag that one path sets matters only while it is not set, so `if x < best: best = x` tests `x` against the
         first value of `best` for it. The flag and the minimum are then reductions of their own.
         """
-        ctx, birth = self.ctx, self.start.birth
+        ctx, birth, origins = self.ctx, self.start.birth, scalars.origins(self.ctx, condition)
         for form, (then, otherwise) in self.carried.values():
             for k, (a, b, slot) in enumerate(zip(then, otherwise, form.slots(), strict=True)):
                 if not (isinstance(a, ir.Expr) and isinstance(b, ir.Expr)) or a is b:
@@ -174,8 +180,16 @@ class Merge:
                     new, old = (a, b) if isinstance(a, ir.Const) else (b, a)
                     test = mixing.given(ctx, old ^ new, condition) if isinstance(new, ir.Const) else condition
                     then[k] = otherwise[k] = simplify(ir.select(test, a, b))
-                elif self.on_type and ctx.predates(birth, b) and mixing.agree(ctx, condition, a, b):
+                elif on_type and ctx.predates(birth, b) and mixing.agree(ctx, condition, a, b, self.supposed):
                     then[k] = b
+                elif origins and not (on_type and on_type.weak) and not slot.is_type:
+                    of_inputs = scalars.is_of_inputs(ctx, condition, a, b)
+                    # A choice between ints would hide from the passes what the usual one is.
+                    if of_inputs and self.supposed and on_type and on_type.kind in "iu" and a.dtype is ir.INT:
+                        scalars.require(ctx, ~condition | ir.op("eq", a, b))
+                        then[k] = b
+                    elif a.dtype is ir.INT or (not of_inputs and scalars.repeats(ctx)):
+                        scalars.blame(ctx, condition, on_type)
 
     def can_select(self) -> bool:
         if not all(path.end.is_empty() for path in self.paths):
@@ -223,11 +237,11 @@ def fork(
     then: Callable[[], Value],
     otherwise: Callable[[], Value],
     live: Live = _NOTHING_DEAD,
-    on_type: bool = False,
+    on_type: ScalarType | None = None,
 ) -> Value:
     """Run one of two actions, and merge their results and their effects on variables.
 
-    A branch `on_type` tests a flag of a mixed number. It leaves no branch behind if its sides only compute and check.
+    A branch `on_type` tests that flag of a mixed number. It leaves no branch behind if its sides only compute and check.
     """
     condition = simplify(condition)
     opposite = simplify(~condition)
@@ -256,23 +270,33 @@ def fork(
             ctx.state = paths[0].state
             return paths[0].value
         ctx.state, ctx.site = dict(start.state), site
-    merge = Merge(ctx, start, paths, live, on_type)
-    merge.share(condition)
+    ctx.splitting = scalars.origins(ctx, condition)
+    try:
+        merge = Merge(ctx, start, paths, live, bool(ctx.splitting) and scalars.if_weak(ctx, condition) is ir.FALSE)
+    finally:
+        ctx.splitting = frozenset()
+    merge.share(condition, on_type)
     if on_type:
-        _hoist_checks(ctx, condition, *regions)
+        _hoist_checks(ctx, condition, on_type, *regions)
     if merge.can_select():
         return merge.select(condition)
+    if not (on_type and on_type.weak):
+        by_arrays = (
+            all(isinstance(path.value, values.Array) for path in paths) and paths[0].value.dtype != paths[1].value.dtype
+        )
+        scalars.blame(ctx, condition, on_type, by_arrays)
     read = merge.declare()
     ctx.emit_if(condition, *regions)
     return read()
 
 
-def _hoist_checks(ctx: Context, condition: ir.Expr, then: Region, otherwise: Region) -> None:
+def _hoist_checks(ctx: Context, condition: ir.Expr, kind: ScalarType, then: Region, otherwise: Region) -> None:
     """Take the checks out of a branch that holds nothing else. One that both sides make needs no condition."""
     if not (then.only_checks() and otherwise.only_checks()):
         return
     special, usual = ([stmt for stmt in side.freeze() if isinstance(stmt, ir.Check)] for side in (then, otherwise))
     then.items, otherwise.items = [], []
+    passed_in = scalars.if_weak(ctx, condition) is ir.FALSE
     for check in usual:
         test = check.condition
         twin = next(
@@ -285,8 +309,15 @@ def _hoist_checks(ctx: Context, condition: ir.Expr, then: Region, otherwise: Reg
         )
         special = [other for other in special if other is not twin]
         harmless = twin is not None or mixing.given(ctx, condition, test) is ir.TRUE
+        # A NumPy integer that is passed for an int keeps to its 64 bits, so that the two can share their arithmetic.
+        harmless |= passed_in and kind.kind in "iu" and check.message.template == casts.OVERFLOW
         _emit_check(ctx, check, test if harmless else condition | test)
     for check in special:
+        if passed_in and check.exception == "OverflowError" and scalars.is_of_inputs(ctx, condition, check.condition):
+            scalars.require(ctx, ~condition | check.condition)
+            continue
+        if scalars.repeats(ctx) and not kind.weak and not scalars.is_of_inputs(ctx, check.condition):
+            scalars.blame(ctx, condition, kind)
         _emit_check(ctx, check, ~condition | check.condition)
 
 
@@ -370,15 +401,36 @@ def split(ctx: Context, action: Callable[..., Value], *operands: Value, deep: bo
             made = split(ctx, action, *_replaced(operands, union, alternative), deep=deep, mixed=mixed)
             return casts.settle(ctx, made)
         except Misuse as misuse:
+            if (
+                origins
+                and not ctx.supposing
+                and sum(scalars.if_weak(ctx, union.holds(k)) is not ir.FALSE for k in range(len(union.alternatives)))
+                == 1
+            ):
+                raise
             misuses.append(misuse)
             ctx.emit(ir.Check(ir.FALSE, misuse.exception, ir.Message(escape(misuse.message))))
             raise Unreachable from None
 
+    def supposed(holds: ir.Expr, alternative: Value) -> Value:
+        """What is true of a type that the signature does not name is no cause for a warning."""
+        ctx.supposing.append((holds, values.type_of(alternative)))
+        try:
+            return attempt(alternative)
+        finally:
+            ctx.supposing.pop()
+
     def choose(index: int, *rest: int) -> Value:
-        this = partial(attempt, union.alternatives[index])
-        return fork(ctx, union.holds(index), this, lambda: choose(*rest), on_type=main is not None) if rest else this()
+        alternative, holds = union.alternatives[index], union.holds(index)
+        is_supposed = origins and main is not None and scalars.if_weak(ctx, holds) is ir.FALSE
+        this = partial(supposed, holds, alternative) if is_supposed else partial(attempt, alternative)
+        kind = None if main is None else values.type_of(alternative)
+        return fork(ctx, holds, this, lambda: choose(*rest), on_type=kind) if rest else this()
 
     main = union.main if isinstance(union, Mixed) else None
+    origins = scalars.origins(ctx, union.tag)
+    if origins:
+        scalars.spend(ctx, len(union.alternatives))
     try:
         return choose(*sorted(range(len(union.alternatives)), key=lambda index: index == main))
     except Unreachable:

@@ -102,6 +102,8 @@ def check_local(function: SourceFunction, name: str, value: Value) -> None:
 
 def note_arithmetic(ctx: Context, name: str, *operands: Value) -> None:
     """Warn if Numba gives an operator's result another type than NumPy does, and so perhaps another value."""
+    if ctx.supposing or ctx.in_other_versions:
+        return
     if not ctx.frames or ctx.frame.function.is_library or name not in (*_ROUNDING, *_WRAPPING):
         return
     declarations = [frame.function.declared for frame in ctx.frames if frame.function.declared]

@@ -21,6 +21,7 @@ from kernelbuild.core.frontend import (
     limits,
     mixing,
     overloads,
+    scalars,
     sharing,
     statements,
     values,
@@ -47,14 +48,16 @@ def translate(
     findings: Findings | None = None,
     *,
     may_fold: bool = True,
+    numpy_scalars: bool = True,
 ) -> ir.Function:
     """The array-level IR of a function. `functions` are those that plugins add, by dotted name.
 
     With a layout, it is the inner loop of a ufunc. If it asks for the number of threads, that is one more input.
+    With `numpy_scalars`, it takes those for Python's numbers too.
     """
     if sum(isinstance(node, ast.stmt) for node in ast.walk(function.node)) > limits.STEPS:
         raise limits.too_long(limits.STEPS, function.position)
-    decisions, findings = Decisions(may_fold=may_fold), findings or Findings()
+    decisions, findings = Decisions(may_fold=may_fold, takes_numpy_scalars=numpy_scalars), findings or Findings()
     for _ in range(limits.RESTARTS):
         ctx = Context(options, functions, decisions)
         ctx.reads.append(function.namespace.reads)
@@ -83,10 +86,12 @@ def translate(
             ctx.errors.append(BuildError("this code is nested too deeply", help="split it up"))
         except Abandoned:
             pass
+        if scalars.give_up(ctx):
+            continue
         if not decisions.rolled:
             break
         # Later code may need a length or a type that only unrolling would have told.
-        decisions = Decisions(may_roll=False, may_fold=may_fold)
+        decisions = Decisions(may_roll=False, may_fold=may_fold, takes_numpy_scalars=numpy_scalars)
     else:
         ctx.errors = [BuildError("the types of this kernel's lists never settle", help="keep each list's items alike")]
     errors = list({(error.message, error.at): error for error in ctx.errors}.values())[: limits.ERRORS]
@@ -112,17 +117,29 @@ def _translate(ctx: Context, function: SourceFunction, signature: Signature) -> 
         generalised.inner_loop(ctx, function, layout, signature, inputs)
         body, returns = ctx.region.freeze(), "None"
     else:
-        frame = calls.enter(ctx, function, _arguments(ctx, function, signature, inputs))
-        exits = _Exits(ctx, frame)
-        with ctx.entered(frame):
-            with suppress(Unreachable):
-                statements.run(ctx, frame.liveness.body, exits.advance)
-                exits.leave(None)
-            body = exits.finish()
-        returns = boundary.either(exits.types) if exits.types else "typing.NoReturn"
+        arguments, results = _arguments(ctx, function, signature, inputs), list[list[str]]()
+
+        def version(numbers: Mapping[values.Scalar, Value]) -> ir.Body:
+            frame = calls.enter(ctx, function, {name: _with(numbers, value) for name, value in arguments.items()})
+            exits = _Exits(ctx, frame)
+            results.append(exits.types)
+            with ctx.entered(frame):
+                with suppress(Unreachable):
+                    statements.run(ctx, frame.liveness.body, exits.advance)
+                    exits.leave(None)
+                return exits.finish()
+
+        body = scalars.versions(ctx, version)
+        returns = boundary.either(results[0]) if results[0] else "typing.NoReturn"
     inputs += [] if ctx.threads is None else [ctx.threads]
     routines = tuple(routine for routine in ctx.routines.values() if isinstance(routine, ir.Routine))
     return ir.Function(name, tuple(inputs), body, (), routines, strings=tuple(ctx.strings), returns=returns)
+
+
+def _with(numbers: Mapping[values.Scalar, Value], value: Value) -> Value:
+    if isinstance(value, tuple):
+        return values.retuple(value, [_with(numbers, item) for item in value])
+    return numbers.get(value, value) if isinstance(value, values.Scalar) else value
 
 
 def _with_tables(ctx: Context, function: ir.Function, uses: list[TableUse]) -> ir.Function:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, limits, lists, mixing, orders, values
+from kernelbuild.core.frontend import arrays, casts, limits, lists, mixing, orders, scalars, values
 from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Closure, Context
 from kernelbuild.core.frontend.values import (
@@ -112,6 +112,8 @@ class ScalarForm(Form):
     type: ScalarType
     known: Fixed | None = None
     """The value, if it is always the same one and is in scope wherever the form is used."""
+    supposed: bool = field(default=False, compare=False)
+    """See `supposing`."""
 
     def slots(self) -> list[Slot]:
         return [Slot(self.type.ir)] * self.type.width
@@ -139,14 +141,27 @@ class MixedForm(Form):
     """
 
     kinds: tuple[ScalarForm, ...]
+    origins: frozenset[str] = frozenset()
+    """The parameters whose types have a say in its own."""
+    supposed: bool = False
+    """Whether it is Python's own number whenever those are. Its main type is then Python's too."""
 
     @cached_property
     def main(self) -> ScalarForm:
+        if self.supposed:
+            return max(self.kinds, key=lambda kind: (kind.type.weak, kind.known is None, mixing.precedence(kind.type)))
         return max(self.kinds, key=lambda kind: (kind.known is None, mixing.precedence(kind.type)))
 
     @cached_property
+    def derived(self) -> list[ScalarForm]:
+        """The kinds whose values are the main one's, cast."""
+        if self.supposed and self.main.type == values.INT:
+            return [kind for kind in self.kinds if kind.type.kind in "iu"]
+        return [kind for kind in self.kinds if kind.known is None and kind.type.dtype == self.main.type.dtype]
+
+    @cached_property
     def apart(self) -> list[ScalarForm]:
-        return [kind for kind in self.kinds if kind.known is None and kind.type.dtype != self.main.type.dtype]
+        return [kind for kind in self.kinds if kind.known is None and kind not in self.derived]
 
     def slots(self) -> list[Slot]:
         flags = [Slot(ir.BOOL, is_type=True)] * (len(self.kinds) - 1)
@@ -157,29 +172,27 @@ class MixedForm(Form):
         given = {values.type_of(number): (flag, number) for flag, number in pairs}
         own = [given.get(kind.type, (ir.FALSE,))[0] for kind in self.kinds]
         leaves: list[Leaf] = [_any_from(own, k) for k in range(1, len(own))]
-        if values.INT in given and (not isinstance(value, Mixed) or values.is_static(given[values.INT][1])):
-            self._require_int(ctx, *given[values.INT])
+        flag, number = given.get(values.INT, (ir.FALSE, 0))
+        casts.settle(ctx, value)
+        # A constant that goes into a leaf must fit in it.
+        if type(number) is int and not casts.fits(number, values.INT.dtype) and ScalarForm(values.INT) in self.kinds:
+            with suppress(Unreachable):
+                ctx.check(~flag, "OverflowError", casts.OVERFLOW)
         leaves += mixing.converted(ctx, value, self.main.type)
         for kind in self.apart:
             leaves += mixing.bits(given[kind.type][1], kind.type) if kind.type in given else kind.absent(ctx)
         return leaves
 
-    def _require_int(self, ctx: Context, flag: ir.Expr, number: Value) -> None:
-        """A Python int that goes into a leaf must fit in it."""
-        if isinstance(number, Scalar):
-            casts.settle(ctx, number)
-        elif not casts.fits(number, values.INT.dtype) and ScalarForm(values.INT) in self.kinds:
-            with suppress(Unreachable):
-                ctx.check(~flag, "OverflowError", casts.OVERFLOW)
-
     def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
         reached = (ir.TRUE, *_take(leaves, len(self.kinds) - 1), ir.FALSE)
+        for flag, kind in zip(reached, self.kinds, strict=False):
+            if self.origins and isinstance(flag, ir.Var):
+                ctx.origins[flag] = self.origins
+                ctx.when_weak |= {flag: ir.FALSE} if self.supposed and not kind.type.weak else {}
         held = {kind.type: kind.rebuild(ctx, leaves) for kind in (self.main, *self.apart)}
-        numbers = []
-        for kind in self.kinds:
-            if kind.type not in held and kind.known is None:
-                held[kind.type] = values.scalar(kind.type, *mixing.bits(held[self.main.type], kind.type))
-            numbers.append(kind.known.value if kind.known and kind.type not in held else held[kind.type])
+        for kind in self.derived:
+            held.setdefault(kind.type, values.scalar(kind.type, *mixing.bits(held[self.main.type], kind.type)))
+        numbers = [kind.known.value if kind.known and kind.type not in held else held[kind.type] for kind in self.kinds]
         flags = [this & ~later for this, later in pairwise(reached)]
         return mixing.mix(ctx, flags, numbers, self.kinds.index(self.main))
 
@@ -349,7 +362,8 @@ def form_of(ctx: Context, value: Value, birth: int) -> Form:
             visible = birth > 0 and value.wrapped is None and ctx.predates(birth, *value.parts)
             return ScalarForm(value.type, Fixed(value) if visible else None)
         case Mixed():
-            return _numbers([form_of(ctx, item, birth) for item in value.alternatives])
+            each = [form_of(ctx, item, birth) for item in value.alternatives]
+            return _numbers(each, scalars.origins(ctx, *value.flags), scalars.is_supposed(ctx, value))
         case Array():
             layout = (x for step in (*value.steps, value.numpy_strides or ()) for x in step)
             visible = birth > 0 and ctx.predates(birth, value.buffer, *layout)
@@ -414,7 +428,7 @@ def _unify(ctx: Context, a: Form, b: Form) -> Form | None:
         raise lists.share_type(ctx, first, second)
     match a, b:
         case ScalarForm() | MixedForm(), ScalarForm() | MixedForm():
-            return _numbers([a, b])
+            return _numbers([a, b], ctx.splitting, all(map(_is_supposed, (a, b))))
         case ArrayForm(), ArrayForm() if (a.dtype, a.ndim) == (b.dtype, b.ndim):
             return a if a == b else ArrayForm(a.dtype, a.ndim, None, a.reordered or b.reordered)
         case Compound(), Compound() if a.kind is b.kind and len(a.items) == len(b.items):
@@ -422,7 +436,29 @@ def _unify(ctx: Context, a: Form, b: Form) -> Form | None:
     return a if a == b else None
 
 
-def _numbers(forms: Sequence[Form]) -> Form:
+def _is_supposed(form: Form) -> bool:
+    if isinstance(form, MixedForm):
+        return form.supposed or all(kind.type.weak for kind in form.kinds)
+    return isinstance(form, ScalarForm) and (form.type.weak or form.supposed)
+
+
+def supposing(form: Form) -> Form:
+    """The form of a value on a path that is taken only if NumPy's scalars are passed for Python's numbers."""
+    if isinstance(form, Compound):
+        return Compound(form.kind, tuple(map(supposing, form.items)))
+    return replace(form, supposed=True) if isinstance(form, ScalarForm | MixedForm) else form
+
+
+def general(form: Form) -> Form:
+    """The same form with no known values at all."""
+    if isinstance(form, Compound):
+        return Compound(form.kind, tuple(map(general, form.items)))
+    if isinstance(form, MixedForm):
+        return replace(form, kinds=tuple(ScalarForm(kind.type) for kind in form.kinds))
+    return form.settled()
+
+
+def _numbers(forms: Sequence[Form], origins: frozenset[str], supposed: bool) -> Form:
     """The form that holds numbers of any of these forms. No type stands in for another."""
     kinds: dict[ScalarType, ScalarForm] = {}
     for form in forms:
@@ -430,4 +466,5 @@ def _numbers(forms: Sequence[Form]) -> Form:
             assert isinstance(kind, ScalarForm)
             kinds[kind.type] = kind if kinds.get(kind.type, kind) == kind else ScalarForm(kind.type)
     ordered = tuple(kinds[kind] for kind in sorted(kinds, key=mixing.precedence))
-    return ordered[0] if len(ordered) == 1 else MixedForm(ordered)
+    origins = origins.union(*(form.origins for form in forms if isinstance(form, MixedForm)))
+    return ordered[0] if len(ordered) == 1 else MixedForm(ordered, origins, supposed and bool(origins))

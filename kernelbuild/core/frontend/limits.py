@@ -26,6 +26,15 @@ FOLDED_SHORT_TABLE = 8192
 ALTERNATIVES = 8
 """Types that one variable may have where paths meet."""
 
+SCALAR_TYPES = (100, 600, 4000)
+"""Operations translated for NumPy's types of Python parameters, past which a body drops the rare, the narrow and all."""
+
+SCALAR_VERSIONS = 3
+"""General bodies for the combinations of such types that the main body does not take."""
+
+MESSAGE_TYPES = 64
+"""Combinations of mixed numbers' types that one `print` tells apart."""
+
 RESTARTS = 200
 """How often the types of lists and of recursive functions may be revised."""
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, forms, iteration, limits, loops, values
+from kernelbuild.core.frontend import arrays, forms, iteration, limits, loops, scalars, values
 from kernelbuild.core.frontend.context import Context, Restart, Unroll
 from kernelbuild.core.frontend.values import Array, DType, DynamicList, ListType, Mutable, StaticDict, StaticList, Value
 from kernelbuild.core.ir import ONE, ZERO, Const, Expr
@@ -218,6 +218,9 @@ def _admit(ctx: Context, kind: ListType, items: Sequence[Value]) -> None:
     for leaf in values.leaves(tuple(items)):
         if isinstance(leaf, Mutable) and leaf.frozen is None:
             raise make_dynamic(ctx, leaf)
+        if isinstance(leaf, values.Mixed):
+            # Each type would take a word of every row.
+            scalars.narrow(ctx, scalars.origins(ctx, *leaf.flags), 0)
     old = kind.element
     if found := [*([old] if old else []), *(forms.form_of(ctx, item, 0) for item in items)]:
         kind.element = forms.join(ctx, *found)

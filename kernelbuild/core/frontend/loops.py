@@ -343,7 +343,7 @@ def _restated(carrier: control.Carrier, leaves: list[forms.Leaf]) -> list[forms.
 
 def _number_types(form: forms.Form) -> list[forms.Form]:
     """The types that a loop computes for a number, beside those of values that it only passes on."""
-    kinds = form.kinds if isinstance(form, forms.MixedForm) else (form,)
+    kinds = form.kinds if isinstance(form, forms.MixedForm) and not form.origins else (form,)
     return [kind for kind in kinds if isinstance(kind, forms.ScalarForm) and kind.known is None]
 
 

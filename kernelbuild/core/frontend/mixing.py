@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.facts import conjuncts
-from kernelbuild.core.frontend import casts, control, values
+from kernelbuild.core.frontend import casts, control, scalars, values
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.values import Mixed, Parts, ScalarType, Value
 from kernelbuild.core.ir import Const, Expr, Op, walk
@@ -31,7 +31,11 @@ def mix(ctx: Context, flags: Sequence[Expr], numbers: Sequence[Value], main: int
     shared = bits(numbers[main], kind)
     for k in possible:
         if k != main and (known := [*conjuncts(flags[k])]):
-            equal = {a: b for a, b in zip(shared, bits(numbers[k], kind), strict=True) if not isinstance(a, Const)}
+            pairs = zip(shared, bits(numbers[k], kind), strict=True)
+            # An int does not stay whole within a sum, so where the other was cast from it, that is the one to replace.
+            if kind == values.INT and values.parts_of(numbers[k]) == bits(numbers[main], values.type_of(numbers[k])):
+                pairs = zip(bits(numbers[k], kind), shared, strict=True)
+            equal = {a: b for a, b in pairs if not isinstance(a, Const) and a is not b}
             ctx.equalities.setdefault(known[0], {}).setdefault(frozenset(known), {}).update(equal)
     flags, kept = [flags[k] for k in possible], [numbers[k] for k in possible]
     if main in possible:
@@ -84,10 +88,15 @@ def given(ctx: Context, condition: Expr, expr: Expr) -> Expr:
     return simplify(walk.replacer(equal)(simplify(expr))) if equal else expr
 
 
-def agree(ctx: Context, condition: Expr, special: Expr, usual: Expr) -> bool:
-    """Whether `usual` is known to give the value of `special` where a condition on flags holds."""
+def agree(ctx: Context, condition: Expr, special: Expr, usual: Expr, checked: bool = False) -> bool:
+    """Whether `usual` is known to give the value of `special` where a condition on flags holds.
+
+    If `usual` is an int that is `checked` for overflow whichever flag holds, NumPy's int64 gives the same.
+    """
     if special is usual:
         return True
+    if checked and special.dtype is ir.INT:
+        special, usual = (simplify(ir.cast(side, ir.I64)) for side in (special, usual))
     narrowed = _exact(given(ctx, condition, usual))
     return narrowed is _exact(simplify(special)) or narrowed is _exact(given(ctx, condition, special))
 
@@ -106,6 +115,8 @@ def unmixed(ctx: Context, value: Value, kind: ScalarType, convert: Callable[[Val
 
 def index(ctx: Context, value: Value, what: str = "an index") -> Expr:
     """`casts.index` of a value that may be a union."""
+    if (exact := scalars.exact_int(ctx, value)) is not None:
+        return casts.index(ctx, exact, what)
     return values.parts_of(control.split(ctx, lambda one: values.integer(casts.index(ctx, one, what)), value))[0]
 
 

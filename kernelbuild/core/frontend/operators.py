@@ -19,9 +19,11 @@ from kernelbuild.core.frontend import (
     divergence,
     iteration,
     lists,
+    mixing,
     orders,
     pynumbers,
     raising,
+    scalars,
     text,
     ufuncs,
     values,
@@ -76,6 +78,14 @@ def binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
 
 def _on_each(ctx: Context, name: str, action: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
     def apply(a: Value, b: Value) -> Value:
+        if name == "mod" and isinstance(a, str) and isinstance(b, values.Mixed):
+            return text.binary(ctx, name, a, b)
+        if isinstance(a, values.Mixed) or isinstance(b, values.Mixed):
+            if name == "mul" and any(isinstance(x, (tuple, *_LISTS)) for x in (a, b)):
+                a, b = (x if isinstance(x, tuple) else mixing.as_index(ctx, casts.settle(ctx, x)) for x in (a, b))
+            if (made := scalars.on_ints(ctx, name, a, b)) is not None:
+                return made
+            a, b = (casts.settle(ctx, x) if isinstance(x, values.Mixed) else x for x in (a, b))
         # A mask to the power of the int 2 is squared, which gives another dtype than any other power does.
         if not (name == "pow" and isinstance(a, Array) and a.dtype.kind == "b"):
             a, b = ufuncs.unmixed(ctx, BINARY[name], (a, b))
@@ -172,7 +182,7 @@ def unary(ctx: Context, name: str, value: Value) -> Value:
             divergence.note_arithmetic(ctx, name, value)
         return ufuncs.apply(ctx, UNARY[name], value)
 
-    return control.split(ctx, apply, value, deep=False)
+    return control.split(ctx, apply, casts.settle(ctx, value) if isinstance(value, values.Mixed) else value, deep=False)
 
 
 def truth(ctx: Context, value: Value) -> ir.Expr:

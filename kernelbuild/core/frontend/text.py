@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import re
 import string
 from collections.abc import Mapping, Sequence
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import calls, operators, values
+from kernelbuild.core.frontend import calls, control, limits, mixing, operators, scalars, values
 from kernelbuild.core.frontend.builder import escape
 from kernelbuild.core.frontend.context import Context
-from kernelbuild.core.frontend.values import Formatted, Misuse, Scalar, Text, Value
+from kernelbuild.core.frontend.values import Formatted, Misuse, Mixed, Scalar, Text, Value
 from kernelbuild.core.ir.statements import MAX_MESSAGE_VALUES
 
 _PERCENT = re.compile(r"%([-+ 0#]*)(\d*)(\.\d+)?([sdirfFeEgGxX%])")
@@ -42,6 +43,9 @@ def formatted(ctx: Context, value: Value, spec: Value = "", conversion: str = ""
         return made
     if isinstance(value, Scalar | Text):
         operators.fold(ctx, field.format, "" if isinstance(value, Text) else value.type.python(0))
+        return Formatted(field, (value,))
+    if isinstance(value, Mixed):
+        formatted(ctx, values.Scalar(value.types[value.main], ()), spec, conversion)
         return Formatted(field, (value,))
     if isinstance(value, Formatted) and field in ("{}", "{!s}"):
         return value
@@ -101,8 +105,28 @@ def binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
     raise BuildError("a kernel can compare run-time strings for equality and put them in messages, and no more")
 
 
+def write(ctx: Context, text: str | Formatted) -> None:
+    """Print text, in which each number looks as its type on this path has it."""
+    text = as_formatted(text)
+    few = math.prod(len(x.alternatives) for x in text.values if isinstance(x, Mixed)) <= limits.MESSAGE_TYPES
+
+    def emit(*given: Value) -> None:
+        ctx.emit(ir.Print(message(ctx, Formatted(text.template, given))))
+
+    control.split(ctx, emit, *text.values, mixed=few)
+
+
+def one_type(ctx: Context, value: Value) -> Scalar | Text:
+    """A run-time value for a message. A mixed number is shown in one type, so that a check stays one statement."""
+    if isinstance(value, Mixed):
+        usual = scalars.origins(ctx, value.tag) and value.types[value.main].weak
+        value = value.alternatives[value.main] if usual else mixing.widened(ctx, value)
+    return value if isinstance(value, Scalar | Text) else Scalar(values.type_of(value), values.parts_of(value))
+
+
 def message(ctx: Context, text: str | Formatted) -> ir.Message:
     text = as_formatted(text)
+    text = Formatted(text.template, tuple(one_type(ctx, value) for value in text.values))
     parts = tuple(x for value in text.values for x in ((value.code,) if isinstance(value, Text) else value.parts))
     if len(parts) > MAX_MESSAGE_VALUES:
         raise BuildError(f"a message can hold at most {MAX_MESSAGE_VALUES} run-time values")

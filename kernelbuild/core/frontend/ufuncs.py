@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, casts, complexes, elements, mixing, nested, orders, values
+from kernelbuild.core.frontend import arrays, casts, complexes, elements, mixing, nested, orders, scalars, values
 from kernelbuild.core.frontend.arrays import Index
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Mixed, Parts, Scalar, ScalarType, Shape, Value
@@ -59,15 +59,21 @@ def unmixed(ctx: Context, ufunc: np.ufunc, operands: Sequence[Value]) -> Sequenc
     """The inputs of a call on arrays, with one type for each mixed number if all its types lead to the same loop."""
     if not any(isinstance(x, Mixed) for x in operands) or not any(isinstance(x, Array) for x in operands):
         return operands
-    choices = [x.alternatives if isinstance(x, Mixed) else (x,) for x in operands]
-    try:
-        loops = {
-            tuple(resolve(ufunc, [*map(promotion_key, chosen), *[None] * ufunc.nout], None, "same_kind"))
-            for chosen in product(*choices)
-        }
-    except BuildError:
+    if not all(isinstance(x, Array | Mixed) or values.is_number(x) for x in operands):
         return operands
-    if len(loops) > 1:
+    choices = [zip(x.flags, x.alternatives, strict=True) if isinstance(x, Mixed) else [(ir.TRUE, x)] for x in operands]
+    loops: dict[tuple[DType, ...], ir.Expr] = {}
+    for chosen in product(*choices):
+        try:
+            keys = [*(promotion_key(x) for _, x in chosen), *[None] * ufunc.nout]
+            loop = tuple(resolve(ufunc, keys, None, "same_kind"))
+        except BuildError:
+            loop = ()
+        loops[loop] = loops.get(loop, ir.FALSE) | arrays.all_of(*(flag for flag, _ in chosen))
+    if len(loops) > 1 or () in loops:
+        for holds in loops.values() if len(loops) > 1 else ():
+            if scalars.if_weak(ctx, holds) is ir.FALSE:
+                scalars.blame(ctx, holds, by_arrays=True)
         return operands
 
     def one(value: Value, dtype: DType) -> Value:
@@ -79,7 +85,7 @@ def unmixed(ctx: Context, ufunc: np.ufunc, operands: Sequence[Value]) -> Sequenc
         kind = INT if exact else ScalarType(dtype)
         return mixing.unmixed(ctx, value, kind, lambda number: casts.convert(ctx, number, kind))
 
-    return [*map(one, operands, loops.pop())]
+    return [*map(one, operands, next(iter(loops)))]
 
 
 def is_supported(ufunc: np.ufunc) -> bool:

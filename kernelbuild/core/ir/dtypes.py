@@ -88,3 +88,25 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
 
 def integer(kind: str, bits: int, lanes: int = 1) -> DType:
     return SCALARS[f"{kind}{bits}"].vector(lanes)
+
+
+TYPE_CODES = (
+    *("", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "float32", "float64", "complex64", "complex128"),
+)
+"""What may be passed for a Python number: one of those, or a NumPy scalar."""
+
+
+def type_code(argument: object, kind: str) -> int:
+    """Which of those an argument counts as, for a parameter of one of the kinds `bifc`.
+
+    A scalar of a lower kind counts as the smallest of this kind that holds it. A short integer is weak even then.
+    """
+    if not isinstance(argument, np.generic):
+        return 0
+    dtype = argument.dtype
+    if dtype.kind.replace("u", "i") != kind:
+        if dtype.kind in "iu" and dtype.itemsize < 4:
+            return 0
+        dtype = np.promote_types(dtype, np.complex64 if kind == "c" else np.float32)
+    return TYPE_CODES.index(dtype.name)

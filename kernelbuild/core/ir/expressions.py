@@ -18,7 +18,7 @@ from kernelbuild.core.ir.ops import OPS
 from kernelbuild.core.process import fork_safe_lock
 
 Number = bool | int | float
-Role = Literal["value", "size", "cell"]
+Role = Literal["value", "size", "cell", "type"]
 Order = Literal["sequential", "any", "accurate"]
 
 MAX_SIZE = 1 << 56
@@ -163,7 +163,10 @@ class Symbol(Expr):
     __slots__ = ("name", "role")
     name: str
     role: Role
-    """A `size` is an int from 0 to MAX_SIZE. A `cell` can be assigned again; nothing else can."""
+    """A `size` is an int from 0 to MAX_SIZE. A `cell` can be assigned again; nothing else can.
+
+    A `type` is an input that follows a Python number's, and tells which of `TYPE_CODES` the argument has.
+    """
 
     def __new__(cls, name: str, dtype: DType = INT, role: Role = "value") -> Self:
         return cls._intern(dtype, (), f"{name} {role}", name=name, role=role)

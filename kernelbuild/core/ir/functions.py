@@ -78,7 +78,7 @@ class Function:
     """One source function with one signature.
 
     `inputs` follow the signature with tuples flattened. A constant has no input, a complex scalar has two, and a
-    run-time string has an `int`.
+    run-time string has an `int`. A Python number may be followed by the code of its type.
     """
 
     name: str

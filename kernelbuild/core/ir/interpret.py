@@ -15,8 +15,9 @@ import numpy as np
 
 from kernelbuild.core.ir import statements as s
 from kernelbuild.core.ir.calculate import Calculator, Scope
+from kernelbuild.core.ir.dtypes import type_code
 from kernelbuild.core.ir.evaluate import convert
-from kernelbuild.core.ir.expressions import TRUE, Const, Expr
+from kernelbuild.core.ir.expressions import TRUE, Const, Expr, Var
 from kernelbuild.core.ir.functions import ArrayInput, Function
 from kernelbuild.core.ir.intrinsics import INTRINSICS
 from kernelbuild.core.ir.storage import IllegalAccess, Place, c_strides
@@ -40,12 +41,19 @@ def interpret(function: Function, arguments: Sequence[Any], level: Level = "arra
 
 def _flatten(arguments: Sequence[Any]) -> Iterator[Any]:
     for argument in arguments:
-        if isinstance(argument, tuple):
-            yield from _flatten(argument)
-        elif isinstance(argument, complex | np.complexfloating):
-            yield from (argument.real, argument.imag)
-        else:
-            yield argument
+        yield from _flatten(argument) if isinstance(argument, tuple) else (argument,)
+
+
+def _inputs(function: Function, arguments: Sequence[Any]) -> list[Any]:
+    """What the binding would make of the arguments."""
+    given: list[Any] = []
+    for argument in _flatten(arguments):
+        is_complex = isinstance(argument, complex | np.complexfloating)
+        given += (argument.real, argument.imag) if is_complex else (argument,)
+        match function.inputs[len(given) - 1 : len(given) + 1]:
+            case Var() as number, Var(role="type"):
+                given.append(type_code(argument, "c" if is_complex else number.dtype.kind))
+    return given
 
 
 def _exception_class(spelling: str) -> Any:
@@ -69,7 +77,7 @@ class _Machine:
 
     def bind(self, arguments: Sequence[Any]) -> Scope:
         scope = dict(self.tables)
-        given = list(_flatten(arguments))
+        given = _inputs(self.function, arguments)
         given += [THREADS] * (len(self.function.inputs) == len(given) + 1)
         for item, argument in zip(self.function.inputs, given, strict=True):
             if isinstance(item, ArrayInput):

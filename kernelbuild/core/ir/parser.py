@@ -270,8 +270,10 @@ class _Parser:
         raise BuildError("this is not an IR statement", at)
 
     def variable(self, node: Any) -> Var:
-        size = node.annotation.id == "size"
-        return self.define(Var(node.arg, INT, "size") if size else Var(node.arg, _dtype(node.annotation)))
+        role = node.annotation.id
+        return self.define(
+            Var(node.arg, INT, role) if role in ("size", "type") else Var(node.arg, _dtype(node.annotation))
+        )
 
     def parameter(self, node: Any) -> Symbol:
         name, args = _call(node.annotation)

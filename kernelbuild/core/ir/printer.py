@@ -210,7 +210,7 @@ def _parameter(item: Symbol | ArrayInput) -> str:
         return f"{item.buffer.name}: array({item.buffer.dtype}, {layout})"
     if isinstance(item, Buffer):
         return f"{item.name}: buffer({item.dtype})"
-    return f"{item.name}: {'size' if item.role == 'size' else item.dtype}"
+    return f"{item.name}: {item.role if item.role in ('size', 'type') else item.dtype}"
 
 
 def format_expression(expr: Expr) -> str:

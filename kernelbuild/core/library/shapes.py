@@ -15,12 +15,12 @@ from kernelbuild.core.library.registry import implements
 
 @implements("numpy.shape")
 def shape(a: Any) -> Any:
-    return np.asarray(a).shape
+    return () if np.isscalar(a) else np.asarray(a).shape
 
 
 @implements("numpy.ndim")
 def ndim(a: Any) -> Any:
-    return np.asarray(a).ndim
+    return len(shape(a))
 
 
 @implements("numpy.size")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.ir import Assign, If, Map, walk
+from kernelbuild.core.ir import Assign, Map, walk
 from kernelbuild.core.options import Options
 from kernelbuild.core.pipeline import Pipeline
 from kernelbuild.project.signatures import parse_signatures
@@ -176,4 +176,4 @@ def normalised(x):
 
 def test_arrays_are_fused_beside_a_mixed_number():
     found = optimised(normalised, "f32[:]")[0]
-    assert [type(stmt) for stmt in found if isinstance(stmt, Map | If)] == [Map]
+    assert sum(isinstance(stmt, Map) for stmt in found) == 1

@@ -87,6 +87,34 @@ static int match_python_scalar(frame *f, PyObject *object, char type, kb_slot *s
     return slot->f64 == -1 && PyErr_Occurred() ? -1 : 1;
 }
 
+/* As `type_code` of core/ir/dtypes.py. */
+static int type_code(PyObject *scalar, char parameter) {
+    PyArray_Descr *given = PyArray_DescrFromScalar(scalar);
+    if (!given) return -1;
+    int type = 0;
+    while (type < TYPE_COUNT && !same_type(given, type)) type++;
+    Py_DECREF((PyObject *)given);
+    if (type == TYPE_COUNT) return 0;
+    char kind = types[type].kind == 'u' ? 'i' : types[type].kind;
+    if (kind == parameter - 'A' + 'a') return 1 + type;
+    int size = types[type].itemsize;
+    if (kind == 'i' && size < 4) return 0;
+    enum { FLOAT64 = 12, COMPLEX64, COMPLEX128 };
+    return parameter == 'F' ? FLOAT64 : kind == 'f' && size < 8 ? COMPLEX64 : COMPLEX128;
+}
+
+/* A NumPy scalar keeps its type, which the host program is told. */
+static int match_typed_scalar(frame *f, PyObject *object, char type, kb_slot *slot) {
+    kb_slot *code = slot + 1 + (type == 'C');
+    code->i64 = 0;
+    if (!f->convert || !PyArray_IsScalar(object, Generic)) return match_python_scalar(f, object, type, slot);
+    _Bool narrow = PyArray_IsScalar(object, Float) || PyArray_IsScalar(object, Half) || PyArray_IsScalar(object, CFloat);
+    PyObject *number = narrow ? PyObject_CallMethod(object, "item", 0) : Py_NewRef(object);
+    int matched = number ? match_python_scalar(f, number, type, slot) : -1;
+    Py_XDECREF(number);
+    return matched == 1 && (code->i64 = type_code(object, type)) < 0 ? -1 : matched;
+}
+
 static void unpack_scalar(PyObject *scalar, int type, kb_slot *slot) {
     PyArray_ScalarAsCtype(scalar, slot);
     if (types[type].number == NPY_COMPLEX64) memcpy(&slot[1], (char *)slot + sizeof(float), sizeof(float));
@@ -157,6 +185,11 @@ static int match(frame *f, PyObject *object, const int64_t **cursor) {
     case KB_CONSTANT: return match_constant(object, PyTuple_GetItem(objects, pattern[1]));
     case KB_FUNCTION: return match_function(object, PyTuple_GetItem(objects, pattern[1]));
     case KB_STRING: return match_string(f, object);
+    case KB_TYPED_SCALAR: {
+        kb_slot *slot = f->slot;
+        f->slot += 2 + (pattern[1] == 'C');
+        return match_typed_scalar(f, object, (char)pattern[1], slot);
+    }
     case KB_SCALAR: {
         char type = (char)pattern[1];
         kb_slot *slot = f->slot;

@@ -5,6 +5,7 @@
 enum {
     KB_ARRAY,    /* type, rank, and for each axis its extent or -1 and whether it must be contiguous */
     KB_SCALAR,   /* type */
+    KB_TYPED_SCALAR, /* type: a Python number, whose inputs are followed by the code of what was passed */
     KB_CONSTANT, /* object */
     KB_FUNCTION, /* object: the names that it goes by, each alone or after its module and a space */
     KB_STRING,

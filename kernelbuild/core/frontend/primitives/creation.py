@@ -64,7 +64,7 @@ def _empty(ctx: Context, shape: Value, dtype: Value = float, order: Value = "C")
     return orders.allocate(ctx, nested.dtype_of(dtype), found, orders.fixed(len(found), is_fortran(order)))
 
 
-@primitive("numpy.empty_like")
+@primitive("numpy.empty_like", mixed=True)
 def _empty_like(
     ctx: Context, prototype: Value, dtype: Value = None, order: Value = "K", *, shape: Value = None
 ) -> Value:

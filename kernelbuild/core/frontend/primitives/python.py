@@ -92,7 +92,7 @@ def _product(ctx: Context, *iterables: Value, repeat: int = 1) -> Lazy:
     return Lazy("product", tuple(pools) * repeat, ctx.loop_depth)
 
 
-@primitive("numpy.ndindex")
+@primitive("numpy.ndindex", mixed=True)
 def _ndindex(ctx: Context, *shape: Value) -> Lazy:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     return _product(ctx, *(_range(ctx, extent) for extent in extents))
@@ -192,7 +192,7 @@ def _getattr(ctx: Context, value: Value, name: Value, default: Value = OMITTED, 
     return attributes.get(ctx, value, wanted) if default is OMITTED or _hasattr(ctx, value, wanted) else default
 
 
-@primitive("builtins.slice")
+@primitive("builtins.slice", mixed=True)
 def _slice(ctx: Context, *bounds: Value) -> Value:
     return operators.fold(ctx, slice, *bounds)
 
@@ -260,17 +260,17 @@ def _replace(ctx: Context, record: Value, /, **fields: Value) -> Value:
     return operators.fold(ctx, lambda: record._replace(**fields))
 
 
-@primitive("builtins.str")
+@primitive("builtins.str", mixed=True)
 def _str(ctx: Context, value: Value, /) -> Value:
     return value if isinstance(value, values.Text) else text.formatted(ctx, value, "", "s")
 
 
-@primitive("builtins.repr")
+@primitive("builtins.repr", mixed=True)
 def _repr(ctx: Context, value: Value, /) -> Value:
     return text.formatted(ctx, value, "", "r")
 
 
-@primitive("str.format")
+@primitive("str.format", mixed=True)
 def _format(ctx: Context, template: str, /, *args: Value, **keywords: Value) -> Value:
     return text.format_method(ctx, template, args, keywords)
 
@@ -280,10 +280,10 @@ def _join(ctx: Context, separator: str, pieces: Value, /) -> Value:
     return text.joined(separator, [text.formatted(ctx, piece) for piece in iteration.unpack(ctx, pieces)])
 
 
-@primitive("builtins.print")
+@primitive("builtins.print", mixed=True)
 def _print(ctx: Context, *items: Value, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
     line = text.joined(sep, [text.formatted(ctx, item, "", "s") for item in items])
-    ctx.emit(ir.Print(text.message(ctx, text.concatenate([line, end]))))
+    text.write(ctx, text.concatenate([line, end]))
 
 
 @primitive("numpy.errstate")

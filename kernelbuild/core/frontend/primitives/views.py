@@ -46,7 +46,7 @@ def _transpose_method(ctx: Context, a: Value, /, *axes: Value) -> Array:
     return _transpose(ctx, a, axes[0] if len(axes) == 1 else axes or None)
 
 
-@primitive("numpy.broadcast_to")
+@primitive("numpy.broadcast_to", mixed=True)
 def _broadcast_to(ctx: Context, array: Value, shape: Value) -> Array:
     source, target = nested.as_array(ctx, array), extents(ctx, shape)
     if (extra := len(target) - source.ndim) < 0:
@@ -59,12 +59,12 @@ def _broadcast_to(ctx: Context, array: Value, shape: Value) -> Array:
     return replace(arrays.derive(source, target, [arrays.still(source)] * extra + steps), writable=ir.FALSE)
 
 
-@primitive("numpy.broadcast_shapes")
+@primitive("numpy.broadcast_shapes", mixed=True)
 def _broadcast_shapes(ctx: Context, *shapes: Value) -> Value:
     return tuple(map(values.integer, arrays.broadcast(ctx, [extents(ctx, shape) for shape in shapes])))
 
 
-@primitive("intrinsic.reindex")
+@primitive("intrinsic.reindex", mixed=True)
 def _reindex(ctx: Context, array: Array, shape: Value, origin: Value, steps: Value, writable: bool = True) -> Array:
     rows = [integers(ctx, step, "a step") for step in iteration.unpack(ctx, steps)]
     based = replace(array, origin=arrays.still(array))
@@ -158,7 +158,7 @@ def _needs_layout(order: Value) -> bool:
     return is_fortran(order)
 
 
-@primitive("numpy.reshape")
+@primitive("numpy.reshape", mixed=True)
 def _reshape(ctx: Context, a: Value, shape: Value, order: Value = "C") -> Value:
     array = nested.as_array(ctx, a)
     wanted = _new_shape(ctx, array, shape)
@@ -167,7 +167,7 @@ def _reshape(ctx: Context, a: Value, shape: Value, order: Value = "C") -> Value:
     return _reshaped(ctx, array, wanted)
 
 
-@primitive("ndarray.reshape")
+@primitive("ndarray.reshape", mixed=True)
 def _reshape_method(ctx: Context, a: Value, first: Value, /, *rest: Value, order: Value = "C") -> Value:
     return _reshape(ctx, a, (first, *rest) if rest else first, order)
 
