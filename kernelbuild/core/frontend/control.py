@@ -241,7 +241,7 @@ def fork(
 ) -> Value:
     """Run one of two actions, and merge their results and their effects on variables.
 
-    A branch `on_type` tests that flag of a mixed number. It leaves no branch behind if its sides only compute and check.
+    A branch `on_type` tests that flag of a mixed number. It leaves no branch if its sides only compute and check.
     """
     condition = simplify(condition)
     opposite = simplify(~condition)

@@ -81,12 +81,16 @@ def is_indexable(value: Value) -> bool:
     return not isinstance(value, values.Union)
 
 
-def indexed(ctx: Context, value: Value) -> Indexed:
+def indexed(ctx: Context, value: Value, by_bounds: bool = False) -> Indexed:
+    """With `by_bounds`, the caller reads the count only if there are no bounds."""
     match value:
         case Indexed():
             return value
         case Range():
-            return _range(*(casts.index(ctx, item) for item in (value.start, value.stop, value.step)))
+            start, stop, step = (casts.index(ctx, item) for item in (value.start, value.stop, value.step))
+            if step is not ir.ONE or not by_bounds:
+                _check_span(ctx, start, stop, step)
+            return _range(start, stop, step)
         case Array() if value.ndim == 1:
             return Indexed(value.shape[0], lambda index: arrays.read(ctx, value, [index]))
         case Array() if value.ndim:
@@ -114,6 +118,12 @@ def indexed(ctx: Context, value: Value) -> Indexed:
         case Lazy() | values.Union():
             raise BuildError(f"a kernel cannot use {values.describe(value)} here", help="make a list of it first")
     raise Misuse(f"{values.describe(value)} is not iterable")
+
+
+def _check_span(ctx: Context, start: Expr, stop: Expr, step: Expr) -> None:
+    low, high = ir.select(step > 0, start, stop), ir.select(step > 0, stop, start)
+    fits = ~op("sub_overflows", high, low) & op("ne", step, ir.INT.limits[0])
+    ctx.check_range(simplify(fits), "OverflowError", "the span or the step of a range does not fit in 64 bits")
 
 
 def _range(start: Expr, stop: Expr, step: Expr) -> Indexed:

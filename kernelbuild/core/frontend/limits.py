@@ -27,7 +27,7 @@ ALTERNATIVES = 8
 """Types that one variable may have where paths meet."""
 
 SCALAR_TYPES = (100, 600, 4000)
-"""Operations translated for NumPy's types of Python parameters, past which a body drops the rare, the narrow and all."""
+"""Operations translated for NumPy scalars, past which a body drops the rare types, the narrow ones, and all."""
 
 SCALAR_VERSIONS = 3
 """General bodies for the combinations of such types that the main body does not take."""

@@ -40,7 +40,7 @@ def for_each(
 ) -> None:
     """Run a body on each item of an iterable."""
     if iteration.is_indexable(source):
-        items = iteration.indexed(ctx, source)
+        items = iteration.indexed(ctx, source, by_bounds=True)
         count(ctx, items, lambda index: body(items.get(index)), live, kind, unroll)
     elif not isinstance(source, Lazy):
         control.split(ctx, lambda item: for_each(ctx, item, body, live, kind, unroll), source, deep=False)
@@ -120,7 +120,7 @@ def count(
     try:
         made = loop.solve(lambda: body(simplify(variable - start)), make)
         if not may_retry or len(ctx.errors) == point.errors:
-            return loop.finish(made, simplify(items.count > 0))
+            return loop.finish(made, simplify(stop > start))
     except Unroll as request:
         if request.variable is not variable:
             raise

@@ -51,6 +51,8 @@ BINARY: dict[str, np.ufunc] = {
     **{"eq": np.equal, "ne": np.not_equal},
 }
 UNARY: dict[str, np.ufunc] = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+_SPECIAL_EXPONENTS = {("b", "i"): (2,), ("c", "i"): (2, -1), ("c", "f"): (0.5,)}
+"""By the kinds of an array and of a Python exponent, the values for which NumPy's `**` is not `power`."""
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _LISTS = (StaticList, DynamicList)
 _LARGEST_CONSTANT = 1 << 16
@@ -86,8 +88,8 @@ def _on_each(ctx: Context, name: str, action: Callable[[Value, Value], Value], a
             if (made := scalars.on_ints(ctx, name, a, b)) is not None:
                 return made
             a, b = (casts.settle(ctx, x) if isinstance(x, values.Mixed) else x for x in (a, b))
-        # A mask to the power of the int 2 is squared, which gives another dtype than any other power does.
-        if not (name == "pow" and isinstance(a, Array) and a.dtype.kind == "b"):
+        # A special exponent is special only as Python's own number.
+        if not (name == "pow" and isinstance(a, Array) and any(a.dtype.kind == kind for kind, _ in _SPECIAL_EXPONENTS)):
             a, b = ufuncs.unmixed(ctx, BINARY[name], (a, b))
         return control.split(ctx, action, a, b, deep=False)
 
@@ -138,9 +140,13 @@ def _binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
 
 def _power(ctx: Context, a: Array, b: Value) -> Value:
     """For some exponents `**` calls another ufunc, which shows in a boolean's dtype and in a complex infinity."""
-    general = partial(calls.call, ctx, np.power, a, b)
-    if isinstance(b, Scalar) and b.type == values.INT and a.dtype.kind == "b":
-        return control.fork(ctx, ir.op("eq", b.expr, 2), partial(_power, ctx, a, 2), general)
+    general: Callable[[], Value] = partial(calls.call, ctx, np.power, a, b)
+    if isinstance(b, Scalar) and b.type.weak:
+        for special in _SPECIAL_EXPONENTS.get((a.dtype.kind, b.type.kind), ()):
+            general = partial(
+                control.fork, ctx, ir.op("eq", b.expr, special), partial(_power, ctx, a, special), general
+            )
+        return general()
     if type(b) is int and (b == 2 or (b == -1 and a.dtype.kind == "c")):
         return ufuncs.apply(ctx, np.square if b == 2 else np.reciprocal, a)
     return ufuncs.apply(ctx, np.sqrt, a) if type(b) is float and b == 0.5 and a.dtype.kind == "c" else general()

@@ -1,7 +1,7 @@
 """NumPy scalars that are passed for Python's numbers, and promote as they do in NumPy.
 
 Such a parameter is a mixed number, with a code for its type among the inputs. Mostly the types come to the same loops,
-and one body serves them all. A type that would cost that body something is left out of it, and translation starts again.
+and one body serves them all. A type that would cost that body something is left out, and translation starts again.
 The usual types that are left out get general bodies of their own, and a call with any other raises `TypeError`.
 """
 
@@ -277,7 +277,7 @@ def versions(ctx: Context, translate: Callable[[Mapping[Scalar, Value]], ir.Body
 
 
 def _other_versions(ctx: Context) -> Iterator[tuple[Expr, Mapping[Scalar, Value]]]:
-    """A version for each combination of the types that give arrays other dtypes, if those are few; and one for the rest."""
+    """A version for each combination of types that give arrays other dtypes, if they are few; and one for the rest."""
     missing = {one: [name for name in one.usual if name in _left_out(ctx, one)] for one in ctx.parameters}
     apart = {one: [x for x in names if (one.code.name, x) in ctx.decisions.apart] for one, names in missing.items()}
     if math.prod(1 + len(names) for names in apart.values()) - 1 > limits.SCALAR_VERSIONS:

@@ -53,7 +53,7 @@ def matrix_transpose(x: Any, /) -> Any:
 
 @implements("numpy.moveaxis")
 def moveaxis(a: Any, source: Any, destination: Any) -> Any:
-    a = np.asarray(a)
+    a = a if isinstance(a, np.generic) else np.asarray(a)
     old, new = axes_of(source, a.ndim), axes_of(destination, a.ndim)
     if len(old) != len(new):
         raise ValueError("`source` and `destination` arguments must have the same number of elements")
@@ -145,6 +145,8 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     a = np.asarray(a)
     a = np.moveaxis(a, (axis1, axis2), (-2, -1))
     offset = operator.index(offset)
+    if not -(2**31) <= offset < 2**31:
+        raise OverflowError("the offset of a diagonal must fit in 32 bits")
     a = a[..., max(-offset, 0) :, max(offset, 0) :]
     steps = [_step((k,), a.ndim) for k in range(a.ndim - 2)] + [_step((a.ndim - 2, a.ndim - 1), a.ndim)]
     return reindex(a, (*a.shape[:-2], min(a.shape[-2:])), (0,) * a.ndim, steps, False)

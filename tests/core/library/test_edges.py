@@ -18,6 +18,13 @@ def assigned_flat(a):
     a.flat[1:] = a[:-1]
 
 
+def first_in_range(start, stop):
+    last = 0.5
+    for last in range(start, stop):  # noqa: B007
+        break
+    return last
+
+
 SAME = [
     (lambda x, w: np.bincount(x, w, 3) * 2, [(NO_INTS, NONE), (np.arange(4), RAMP)]),
     (lambda p, x: np.polyval(p, x), [(NONE, RAMP)]),
@@ -51,6 +58,10 @@ SAME = [
     (lambda a: np.cross(np.array([a[0], a[1]]), [1, 5]), [(RAMP + 1,)]),
     (lambda m: np.linalg.matrix_power(m, -2), [(np.array([[2, 1], [1, 3]]),)]),
     (lambda a, n: a**n, [(RAMP > 1, 2), (RAMP > 1, 3)]),
+    (lambda z, p: z**p, [(np.array([inf, complex(1, inf), -4]), p) for p in (0.5, -1, 2, 3)]),
+    (lambda a: (np.transpose(a[0]), np.reshape(a[0], ()), np.moveaxis(a[0], [], []), np.transpose(1.0)), [(RAMP,)]),
+    (lambda m, k: m.diagonal(k), [(SQUARE, 2**31 - 1), (SQUARE, 2**31)]),
+    (first_in_range, [(-5, 2**63 - 1), (2**63 - 1, -5)]),
     (lambda n: np.indices((n, 1)), [(1,), (True,)]),
     (lambda a, b: len(range(a, b)), [(1, 5), (-(2**63), 0)]),
     (lambda i, n: round(i, n), [(i, n) for i in (7, -5 * 10**18) for n in (-18, -19, -400)]),
@@ -64,6 +75,8 @@ ERRORS = [
     (lambda k: np.tri(3, 4, k), (np.uint8(200),), "wraps around"),
     (lambda m, k: np.triu(m, k), (SQUARE, np.uint8(0)), "wraps around"),
     (lambda a, k: np.tile(a, k), (RAMP, np.uint8(200)), "wraps around"),
+    (lambda a, b, c: list(range(a, b, c)), (-5, 2**63 - 1, 2**62), "64 bits"),
+    (lambda a, b, c: sum(range(a, b, c)), (5, -5, -(2**63)), "64 bits"),
     (lambda n: np.ravel_multi_index((1, 1), (7, n)), (2**62,), "64 bits"),
 ]
 

@@ -32,17 +32,22 @@ def axes_of(ctx: Context, axis: Value, ndim: int) -> tuple[int, ...]:
     return tuple(found)
 
 
+def _is_numpy_scalar(a: Value) -> bool:
+    """Such a one has the methods of an array, which give it back where they would give an array of no axes."""
+    return values.is_number(a) and not values.type_of(a).weak
+
+
 @primitive("numpy.transpose", "numpy.permute_dims")
-def _transpose(ctx: Context, a: Value, axes: Value = None) -> Array:
+def _transpose(ctx: Context, a: Value, axes: Value = None) -> Value:
     array = nested.as_array(ctx, a)
     order = axes_of(ctx, axes, array.ndim)[:: -1 if axes is None else 1]
     if len(order) != array.ndim:
         raise ctx.fail("ValueError", "axes don't match array")
-    return arrays.transposed(array, order)
+    return a if _is_numpy_scalar(a) else arrays.transposed(array, order)
 
 
 @primitive("ndarray.transpose")
-def _transpose_method(ctx: Context, a: Value, /, *axes: Value) -> Array:
+def _transpose_method(ctx: Context, a: Value, /, *axes: Value) -> Value:
     return _transpose(ctx, a, axes[0] if len(axes) == 1 else axes or None)
 
 
@@ -162,6 +167,8 @@ def _needs_layout(order: Value) -> bool:
 def _reshape(ctx: Context, a: Value, shape: Value, order: Value = "C") -> Value:
     array = nested.as_array(ctx, a)
     wanted = _new_shape(ctx, array, shape)
+    if not wanted and _is_numpy_scalar(a):
+        return a
     if _needs_layout(order):
         return _reversed(_reshaped(ctx, _reversed(array), wanted[::-1]))
     return _reshaped(ctx, array, wanted)
