@@ -59,7 +59,7 @@ def test_python_agrees_with_itself_and_mostly_returns():
 
 
 def test_arguments_come_in_every_layout():
-    kernels = [replace(generate(seed), numpy_scalars=True) for seed in range(40)]
+    kernels = [generate(seed) for seed in range(40)]
     calls = [given.arguments(kernel) for kernel in kernels for given in inputs(kernel, 8, Budget(1000, 2000))]
     arrays = [one for call in calls for one in call if np.ndim(one) and min(one.shape) > 1]
     assert any(0 in one.strides for one in arrays) and max(map(len, calls)) > 10
@@ -68,13 +68,10 @@ def test_arguments_come_in_every_layout():
     assert {int, np.int32, np.uint8} <= {type(call[-1]) for call in calls}
 
 
-def test_the_oracle_can_ask_for_numpys_memory_order():
+def test_the_oracle_asks_for_numpys_memory_order():
     kernel = Kernel(0, PARAMETERS, "return np.outer(a, b).T * 2", "strict")
-    kinds = [
-        judge(replace(kernel, memory_order=wanted), lambda a, b: np.outer(b, a) * 2, GIVEN).kind
-        for wanted in (False, True)
-    ]
-    assert kinds == ["exact", "wrong order"]
+    assert judge(kernel, lambda a, b: np.outer(b, a) * 2, GIVEN).kind == "wrong order"
+    assert judge(kernel, lambda a, b: np.asfortranarray(np.outer(b, a) * 2), GIVEN).kind == "exact"
 
 
 def test_a_seed_gives_one_kernel():

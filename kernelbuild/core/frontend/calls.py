@@ -6,7 +6,7 @@ import ast
 import cmath
 import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
@@ -88,9 +88,17 @@ def call(ctx: Context, callee: Value, /, *args: Value, **keywords: Value) -> Val
         return operators.fold(ctx, callee, *args, **keywords)
     if isinstance(callee, np.ufunc) and len(args) >= callee.nin and keywords.keys() <= {"out", "where"}:
         args = (*ufuncs.unmixed(ctx, callee, args[: callee.nin]), *args[callee.nin :])
+    if known := _numba_function(callee):
+        return _split(ctx, lambda *args, **keywords: _primitive(ctx, *known, args, keywords), args, keywords, False)
     # A registered function decides for itself how to take mixed numbers.
     mixed = (id(callee) in _FOLDED_IDS and callee not in (str, repr)) or not registry.name_of(callee)
     return _split(ctx, lambda *args, **keywords: _call_object(ctx, callee, args, keywords), args, keywords, mixed)
+
+
+def _numba_function(callee: Value) -> tuple[str, Callable[..., Value]] | None:
+    name = callee.name if isinstance(callee, Foreign) else _dotted(callee) if callable(callee) else ""
+    known = parallel.FUNCTIONS.get(name.rpartition(".")[2]) if name.startswith("numba.") else None
+    return (name, known) if known else None
 
 
 def _split(
@@ -121,8 +129,6 @@ def _call_object(ctx: Context, callee: Value, args: Sequence[Value], keywords: d
     if not (callable(callee) or isinstance(callee, Foreign)):
         raise Misuse(f"{values.describe(callee)} is not callable")
     name = callee.name if isinstance(callee, Foreign) else _dotted(callee)
-    if name.startswith("numba.") and (known := parallel.FUNCTIONS.get(name.rpartition(".")[2])):
-        return _primitive(ctx, name, known, args, keywords)
     if id(callee) in _FOLDED_IDS:
         raise UnknownFunction(f"a kernel can call {name} only on constants")
     raise UnknownFunction(f"a kernel cannot call {name}", help=_alternative(name))

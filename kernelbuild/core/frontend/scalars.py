@@ -259,7 +259,8 @@ def versions(ctx: Context, translate: Callable[[Mapping[Scalar, Value]], ir.Body
     with ctx.inside(Region()):
         main = translate({one.number: one.value(ctx, _taken(ctx, one)) for one in ctx.parameters})
     wraps = ir.Message("a NumPy integer that is passed for `int` would overflow: pass int(x), or list its type")
-    main = (*(ir.Check(one, "OverflowError", wraps) for one in ctx.preconditions if one is not ir.TRUE), *main)
+    if (fits := arrays.all_of(*ctx.preconditions)) is not ir.TRUE:
+        main = (ir.Check(fits, "OverflowError", wraps), *main)
     absent = [one for one in ctx.parameters if _left_out(ctx, one)]
     if ctx.errors or not absent:
         return main

@@ -47,9 +47,6 @@ def _parser() -> argparse.ArgumentParser:
         "--low-caps", action="store_true", help="lower the caps of the analyses and passes, differently for each kernel"
     )
     add("--threads", type=int, nargs="+", default=[], metavar="N", help="share out even tiny loops among this many")
-    switch = argparse.BooleanOptionalAction
-    add("--numpy-scalars", action=switch, default=False, help="also pass NumPy's scalars for `float` and `int`")
-    add("--memory-order", action=switch, default=False, help="also compare the strides of results")
     add("--interpret", action="store_true", help="interpret the IR, with no C compiler")
     add("--stage", choices=[stage.name for stage in STAGES], help="interpret what this stage leaves")
     add("--sanitize", action="store_true", help="build with AddressSanitizer and UBSan")
@@ -92,7 +89,6 @@ def _native(target: str, isa: str | None, threads: Sequence[int]) -> list[Native
 
 def _make(options: argparse.Namespace, seed: int) -> Kernel:
     kernel = generate_nest(seed) if options.nests else generate(seed)
-    kernel = replace(kernel, numpy_scalars=options.numpy_scalars, memory_order=options.memory_order)
     kernel = scheduled(kernel) if options.schedules else kernel
     return replace(kernel, caps=tuple(low_caps(seed).items())) if options.low_caps else kernel
 

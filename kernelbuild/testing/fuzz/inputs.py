@@ -161,7 +161,7 @@ def inputs(kernel: Kernel, number: int, budget: Budget) -> list[Input]:
             extents[name] = extents[name] * 2 // 3 if extents[name] > 2 else extents[name]
         values = "exact" if large else random.choice(("exact", "exact", "rounded", "rounded", "extreme"))
         oddities = _oddities(kernel, random) if at % 2 and not large else {}
-        if kernel.numpy_scalars and at % 3 == 1:
+        if at % 3 == 1:
             oddities |= {one.name: random.choice(_SCALARS[one.type]) for one in kernel.parameters if one.type in WEAK}
         made.append(Input(random.randrange(10**6), extents, values, oddities))
     return made

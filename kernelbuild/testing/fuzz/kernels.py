@@ -51,10 +51,6 @@ class Kernel:
     schedule: tuple[str, ...] = ()
     caps: tuple[tuple[str, int], ...] = ()
     """Those of `core.caps` that are lowered while it is compiled."""
-    numpy_scalars: bool = False
-    """Whether some calls pass NumPy's scalars for Python's."""
-    memory_order: bool = False
-    """Whether its results must have NumPy's strides."""
 
     @property
     def options(self) -> dict[str, Any]:

@@ -25,7 +25,7 @@ _MARGIN = 4
 
 _TURNED = "rounding decides a type, or whether it raises"
 
-PASSES = ("exact", "close", "raised", "undecided")
+PASSES = ("exact", "close", "raised", "declined", "undecided")
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict
         actual = outcome_of(compiled, given.arguments(kernel))
         if plain.long_integer and isinstance(actual.error, OverflowError):
             return Verdict("raised", "a Python integer leaves 64 bits")
+        if _declines_a_byte(actual):
+            return Verdict("declined", "a `uint8` that is passed for `int` needs its own signature")
         if expected.error or actual.error:
             return _errors(kernel, given, plain, expected, actual)
         for (place, own), (_, right) in zip(_parts(kernel, actual), _parts(kernel, expected), strict=False):
@@ -58,7 +60,7 @@ def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict
                 ):
                     return Verdict("undecided", _TURNED)
                 return Verdict("wrong type", f"{place} is {_describe(own, actual)}, not {_describe(right, expected)}")
-            if kernel.memory_order and _strides(own) != _strides(right):
+            if _strides(own) != _strides(right):
                 return Verdict("wrong order", f"{place} has strides {own.strides}, not {right.strides}")
         return _values(kernel, given, plain, expected, actual)
     except Unspecified as reason:
@@ -71,6 +73,12 @@ def first_difference(kernel: Kernel, one: Outcome, other: Outcome) -> str | None
         return None if type(one.error) is type(other.error) else "the exception"
     parts = zip(_parts(kernel, one), _flat(kernel, one), _flat(kernel, other), strict=True)
     return next((place for (place, _), a, b in parts if _differs(a, b).any()), None)
+
+
+def _declines_a_byte(actual: Outcome) -> bool:
+    """Whether a call asked for a signature of the rare type that it was given. The usual types never need one."""
+    asked = isinstance(actual.error, TypeError | OverflowError) and ", or list it" in str(actual.error)
+    return asked and any(type(argument) is np.uint8 for argument in actual.arguments)
 
 
 def _needs_checks(kernel: Kernel, given: Input, expected: Outcome) -> bool:

@@ -155,6 +155,11 @@ def test_prange_is_range_where_numba_would_not_thread_it(build, options, kind):
     assert next(stmt.kind for stmt in statements(made.body) if isinstance(stmt, For)) == kind
 
 
+def test_prange_takes_bounds_of_any_integer_type(build):
+    made = build("def f(x, n):\n    for i in prange(n - 1): x[i] = i", "f64[:], int")
+    assert [stmt.kind for stmt in statements(made.body) if isinstance(stmt, For)] == ["independent"]
+
+
 @pytest.mark.parametrize("count", [0, 2, 10])
 def test_each_thread_has_a_run_of_iterations(build, count):
     source = """
