@@ -15,7 +15,7 @@ import numpy as np
 from kernelbuild.core import ir
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, boundary, calls, casts, control, indexing, nested, values
+from kernelbuild.core.frontend import arrays, boundary, calls, casts, control, indexing, nested, orders, values
 from kernelbuild.core.frontend.builder import Region, Unreachable
 from kernelbuild.core.frontend.context import Abandoned, Context
 from kernelbuild.core.frontend.decorators import Prototype
@@ -253,13 +253,16 @@ def call(ctx: Context, function: SourceFunction, args: Sequence[Value], keywords
     application = _Application(ctx, function, layout, kinds)
     operands = [calls.call(ctx, np.asarray, item, _dtype(kind)) for item, kind in zip(given, kinds, strict=False)]
     operands = [application.shared(x, core, True) for x, core in zip([*operands, *outs], layout.operands, strict=False)]
-    leading = [x.shape[: x.ndim - len(core)] for x, core in zip(operands, layout.operands, strict=False)]
-    shape, hole, made = arrays.broadcast(ctx, leading), ctx.hole(), list[Array]()
+    ranks = [x.ndim - len(core) for x, core in zip(operands, layout.operands, strict=False)]
+    leading = [arrays.derive(x, x.shape[:rank], x.steps[:rank]) for x, rank in zip(operands, ranks, strict=True)]
+    shape = arrays.broadcast(ctx, [x.shape for x in leading])
+    order, hole, made = orders.iterated(ctx, shape, leading), ctx.hole(), list[Array]()
 
     def outputs(dtypes: Sequence[DType]) -> Sequence[Array]:
         with ctx.inside(hole):
             for at, (dtype, core) in enumerate(zip(dtypes, layout.outputs, strict=True)):
-                made.append(arrays.allocate(ctx, dtype, (*shape, *map(application.extent, core))))
+                whole = orders.nested(order, orders.fixed(len(core)))
+                made.append(orders.allocate(ctx, dtype, (*shape, *map(application.extent, core)), whole))
                 if outs and application.fills:
                     calls.call(ctx, np.copyto, made[-1], outs[at], casting="unsafe")
         return made

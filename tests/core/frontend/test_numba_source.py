@@ -198,6 +198,8 @@ def test_a_kernel_calls_vectorised_helpers(build):
     both, one, sums, into = interpret(build(source, "int[:, :], f64[:]"), (x, y))
     np.testing.assert_array_equal(both, np.maximum(x, y), strict=True)
     assert (repr(one), sums.tolist(), into.tolist()) == ("np.float64(7.0)", [6, 24], [12, 12])
+    both = interpret(build(source, "int[:, :], f64[:]"), (np.asfortranarray(x), y))[0]
+    assert both.flags.f_contiguous and both.tolist() == np.maximum(x, y).tolist()
 
 
 @pytest.mark.parametrize(
