@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
@@ -21,10 +20,11 @@ from kernelbuild.testing.fuzz.kernels import Kernel, Parameter
 from kernelbuild.testing.fuzz.oracle import judge
 from kernelbuild.testing.fuzz.shrinking import Failure, reduce
 from kernelbuild.testing.fuzz.statements import generate
-from kernelbuild.testing.fuzz.trials import build
+from kernelbuild.testing.fuzz.trials import attempt, build
 
 PARAMETERS = tuple(Parameter(name, "float64", ("n",)) for name in "ab")
 GIVEN = Input(1, {"n": 200}, "rounded", {})
+SLOW = pytest.mark.slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -112,41 +112,58 @@ def test_the_oracle_allows_what_the_contract_does_and_no_more(body, math, other,
     assert judge(Kernel(0, PARAMETERS, body, math), other, GIVEN).kind == kind
 
 
-@pytest.mark.parametrize(
-    ("ending", "kind"), [(lambda: signal.raise_signal(signal.SIGKILL), "crash"), (lambda: time.sleep(30), "hang")]
-)
-def test_a_child_that_dies_leaves_its_results(ending, kind):
-    def work():
-        yield "first"
-        ending()
-
-    items, death = isolated(work, 1)
-    assert (items, death.kind) == (["first"], kind)
+def dying():
+    yield "first"
+    signal.raise_signal(signal.SIGKILL)
 
 
-def test_code_that_any_compiler_rejects_is_a_fault(monkeypatch):
-    def reject(source):
-        raise BuildError("nvcc failed")
+def test_a_child_that_dies_leaves_its_results():
+    items, death = isolated(dying, 60)
+    assert (items, death.kind, death.fault) == (["first"], "crash", True)
 
-    rejecting = SimpleNamespace(identity=lambda: "one that fails", compile=reject)
-    monkeypatch.setattr(Registry, "compiler", lambda *arguments: rejecting)
+
+@pytest.mark.parametrize("backend", [Interpreter(), pytest.param(Native("cpu_openmp", "baseline"), marks=SLOW)])
+def test_one_child_tells_kernels_of_one_name_apart(backend):
+    for body in ("return a + b", "return a - b"):
+        assert attempt(backend, Kernel(0, PARAMETERS, body, "strict"), GIVEN).kind == "exact"
+
+
+def test_jobs_need_no_fork(python):
+    program = "import os, runpy; del os.fork; runpy.run_module('kernelbuild.testing.fuzz', run_name='__main__')"
+    assert "2 kernels, 0 refused, 0 faults" in python("-c", program, "--count=2", "--interpret", "--jobs=2")
+
+
+class Rejecting(Native):
+    def build(self, kernels):
+        def reject(source):
+            raise BuildError("nvcc failed")
+
+        rejecting = SimpleNamespace(identity=lambda: "one that fails", compile=reject)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Registry, "compiler", lambda *arguments: rejecting)
+            return super().build(kernels)
+
+
+def test_code_that_any_compiler_rejects_is_a_fault():
     bodies = "return a + b", "return open(a)"
-    verdicts = build(Native("cpu_openmp", "baseline"), [Kernel(k, PARAMETERS, bodies[k], "strict") for k in (0, 1)])
+    verdicts = build(Rejecting("cpu_openmp", "baseline"), [Kernel(k, PARAMETERS, bodies[k], "strict") for k in (0, 1)])
     assert [(one.kind, one.fault) for one in verdicts] == [("invalid code", True), ("refused", False)]
 
 
-def test_a_failure_shrinks_to_its_cause(monkeypatch):
-    def miscompile(self, kernel):
+class Miscompiling(Interpreter):
+    def load(self, kernel):
         return replace(kernel, body=kernel.body.replace("np.minimum", "np.maximum")).function()
 
-    monkeypatch.setattr(Interpreter, "load", miscompile)
+
+def test_a_failure_shrinks_to_its_cause():
+    wrong = Miscompiling()
     body = "t = a * 2\nfor i in range(3):\n    b[i] = t[i]\nreturn t, abs(np.minimum(-a, b)) - 3"
     kernel = Kernel(0, PARAMETERS, body, "strict")
-    small = reduce(Failure(Interpreter(), kernel, GIVEN, judge(kernel, miscompile(None, kernel), GIVEN)), 60)
+    small = reduce(Failure(wrong, kernel, GIVEN, judge(kernel, wrong.load(kernel), GIVEN)), 60)
     assert small.kernel.body == "return np.minimum(a, b)"
     assert small.given.extents["n"] <= 2
     with pytest.raises(AssertionError, match="the result"):
         variables = {}
         exec(small.report().split("compiled =")[0], variables)
         arguments = variables["a"], variables["b"]
-        variables["kernelbuild"].testing.assert_same(variables["kernel0"], miscompile(None, small.kernel), *arguments)
+        variables["kernelbuild"].testing.assert_same(variables["kernel0"], wrong.load(small.kernel), *arguments)

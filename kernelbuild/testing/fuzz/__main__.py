@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import math
 import os
 import subprocess
@@ -20,11 +19,7 @@ from kernelbuild.core.errors import BuildError
 from kernelbuild.core.pipeline import STAGES
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.testing.fuzz.backends import Backend, Interpreter, Native
-from kernelbuild.testing.fuzz.campaign import Campaign
-from kernelbuild.testing.fuzz.kernels import Kernel
-from kernelbuild.testing.fuzz.nests import generate_nest
-from kernelbuild.testing.fuzz.schedules import low_caps, scheduled
-from kernelbuild.testing.fuzz.statements import generate
+from kernelbuild.testing.fuzz.campaign import Campaign, make_kernel
 
 _SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 _DEFAULTS = {"KERNELBUILD_VERIFY": "1", "OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
@@ -50,31 +45,24 @@ def _parser() -> argparse.ArgumentParser:
     add("--interpret", action="store_true", help="interpret the IR, with no C compiler")
     add("--stage", choices=[stage.name for stage in STAGES], help="interpret what this stage leaves")
     add("--sanitize", action="store_true", help="build with AddressSanitizer and UBSan")
-    add("--jobs", type=int, default=1, help="how many processes; with several, faults are reported at the end")
+    add("--jobs", type=int, default=1, help="how many processes")
     add("--shrink-seconds", type=float, default=30, help="for each fault; 0 reports it as it was found")
     add("--show", action="store_true", help="print the kernels and run nothing")
     return parser
 
 
-def _restart_sanitized() -> None:
-    """AddressSanitizer's runtime must be the first library of a process, so Python starts again with it."""
+def _sanitize() -> None:
+    """For the child processes, which build and call. AddressSanitizer's runtime must be their first library."""
     toolchain = find_toolchain()
     # Clang also finds GCC's runtime, which is not the one that it links.
     for name in (f"libclang_rt.asan-{toolchain.machine}.so", "libasan.so"):
         command = [*toolchain.command, f"-print-file-name={name}"]
         runtime = Path(subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip())
         if runtime.is_absolute():
-            environment = {**os.environ, "LD_PRELOAD": str(runtime), "ASAN_OPTIONS": "detect_leaks=0"}
-            os.execve(sys.executable, sys.orig_argv, environment)
+            flags = f"{os.environ.get('CFLAGS', '')} {_SANITIZERS}"
+            os.environ.update(LD_PRELOAD=str(runtime), ASAN_OPTIONS="detect_leaks=0", CFLAGS=flags)
+            return
     raise BuildError("the C compiler has no shared AddressSanitizer runtime", help="install libasan, or use GCC")
-
-
-def _sanitize() -> None:
-    if "asan" not in os.environ.get("LD_PRELOAD", ""):
-        _restart_sanitized()
-    # The C compiler would inherit it, and run much slower.
-    del os.environ["LD_PRELOAD"]
-    os.environ["CFLAGS"] = f"{os.environ.get('CFLAGS', '')} {_SANITIZERS}"
 
 
 def _native(target: str, isa: str | None, threads: Sequence[int]) -> list[Native]:
@@ -87,12 +75,6 @@ def _native(target: str, isa: str | None, threads: Sequence[int]) -> list[Native
     )
 
 
-def _make(options: argparse.Namespace, seed: int) -> Kernel:
-    kernel = generate_nest(seed) if options.nests else generate(seed)
-    kernel = scheduled(kernel) if options.schedules else kernel
-    return replace(kernel, caps=tuple(low_caps(seed).items())) if options.low_caps else kernel
-
-
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
@@ -102,28 +84,26 @@ def main() -> int:
     if interpret and (options.sanitize or options.threads):
         parser.error("--sanitize and --threads need native code")
     seeds = range(options.seed, options.seed + options.count)
-    make = partial(_make, options)
+    make = partial(make_kernel, nests=options.nests, schedules=options.schedules, caps=options.low_caps)
     if options.show:
         for kernel in map(make, seeds):
             print(f"# {kernel.signature}; {kernel.options}\n{kernel.source}")
         return 0
     try:
-        if options.sanitize:
-            _sanitize()
         if options.threads:
             os.environ["CFLAGS"] = f"{os.environ.get('CFLAGS', '')} -DKB_THREAD_WORK=1"
         backends: Sequence[Backend] = (
             [Interpreter(options.stage)] if interpret else _native(options.target, options.isa, options.threads)
         )
+        if options.sanitize:
+            _sanitize()
     except BuildError as error:
         print(error, file=sys.stderr)
         return 2
     campaign = Campaign(backends, seeds, time.monotonic() + options.seconds, options.shrink_seconds, make)
-    with tempfile.TemporaryDirectory(prefix="kernelbuild-fuzz-") as cache:
+    with tempfile.TemporaryDirectory(prefix="kernelbuild-fuzz-", ignore_cleanup_errors=True) as cache:
         for name, value in {**_DEFAULTS, "KERNELBUILD_CACHE_DIR": cache}.items():
             os.environ.setdefault(name, value)
-        # A collection in a child would touch, and so copy, every page that it shares with this process.
-        gc.freeze()
         tally = campaign.run(options.jobs, partial(print, flush=True))
     print(tally.summary())
     return int(bool(tally.faults))

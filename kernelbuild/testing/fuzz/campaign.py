@@ -7,12 +7,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kernelbuild.testing.fuzz.backends import Backend, Interpreter
 from kernelbuild.testing.fuzz.inputs import Budget, inputs
 from kernelbuild.testing.fuzz.kernels import Kernel
+from kernelbuild.testing.fuzz.nests import generate_nest
 from kernelbuild.testing.fuzz.oracle import PASSES, Verdict
+from kernelbuild.testing.fuzz.schedules import low_caps, scheduled
 from kernelbuild.testing.fuzz.shrinking import Failure, reduce
 from kernelbuild.testing.fuzz.statements import generate
 from kernelbuild.testing.fuzz.trials import build, call
@@ -21,6 +23,12 @@ _BATCH = 20
 _NATIVE = (24, Budget(statements=30_000, elements=3_000_000))
 _INTERPRETED = (10, Budget(statements=3000, elements=3000))
 _REPORTS_OF_A_KIND = 3
+
+
+def make_kernel(seed: int, nests: bool = False, schedules: bool = False, caps: bool = False) -> Kernel:
+    kernel = generate_nest(seed) if nests else generate(seed)
+    kernel = scheduled(kernel) if schedules else kernel
+    return replace(kernel, caps=tuple(low_caps(seed).items())) if caps else kernel
 
 
 @dataclass
@@ -60,7 +68,7 @@ class Campaign:
     deadline: float
     """By `time.monotonic`. No batch starts after it."""
     shrink_seconds: float
-    make: Callable[[int], Kernel] = generate
+    make: Callable[[int], Kernel] = make_kernel
 
     def run(self, jobs: int, say: Callable[[str], None]) -> Tally:
         tally = Tally()
@@ -88,10 +96,9 @@ class Campaign:
             for batch in batches:
                 yield from self._batch(batch)
             return
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
-            # Shrinking forks, which is safe only once the pool's threads have ended.
-            finished = list(pool.map(self._batch, batches))
-        yield from (result for results in finished for result in results)
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+            for results in pool.map(self._batch, batches):
+                yield from results
 
     def _batch(self, seeds: range) -> list[tuple[Counter[Verdict], Failure | None]]:
         if time.monotonic() > self.deadline:
