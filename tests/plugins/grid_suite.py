@@ -90,6 +90,13 @@ class GridSuite:
         for second in (1.0, -1.0, np.nan):
             assert_same(decays, compiled, np.array([9.0, second, *range(40)]), np.zeros(42))
 
+    def test_a_loop_that_vectors_leave_short_is_still_a_kernel(self):
+        def first(a, out):
+            out[:20] = a[:20] * 2
+
+        compiled, _ = build(self.target, first, "f32[9000], f32[9000]")
+        assert_same(first, compiled, np.arange(9000, dtype=np.float32), np.zeros(9000, np.float32))
+
     def test_a_grid_beyond_the_limits_is_launched_in_pieces(self):
         table = {"indexing": "linear3d", "block": (1, 1, 1)}
         compiled, _ = build(self.target, grid_kernels.fill, "f64[:, :, :, ::1]", table, checks=False)

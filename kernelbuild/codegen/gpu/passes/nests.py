@@ -171,6 +171,9 @@ def parallelism(loop: For, facts: Facts, unit: Unit) -> Sharing | str:
         return "the option `parallel` is off"
     if reason := why_on_host(loop):
         return reason
+    if any(isinstance(stmt, ir.Intrinsic) for stmt in statements(loop.body)):
+        # A pass has given it what only a device can do, however short that has left it.
+        return shared_by(loop, facts, unit)
     if touches_little(loop, unit) and _most_iterations((loop,), facts) <= _FEW_ITERATIONS:
         return "it is short"
     found = shared_by(loop, facts, unit)
