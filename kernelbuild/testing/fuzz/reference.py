@@ -170,7 +170,8 @@ class Run:
 
     def _evaluate(self, name: str, function: Callable[..., Any], args: tuple[Any, ...], keywords: Any) -> Any:
         result = function(*args, **keywords)
-        self.operations += 1
+        # In extended precision, fifty elements take about as long as the call.
+        self.operations += 1 + (result.size // 50 if isinstance(result, np.ndarray) else 0)
         if self.operations > _MOST_OPERATIONS:
             raise Unspecified("Python takes too long")
         if type(result) is int:
