@@ -32,7 +32,7 @@ def compiling(what: str) -> Iterator[None]:
     try:
         with deep_recursion():
             yield
-    except BuildError:
+    except (BuildError, BrokenPipeError):
         raise
     except OSError as error:
         raise BuildError(f"cannot compile {what}: {error}") from error

@@ -68,6 +68,9 @@ def _execute_or_report(ctx: Context, node: ast.stmt) -> None:
         raise Refused(BuildError("this code is nested too deeply", ctx.at, help="split it up")) from None
     except Exception as fault:
         error = InternalError.of(fault, "this line")
+    if isinstance(error, Misuse) and ctx.in_other_versions:
+        # The line is right for Python's own numbers, so it is wrong only for the calls that pass these types.
+        raise ctx.fail(error.exception, error.message)
     if error is not None:
         error.at = error.at or ctx.at
         callers = [

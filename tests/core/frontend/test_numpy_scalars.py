@@ -186,3 +186,16 @@ def test_a_parameter_that_meets_bytes_wraps_as_they_do():
     compiled = interpreted(bytes_added, "int, uint8[:]")
     for start, count in itertools.product(INTS, range(3)):
         assert_same(bytes_added, compiled, start, np.full(count, 200, np.uint8))
+
+
+def offset_if_asked(x, by, asked):
+    if asked:
+        x += by
+    return x * by
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_line_that_is_wrong_for_numpys_type_alone_raises_only_if_it_runs(asked):
+    compiled = interpreted(offset_if_asked, "u64[:], int, bool")
+    for by in (2, np.int64(2), np.int32(2)):
+        assert_same(offset_if_asked, compiled, np.arange(3, dtype=np.uint64), by, asked)
