@@ -11,24 +11,10 @@ from kernelbuild.core.options import Options
 from kernelbuild.core.pipeline import Pipeline
 from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.registry import installed
+from kernelbuild.testing.corpus.traps import penalty_total, since_first_arrival
 
 A = np.array
 F32, NONE32 = A([0.1, -2.5, 3.0, 7.25], np.float32), np.zeros(0, np.float32)
-
-
-def penalty_total(marks):
-    total = 0
-    for mark in marks:
-        total += mark if mark > 0 else 100
-    return int(total)
-
-
-def since_first_arrival(stamps, valid):
-    first = np.inf
-    for i in range(len(stamps)):
-        if valid[i] and stamps[i] < first:
-            first = stamps[i]
-    return stamps - int(first)
 
 
 def test_an_int_does_not_wrap_until_it_meets_a_byte(same):

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from kernelbuild.testing.corpus.traps import clear_first_column
+
 RANDOM = np.random.default_rng(0)
 
 
@@ -23,13 +25,6 @@ def layouts(*shape):
 SAMPLES = {"a": layouts(3, 4), "s": layouts(3, 3)[:3], "c": layouts(2, 3, 2), "q": layouts(2, 2, 3, 3)[::5]}
 SAMPLES |= {"b": [*SAMPLES["a"], RANDOM.random((1, 4))], "d": [*SAMPLES["c"][::2], SAMPLES["c"][-4][:, :1]]}
 PICKS = np.array([1, 0, 1])
-
-
-def clear_first_column(a):
-    scaled = a * 2.0
-    flat = scaled.T.reshape(-1)
-    flat[: a.shape[0]] = 0.0
-    return scaled
 
 
 def through_ravel(a):
