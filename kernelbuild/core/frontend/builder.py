@@ -68,8 +68,8 @@ class Builder:
         self.allocated: set[ir.Buffer] = set()
         self.tables: dict[ir.Buffer, np.ndarray[Any, Any]] = {}
         self.strings: dict[str, int] = {}
-        self.known: dict[ir.Expr, None] = {}
-        """Conditions that hold here, oldest first."""
+        self.known: dict[ir.Expr, bool] = {}
+        """Conditions that hold here, oldest first, and whether each is what chose this path."""
         self.pure = False
         """Whether one expression is being built: then nothing is bound, checked or emitted."""
         self._table_of: dict[object, ir.Buffer] = {}
@@ -137,11 +137,11 @@ class Builder:
             raise Unreachable
         self.assume(condition)
 
-    def assume(self, condition: ir.Expr) -> None:
+    def assume(self, condition: ir.Expr, chosen: bool = False) -> None:
         """Note that a condition holds for the rest of this region."""
         pending = [condition] if condition.stable else []
         while pending:
-            self.known[item := pending.pop()] = None
+            self.known.setdefault(item := pending.pop(), chosen)
             pending += item.args if isinstance(item, ir.Op) and item.name == "and" else ()
 
     def check_range(self, condition: ir.Expr, exception: str, text: str, *numbers: ir.Expr) -> None:

@@ -184,10 +184,10 @@ class Merge:
                     then[k] = b
                 elif origins and not (on_type and on_type.weak) and not slot.is_type:
                     of_inputs = scalars.is_of_inputs(ctx, condition, a, b)
-                    # A choice between ints would hide from the passes what the usual one is.
-                    if of_inputs and self.supposed and on_type and on_type.kind in "iu" and a.dtype is ir.INT:
+                    if of_inputs and self.supposed and a.dtype is ir.INT and scalars.equal_unless_wrapped(a, b):
                         scalars.require(ctx, ~condition | ir.op("eq", a, b))
                         then[k] = b
+                    # A choice between ints would hide from the passes what the usual one is.
                     elif a.dtype is ir.INT or (not of_inputs and scalars.repeats(ctx)):
                         scalars.blame(ctx, condition, on_type)
 
@@ -251,10 +251,12 @@ def fork(
         return otherwise()
     start, site = Start.here(ctx), ctx.site
     regions, paths = (Region(), Region()), []
+    # The library's own branches mostly just test its arguments.
+    chosen = on_type is not None or not (ctx.frames and ctx.frame.function.is_library)
     for holds, action, region in zip((condition, opposite), (then, otherwise), regions, strict=True):
         try:
             with ctx.inside(region):
-                ctx.assume(holds)
+                ctx.assume(holds, chosen)
                 value = action()
                 paths.append(Path(region, ctx.state, value))
         except Unreachable:
@@ -262,10 +264,10 @@ def fork(
             if not paths:
                 ctx.state = start.state
                 ctx.emit_if(condition, region)
-                ctx.assume(opposite)
+                ctx.assume(opposite, chosen)
                 return otherwise()
             ctx.emit_if(opposite, region)
-            ctx.assume(condition)
+            ctx.assume(condition, chosen)
             ctx.region.items += regions[0].items
             ctx.state = paths[0].state
             return paths[0].value

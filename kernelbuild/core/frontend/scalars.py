@@ -241,8 +241,24 @@ def is_of_inputs(ctx: Context, *exprs: Expr) -> bool:
 
 
 def require(ctx: Context, condition: Expr) -> None:
-    """Have a call raise at once unless a condition on its arguments holds: that a small NumPy integer does not wrap."""
-    ctx.preconditions[simplify(condition)] = None
+    """Have a call raise at once unless a condition on its arguments holds: that a small NumPy integer does not wrap.
+
+    A call whose arguments take it along another path is let through.
+    """
+    path = [one for one, chosen in ctx.known.items() if chosen and is_of_inputs(ctx, one)]
+    ctx.preconditions[simplify(~arrays.all_of(*path) | condition)] = None
+
+
+def equal_unless_wrapped(a: Expr, b: Expr) -> bool:
+    """Whether two ints would be the same if no integer type had a limit."""
+    exact: dict[Expr, Expr] = {}
+    for node in walk.nodes(a, b):
+        if isinstance(node, ir.Op) and node.dtype.is_integer and node.args[-1].dtype.is_integer:
+            args = [exact.get(arg, arg) for arg in node.args]
+            exact[node] = args[0] if node.name == "cast" else op(node.name, *args)
+        elif node.dtype.is_integer:
+            exact[node] = ir.cast(node, ir.INT)
+    return simplify(exact[a]) is simplify(exact[b])
 
 
 @cache

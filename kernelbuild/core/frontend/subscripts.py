@@ -44,7 +44,9 @@ def _split(ctx: Context, action: Callable[..., Value], container: Value, key: Va
     def keyed(container: Value, *stored: Value) -> Value:
         if values.is_deque(container) and isinstance(key, slice):
             raise Misuse("a deque cannot be sliced", help="make a list of it")
-        index = key if isinstance(container, StaticDict) else mixing.as_index(ctx, key)
+        # A dict, or an object such as `np.r_`, does more with its key than count.
+        counts = isinstance(container, Array | tuple | StaticList | DynamicList | values.Range | Lazy)
+        index = mixing.as_index(ctx, key) if counts else key
         if stored and isinstance(container, Array):
             stored = (_for_storing(ctx, container, index, *stored),)
         return control.split(

@@ -128,6 +128,43 @@ def test_a_small_integer_that_would_wrap_is_refused():
         compiled(np.int32(100_000))
 
 
+def cube_if_small(n):
+    if n > 1000:
+        return 0
+    return n * n * n
+
+
+def test_what_would_wrap_on_another_path_is_no_matter():
+    assert_same(cube_if_small, interpreted(cube_if_small, "int"), np.int32(100_000))
+
+
+def padded(x, n):
+    return np.pad(x, n), np.arange(1, 9, n)
+
+
+def numbered(x, n):
+    return [i * value for i, value in enumerate(x[n:], n)]
+
+
+def by_type(x, n):
+    return x[: 1 if isinstance(n, int) else 2], n.bit_length()
+
+
+def named_in_error(x, n):
+    raise ValueError("too many", n)
+
+
+def grids(x, n):
+    return np.r_[n, x], np.mgrid[:n, :2], np.s_[n:].start
+
+
+@pytest.mark.parametrize("function", [padded, numbered, by_type, named_in_error, grids])
+def test_an_int_whose_type_decides_more_than_its_width(function):
+    compiled = interpreted(function, "f32[:], int")
+    for n in INTS[:3]:
+        assert_same(function, compiled, X.astype(np.float32), n)
+
+
 def diffuse(u, rate, steps):
     dt = 0.25 / rate
     for _ in range(steps - 1):

@@ -123,6 +123,8 @@ def _fill(ctx: Context, value: Value, array: Array) -> Array:
 def _array(
     ctx: Context, object: Value, dtype: Value = None, *, copy: Value = True, order: Value = "K", ndmin: int = 0
 ) -> Value:
+    if not values.is_static(ndmin):
+        raise BuildError("ndmin must be known at build time")
     made = nested.discover(ctx, object, None if dtype is None else nested.dtype_of(dtype))
     return control.split(ctx, partial(_as_asked, ctx, object, copy, order, ndmin), made)
 

@@ -61,9 +61,9 @@ def _range(ctx: Context, first: Value, stop: Value = OMITTED, step: Value = 1, /
     return Range(*map(values.integer, bounds))
 
 
-@primitive("builtins.enumerate")
+@primitive("builtins.enumerate", mixed=True)
 def _enumerate(ctx: Context, iterable: Value, start: Value = 0) -> Lazy:
-    return Lazy("enumerate", (iterable, _index(ctx, start)), ctx.loop_depth)
+    return Lazy("enumerate", (iterable, values.integer(mixing.index(ctx, start, "this argument"))), ctx.loop_depth)
 
 
 @primitive("builtins.zip")
