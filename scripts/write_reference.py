@@ -23,10 +23,12 @@ INTRODUCTION = """\
 Each function means what it means in NumPy 2 or in Python, except as noted. A function or a parameter that is not listed
 is a build error. A plugin can add functions through the `kernelbuild_functions` hook.
 
-- Whatever decides the rank or the dtype of a result (`axis`, `keepdims`, `dtype`) must be known at build time.
+- `axis` may be an integer that is known only at run time. The function is then compiled once for each axis, and the
+  call picks one. A tuple of axes, `keepdims`, and the axes of `transpose`, `swapaxes`, `moveaxis` and `diagonal` must
+  be known at build time.
+- `dtype` is a constant, or a choice among constants, as in `np.float32 if small else np.float64`.
 - Complex numbers cannot be sorted, searched or partitioned.
-- Where NumPy leaves the order of equal elements open, as in an `argsort` that is not stable, it may differ here.
-  So may the result of searching an array that is not sorted, and of Python's `sorted` given NaN.
+- Results may differ [where NumPy does not specify them](semantics.md#what-numpy-leaves-open), as for ties in `argsort`.
 """
 
 UFUNCS = "These take `out`, `where`, `dtype` and `casting`."

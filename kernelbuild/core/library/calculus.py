@@ -116,7 +116,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 
 @implements("numpy.polyval")
 def polyval(p: Any, x: Any) -> Any:
-    """With 1-d coefficients. Having none raises `ValueError` where that would change the result's type."""
+    """`p` must be 1-d. An empty `p` raises `ValueError` if it would change the result's type."""
     coefficients, points = np.asarray(p), np.asarray(x)
     if coefficients.ndim != 1:
         refuse("a kernel can give polyval only a 1-d array of coefficients")
@@ -125,7 +125,7 @@ def polyval(p: Any, x: Any) -> Any:
     if is_constant(count) and count == 0:
         return np.zeros_like(points)
     if count == 0 and (dtype != points.dtype or points.ndim == 0):
-        raise ValueError("a kernel needs at least one coefficient here, since the type of polyval's result hangs on it")
+        raise ValueError("a kernel needs at least one coefficient here, as the type of polyval's result depends on it")
 
     def horner(point: Any) -> Any:
         total = dtype.type(0)

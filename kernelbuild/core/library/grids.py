@@ -92,7 +92,7 @@ def _on_axis(line: Any, axis: int, rank: int) -> Any:
 
 @implements("numpy.meshgrid")
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
-    """With `copy=False`, as for `np.broadcast_arrays`."""
+    """With `copy=False`, an array that has to be broadcast is read-only."""
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     swap = indexing == "xy" and len(xi) > 1

@@ -147,7 +147,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 
 @implements("numpy.insert")
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
-    """At one position."""
+    """`obj` must be a single position."""
     if not isinstance(obj, (int, np.integer)) or isinstance(obj, bool):
         refuse("a kernel can insert at only one position at a time", "use np.concatenate")
     a = np.ravel(arr) if axis is None else np.asarray(arr)

@@ -47,7 +47,7 @@ def _matrix_norm(a: Any, order: Any, axes: Any, keepdims: Any) -> Any:
 
 @implements("numpy.linalg.norm")
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
-    """Not the matrix norms that need singular values."""
+    """The matrix norms that need singular values are not supported."""
     a = np.asarray(x)
     a = a.astype(inexact(a.dtype), copy=False)
     axes = axes_of(axis, a.ndim)
@@ -128,7 +128,7 @@ def _solved(a: Any, b: Any, dtype: Any, work: Any) -> Any:
 
 @implements("numpy.linalg.solve")
 def solve(a: Any, b: Any) -> Any:
-    """Rounding decides whether a singular matrix is noticed, so NumPy may notice one that this does not."""
+    """Whether a singular matrix is detected depends on rounding, so NumPy may raise where this does not."""
     a, b = _square(a), np.asarray(b)
     if b.ndim == 0:
         raise ValueError("solve: the right-hand side does not have enough dimensions")
@@ -138,7 +138,7 @@ def solve(a: Any, b: Any) -> Any:
 
 @implements("numpy.linalg.inv")
 def inv(a: Any) -> Any:
-    """As for `np.linalg.solve`."""
+    """See `np.linalg.solve`."""
     a = _square(a)
     return _solved(a, np.eye(a.shape[-1]), *_dtypes(a))
 

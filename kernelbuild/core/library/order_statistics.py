@@ -46,7 +46,7 @@ def _positions(kth: Any, a: Any, axis: Any) -> Any:
 
 @implements("ndarray.partition")
 def partition_in_place(a: Any, kth: Any, axis: Any = -1) -> None:
-    """As for `np.partition`."""
+    """See `np.partition`."""
     if not a.flags.writeable:
         raise ValueError("partition array is read-only")
     _arrange_lines(a, axis, *_positions(kth, a, axis))
@@ -62,7 +62,7 @@ def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
 
 @implements("numpy.argpartition", "ndarray.argpartition")
 def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
-    """It sorts fully. As for `np.partition`."""
+    """It does a full sort. See `np.partition`."""
     a = np.ravel(a) if axis is None else np.asarray(a)
     _positions(kth, a, -1 if axis is None else axis)
     return np.argsort(a, axis)
@@ -70,7 +70,7 @@ def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
 
 @implements("numpy.lexsort")
 def lexsort(keys: Any) -> Any:
-    """Of 1-d keys."""
+    """The keys must be 1-d."""
     if len(keys) == 0:
         raise TypeError("need sequence of keys with len > 0 in lexsort")
     order = np.arange(np.size(keys[0]))
@@ -191,17 +191,17 @@ def quantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdi
 
 @implements("numpy.percentile")
 def percentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
-    """As for `np.quantile`."""
+    """See `np.quantile`."""
     return _quantiles(np.asarray(a), q, 100, axis, method, keepdims, False)
 
 
 @implements("numpy.nanquantile")
 def nanquantile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
-    """As for `np.quantile`. An empty array raises `ValueError` if NumPy's result would lose `q`'s axes."""
+    """See `np.quantile`. An empty array raises `ValueError` if NumPy's result would lose `q`'s axes."""
     return _quantiles(np.asarray(a), q, 1, axis, method, keepdims, True)
 
 
 @implements("numpy.nanpercentile")
 def nanpercentile(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
-    """As for `np.nanquantile`."""
+    """See `np.nanquantile`."""
     return _quantiles(np.asarray(a), q, 100, axis, method, keepdims, True)

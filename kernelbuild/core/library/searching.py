@@ -84,7 +84,7 @@ def unique(
     *,
     equal_nan: Any = True,
 ) -> Any:
-    """Of elements, not of rows."""
+    """It finds unique elements. Unique rows are not supported."""
     a = np.asarray(ar)
     if axis is not None and (a.ndim != 1 or one_axis(axis, 1) != 0):
         refuse("a kernel cannot find unique rows", "combine each row into one integer key")
@@ -250,7 +250,7 @@ def _interpolated(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
 
 @implements("numpy.interp")
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
-    """Of real values."""
+    """`fp` must be real."""
     if np.iscomplexobj(fp):
         refuse("a kernel cannot interpolate complex values", "interpolate .real and .imag")
     points, knots, values = _doubles(x), _doubles(xp), _doubles(fp)

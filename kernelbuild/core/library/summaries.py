@@ -75,7 +75,7 @@ def _variables(m: Any, rowvar: Any, dtype: Any) -> Any:
 
 @implements("numpy.cov")
 def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None) -> Any:
-    """A 2-d array that turns out to hold one variable raises `ValueError`."""
+    """A 2-d array that holds only one variable at run time raises `ValueError`."""
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     if dtype is None:
@@ -97,7 +97,7 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
 
 @implements("numpy.corrcoef")
 def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
-    """As for `cov`."""
+    """See `np.cov`."""
     c = cov(x, y, rowvar, dtype=dtype)
     if c.ndim == 0:
         return c / c
