@@ -70,7 +70,7 @@ class Survey:
         comments = list(pythran.comments("\n".join(self.module.file.lines)))
         for line, text in comments:
             if re.match(r"(pragma\s+)?omp\s+(parallel\s+)?for\b", text):
-                advice = "loops are threaded where that is provably safe; `# kernelbuild: parallel` vouches for others"
+                advice = "loops are threaded where that is provably safe; mark others with `# kernelbuild: parallel`"
                 self._note(line, "#omp", f"not read: {advice}")
         if (beside := self.path.with_suffix(".pythran")).is_file():
             lines = (line.strip() for line in beside.read_text(encoding="utf-8-sig", errors="replace").splitlines())

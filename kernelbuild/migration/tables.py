@@ -108,7 +108,7 @@ class Tables:
             name, path = f"{package}.{last}".lstrip("."), survey.path.with_name(last)
             if name not in taken and not path.exists() and not path.with_suffix(".py").exists():
                 return name
-        raise BuildError("cannot think of a name for the module", help="give one with --name")
+        raise BuildError("cannot choose a name for the module", help="give one with --name")
 
     def _add_module(self, name: str, source: str, survey: Survey) -> None:
         own = self._own()

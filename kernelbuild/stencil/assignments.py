@@ -130,5 +130,5 @@ def check_independence(steps: Sequence[Step], allow_double_writes: bool) -> None
         for other in read:
             if _may_coincide(write, other) and write.offsets != other.offsets:
                 message = f"the field {write.field.name} is written at {write} and read at {other}"
-                advice = "write to a second field, or set `skip_independence_check` if no two cells can meet"
+                advice = "write to a second field, or set `skip_independence_check` if the cells are independent"
                 raise BuildError(f"{message}, so cells would depend on each other", help=advice)

@@ -32,7 +32,7 @@ def test_opt_runs_passes_with_their_options(run, saved):
     assert run("opt", saved) == IR
     assert "a[2] = a[2] + 0.0" in run("opt", saved, "unroll-short-axes", "simplify")
     assert "a[i] = a[i]\n" in run("opt", saved, "unroll-short-axes:loop=2,axis=1", "simplify", "--math", "fast")
-    assert f"{saved}:4: split-ranges: split into a nest" in run("opt", saved, "split-ranges", "--remarks")
+    assert f"{saved}:4: split-ranges: split into nested" in run("opt", saved, "split-ranges", "--remarks")
 
 
 def test_what_show_prints_goes_through_every_stage(run, project, saved):

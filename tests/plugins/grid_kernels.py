@@ -196,7 +196,9 @@ LOCAL = {
     "totals": Case(totals, _F32_2, lambda: [(single(37, 41),), (single(1, 1),), (single(9, 7).T,)], ("interleaved",)),
     "ties": Case(first_largest, "f64[:]", _ties, ("contiguous",)),
     "checked rows": Case(gathered_rows, "f64[:], i64[:, :]", _index_calls, ("a group for each row",)),
-    "margins": Case(margins, _F64_2, lambda: [(ramp(70, 33),), (ramp(2, 16500),), (ramp(3, 2),)], ("cut in parts",)),
+    "margins": Case(
+        margins, _F64_2, lambda: [(ramp(70, 33),), (ramp(2, 16500),), (ramp(3, 2),)], ("split into parts",)
+    ),
     "matrix-vector": Case(
         product,
         "f64[:, :], f64[:]",
@@ -213,7 +215,7 @@ CASES = LOCAL | {
     "stencil": Case(
         relax, f"{_F64_2}, {_F64_2}, int", lambda: [(ramp(n, 70), ramp(n, 70), 20) for n in (2, 49)], ("4 rows",)
     ),
-    "columns": Case(standardise, _F64_2, lambda: [(ramp(200, 7),), (ramp(5, 3),)], ("separated", "cut in parts")),
+    "columns": Case(standardise, _F64_2, lambda: [(ramp(200, 7),), (ramp(5, 3),)], ("separated", "split into parts")),
     "batched": Case(
         attend,
         "f32[:, :, :], f32[:, :, :]",

@@ -134,6 +134,6 @@ def _run(command: Sequence[str], what: str, text: str) -> str:
         raise CompilerError(
             f"the C compiler failed to {what}",
             notes=[(f"the command was {join_flags(command)}", None), (f"it gave {done.returncode}:\n{said}", None)],
-            help="check CC, CFLAGS and LDFLAGS; if they are sound, this is a bug in kernelbuild",
+            help="check CC, CFLAGS and LDFLAGS; if they are correct, this is a bug in kernelbuild",
         )
     return done.stdout

@@ -71,7 +71,7 @@ def check_arithmetic(compiler: CCompiler, store: Cache) -> None:
         return
     said = subprocess.run([sys.executable, "-I", "-S", "-c", _ASK, library], capture_output=True, check=False).stdout
     if fault := said.decode(errors="replace").strip():
-        advice = "take what causes this out of CC, CFLAGS or LDFLAGS; the option `math` is the way to faster arithmetic"
+        advice = "take what causes this out of CC, CFLAGS or LDFLAGS; for faster arithmetic, use the option `math`"
         raise BuildError(f"code that is built with `{join_flags(compiler.dialect.command())}` {fault}", help=advice)
     if said:
         store.obtain([library.name], ".passed", bytes)

@@ -170,7 +170,7 @@ def why_order_shows(loop: For, totals: Mapping[Var, str] | Mapping[Buffer, str],
     for total in (total for total, name in totals.items() if name in EXTREMES and math != "fast"):
         steps = _buffer_steps(loop, total) if isinstance(total, Buffer) else cell_steps(loop, total)
         if steps is None or not all(unsigned(step.term) for step in steps):
-            return '`max` and `min` keep the first of 0.0 and -0.0, so the order shows (`math = "fast"` allows it)'
+            return '`max` and `min` keep the first of 0.0 and -0.0, so the order matters (`math = "fast"` allows it)'
     return None
 
 

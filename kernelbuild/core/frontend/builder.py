@@ -107,7 +107,7 @@ class Builder:
 
     def emit(self, item: ir.Stmt | Nest) -> None:
         if self.pure:
-            raise BuildError("this needs statements, where only one expression can stand")
+            raise BuildError("this needs statements, but only a single expression is allowed here")
         self.region.items.append(replace(item, at=self.at) if isinstance(item, ir.Stmt) else item)
 
     def let(self, hint: str, value: ir.Expr, role: ir.expressions.Role = "value") -> ir.Expr:

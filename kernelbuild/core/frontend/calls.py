@@ -310,7 +310,7 @@ def enter(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Va
     frame = ctx.new_frame(function, liveness_of(function.node), parent)
     if frame.liveness.yields is not None:
         advice = "use a generator expression, or return a list"
-        raise BuildError("a kernel cannot hold `yield`", function.file.position(frame.liveness.yields), help=advice)
+        raise BuildError("a kernel cannot use `yield`", function.file.position(frame.liveness.yields), help=advice)
     if not function.is_library:
         ctx.called[function] = None
         ctx.warnings |= {(one.message, one.at): one for one in divergence.decorator_warnings(function, ctx.options)}

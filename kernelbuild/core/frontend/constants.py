@@ -125,7 +125,7 @@ class _Guard(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.Import | ast.ImportFrom | ast.Global | ast.With | ast.Try | ast.ClassDef):
-            raise BuildError(f"a constant cannot be made by code that holds `{ast.unparse(node).split()[0]}`")
+            raise BuildError(f"a constant cannot be made by code that uses `{ast.unparse(node).split()[0]}`")
         return super().visit(node)
 
 

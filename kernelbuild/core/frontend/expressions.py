@@ -105,7 +105,7 @@ def _evaluate(ctx: Context, node: ast.expr) -> Value:
             value = evaluate(ctx, source)
             how = "" if conversion < 0 else chr(conversion)
             return text.formatted(ctx, value, "" if spec is None else evaluate(ctx, spec), how)
-    raise BuildError(f"a kernel cannot hold {_NAMES.get(type(node), 'this expression')}")
+    raise BuildError(f"a kernel cannot use {_NAMES.get(type(node), 'this expression')}")
 
 
 def _chain(ctx: Context, node: ast.BinOp) -> Value:

@@ -410,7 +410,7 @@ def join(ctx: Context, *forms: Form) -> Form:
                 alternatives.append(item)
     if len(alternatives) > limits.ALTERNATIVES and not all(isinstance(form, Fixed) for form in alternatives):
         advice = "keep its dtype, its rank and, for a tuple, its length the same on every path"
-        raise BuildError(f"a value has more than {limits.ALTERNATIVES} types where paths meet", help=advice)
+        raise BuildError(f"a value has more than {limits.ALTERNATIVES} types after a branch or loop", help=advice)
     if len(alternatives) == 1 and any(isinstance(form, UnionForm) for form in forms):
         return UnionForm((alternatives[0], Fixed(UNBOUND)))
     return alternatives[0] if len(alternatives) == 1 else UnionForm(tuple(alternatives))

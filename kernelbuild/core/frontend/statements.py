@@ -34,7 +34,7 @@ from kernelbuild.core.frontend.values import POISON, Misuse, Value
 _MOST_SPLITS = 2
 _HOLDERS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.GeneratorExp, ast.Lambda)
 _ADVICE: dict[type, tuple[str, str]] = {
-    ast.Try: ("`try`", "test for the fault before it happens, or catch it in the caller"),
+    ast.Try: ("`try`", "test for the error before it happens, or catch it in the caller"),
     ast.ClassDef: ("a class definition", "use a tuple or a module-level namedtuple"),
     ast.Match: ("`match`", "use if and elif"),
 }
@@ -173,7 +173,7 @@ def _dispatch(ctx: Context, node: ast.stmt) -> None:
             pass
         case _:
             what, advice = _ADVICE.get(type(node), ("this statement", None))
-            raise BuildError(f"a kernel cannot hold {what}", help=advice)
+            raise BuildError(f"a kernel cannot use {what}", help=advice)
 
 
 def _test(ctx: Context, test: ast.expr) -> ir.Expr:

@@ -285,7 +285,7 @@ def retuple(like: tuple[Value, ...] | type, items: Any) -> tuple[Value, ...]:
 
 def native(dtype: DType) -> DType:
     if dtype.kind not in "biufc" or dtype.itemsize > (16 if dtype.kind == "c" else 8) or not dtype.isnative:
-        raise BuildError(f"a kernel cannot hold values of dtype {dtype}", help="use bool, integers, floats or complex")
+        raise BuildError(f"a kernel cannot use values of dtype {dtype}", help="use bool, integers, floats or complex")
     found: DType = np.dtype(dtype.name)
     return found
 

@@ -11,7 +11,7 @@ from kernelbuild.core.passes.base import Context, Pass
 
 @dataclass(frozen=True)
 class ReorderAxes(Pass):
-    """Reach through a transposed view an argument whose signature says that an earlier axis is contiguous.
+    """Access an argument through a transposed view if its signature says that an earlier axis is contiguous.
 
     def f(a: f64[::1, :]):                  t = view(a, [m, n], [stride, 1])
         ... a[i, j] ...             =>      ... t[j, i] ...

@@ -20,7 +20,7 @@ from kernelbuild.core.passes.simplify import Simplify
 
 @dataclass(frozen=True)
 class PeelBoundaries(BodyPass):
-    """Run the first and last iterations of an innermost loop apart, where only they clamp, wrap or take a branch.
+    """Peel the first and last iterations off an innermost loop, where only they clamp, wrap or take a branch.
 
     for j in range(0, m):                   for j in range(0, 1): b[j] = a[max(j - 1, 0)]
         b[j] = a[max(j - 1, 0)]     =>      for j in range(1, m): b[j] = a[j - 1]

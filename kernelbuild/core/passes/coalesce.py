@@ -12,7 +12,7 @@ from kernelbuild.core.passes.base import BodyPass, Unit
 
 @dataclass(frozen=True)
 class CoalesceCells(BodyPass):
-    """Let an inner loop work on the cell that its own is copied from and back to, which leaves a perfect nest.
+    """Merge an inner loop's variable with the one that it is copied from and back to, which leaves a perfect nest.
 
     for i in range(0, n):                       for i in range(0, n):
         x = s; t: cell = x              =>          for j in range(0, m): s = s + a[i, j]

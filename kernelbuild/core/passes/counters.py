@@ -16,7 +16,7 @@ _STEP = 16
 
 @dataclass(frozen=True)
 class BoundCounters(BodyPass):
-    """Trust an int that starts small and moves by small steps: it would take years to leave 64 bits.
+    """Drop the overflow check of an int that starts small and moves by small steps: it would take years to overflow.
 
     n: cell = 0
     while True:

@@ -19,7 +19,7 @@ from kernelbuild.core.passes.promote import certain, if_it_runs, undisturbed
 
 @dataclass(frozen=True)
 class HoistLoads(BodyPass):
-    """Read before a loop the elements that it reads in every iteration and never writes.
+    """Hoist out of a loop the loads of elements that it reads in every iteration and never writes.
 
     for j in range(0, n):               if 0 < n:
         m = mean[i]             =>          m = mean[i]
@@ -52,7 +52,7 @@ class HoistLoads(BodyPass):
 
 @dataclass(frozen=True)
 class SpeculateLoads(BodyPass):
-    """Read before a branch, a `while` or a check the elements that are in range anyway, which need no mask.
+    """Move loads that are known to be in range ahead of a branch, a `while` or a check, so they need no mask.
 
     if c:                       x = a[i]
         x = a[i]        =>      if c:

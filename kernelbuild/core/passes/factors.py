@@ -63,7 +63,7 @@ class StageFactors(BodyPass):
             return None
         steps = tuple(Assign(cell, cell * Load(factors[cell], place), at=at) for cell in products)
         multiplying = clone([For(loop.var, block.start, block.stop, steps, at=at)], names)
-        unit.remark(at, "its factors are computed side by side, and multiplied in order")
+        unit.remark(at, "its factors are computed in parallel, and multiplied in order")
         room = facts.simplify(op("min", trips(loop), self.length))
         allocations = (Allocate(buffer, (room,), at=at) for buffer in factors.values())
         return (*allocations, replace(tiles, body=(filling, *multiplying)))

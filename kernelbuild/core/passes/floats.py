@@ -125,7 +125,7 @@ def _is_product(value: Expr) -> bool:
 
 @dataclass(frozen=True)
 class ContractProducts(BodyPass):
-    """Turn `a * b + c` into one fused multiply-add. A difference of two products is spared, so that it can be 0."""
+    """Turn `a * b + c` into one fused multiply-add. A difference of two products is left alone, so that it can be 0."""
 
     owners = (Kernel,)
 

@@ -33,7 +33,7 @@ Known = dict[Expr, Expr]
 
 @dataclass(frozen=True)
 class ForwardValues(BodyPass):
-    """Read each element and each cell once, and not at all where its value is known.
+    """Read each element and each mutable variable once, and not at all where its value is known.
 
         t[i] = a[i] * a[i]                  x = a[i]
         b[i] = t[i] + a[i]          =>      t[i] = x * x

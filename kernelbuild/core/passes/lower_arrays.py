@@ -107,7 +107,7 @@ class LowerMaps(BodyPass):
 
 @dataclass(frozen=True)
 class LowerReductions(BodyPass):
-    """Make a cell and loops of each reduction.
+    """Lower each reduction to an accumulator and loops.
 
     s = reduce('add', 'accurate', (a[k] for k in range(n)))     s: cell = 0.0
                                                             =>  for k in range(0, n): s = accumulate(s, a[k])

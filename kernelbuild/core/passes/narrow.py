@@ -19,7 +19,7 @@ _EXACT = ("min", "max", "abs", "floordiv", "mod", "shr")
 
 @dataclass(frozen=True)
 class NarrowIntegers(BodyPass):
-    """Do in 16 or 32 bits the arithmetic whose result is cut short anyway, or is known to be small.
+    """Use 16 or 32 bits for arithmetic whose result is truncated anyway, or is known to be small.
 
     cast(u8, (cast(int, x) + cast(int, y)) // 2)    =>    cast(u8, (cast(i16, x) + cast(i16, y)) // i16(2))
     """

@@ -44,7 +44,7 @@ def certain(loop: For) -> list[Stmt]:
 
 @dataclass(frozen=True)
 class PromoteStores(BodyPass):
-    """Keep in a cell an element that a loop updates again and again.
+    """Keep an element that a loop updates repeatedly in a variable.
 
     for k in range(0, n):               y_i: cell = y[i]
         y[i] = y[i] + a[k]      =>      for k in range(0, n): y_i = y_i + a[k]
@@ -87,7 +87,7 @@ class PromoteStores(BodyPass):
 
 @dataclass(frozen=True)
 class CarryStores(BodyPass):
-    """Hand the next iteration the element that this one stored, without a trip through memory.
+    """Hand the next iteration the element that this one stored, without reloading it from memory.
 
     for j in range(1, n):               last: cell = a[0]
         a[j] = a[j - 1] * x     =>      for j in range(1, n): last = last * x; a[j] = last

@@ -109,7 +109,7 @@ class _Block:
         if not self.pays(producer, consumers, duplicate):
             return
         if not self.stays_valid(producer, first, rest[-1]):
-            self.unit.remark(producer.at, "stored, as what it reads may change before it is used", applied=False)
+            self.unit.remark(producer.at, "not fused, as its inputs may change before it is used", applied=False)
             return
         value = producer.stores[0].value
         if len(consumers) > 1 and isinstance(value, Op) and value.name == "mul" and value.dtype.is_float:

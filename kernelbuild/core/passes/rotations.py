@@ -41,7 +41,7 @@ State = dict[Expr, Expr]
 
 @dataclass(frozen=True)
 class UnrollRotations(BodyPass):
-    """Do as many steps at once as bring the arrays back to their places. Then they can be tiled in time.
+    """Unroll a time loop until its swaps of arrays cancel out, so that it can be tiled in time.
 
     for t in range(0, steps):               for t in range(0, steps // 2):
         v[...] = f(u)               =>          v[...] = f(u)
@@ -86,7 +86,7 @@ class UnrollRotations(BodyPass):
                 group, groups = unit.names.like(loop.var), trips(loop) // period
                 body = rewrite_expressions(steps, substituter({time: loop.start + group * period}))
                 body = Simplify().under(body, unit.facts)
-                unit.remark(loop.at, f"unrolled {period} times, which brings its arrays back to their places")
+                unit.remark(loop.at, f"unrolled {period} times, so that the swaps of its arrays cancel out")
                 return For(group, ZERO, groups, body, at=loop.at), replace(loop, start=loop.start + groups * period)
         return None
 

@@ -20,7 +20,7 @@ from kernelbuild.core.passes.unroll import UnrollShortAxes
 
 @dataclass(frozen=True)
 class SplitRanges(BodyPass):
-    """Make a nest of a loop whose counter is used with `//` or `%`, so that its indices are affine.
+    """Split a loop whose counter is used with `//` or `%` into nested loops, so that its indices are affine.
 
         for i in range(0, n * m):               for row in range(0, n):
             b[i] = a[i // m, i % m]     =>          for column in range(0, m): b[row * m + column] = a[row, column]
@@ -43,7 +43,7 @@ class SplitRanges(BodyPass):
             return (stmt,)
         for divisor in _divisors(stmt):
             if nest := self.split(stmt, divisor, facts, unit):
-                unit.remark(stmt.at, "split into a nest, which needs no division")
+                unit.remark(stmt.at, "split into nested loops, which need no division")
                 return nest
         return (stmt,)
 

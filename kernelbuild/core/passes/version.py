@@ -49,7 +49,7 @@ from kernelbuild.core.rewrite import simplify
 
 @dataclass(frozen=True)
 class VersionRegions(BodyPass):
-    """Test once for unit strides, no overlap, no surprise broadcast and indices in range; keep the slow way too.
+    """Test once for unit strides, no overlap, no surprise broadcast and indices in range; keep a fallback path.
 
         for i in range(0, n):               if guard((n <= len_a) & (stride_a == 1)):
             check(i < len_a)        =>          for i in range(0, n): a[i] = 0

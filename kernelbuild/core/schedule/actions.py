@@ -53,9 +53,9 @@ def why_not_swap(outer: For, facts: Facts, unit: Unit) -> str | None:
     if inner is None:
         return why_not_nest(outer, facts)
     if done.exits or done.host_only:
-        return "it may end early, or has effects whose order shows"
+        return "it may end early, or has side effects whose order matters"
     if (totals := cell_accumulators(outer, unit.math)) is None:
-        return "each iteration needs a value from the last"
+        return "each iteration needs a value from the previous one"
     if reason := why_order_shows(outer, totals, unit.math) or why_order_hangs(outer):
         return reason
     iterations = Iterations(outer, facts, unit.memory)

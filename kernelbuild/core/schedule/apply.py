@@ -81,7 +81,7 @@ def _name(loop: For) -> str:
 
 @dataclass(frozen=True)
 class ApplySchedule(BodyPass):
-    """Name the loops of fast bodies, and do to them what the option `schedule` says, if that is legal.
+    """Name the loops of the fast path, and apply the option `schedule` to them, if that is legal.
 
     A loop has its variable's name. The second with that name is `i.2`, and so on in the order of the program.
     """

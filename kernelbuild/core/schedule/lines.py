@@ -35,7 +35,7 @@ class _Stage:
 
 @dataclass(frozen=True)
 class BufferLines(BodyPass):
-    """Compute each row of a temporary just before it is needed, in a ring of the few rows that are still wanted.
+    """Compute each row of a temporary just before it is needed, in a ring buffer of the rows still in use.
 
         t = allocate(f64, [n, m])                   t = allocate(f64, [2, m])
         for i in range(0, n): t[i] = ...    =>      for i in range(-1, n - 1):

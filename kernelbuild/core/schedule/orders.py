@@ -37,7 +37,7 @@ def _commute(outer: For, inner: For, facts: Facts, unit: Unit) -> bool:
 
 @dataclass(frozen=True)
 class SwapLoops(BodyPass):
-    """Put innermost the one of two independent loops that walks along memory.
+    """Interchange two independent loops, so that the one with unit stride is innermost.
 
     for j in range(0, m):                       for i in range(0, n):
         for i in range(0, n): a[i, j] = 0   =>      for j in range(0, m): a[i, j] = 0

@@ -65,7 +65,7 @@ def sharing(loop: For, facts: Facts, unit: Unit, restarts: bool = False) -> Shar
         return "it may end early"
     for cell in carried_cells(loop):
         if not isinstance(cell, Var) or (name := cell_accumulator(loop, cell, unit.math, restarts)) is None:
-            return f"each iteration needs the last one's `{stem(cell.name)}`"
+            return f"each iteration needs the previous one's `{stem(cell.name)}`"
         found.cells[cell] = name
     updated = {x: name for x in done.writes if (name := buffer_accumulator(loop, x, unit.math, restarts))}
     for a, b in Iterations(loop, facts, unit.memory).carried(None if loop.kind == "serial" else updated):

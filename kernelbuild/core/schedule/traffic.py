@@ -45,7 +45,7 @@ _LINE = 64
 
 @dataclass(frozen=True)
 class StreamStores(BodyPass):
-    """Write past the caches a result that would not stay in them, which spares reading each line before it is written.
+    """Use non-temporal stores for a result too large for the caches, which saves reading each line first.
 
     for i in threaded(0, n):                large = n * 16 >= ...
         b[i] = a[i]                 =>      for i in threaded(0, n): b[i] = streaming(a[i], large)

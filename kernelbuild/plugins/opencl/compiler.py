@@ -55,5 +55,5 @@ class OpenCLCompiler:
                 raise sdk.BuildError(
                     f"the OpenCL driver of {device.name} rejects {source.name}",
                     notes=[(f"it said:\n{said}", None)],
-                    help="this is a bug in kernelbuild or the driver; `validate = false` builds without this trial",
+                    help="this is a bug in kernelbuild or the driver; `validate = false` builds without this check",
                 ) from None

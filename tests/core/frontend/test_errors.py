@@ -33,7 +33,7 @@ def marked(error):
         (lambda x: abs(x, x), "takes 1 argument", "abs(x, x)"),
         (lambda x: getattr(x, len(x)), "constant string", "getattr(x, len(x))"),
         (lambda x: x.astype(object), "dtype object", "x.astype(object)"),
-        (lambda x: {x[0], x[1]}, "cannot hold a set", "{x[0], x[1]}"),
+        (lambda x: {x[0], x[1]}, "cannot use a set", "{x[0], x[1]}"),
         (lambda x: tuple(x), "fix the extent", "tuple(x)"),
         (lambda x: TABLE.fill(1), "module-level array", "TABLE.fill(1)"),
         (lambda x: print(x), "cannot format an array", "print(x)"),

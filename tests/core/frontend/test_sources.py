@@ -221,7 +221,7 @@ def test_nested_loops_do_not_multiply_the_work(load):
         ("    t = (n,) * 999\n    for a in t:\n        for b in t:\n            pass", "statements once"),
         ("    return f((n,))", "calls itself"),
         ("    return 2 ** 2 ** 40", "too large"),
-        ("    t = ()\n    for i in range(n):\n        t += (i,)\n    return t", "types where paths meet"),
+        ("    t = ()\n    for i in range(n):\n        t += (i,)\n    return t", "types after a branch or loop"),
     ],
 )
 def test_limits(load, body, complaint):

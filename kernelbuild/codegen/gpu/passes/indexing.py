@@ -42,7 +42,7 @@ def _define(part: Nest, flat: Expr) -> list[Stmt]:
 
 @dataclass(frozen=True)
 class CoalesceAccesses(KernelPass):
-    """Put innermost the loop of a nest that walks along memory, for it gets the threads that are neighbours.
+    """Put the loop with unit stride innermost, so that neighbouring threads touch neighbouring elements.
 
     for j in independent(0, m):                         for i in independent(0, n):
         for i in independent(0, n): a[i, j] = 0     =>      for j in independent(0, m): a[i, j] = 0

@@ -167,5 +167,5 @@ class SplitLongReductions(KernelPass):
             replace(over("threaded", named, unit, first), at=nest.at),
             *clone(nest.rebuilt((*nest.body[:at], merging, *nest.body[at + 1 :])), unit.names),
         )
-        unit.remark(inner.at, "cut in parts where it is long and there are few results")
+        unit.remark(inner.at, "split into parts if it is long and there are few results")
         return (If(facts.simplify(parts > 1), split, nest.rebuilt(nest.body), at=nest.at),)

@@ -150,7 +150,7 @@ class PlaceSerialParts(BodyPass):
         if touches_little(stmt, unit):
             return (stmt,)
         found = parallelism(stmt, facts, unit) if isinstance(stmt, For) else why_on_host(stmt) or "it is a `while` loop"
-        reason = found if isinstance(found, str) else "its sums cannot be shared out"
+        reason = found if isinstance(found, str) else "its sums cannot be split among threads"
         if why_on_host(stmt) or not on_device:
             tell(unit, facts, stmt, f"runs on the host, as {reason}: {_COPIED}", False)
             return (stmt,)
