@@ -36,7 +36,8 @@ static volatile double given[] = {1, 0x1p60, 0, 5, 1 + 0x1p-30, 0x1p-1022, 0x1p-
 KB_EXPORT const char *fault(void) {
     double one = given[0], big = given[1], zero = given[2], five = given[3], near = given[4], nan = zero / given[2];
     volatile double half = given[5] / 2, twice = given[6] * 2, third = five / 3, sum = -zero + 0.0;
-    if (0.1 == (double)0.1f) return "rounds constants to single precision";
+    volatile double tenth = 0.1, single = 0.1f;
+    if (tenth == single) return "rounds constants to single precision";
     if (one + big - big != 0) return "reorders sums, or keeps extra precision";
     if (nan == nan) return "assumes that there is no NaN";
     if (one / sum < 0) return "ignores the sign of zero";
