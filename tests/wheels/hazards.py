@@ -53,3 +53,48 @@ def relax(x, steps):
 
 def fibonacci(n):
     return 1.0 if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+def descend(n, a, b, c, d, e, f, g, h, i, j, k, m):
+    """Each call keeps all its arguments on the stack."""
+    below = descend(n - 1, b, c, d, e, f, g, h, i, j, k, m, a) if n else 0.0
+    return max(below, a, b, c, d, e, f, g, h, i, j, k, m)
+
+
+def depths(counts):
+    out = np.empty(len(counts))
+    for i in range(len(counts)):
+        out[i] = descend(int(counts[i]), *[float(k) for k in range(12)])
+    return out
+
+
+def forced(forcing, steps, dt):
+    total = 0.0
+    for t in range(steps):
+        total = total * 0.5 + forcing[int(t * dt)]
+    return total
+
+
+def decay(x, floor):
+    out = np.empty_like(x)
+    for r in range(len(x)):
+        value = x[r]
+        while value > floor:
+            value *= 0.5
+        out[r] = value
+    return out
+
+
+def swirl(x, steps):
+    """Its loop keeps whole vectors in registers."""
+    out = np.empty(len(x))
+    for i in range(len(x)):
+        a, b = x[i], 0.5
+        for _ in range(steps):
+            a, b = 3.9 * a * (1 - a), 0.5 * b + a
+        out[i] = a + b
+    return out
+
+
+def damp(x):
+    return x * 1e-10

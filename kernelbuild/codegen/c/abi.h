@@ -29,13 +29,19 @@ typedef struct {
     const char *failure;
     int64_t recursion_limit; /* how deep routines may nest */
     kb_slot values[32];      /* 16 objects, of which a complex one takes two */
-    _Bool interruptible;
-    uint64_t chunk;                        /* which range of a shared launch is running, or 0 */
+    int32_t listens;         /* the alert that is meant for this thread, or 0 */
+    uint64_t chunk;                        /* which range of a shared launch is running, counted from 1; or 0 */
     const volatile uint64_t *first_failed; /* the earliest such range that has failed */
+    uintptr_t stack_limit;                 /* a routine that may recurse fails if its frame lies below this address */
 } kb_context;
 
-/* Its lowest bit is set by Ctrl-C. The others count the shared launches that have failed and are still running. */
+/* One bit asks a call to let go of the GIL, and one asks the main thread to run Python's signal handlers. The others count
+ * the shared launches that have failed and are still running. */
+enum { KB_GIL = 1, KB_SIGNALS = 2, KB_FAILED_LAUNCH = 4 };
 extern __attribute__((visibility("hidden"))) volatile int32_t kb_alerts;
+
+/* Does what the thread's alert asks. Gives whether a signal's handler has raised. */
+__attribute__((cold)) _Bool kb_attend(kb_context *context);
 
 /* `arguments` has a slot for each of the kernel's parameters. */
 typedef int kb_kernel(const kb_slot *arguments, int64_t begin, int64_t end, kb_context *context);
@@ -53,12 +59,36 @@ __attribute__((malloc, assume_aligned(64))) void *kb_grow(void *memory, uint64_t
 #define KB_MOSTLY(condition) __builtin_expect_with_probability(condition, 1, 0.99)
 #define KB_MAX_SIZE ((int64_t)1 << 56)
 
-/* A loop that may last long asks this, and then fails with KeyboardInterrupt. Python would never have begun a range
- * that comes after one which failed, so such a range may never end, and nobody hears how it fails. */
-KB_INLINE _Bool kb_must_stop(const kb_context *context) {
-    int32_t alerts = kb_alerts;
-    if (!KB_UNLIKELY(alerts)) return 0;
-    return (alerts & context->interruptible) || (context->chunk && context->chunk > *context->first_failed);
+/* The same as `kb_attend`. Where registers are few, the call is hidden from the compiler, as registers.c explains. */
+#if defined(__x86_64__) && defined(__ELF__) && defined(__GCC_ASM_FLAG_OUTPUTS__) && !defined(__APX_F__)
+#define KB_HIDES_CALLS
+KB_INLINE _Bool kb_heed(kb_context *context) {
+    _Bool raised;
+    __asm__ volatile("lea -128(%%rsp), %%rsp; push %1; call kb_attend_unseen; lea 136(%%rsp), %%rsp"
+                     : "=@ccnz"(raised)
+                     : "r"(context));
+    return raised;
+}
+#else
+#define kb_heed kb_attend
+#endif
+
+/* A loop that may last long asks this, and then fails with any text: nobody hears how. Python would never have begun a
+ * range that comes after one which failed, so such a range may never end. */
+KB_INLINE _Bool kb_must_stop(kb_context *context) {
+    if (!KB_UNLIKELY(kb_alerts)) return 0;
+    return (context->chunk && context->chunk > *context->first_failed) || (kb_alerts & context->listens && kb_heed(context));
+}
+
+KB_INLINE _Bool kb_has_stack(const kb_context *context) {
+    uintptr_t here;
+#ifdef __x86_64__
+    /* The builtin would cost a frame pointer. */
+    __asm__ volatile("mov %%rsp, %0" : "=r"(here));
+#else
+    here = (uintptr_t)__builtin_frame_address(0);
+#endif
+    return here > context->stack_limit;
 }
 
 __attribute__((cold, noinline, unused)) static void kb_fail(kb_context *context, const char *failure) {

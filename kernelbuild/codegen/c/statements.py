@@ -63,9 +63,9 @@ class FunctionPrinter:
 
     def routine(self, routine: Routine) -> str:
         self.depth = "depth + 1"
-        if routine.may_recurse:
-            self.stack_left = 0
-        self.check("depth < context->recursion_limit", "RecursionError", TOO_DEEP)
+        self.stack_left = 0 if routine.may_recurse else min(self.stack_left, CAPS.stack_array_bytes)
+        room = " && kb_has_stack(context)" * routine.may_recurse
+        self.check(f"depth < context->recursion_limit{room}", "RecursionError", TOO_DEEP)
         if routine.may_recurse:
             self.poll()
         self.line(*(f"{self.declaration(var)} = 0;" for var in routine.results))
@@ -86,7 +86,7 @@ class FunctionPrinter:
             self.check("!kb_must_stop(context)", *INTERRUPTED)
 
     def loop(self, head: str, stmt: ir.For | ir.While) -> None:
-        self.nested(head, stmt.body, polled=self.interruptible and polls(stmt, self.text.constant))
+        self.nested(head, stmt.body, polled=self.interruptible and polls(stmt, self.text))
 
     def nested(self, head: str, body: ir.Body, polled: bool = False) -> None:
         self.line(f"{head} {{".lstrip())

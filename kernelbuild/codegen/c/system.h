@@ -1,16 +1,20 @@
 /* All that the runtime takes from the operating system, where systems differ. windows.h is never included, since its
  * macros take many plain names. A unit that defines KB_RUNTIME first also gets what the C library lacks. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <stdint.h>
 
 #ifndef _WIN32
 
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <time.h>
 
 #define KB_EXPORT __attribute__((visibility("default")))
 #define kb_cpu_supports(feature) (__builtin_cpu_init(), __builtin_cpu_supports(feature))
-#define kb_after_fork(function) pthread_atfork(0, 0, function)
+#define kb_at_fork(before, in_parent, in_child) pthread_atfork(before, in_parent, in_child)
 #define kb_yield() sched_yield()
 
 typedef pthread_mutex_t kb_mutex;
@@ -18,19 +22,32 @@ typedef pthread_mutex_t kb_mutex;
 #define kb_lock(mutex) pthread_mutex_lock(mutex)
 #define kb_unlock(mutex) pthread_mutex_unlock(mutex)
 
-/* A cheap clock, which steps every few milliseconds. */
-__attribute__((unused)) static inline int64_t kb_tick(void) {
-    struct timespec now;
-#ifdef CLOCK_MONOTONIC_COARSE
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-#else
-    clock_gettime(CLOCK_MONOTONIC, &now);
-#endif
-    return (int64_t)now.tv_sec << 8 | now.tv_nsec >> 22;
+typedef pthread_t kb_thread;
+typedef void *kb_thread_result;
+#define kb_join(thread) pthread_join(thread, 0)
+
+/* Gives whether it has started. It receives none of the process's signals. */
+__attribute__((unused)) static inline _Bool kb_start_thread(kb_thread *thread, kb_thread_result (*function)(void *), void *data) {
+    sigset_t all, usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    int failed = pthread_create(thread, 0, function, data);
+    pthread_sigmask(SIG_SETMASK, &usual, 0);
+    return !failed;
 }
 
+/* In nanoseconds. */
+__attribute__((unused)) static inline int64_t kb_clock(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+#define kb_now() kb_clock(CLOCK_MONOTONIC)
+
 #else
 
+#include <process.h>
 #include <string.h>
 
 #pragma comment(lib, "kernel32")
@@ -38,17 +55,30 @@ typedef struct _RTL_SRWLOCK kb_windows_lock;
 __declspec(dllimport) void AcquireSRWLockExclusive(kb_windows_lock *);
 __declspec(dllimport) void ReleaseSRWLockExclusive(kb_windows_lock *);
 __declspec(dllimport) int SwitchToThread(void);
-__declspec(dllimport) unsigned long long GetTickCount64(void);
+__declspec(dllimport) int QueryPerformanceCounter(int64_t *);
+__declspec(dllimport) int QueryPerformanceFrequency(int64_t *);
+__declspec(dllimport) unsigned long WaitForSingleObject(void *, unsigned long);
+__declspec(dllimport) int CloseHandle(void *);
 
 #define KB_EXPORT __declspec(dllexport)
-#define kb_after_fork(function) ((void)(function))
+#define kb_at_fork(before, in_parent, in_child) ((void)(before), (void)(in_parent), (void)(in_child))
 #define kb_yield() SwitchToThread()
-#define kb_tick() ((int64_t)GetTickCount64())
 
 typedef void *kb_mutex;
 #define KB_UNLOCKED 0
 #define kb_lock(mutex) AcquireSRWLockExclusive((kb_windows_lock *)(mutex))
 #define kb_unlock(mutex) ReleaseSRWLockExclusive((kb_windows_lock *)(mutex))
+
+typedef void *kb_thread;
+typedef unsigned kb_thread_result;
+#define kb_start_thread(thread, function, data) ((*(thread) = (void *)_beginthreadex(0, 0, function, data, 0, 0)) != 0)
+#define kb_join(thread) (WaitForSingleObject(thread, 0xFFFFFFFF), CloseHandle(thread))
+
+__attribute__((unused)) static inline int64_t kb_now(void) {
+    int64_t count, rate;
+    QueryPerformanceCounter(&count), QueryPerformanceFrequency(&rate);
+    return count / rate * 1000000000 + count % rate * 1000000000 / rate;
+}
 
 __attribute__((unused)) static inline _Bool kb_cpuid_bit(unsigned leaf, char word, int bit) {
     unsigned last, a, b, c, d;

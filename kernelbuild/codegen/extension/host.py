@@ -60,7 +60,9 @@ class HostPrinter(FunctionPrinter):
 
     def watch(self, program: Program) -> None:
         if may_last(program):
-            self.attempt("kb_watch(call)")
+            self.line("kb_watch(call);")
+        if any(routine.may_recurse for routine in program.host.routines):
+            self.line("context->stack_limit = kb_stack_limit();")
 
     def point_tables(self, function: ir.Function, slots: Sequence[str | None]) -> None:
         """The tables that these buffers name are read where they live."""

@@ -16,6 +16,15 @@ from kernelbuild.codegen.extension.ufuncs import ufunc_sources
 from kernelbuild.core.target import InstructionSet
 from kernelbuild.hooks import DeviceRuntime, Source
 
+_HOST = "cache.c", "memory.c", "stack.c", "registers.c"
+_THREADS = "load.c", "budget.c", "openmp.c", "parallel.c"
+
+
+def _process_name() -> str:
+    """Modules share a cache, a budget and a thread only if they agree in every line that touches those."""
+    touching = runtime_text("runtime.h", "process.h", "process.c", *_HOST, *_THREADS)
+    return f"_kernelbuild_process_{digest([system_header(), touching])[:16]}"
+
 
 def _text(name: str, text: str) -> str:
     lines = "\n".join(map(string_literal, text.splitlines(keepends=True)))
@@ -24,13 +33,12 @@ def _text(name: str, text: str) -> str:
 
 def _device_parts(device: DeviceRuntime) -> tuple[str, str]:
     """What a GPU adds to the runtime, and to the binding."""
-    runtime = runtime_text("memory.c", "blocks.c", "mirrors.c", "launches.c") + device.c
+    runtime = runtime_text(*_HOST, "serial.c", "blocks.c", "mirrors.c", "launches.c") + device.c
     python = device_python(device, "foreign.py")
     # Extensions share contexts and memory pools only if they agree in every line.
     name = f"_kernelbuild_driver_{digest([runtime_text('device.h'), runtime, python])[:16]}"
     binding = _text("device_module_name", name) + _text("device_source", python) + runtime_text("on_device.c")
-    serial = "\nvoid kb_start_threads(void) {}\nint kb_thread_count(void) { return 1; }\n"
-    return "#define KB_DEVICE\n" + runtime + serial, binding
+    return "#define KB_DEVICE\n" + runtime, binding
 
 
 def extension_sources(
@@ -44,16 +52,16 @@ def extension_sources(
     """The runtime and the binding are the same for every module of a target, so a cache compiles them once."""
     header = runtime_text("runtime.h", *["device.h"] * bool(device))
     headers = abi_header() + header + runtime_text("tables.h")
-    runtime, place = (
-        _device_parts(device) if device else (runtime_text("memory.c", "parallel.c"), runtime_text("on_host.c"))
-    )
+    on_host = runtime_text(*_HOST, *(_THREADS if threads else ["serial.c"])), runtime_text("on_host.c")
+    runtime, place = _device_parts(device) if device else on_host
     binding = [
         runtime_text("binding.h"),
-        system_header() + headers,
+        system_header() + headers + runtime_text("process.h"),
+        _text("process_name", _process_name()),
         _text("support_source", runtime_text("support.py")),
         _text("globals_module_name", f"_kernelbuild_globals_{digest([globals_python()])[:16]}"),
         _text("globals_source", globals_python()),
-        runtime_text("objects.c", "signals.c", "globals.c"),
+        runtime_text("process.c", "signals.c", "objects.c", "globals.c"),
         place,
         runtime_text("arrays.c", "match.c", "module.c"),
     ]
@@ -65,7 +73,7 @@ def extension_sources(
         )
         return Source(f"{program.host.name}_host", text, flags=("-O1", *FLAGS, *["-g"] * program.debug))
 
-    runtime = system_header(runtime=True) + headers + runtime
+    runtime = system_header(runtime=True) + headers + runtime_text("process.h") + runtime
     tables = module_tables(module, entries, instruction_sets)
     return [
         Source("binding", "\n".join(binding), flags=("-O2", *FLAGS)),

@@ -15,9 +15,12 @@ typedef struct {
     int (*await_event)(void *, void *, unsigned);
     int (*destroy_event)(void *);
     int (*drain)(void);
+    int (*identify)(void *, unsigned long long *);
+    int (*describe_pointer)(void *, int, uint64_t);
+    int (*exchange_capture_mode)(int *);
 } cuda;
 
-enum { CU_EVENT_DISABLE_TIMING = 2 };
+enum { CU_EVENT_DISABLE_TIMING = 2, CU_POINTER_ATTRIBUTE_CONTEXT = 1, CU_STREAM_CAPTURE_MODE_RELAXED = 2 };
 
 #define CU ((const cuda *)device->api)
 
@@ -34,6 +37,20 @@ static int cu_allocate(const kb_device *device, int64_t bytes, uint64_t *handle)
 }
 
 static int cu_release(const kb_device *device, uint64_t handle) { IN_CONTEXT(code = CU->release(handle)); }
+
+/* The memory has gone with its context if that was destroyed or reset, and its address may be another's by now. */
+static int cu_release_idle(const kb_device *device, uint64_t handle) {
+    void *context = 0;
+    unsigned long long identity;
+    if (CU->describe_pointer(&context, CU_POINTER_ATTRIBUTE_CONTEXT, handle) || context != device->context) return 0;
+    if (CU->identify(context, &identity) || identity != device->pool->identity) return 0;
+    /* In the default mode, freeing is an error while another thread captures a graph. */
+    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    CU->exchange_capture_mode(&mode);
+    int code = cu_release(device, handle);
+    CU->exchange_capture_mode(&mode);
+    return code;
+}
 
 static int cu_copy(const kb_device *device, int queue, uint64_t handle, int64_t offset, void *host, int64_t bytes,
                    _Bool upload) {
@@ -84,4 +101,5 @@ static int cu_drain(const kb_device *device) { IN_CONTEXT(code = CU->drain()); }
 const kb_driver_table kb_driver = {
     .allocate = cu_allocate, .release = cu_release, .copy = cu_copy,   .copy_across = cu_copy_across,
     .launch = cu_launch,     .wait = cu_wait,       .order = cu_order, .drain = cu_drain,
+    .release_idle = cu_release_idle,
 };

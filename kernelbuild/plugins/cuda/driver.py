@@ -56,7 +56,8 @@ class CudaDriver(Driver):
     libraries = ("libcuda.so.1",)
     symbols = """cuCtxPushCurrent_v2 cuCtxPopCurrent_v2 cuMemAlloc_v2 cuMemFree_v2 cuMemcpyHtoDAsync_v2
         cuMemcpyDtoHAsync_v2 cuMemcpyPeerAsync cuLaunchKernel cuStreamSynchronize cuEventCreate cuEventRecord
-        cuStreamWaitEvent cuEventDestroy_v2 cuCtxSynchronize cuCtxGetId"""
+        cuStreamWaitEvent cuEventDestroy_v2 cuCtxSynchronize cuCtxGetId cuPointerGetAttribute
+        cuThreadExchangeStreamCaptureMode"""
     remedy = "run this on a machine with an NVIDIA GPU and its driver, or use another target"
 
     def __init__(self) -> None:
@@ -112,7 +113,7 @@ class CudaDriver(Driver):
         if number.value not in self.known:
             memory = self.get(c_uint64, "cuDeviceTotalMem_v2", "describe the device", device)
             limits = (*self.attributes(device, _GROUP_LIMITS + _THREAD_LIMITS), 0)
-            self.known[number.value] = Context(handle, device, memory, limits)
+            self.known[number.value] = Context(handle, device, memory, limits, number.value)
         return self.known[number.value]
 
     def new_context(self, device: int) -> Context:

@@ -14,7 +14,7 @@ from kernelbuild.plugins.llvm.builder import Builder, Module, Value, i32, i64, s
 from kernelbuild.plugins.llvm.expressions import Expressions
 
 _CONTEXT = Value("ptr", "%context")
-_FAILURE, _RECURSION_LIMIT, _VALUES, _INTERRUPTIBLE, _CHUNK, _FIRST_FAILED = 0, 1, 2, 34, 35, 36
+_FAILURE, _RECURSION_LIMIT, _VALUES, _LISTENS, _CHUNK, _FIRST_FAILED, _STACK_LIMIT = 0, 1, 2, 34, 35, 36, 37
 """Where the fields of `kb_context` start, in slots of 8 bytes."""
 
 
@@ -61,6 +61,9 @@ def routine_function(module: Module, routine: ir.Routine) -> str:
     limit = b.load("i64", b.offset("i64", _CONTEXT, i64(_RECURSION_LIMIT)))
     function.check(b.compare("icmp slt", depth, limit), "RecursionError", TOO_DEEP)
     if routine.may_recurse:
+        frame = b.convert("ptrtoint", b.call("ptr", "llvm.stacksave.p0"), "i64")
+        lowest = b.load("i64", b.offset("i64", _CONTEXT, i64(_STACK_LIMIT)))
+        function.check(b.compare("icmp ugt", frame, lowest), "RecursionError", TOO_DEEP)
         function.poll()
     for var in routine.results:
         function.define(var, zero(type_of(var.dtype)))
@@ -132,7 +135,7 @@ class _Function:
             case ir.While(body):
                 b.jump(head := b.fresh("while"), head)
                 self.block(body)
-                if polls(stmt, value.constant):
+                if polls(stmt, value):
                     self.poll()
                 b.jump(head, metadata=f", !llvm.loop {b.module.loop()}")
             case ir.Block(label, body):
@@ -176,7 +179,7 @@ class _Function:
         # Registers must go to the vector loop first, however deep it lies.
         b.branch(b.compare("icmp slt", index, stop), b.fresh("body"), after, "mostly" if stmt.step > 1 else None)
         self.block(stmt.body)
-        if polls(stmt, self.value.constant):
+        if polls(stmt, self.value):
             self.poll()
         b.store(b.binary("add nsw", index, i64(stmt.step)), counter)
         b.jump(head, after, f", !llvm.loop {b.module.loop()}")
@@ -187,13 +190,14 @@ class _Function:
         b.module.declarations["kb_alerts"] = "@kb_alerts = external hidden global i32"
         alerts = b.emit("i32", "load volatile i32, ptr @kb_alerts")
         with b.when(b.compare("icmp ne", alerts, i32(0)), "unlikely"):
-            interruptible = b.load("i8", b.offset("i64", _CONTEXT, i64(_INTERRUPTIBLE)))
-            heard = b.binary("and", b.convert("trunc", alerts, "i8"), interruptible)
-            self.check(b.compare("icmp eq", heard, zero("i8")), *INTERRUPTED)
             chunk = b.load("i64", b.offset("i64", _CONTEXT, i64(_CHUNK)))
             with b.when(b.compare("icmp ne", chunk, i64(0))):
                 place = b.load("ptr", b.offset("i64", _CONTEXT, i64(_FIRST_FAILED)))
                 self.check(b.compare("icmp ule", chunk, b.emit("i64", f"load volatile i64, {place}")), *INTERRUPTED)
+            heard = b.binary("and", alerts, b.load("i32", b.offset("i64", _CONTEXT, i64(_LISTENS))))
+            with b.when(b.compare("icmp ne", heard, i32(0)), "unlikely"):
+                raised = b.call("i8", "kb_attend", _CONTEXT, attributes="cold nounwind")
+                self.check(b.compare("icmp eq", raised, zero("i8")), *INTERRUPTED)
 
     def check(self, holds: Value, exception: str, message: ir.Message) -> None:
         b, (failure, values) = self.builder, failure_text(exception, message)

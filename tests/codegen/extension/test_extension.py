@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import sysconfig
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -136,6 +137,22 @@ def test_results_are_ordinary_arrays(module, size):
     assert y.flags.owndata and y.flags.writeable
     y.resize(size + 5, refcheck=False)
     np.testing.assert_array_equal(y[:size], 3 * x)
+
+
+@pytest.mark.parametrize("size", [3, 100_001])
+def test_numpy_allocates_the_results(module, size):
+    from numpy._core.multiarray import get_handler_name
+
+    x, usual = np.ones(size), get_handler_name()
+    tracemalloc.start()
+    try:
+        y = module.scale(x)
+        traces = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
+    finally:
+        tracemalloc.stop()
+    assert [trace.size for trace in traces.traces] == [y.nbytes] and get_handler_name() == usual
+    part = module.results(x, size).part
+    assert part.ctypes.data == part.base.ctypes.data + 8 and part.base.flags.owndata
 
 
 def test_the_earliest_failure_is_raised(module):

@@ -2,6 +2,7 @@ import ctypes
 import gc
 import sys
 import textwrap
+import time
 import zipfile
 from contextlib import contextmanager, nullcontext
 from ctypes import byref, c_size_t, c_uint64, c_void_p
@@ -152,7 +153,7 @@ def test_arrays_of_the_device_are_used_in_place_after_their_stream(driver, count
         np.testing.assert_array_equal(given.read(ours), theirs)
     del new, ours
     gc.collect()
-    other = Memory(driver, host)
+    compiled(other := Memory(driver, host))
     with counting("allocations") as counts:
         compiled(other), compiled(other)
     assert counts == {"allocations": 0}
@@ -380,6 +381,26 @@ def test_errors_leave_the_process_usable(driver, monkeypatch):
         assert_same(spread, compiled, np.ones(2), rows)
     context = c_void_p(1)
     assert not driver.cuCtxGetCurrent(ctypes.byref(context)) and context.value is None
+
+
+def test_an_idle_pool_is_given_back_unless_its_context_has_been_reset(driver):
+    def is_allocated(address):
+        return not driver.cuPointerGetAttribute(byref(c_void_p()), 1, c_uint64(address))
+
+    compiled, _ = build("cuda", spread, "f64[:], int")
+    arrays = [Memory(driver, np.ones(2), device) for device in (1, 0)]
+    results = [compiled(array, 1234) for array in arrays]
+    lost, idle = (result.__cuda_array_interface__["data"][0] for result in results)
+    driver.mock_renumber(arrays[0].context)
+    del results[0]
+    # The pools are swept every 25 ms, so this one's turn comes later.
+    time.sleep(0.1)
+    del results
+    deadline = time.monotonic() + 120
+    while is_allocated(idle):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert is_allocated(lost)
 
 
 def test_a_real_wheel_builds_and_imports_with_no_driver(project, python, tmp_path):

@@ -1,6 +1,22 @@
-/* Results as NumPy arrays. They own our blocks through a memory handler, so a freed block comes back to our cache. */
+/* Results as NumPy arrays, which own their memory like any others. NumPy is given our block by a memory handler, through
+ * which the block comes back to the cache. A small result is copied, which costs less. */
 
-static void *handler_allocate(void *unused, size_t bytes) { return kb_allocate((int64_t)bytes); }
+enum { COPIED_BYTES = 1 << 10 };
+
+/* The array that is being made, under the GIL, and the block for it. */
+static struct {
+    kb_owner *owner;
+    int type, rank;
+    const npy_intp *shape, *strides;
+} offer;
+
+static void *handler_allocate(void *unused, size_t bytes) {
+    kb_owner *owner = offer.owner;
+    if (!owner) return kb_allocate((int64_t)bytes);
+    offer.owner = 0;
+    owner->references++;
+    return KB_MEMORY(owner);
+}
 
 static void *handler_allocate_zeros(void *unused, size_t count, size_t itemsize) {
     size_t bytes;
@@ -27,6 +43,7 @@ static void *handler_resize(void *unused, void *memory, size_t bytes) {
 static PyDataMem_Handler handler = {
     "kernelbuild", 1, {0, handler_allocate, handler_allocate_zeros, handler_resize, handler_free}};
 
+/* With no memory, NumPy allocates it, and the array is writable. `writable` must then be 0. */
 static PyObject *new_array(int type, void *memory, _Bool writable, int rank, const npy_intp *shape,
                            const npy_intp *strides) {
     Py_INCREF((PyObject *)descriptors[type]);
@@ -34,12 +51,47 @@ static PyObject *new_array(int type, void *memory, _Bool writable, int rank, con
                                 writable ? NPY_ARRAY_WRITEABLE : 0, 0);
 }
 
-static PyObject *adopt(PyObject *array, kb_owner *owner) {
-    if (!array) return 0;
-    PyArray_ENABLEFLAGS((PyArrayObject *)array, NPY_ARRAY_OWNDATA);
-    ((PyArrayObject_fields *)array)->mem_handler = Py_NewRef(memory_handler);
-    owner->references++;
-    return owner->object = array;
+static PyObject *set_handler(PyObject *capsule, PyObject *unused) { return PyDataMem_SetHandler(capsule); }
+
+static PyObject *take_offer(PyObject *self, PyObject *unused) {
+    return new_array(offer.type, 0, 0, offer.rank, offer.shape, offer.strides);
+}
+
+/* NumPy keeps its handler in a context variable. Entering a context of our own, which has ours, is several times as fast
+ * as setting and restoring the caller's. */
+static PyObject *run_in_context, *taker;
+
+/* Gives 1 on failure. */
+KB_COLD static int prepare_handler(void) {
+    static PyMethodDef methods[] = {{"set_handler", set_handler, METH_NOARGS}, {"take_offer", take_offer, METH_NOARGS}};
+    PyObject *capsule = PyCapsule_New(&handler, "mem_handler", 0);
+    PyObject *setter = capsule ? PyCFunction_New(&methods[0], capsule) : 0;
+    run_in_context = setter ? evaluate("__import__('contextvars').Context().run") : 0;
+    PyObject *usual = run_in_context ? PyObject_CallFunctionObjArgs(run_in_context, setter, NULL) : 0;
+    taker = usual ? PyCFunction_New(&methods[1], 0) : 0;
+    Py_DecRef(capsule), Py_DecRef(setter), Py_DecRef(usual);
+    return !taker;
+}
+
+/* An array that owns all of a block, or a copy of it. */
+static PyObject *adopt(kb_owner *owner, int type, int rank, const npy_intp *shape, const npy_intp *strides) {
+    /* A device's values may reach the block only when the call ends. */
+    if (owner->bytes <= COPIED_BYTES && !owner->mirror) {
+        PyObject *copy = new_array(type, 0, 0, rank, shape, strides);
+        if (copy) memcpy(PyArray_DATA((PyArrayObject *)copy), KB_MEMORY(owner), (size_t)owner->bytes);
+        return owner->object = copy;
+    }
+    offer = (__typeof__(offer)){owner, type, rank, shape, strides};
+    owner->object = PyObject_CallFunctionObjArgs(run_in_context, taker, NULL);
+    offer.owner = 0;
+    return owner->object;
+}
+
+/* Whether the elements fill some bytes from the first element on, in any order of the axes. */
+static _Bool fills(int64_t bytes, int64_t filled, int rank, const npy_intp *shape, const npy_intp *strides) {
+    for (int axis = rank - 1; axis >= 0 && filled < bytes; axis--)
+        if (shape[axis] > 1 && strides[axis] == filled) filled *= shape[axis], axis = rank;
+    return filled >= bytes;
 }
 
 static _Bool same_layout(PyArrayObject *a, PyArrayObject *b) {
@@ -52,34 +104,31 @@ static _Bool same_layout(PyArrayObject *a, PyArrayObject *b) {
 
 static PyObject *array_object(frame *f, int type, void *memory, kb_owner *owner, _Bool writable, int rank,
                               const int64_t *layout) {
-    int64_t bytes = types[type].itemsize;
-    for (int axis = 0; axis < rank; axis++) bytes *= layout[axis];
-    /* An empty view's offset may lie outside its memory. */
-    if (bytes == 0 && owner) memory = owner->block ? KB_MEMORY(owner) : PyArray_DATA((PyArrayObject *)owner->object);
-    PyObject *array = new_array(type, memory, writable, rank, (const npy_intp *)layout, (const npy_intp *)layout + rank);
-    if (!array) return 0;
-    PyObject *other;
+    const npy_intp *shape = (const npy_intp *)layout, *strides = shape + rank;
+    int64_t itemsize = types[type].itemsize, bytes = itemsize;
+    for (int axis = 0; axis < rank; axis++) bytes *= shape[axis];
     if (!owner) {
-        other = table_object(f, (PyArrayObject *)array);
-        Py_DECREF(array);
-        return other;
+        PyObject *view = new_array(type, memory, writable, rank, shape, strides);
+        PyObject *result = view ? table_object(f, (PyArrayObject *)view) : 0;
+        Py_XDECREF(view);
+        return result;
     }
-    if (owner->object) {
-        other = Py_NewRef((PyObject *)owner->object);
-        if (owner->block && same_layout((PyArrayObject *)array, (PyArrayObject *)other)) {
-            Py_DECREF(array);
-            return other;
-        }
-    } else if (writable && memory == KB_MEMORY(owner) && bytes == owner->bytes &&
-               PyArray_ISONESEGMENT((PyArrayObject *)array)) {
-        return adopt(array, owner);
-    } else {
-        int unit = owner->bytes % types[type].itemsize ? 'f' - 'a' /* uint8 */ : type;
+    /* An empty view's offset may lie outside its memory. */
+    int64_t offset = bytes && owner->block ? (char *)memory - (char *)KB_MEMORY(owner) : 0;
+    PyObject *base = Py_XNewRef((PyObject *)owner->object);
+    if (!base) {
+        if (writable && !offset && bytes == owner->bytes && fills(bytes, itemsize, rank, shape, strides))
+            return adopt(owner, type, rank, shape, strides);
+        int unit = owner->bytes % itemsize ? 'f' - 'a' /* uint8 */ : type;
         npy_intp length = owner->bytes / types[unit].itemsize;
-        other = adopt(new_array(unit, KB_MEMORY(owner), 1, 1, &length, 0), owner);
+        if (!(base = adopt(owner, unit, 1, &length, 0))) return 0;
     }
-    if (!other || PyArray_SetBaseObject((PyArrayObject *)array, other)) Py_CLEAR(array);
-    return array;
+    if (owner->block || !bytes) memory = PyArray_BYTES((PyArrayObject *)base) + offset;
+    PyObject *view = new_array(type, memory, writable, rank, shape, strides);
+    if (!view) return Py_DECREF(base), view;
+    if (owner->block && same_layout((PyArrayObject *)view, (PyArrayObject *)base)) return Py_DECREF(view), base;
+    if (PyArray_SetBaseObject((PyArrayObject *)view, base)) Py_CLEAR(view);
+    return view;
 }
 
 int kb_push_array(kb_call *call, char type, void *memory, kb_owner *owner, _Bool writable, int rank,

@@ -23,4 +23,4 @@ static const struct {
 };
 
 static PyArray_Descr *descriptors[TYPE_COUNT];
-static PyObject *builtins, *objects, *memory_handler, *memmap_type;
+static PyObject *builtins, *objects, *memmap_type;

@@ -1,4 +1,5 @@
-/* Device memory and the queues that use it. Allocating is slow, so blocks are reused within a call and between calls. */
+/* Device memory and the queues that use it. Allocating is slow, so blocks are reused within a call, and by later
+ * calls that come within seconds. */
 
 enum { GRANULE = 256, POOLED_BLOCKS = 64 };
 
@@ -39,6 +40,41 @@ static void trim_pool(const kb_device *device, int64_t allowance) {
     release_blocks(device, surplus);
 }
 
+typedef struct {
+    kb_chore chore;
+    kb_device device;
+    unsigned forks;
+} sweeper;
+
+KB_COLD static _Bool release_idle_blocks(kb_chore *chore) {
+    sweeper *own = (sweeper *)chore;
+    /* A driver does not work in a forked child. */
+    if (own->forks != kb_shared->forks) return 0;
+    kb_pool *pool = own->device.pool;
+    lock_pool(pool);
+    kb_block **link = &pool->blocks;
+    while (*link && kb_shared->tick - (*link)->pooled < KB_IDLE_TICKS) link = &(*link)->next;
+    kb_block *idle = *link;
+    *link = 0;
+    _Bool waiting = pool->blocks;
+    unlock_pool(pool);
+    for (kb_block *next; idle; idle = next) {
+        next = idle->next;
+        (kb_driver.release_idle ? kb_driver.release_idle : kb_driver.release)(&own->device, idle->handle);
+        free(idle);
+    }
+    return waiting;
+}
+
+/* With the pool's lock. */
+KB_COLD static void start_sweeping(const kb_device *device) {
+    sweeper *made = malloc(sizeof *made);
+    if (!made) return;
+    *made = (sweeper){{release_idle_blocks}, *device, kb_shared->forks};
+    kb_add_chore(&made->chore);
+    device->pool->swept = 1;
+}
+
 /* No queue of ours may have work pending on the block. */
 void kb_return_block(const kb_device *device, kb_block *block) {
     block->users = block->writer = 0;
@@ -47,7 +83,10 @@ void kb_return_block(const kb_device *device, kb_block *block) {
     lock_pool(device->pool);
     block->next = device->pool->blocks;
     device->pool->blocks = block;
+    block->pooled = kb_shared->tick;
+    if (!device->pool->swept) start_sweeping(device);
     unlock_pool(device->pool);
+    kb_need_ticks();
     trim_pool(device, device->pool_bytes);
 }
 

@@ -9,12 +9,15 @@ typedef struct kb_block {
     int64_t bytes;
     unsigned users, writer;
     _Bool lent; /* whether code outside a call has had it */
+    uint32_t pooled; /* the tick at which it came to the pool */
 } kb_block;
 
-/* Blocks that calls have finished with, newest first. */
+/* Blocks that calls have finished with, newest first. drivers.py makes it, with each field in 8 bytes. */
 typedef struct {
     _Bool locked;
     kb_block *blocks;
+    uint64_t identity; /* of the context, for the driver's use */
+    _Bool swept;       /* whether a chore releases its idle blocks */
 } kb_pool;
 
 /* One device as a call sees it. drivers.py packs these fields, each in 8 bytes. */
@@ -43,6 +46,8 @@ typedef struct {
 typedef struct {
     int (*allocate)(const kb_device *device, int64_t bytes, uint64_t *handle);
     int (*release)(const kb_device *device, uint64_t handle);
+    /* Likewise, but outside any call, when the context's owner may have destroyed it. If null, `release` serves. */
+    int (*release_idle)(const kb_device *device, uint64_t handle);
     /* It comes after what the queue holds, and is complete when it returns. */
     int (*copy)(const kb_device *device, int queue, uint64_t handle, int64_t offset, void *host, int64_t bytes,
                 _Bool upload);

@@ -45,10 +45,10 @@ class Foreign(NamedTuple):
 class Context:
     """A device that is ready for use, with all that later calls will need again. It lasts as long as the process."""
 
-    def __init__(self, handle: int, device: int, memory: int, limits: tuple[int, ...]) -> None:
+    def __init__(self, handle: int, device: int, memory: int, limits: tuple[int, ...], identity: int = 0) -> None:
         """`limits` are the groups along each axis, the threads along each, and the pixels of an image."""
         self.handle, self.device, self.memory, self.limits = handle, device, memory, limits
-        self.pool = (ctypes.c_uint64 * 2)()
+        self.pool = (ctypes.c_uint64 * 4)(0, 0, identity)
         self.queues: list[int] = []
         self.programs: dict[Program, Any] = {}
 

@@ -1,45 +1,18 @@
-/* Aligned, counted blocks of memory. Large ones are reused, since faulting in new pages costs more than filling them. */
-#include <stdlib.h>
-#include <string.h>
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
+/* Aligned, counted blocks of memory. Follows cache.c. */
 
 volatile int32_t kb_alerts;
 
-enum { LARGE = 64 << 10, HUGE_PAGES = 4 << 20, PAGE = 4096, CACHE_BLOCKS = 16, CACHE_BYTES = 256 << 20 };
+enum { HUGE_PAGES = 4 << 20, PAGE = 4096 };
 
-static struct {
-    _Bool locked;
-    int count;
-    int64_t bytes;
-    kb_owner *blocks[CACHE_BLOCKS]; /* oldest first */
-} cache;
-
-/* It gives up rather than waits, so a lock that was held across a fork only disables the cache. */
-static _Bool lock_cache(void) {
-    for (int attempt = 0; attempt < 64; attempt++)
-        if (!__atomic_test_and_set(&cache.locked, __ATOMIC_ACQUIRE)) return 1;
-    return 0;
-}
-
-static void unlock_cache(void) { __atomic_clear(&cache.locked, __ATOMIC_RELEASE); }
-
-static kb_owner *take_cached(int index) {
-    kb_owner *owner = cache.blocks[index];
-    cache.count--;
-    cache.bytes -= owner->capacity;
-    memmove(&cache.blocks[index], &cache.blocks[index + 1], (size_t)(cache.count - index) * sizeof owner);
-    return owner;
-}
-
-static _Bool suits(const kb_owner *owner, int64_t bytes) {
-    return bytes <= owner->capacity && owner->capacity - bytes <= bytes / 4 + KB_HEADER;
+KB_COLD static void *allocate_when_short(size_t bytes) {
+    kb_empty_and_lock_cache();
+    kb_unlock_cache();
+    return malloc(bytes);
 }
 
 static kb_owner *new_block(int64_t bytes) {
     char *block = malloc((size_t)bytes + 2 * KB_HEADER);
-    if (!block) return 0;
+    if (!block && !(block = allocate_when_short((size_t)bytes + 2 * KB_HEADER))) return 0;
     kb_owner *owner = (kb_owner *)(block + (-(uintptr_t)block & (KB_HEADER - 1)));
     owner->block = block;
     owner->capacity = bytes;
@@ -51,12 +24,7 @@ static kb_owner *new_block(int64_t bytes) {
 
 void *kb_allocate(int64_t bytes) {
     if (bytes < 0 || bytes > KB_MAX_SIZE) return 0;
-    kb_owner *owner = 0;
-    if (bytes >= LARGE && lock_cache()) {
-        for (int index = cache.count - 1; index >= 0 && !owner; index--)
-            if (suits(cache.blocks[index], bytes)) owner = take_cached(index);
-        unlock_cache();
-    }
+    kb_owner *owner = take_cached(bytes);
     if (!owner && !(owner = new_block(bytes))) return 0;
     owner->references = 1;
     owner->bytes = bytes;
@@ -70,20 +38,13 @@ void kb_free(void *memory) {
 #ifdef KB_DEVICE
     if (owner->mirror) kb_drop_mirror(owner->mirror);
 #endif
-    if (owner->capacity < LARGE || owner->capacity > CACHE_BYTES || !lock_cache()) {
-        free(owner->block);
-        return;
-    }
-    while (cache.count == CACHE_BLOCKS || cache.bytes + owner->capacity > CACHE_BYTES) free(take_cached(0)->block);
-    cache.blocks[cache.count++] = owner;
-    cache.bytes += owner->capacity;
-    unlock_cache();
+    cache_or_free(owner);
 }
 
 /* New memory for a buffer, which is its old memory if that fits and nothing else refers to it. */
 void *kb_renew(kb_owner **owner, int64_t bytes) {
     if (*owner && (*owner)->references == 1 && bytes >= 0 && suits(*owner, bytes)) {
-        (*owner)->bytes = bytes;
+        (*owner)->bytes = bytes, (*owner)->object = 0;
         return KB_MEMORY(*owner);
     }
     kb_release(*owner);

@@ -35,12 +35,10 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
     }
     if (bind_tables(f)) return 0;
     kb_call *call = &f->call;
-    /* Deeper recursion than this could exhaust a thread's stack. */
-    int limit = Py_GetRecursionLimit();
-    call->context.recursion_limit = limit < 10000 ? limit : 10000;
+    call->context.recursion_limit = Py_GetRecursionLimit();
     call->context.failure = 0;
-    call->context.interruptible = 0;
-    call->context.chunk = 0;
+    call->context.chunk = call->context.stack_limit = call->context.listens = 0;
+    call->watched = call->interrupted = 0;
     call->work = 0;
     call->thread = call->kept = 0;
     call->session = 0;
@@ -52,8 +50,8 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
     if (call->kept) kb_release_kept(call);
     failed = close_session(f, failed);
     with_gil(call);
-    stop_watching(call, failed);
-    if (failed && call->context.failure) deliver(f, "fail", call->context.failure);
+    listen_for(call, 0);
+    if (failed && call->context.failure && !call->interrupted) deliver(f, "fail", call->context.failure);
     PyObject *result = failed ? 0 : f->result_count ? f->results[--f->result_count] : Py_NewRef(Py_None);
     while (f->result_count) Py_DECREF(f->results[--f->result_count]);
     if (f->results != f->local_results) PyMem_Free(f->results);
@@ -132,7 +130,8 @@ void *kb_dispatch(void *module, const kb_entry *entry, void *const *raw, intptr_
     return result;
 }
 
-static int prepare(const kb_module *module) {
+KB_COLD static int prepare(const kb_module *module) {
+    static kb_chore alerting = {send_alerts};
     const char *cap = getenv("KERNELBUILD_ISA");
     int isa = module->choose_isa(cap && *cap ? cap : 0);
     if (isa < 0) {
@@ -148,9 +147,11 @@ static int prepare(const kb_module *module) {
     PyObject *numpy = PyImport_ImportModule("numpy");
     memmap_type = numpy ? PyObject_GetAttrString(numpy, "memmap") : 0;
     Py_XDECREF(numpy);
-    if (!memmap_type || !(memory_handler = PyCapsule_New(&handler, "mem_handler", 0))) return 1;
+    if (!memmap_type || prepare_handler()) return 1;
+    if (!(objects = evaluate(module->objects)) || join_process()) return Py_XDECREF(objects), objects = 0, 1;
+    kb_add_chore(&alerting);
     kb_start_threads();
-    return !(objects = evaluate(module->objects));
+    return 0;
 }
 
 static PyMethodDef *methods;

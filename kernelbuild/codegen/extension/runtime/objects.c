@@ -15,12 +15,8 @@ typedef struct {
     int64_t result_count, result_capacity;
 } frame;
 
-void kb_release_gil(kb_call *call) { call->thread = PyEval_SaveThread(); }
-
 static frame *with_gil(kb_call *call) {
-    if (call->thread) PyEval_RestoreThread(call->thread);
-    call->thread = 0;
-    call->work = 0;
+    take_gil(call);
     return (frame *)call;
 }
 

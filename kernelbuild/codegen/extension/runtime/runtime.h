@@ -10,8 +10,9 @@ typedef struct {
     int64_t references; /* not atomic: one call at a time can see an owner */
     int64_t bytes, capacity;
     void *block;  /* what malloc gave; null for an argument's memory */
-    void *object; /* the array that holds the memory, if there is one yet; borrowed */
+    void *object; /* the array that holds the memory or a copy of it, if there is one yet; borrowed */
     kb_mirror *mirror;
+    int age; /* in the cache, in ticks */
 } kb_owner;
 
 #define KB_HEADER 64
@@ -29,6 +30,7 @@ typedef struct {
     double work;  /* cycles spent so far with the GIL held */
     void *thread; /* Python's thread state, while the GIL is released */
     _Bool serial; /* whether a writable argument may overlap itself */
+    _Bool watched, interrupted; /* whether it heeds alerts; whether a signal's handler has raised */
     kb_kept *kept;
     int64_t kept_count, kept_capacity;
     kb_session *session;
@@ -48,16 +50,19 @@ typedef int kb_host(kb_call *call, const kb_slot *inputs);
 /* The index of the instruction set that was chosen at import. */
 extern int kb_isa;
 
-int kb_parallel_for(kb_kernel *kernel, const kb_slot *arguments, int64_t begin, int64_t end, double work, _Bool uneven,
-                    kb_context *context);
+int kb_parallel_for(kb_call *call, kb_kernel *kernel, const kb_slot *arguments, int64_t begin, int64_t end, double work,
+                    _Bool uneven);
+uintptr_t kb_stack_limit(void);
 void kb_start_threads(void);
 void *kb_renew(kb_owner **owner, int64_t bytes);
 int64_t kb_keep(kb_call *call, void *memory, kb_owner *owner);
 void kb_release_kept(kb_call *call);
 
-/* These are the binding's. Each takes the GIL back if it needs it, and returns 1 on failure. */
+/* The rest are the binding's. These two need the GIL. */
 void kb_release_gil(kb_call *call);
-int kb_watch(kb_call *call); /* lets Ctrl-C stop the call; comes before the GIL is released */
+void kb_watch(kb_call *call); /* has alerts sent to the call, for its long loops to find */
+
+/* Each of these takes the GIL back, and returns 1 on failure. */
 int kb_print(kb_call *call, const char *message);
 int kb_push_scalar(kb_call *call, char type, const kb_slot *value);
 int kb_push_constant(kb_call *call, void **cache, const char *literal);
@@ -88,6 +93,6 @@ KB_INLINE int kb_launch(kb_call *call, kb_kernel *kernel, const kb_slot *argumen
                         double work, _Bool shared, _Bool uneven) {
     kb_spend(call, work);
     if (shared && work >= KB_THREAD_WORK && !call->serial)
-        return kb_parallel_for(kernel, arguments, begin, end, work, uneven, &call->context);
+        return kb_parallel_for(call, kernel, arguments, begin, end, work, uneven);
     return kernel(arguments, begin, end, &call->context);
 }

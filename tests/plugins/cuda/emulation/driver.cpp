@@ -251,6 +251,14 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     return *id = context->id, CUDA_SUCCESS;
 }
 
+// After a reset a context has the same handle and another number, and its old addresses are given out again.
+void mock_renumber(CUcontext context) { context->id += 1ull << 32; }
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    static thread_local CUstreamCaptureMode own = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    return std::swap(own, *mode), CUDA_SUCCESS;
+}
+
 CUresult cuCtxSynchronize() {
     IN_CONTEXT;
     for (CUstream stream : context->streams) finish(stream);
