@@ -142,7 +142,7 @@ def lane_totals(loop: For, facts: Facts, unit: Unit) -> dict[Var, str] | str:
         if isinstance(stmt, Store) and varying.isdisjoint(Load(stmt.buffer, stmt.indices).free):
             return "every iteration writes the same element"
         if isinstance(stmt, If) and stmt.versioned:
-            return "an inner loop has a fast path and a fallback path"
+            return "its body has a fast path and a fallback path"
     if waits_to_raise(loop.body) and may_hang(*loop.body[_undoable(loop, found.cells, facts, unit) :]):
         return "an iteration that never ends could keep an earlier one from raising"
     return found.cells
