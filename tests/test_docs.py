@@ -5,6 +5,7 @@ A block that starts with a comment such as `# src/mypkg/kernels.py` is that file
 
 import argparse
 import ast
+import importlib
 import re
 import shlex
 import tomllib
@@ -18,7 +19,7 @@ from kernelbuild.project.settings import load_project
 from kernelbuild.registry import installed
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("example_*/README.md"))]
+PAGES = [path for pattern in ("*.md", "docs/*.md", "example_*/README.md") for path in sorted(ROOT.glob(pattern))]
 RUN = ["README.md", *(f"docs/{name}.md" for name in ("getting-started", "language", "migrating", "stencils", "tuning"))]
 """The plugin guide, Dask and MPI have tests of their own. The examples of the GPU targets need a device."""
 
@@ -114,4 +115,21 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+    readme = ROOT / "README.md"
+    pages = [page.relative_to(ROOT).as_posix() for page in {*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")} - {readme}]
+    assert [page for page in pages if f"({page})" not in prose(readme)] == []
+
+
+def test_the_api_page_lists_exactly_what_is_public():
+    rows = re.findall(r"^\| `(kernelbuild[\w.]*)` \|([^|]*)\|", prose(ROOT / "docs" / "api.md"), re.MULTILINE)
+    listed = {module: sorted(re.findall(r"`(\w+)`", names)) for module, names in rows}
+    assert listed == {module: sorted(importlib.import_module(module).__all__) for module in listed}
+
+    package = ROOT / "kernelbuild"
+    exporting = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for path in package.rglob("*.py")
+        if path.relative_to(package).parts[0] not in ("codegen", "core", "plugins", "project")
+        and re.search(r"^__all__ =", path.read_text(encoding="utf-8"), re.MULTILINE)
+    }
+    assert set(listed) == exporting
