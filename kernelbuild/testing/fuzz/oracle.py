@@ -50,6 +50,8 @@ def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict
             return Verdict("raised", "a Python integer leaves 64 bits")
         if _declines_a_byte(actual):
             return Verdict("declined", "a `uint8` that is passed for `int` needs its own signature")
+        if isinstance(actual.error, OverflowError) and not expected.error and _overflows_as_int(kernel, given):
+            return Verdict("declined", "an `int64` that is passed for `int` would wrap")
         if expected.error or actual.error:
             return _errors(kernel, given, plain, expected, actual)
         for (place, own), (_, right) in zip(_parts(kernel, actual), _parts(kernel, expected), strict=False):
@@ -79,6 +81,14 @@ def _declines_a_byte(actual: Outcome) -> bool:
     """Whether a call asked for a signature of the rare type that it was given. The usual types never need one."""
     asked = isinstance(actual.error, TypeError | OverflowError) and ", or list it" in str(actual.error)
     return asked and any(type(argument) is np.uint8 for argument in actual.arguments)
+
+
+def _overflows_as_int(kernel: Kernel, given: Input) -> bool:
+    """Whether arithmetic on an `int64` that is passed for `int` leaves 64 bits."""
+    pairs = zip(kernel.parameters, given.arguments(kernel), strict=True)
+    exact = Run(kernel)
+    exact(tuple(int(value) if one.type == "int" and type(value) is np.int64 else value for one, value in pairs))
+    return exact.long_integer
 
 
 def _needs_checks(kernel: Kernel, given: Input, expected: Outcome) -> bool:
