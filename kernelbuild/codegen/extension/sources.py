@@ -75,9 +75,11 @@ def extension_sources(
 
     runtime = system_header(runtime=True) + headers + runtime_text("process.h") + runtime
     tables = module_tables(module, entries, instruction_sets)
+    # A call of a device takes microseconds anyway.
+    level = "-Os" if device else "-O2"
     return [
-        Source("binding", "\n".join(binding), flags=("-O2", *FLAGS)),
-        Source("runtime", runtime, flags=("-O2", *FLAGS, *["-fopenmp"] * threads)),
+        Source("binding", "\n".join(binding), flags=(level, *FLAGS)),
+        Source("runtime", runtime, flags=(level, *FLAGS, *["-fopenmp"] * threads)),
         Source("tables", system_header() + headers + tables, flags=("-O1", *FLAGS)),
         *(host(overload) for entry in entries for overload in entry.overloads),
         *ufunc_sources(entries),
