@@ -21,15 +21,18 @@ from kernelbuild.core.rewrite.bounds import decide
 
 def conjuncts(condition: Expr) -> Iterator[Expr]:
     """Conditions that all hold exactly when this one does."""
-    match condition:
-        case Op("and", (a, b)):
-            yield from conjuncts(a)
-            yield from conjuncts(b)
-        case Op("not", (Op("or", (a, b)),)):
-            yield from conjuncts(simplify(~a))
-            yield from conjuncts(simplify(~b))
-        case _ if condition is not TRUE:
-            yield condition
+    pending, seen = [condition], set[Expr]([TRUE])
+    while pending:
+        if (part := pending.pop()) in seen:
+            continue
+        seen.add(part)
+        match part:
+            case Op("and", (a, b)):
+                pending += b, a
+            case Op("not", (Op("or", (a, b)),)):
+                pending += simplify(~b), simplify(~a)
+            case _:
+                yield part
 
 
 def slack(condition: Expr) -> Polynomial | None:

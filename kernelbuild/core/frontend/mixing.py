@@ -18,6 +18,7 @@ from kernelbuild.core.frontend.values import Mixed, Parts, ScalarType, Value
 from kernelbuild.core.ir import Const, Expr, Op, walk
 from kernelbuild.core.rewrite import simplify
 
+_DEPTH = 5
 _ON_INTEGERS = ("add", "sub", "mul", "neg", "floordiv", "mod", "min", "max", "abs", "lt", "le", "eq", "ne")
 
 
@@ -85,7 +86,14 @@ def given(ctx: Context, condition: Expr, expr: Expr) -> Expr:
     known = dict.fromkeys(conjuncts(simplify(condition))).keys()
     facts = (fact for part in known for fact in ctx.equalities.get(part, {}).items())
     equal = {a: b for premise, pairs in facts if premise <= known for a, b in pairs.items()}
-    return simplify(walk.replacer(equal)(simplify(expr))) if equal else expr
+    if not equal:
+        return expr
+    # What an operation's operands equal lies near the top. To go deeper would make a long formula take quadratic time.
+    near, level = set[Expr](), {simplify(expr)}
+    for _ in range(_DEPTH):
+        near |= level
+        level = {arg for node in level if node not in equal for arg in node.args} - near
+    return simplify(walk.replacer({node: node for node in level} | equal)(simplify(expr)))
 
 
 def agree(ctx: Context, condition: Expr, special: Expr, usual: Expr, checked: bool = False) -> bool:
