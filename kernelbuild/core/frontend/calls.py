@@ -8,7 +8,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,8 @@ _FOLDED = (
 )
 _FOLDED_IDS = {id(function) for function in _FOLDED}
 """Pure functions, which run at build time when all their arguments are known."""
+_ARRAY_PARAMETERS = ("a", "array", "b", "x", "y", "fill_value")
+"""Parameters of primitives that take a sequence as an array."""
 
 
 class UnknownFunction(BuildError):
@@ -80,6 +82,8 @@ def call(ctx: Context, callee: Value, /, *args: Value, **keywords: Value) -> Val
         return call_named(ctx, f"intrinsic.{origin.__name__}", *args, **keywords)
     if isinstance(callee, SourceFunction) and callee.declared and callee.declared.layout:
         return _split(ctx, lambda *args, **keywords: generalised.call(ctx, callee, args, keywords), args, keywords)
+    if isinstance(callee, SourceFunction) and callee.is_library and any(map(values.has_kinds_of_array, args)):
+        return _split(ctx, partial(call, ctx, callee), args, keywords, mixed=False)
     if isinstance(callee, SourceFunction | Closure):
         return _call_source(ctx, callee, args, keywords)
     if isinstance(callee, Method):
@@ -185,9 +189,9 @@ def call_named(ctx: Context, name: str, /, *args: Value, **keywords: Value) -> V
         return _primitive(ctx, name, found, args, keywords)
 
     parameters = _parameter_names(found)
-    if not isinstance(found, SourceFunction):
+    if not isinstance(found, SourceFunction) and name.startswith(("numpy.", "ndarray.", "ufunc.")):
         args = (
-            *(_array_like(ctx, x) if key in ("a", "array") else x for key, x in zip(parameters, args, strict=False)),
+            *(_array_like(ctx, x) if key in _ARRAY_PARAMETERS else x for key, x in zip(parameters, args, strict=False)),
             *args[len(parameters) :],
         )
     if "axis" in parameters and args:

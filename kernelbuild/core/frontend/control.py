@@ -184,11 +184,12 @@ class Merge:
                     then[k] = b
                 elif origins and not (on_type and on_type.weak) and not slot.is_type:
                     of_inputs = scalars.is_of_inputs(ctx, condition, a, b)
+                    varies = not of_inputs or any(symbol not in ctx.origins for symbol in a.free | b.free)
                     if of_inputs and self.supposed and a.dtype is ir.INT and scalars.equal_unless_wrapped(a, b):
                         scalars.require(ctx, ~condition | ir.op("eq", a, b))
                         then[k] = b
-                    # A choice between ints would hide from the passes what the usual one is.
-                    elif a.dtype is ir.INT or (not of_inputs and scalars.repeats(ctx)):
+                    # A choice between ints that vary would hide from the passes what the usual one is.
+                    elif (a.dtype is ir.INT and varies) or (not of_inputs and scalars.repeats(ctx)):
                         scalars.blame(ctx, condition, on_type)
 
     def can_select(self) -> bool:

@@ -50,6 +50,7 @@ def mentioned(*roots: ast.AST) -> Names:
 
 
 mentioned_in = lru_cache(maxsize=4096)(mentioned)
+stored_in = lru_cache(maxsize=4096)(stored)
 
 
 def _plain_targets(targets: Iterable[ast.expr]) -> Names:

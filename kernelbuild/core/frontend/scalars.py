@@ -177,6 +177,8 @@ def blame(ctx: Context, condition: Expr, kind: ScalarType | None = None, by_arra
     everything = [(parameter, name) for parameter in suspects for name in _taken(ctx, parameter)]
     guilty = guilty or everything
     guilty = [pair for pair in guilty if kind and pair[1] == kind.dtype.name] or guilty
+    # This may be a path that only they lead to: `uint64` makes floats of the other integers.
+    guilty = [pair for pair in guilty if not (kind or by_arrays) and pair[1] == "uint64"] or guilty
     ctx.decisions.apart |= {(parameter.code.name, name) for parameter, name in guilty if by_arrays}
     # Each type has a branch of its own, so the other narrow ones would be found one start at a time.
     lesser = {parameter for parameter, name in guilty if kind and name != parameter.usual[0]}

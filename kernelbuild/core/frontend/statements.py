@@ -28,7 +28,7 @@ from kernelbuild.core.frontend import (
 )
 from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Abandoned, Context, Live, Refused, Restart, Unroll
-from kernelbuild.core.frontend.liveness import mentioned_in, stored
+from kernelbuild.core.frontend.liveness import mentioned_in, stored, stored_in
 from kernelbuild.core.frontend.values import POISON, Misuse, Value
 
 _MOST_SPLITS = 2
@@ -41,10 +41,12 @@ _ADVICE: dict[type, tuple[str, str]] = {
 
 
 def run(ctx: Context, body: Sequence[ast.stmt], before_each: Callable[[], None] = lambda: None) -> None:
-    for node in body:
+    for at, node in enumerate(body):
         before_each()
         ctx.visit(node)
         is_library = ctx.frame.function.is_library
+        if is_library and at and isinstance(body[-1], ast.Return):
+            _finish_for_each_kind(ctx, body[at - 1], body[at:])
         ctx.steps[is_library] += 1
         if ctx.steps[is_library] > (limit := limits.LIBRARY_STEPS if is_library else limits.STEPS):
             raise Refused(limits.too_long(limit, ctx.at))
@@ -52,6 +54,22 @@ def run(ctx: Context, body: Sequence[ast.stmt], before_each: Callable[[], None] 
             _execute(ctx, node)
         else:
             _execute_or_report(ctx, node)
+
+
+def _finish_for_each_kind(ctx: Context, last: ast.stmt, rest: Sequence[ast.stmt]) -> None:
+    """Once a library function holds an array of one of several kinds, it runs to its `return` for each of them.
+
+    Its formulas for elements have no branches, so they would read from the arrays that are not there.
+    """
+    keys = [(ctx.frame, name) for name in sorted(stored_in(last))]
+    keys = [key for key in keys if any(map(values.has_kinds_of_array, values.leaves(ctx.state.get(key))))]
+
+    def finish(*chosen: Value) -> None:
+        ctx.state |= zip(keys, chosen, strict=True)
+        run(ctx, rest)
+
+    if keys:
+        control.split(ctx, finish, *(ctx.state[key] for key in keys), mixed=False)
 
 
 def _execute_or_report(ctx: Context, node: ast.stmt) -> None:
@@ -104,7 +122,7 @@ def _execute(ctx: Context, node: ast.stmt) -> None:
     # Containers and code that are made in a branch are dear to carry out of it.
     simple = simple and not isinstance(getattr(node, "value", None), _HOLDERS)
     keys = [(ctx.frame, name) for name in sorted(mentioned_in(node))] if simple else []
-    keys = [key for key in keys if _has_kinds_of_array(ctx.state.get(key))][:_MOST_SPLITS]
+    keys = [key for key in keys if values.has_kinds_of_array(ctx.state.get(key))][:_MOST_SPLITS]
     if not keys:
         return _dispatch(ctx, node)
     unions = [ctx.state[key] for key in keys]
@@ -116,10 +134,6 @@ def _execute(ctx: Context, node: ast.stmt) -> None:
         ctx.state |= {key: old for key, old, one in zip(keys, unions, chosen, strict=True) if ctx.state[key] is one}
 
     control.split(ctx, with_kinds, *unions, deep=False)
-
-
-def _has_kinds_of_array(value: Value) -> bool:
-    return isinstance(value, values.Union) and all(isinstance(item, values.Array) for item in value.alternatives)
 
 
 def _dispatch(ctx: Context, node: ast.stmt) -> None:

@@ -268,6 +268,10 @@ def is_static(value: Value) -> bool:
     return not any(isinstance(leaf, RUN_TIME) for leaf in leaves(value))
 
 
+def has_kinds_of_array(value: Value) -> bool:
+    return isinstance(value, Union) and all(isinstance(item, Array) for item in value.alternatives)
+
+
 def leaves(value: Value) -> Iterator[Value]:
     """The value itself, or all that its tuples and slices hold."""
     if isinstance(value, tuple | slice):

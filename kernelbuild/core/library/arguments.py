@@ -25,7 +25,7 @@ def integer(n: Any) -> Any:
 def exactly(formula: Any, *numbers: Any) -> Any:
     """A size or an offset that NumPy works out in the types of its arguments. Where those wrap, its result is junk."""
     result = formula(*[operator.index(n) for n in numbers])
-    if len([n for n in numbers if isinstance(n, np.integer)]) and formula(*numbers) != result:
+    if any([isinstance(n, np.integer) for n in numbers]) and formula(*numbers) != result:
         raise OverflowError("a size or an offset wraps around in its NumPy integer type: convert it with int()")
     return result
 

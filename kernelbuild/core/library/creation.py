@@ -49,8 +49,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
             raise ZeroDivisionError("division by zero")
         # NumPy subtracts in the arguments' own types, which may wrap.
         count = len(range(0, stop - start, step))
-        if np.result_type(start, step).itemsize < np.result_type(start, stop).itemsize and count > 1:
-            exactly(operator.add, start, step)
+        exactly(operator.add, start * (count > 1), step * (count > 1))
     else:
         length = (stop - start) / step
         if not math.isfinite(length):

@@ -68,7 +68,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
     if mode != "constant" and constant_values is not None:
         raise ValueError("unsupported keyword argument for this mode: constant_values")
     given = _pairs(pad_width, a.ndim)
-    if a.ndim and np.result_type(*[strong(width) for pair in given for width in pair]).kind != "i":
+    if a.ndim and np.result_type(*[np.result_type(width) for pair in given for width in pair]).kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
     widths = tuple([(int(low), int(high)) for low, high in given])
     for k in range(a.ndim):

@@ -163,3 +163,28 @@ def normalised(x):
 def test_arrays_are_fused_beside_a_mixed_number():
     found = optimised(normalised, "f32[:]")[0]
     assert sum(isinstance(stmt, Map) for stmt in found) == 1
+
+
+def rectified(x):
+    return [value if value > 0 else 0 for value in x]
+
+
+def list_product(x):
+    return x @ rectified(x), np.dot([x[0], x[1], max(x[2], 0.5)], x)
+
+
+def list_filter(x):
+    return np.convolve(x, rectified(x))
+
+
+def list_choice(x):
+    return np.where(x > 0, rectified(x), x), np.full((2, 3), rectified(x))
+
+
+def number_reshaped(x):
+    return np.outer(max(x[2], 0), x), np.broadcast_to(max(x[2], 0), 2)
+
+
+@pytest.mark.parametrize("function", [list_product, list_filter, list_choice, number_reshaped])
+def test_an_argument_of_numpy_whose_dtype_depends_on_the_path(same, function):
+    same(function, *((A(x, np.float32),) for x in ([1.5, 2, 3], [1.5, 2, -3], [-1, -2, -3])))

@@ -52,8 +52,12 @@ def _transpose_method(ctx: Context, a: Value, /, *axes: Value) -> Value:
 
 
 @primitive("numpy.broadcast_to", mixed=True)
-def _broadcast_to(ctx: Context, array: Value, shape: Value) -> Array:
-    source, target = nested.as_array(ctx, array), extents(ctx, shape)
+def _broadcast_to(ctx: Context, array: Value, shape: Value) -> Value:
+    target = extents(ctx, shape)
+    return control.split(ctx, lambda source: _broadcast(ctx, source, target), nested.discover(ctx, array))
+
+
+def _broadcast(ctx: Context, source: Array, target: Shape) -> Array:
     if (extra := len(target) - source.ndim) < 0:
         raise ctx.fail("ValueError", "input operand has more dimensions than allowed by the axis remapping")
     arrays.require_broadcasts_to(ctx, source.shape, target, "cannot broadcast an array of shape %s to shape %s")
@@ -165,6 +169,8 @@ def _needs_layout(order: Value) -> bool:
 
 @primitive("numpy.reshape", mixed=True)
 def _reshape(ctx: Context, a: Value, shape: Value, order: Value = "C") -> Value:
+    if isinstance(a, values.Mixed):
+        return control.split(ctx, lambda one: _reshape(ctx, one, shape, order), a)
     array = nested.as_array(ctx, a)
     wanted = _new_shape(ctx, array, shape)
     if not wanted and _is_numpy_scalar(a):
