@@ -29,7 +29,7 @@ typedef struct {
     const char *failure;
     int64_t recursion_limit; /* how deep routines may nest */
     kb_slot values[32];      /* 16 objects, of which a complex one takes two */
-    int32_t listens;         /* the alert that is meant for this thread, or 0 */
+    volatile int32_t listens;              /* the alert that is meant for this thread, or 0 */
     uint64_t chunk;                        /* which range of a shared launch is running, counted from 1; or 0 */
     const volatile uint64_t *first_failed; /* the earliest such range that has failed */
     uintptr_t stack_limit;                 /* a routine that may recurse fails if its frame lies below this address */
@@ -59,9 +59,9 @@ __attribute__((malloc, assume_aligned(64))) void *kb_grow(void *memory, uint64_t
 #define KB_MOSTLY(condition) __builtin_expect_with_probability(condition, 1, 0.99)
 #define KB_MAX_SIZE ((int64_t)1 << 56)
 
-/* The same as `kb_attend`. Where registers are few, the call is hidden from the compiler, as registers.c explains. */
+/* The same as `kb_attend`. Where registers are few, the call is hidden from the compiler, as registers.c explains. What
+ * it changes in memory is volatile. */
 #if defined(__x86_64__) && defined(__ELF__) && defined(__GCC_ASM_FLAG_OUTPUTS__) && !defined(__APX_F__)
-#define KB_HIDES_CALLS
 KB_INLINE _Bool kb_heed(kb_context *context) {
     _Bool raised;
     __asm__ volatile("lea -128(%%rsp), %%rsp; push %1; call kb_attend_unseen; lea 136(%%rsp), %%rsp"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 
 from kernelbuild.codegen.c.messages import failure_text
@@ -16,6 +17,11 @@ from kernelbuild.plugins.llvm.expressions import Expressions
 _CONTEXT = Value("ptr", "%context")
 _FAILURE, _RECURSION_LIMIT, _VALUES, _LISTENS, _CHUNK, _FIRST_FAILED, _STACK_LIMIT = 0, 1, 2, 34, 35, 36, 37
 """Where the fields of `kb_context` start, in slots of 8 bytes."""
+_PRESERVING = (
+    "kb_attend_preserving",
+    '"no_caller_saved_registers" memory(argmem: readwrite, inaccessiblemem: readwrite)',
+)
+"""A call to this costs the loop around it no registers."""
 
 
 def _parameter(symbol: ir.Symbol) -> Value:
@@ -188,15 +194,16 @@ class _Function:
         """What `kb_must_stop` does."""
         b = self.builder
         b.module.declarations["kb_alerts"] = "@kb_alerts = external hidden global i32"
-        alerts = b.emit("i32", "load volatile i32, ptr @kb_alerts")
-        with b.when(b.compare("icmp ne", alerts, i32(0)), "unlikely"):
+        alerts = "load volatile i32, ptr @kb_alerts"
+        with b.when(b.compare("icmp ne", b.emit("i32", alerts), i32(0)), "unlikely"):
             chunk = b.load("i64", b.offset("i64", _CONTEXT, i64(_CHUNK)))
             with b.when(b.compare("icmp ne", chunk, i64(0))):
                 place = b.load("ptr", b.offset("i64", _CONTEXT, i64(_FIRST_FAILED)))
                 self.check(b.compare("icmp ule", chunk, b.emit("i64", f"load volatile i64, {place}")), *INTERRUPTED)
-            heard = b.binary("and", alerts, b.load("i32", b.offset("i64", _CONTEXT, i64(_LISTENS))))
-            with b.when(b.compare("icmp ne", heard, i32(0)), "unlikely"):
-                raised = b.call("i8", "kb_attend", _CONTEXT, attributes="cold nounwind")
+            listens = b.emit("i32", f"load volatile i32, {b.offset('i64', _CONTEXT, i64(_LISTENS))}")
+            with b.when(b.compare("icmp ne", b.binary("and", b.emit("i32", alerts), listens), i32(0)), "unlikely"):
+                name, attributes = _PRESERVING if b.module.x86 and sys.platform == "linux" else ("kb_attend", "")
+                raised = b.call("i8", name, _CONTEXT, attributes=f"cold nounwind {attributes}")
                 self.check(b.compare("icmp eq", raised, zero("i8")), *INTERRUPTED)
 
     def check(self, holds: Value, exception: str, message: ir.Message) -> None:

@@ -1,8 +1,9 @@
 /* Calls `kb_attend` and changes no register but the flags, in which the zero flag says that it gave 0.
  *
  * A call that the C compiler can see, however rare, makes it keep fewer of a loop's values in registers. `kb_heed` in abi.h
- * steps over the red zone, pushes the context, and comes here. */
-#ifdef KB_HIDES_CALLS
+ * steps over the red zone, pushes the context, and comes here. `kb_attend_preserving` has the signature of `kb_attend`, for
+ * compilers that can be told of a function that keeps every register. */
+#if defined(__x86_64__) && defined(__ELF__)
 
 __attribute__((used)) _Bool kb_has_wide_vectors;
 
@@ -31,6 +32,10 @@ __asm__(".pushsection .text\n"
         "    .irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rbx, rax; pop %\\r; .endr\n"
         "    pop %rbp; ret\n"
         ".size kb_attend_unseen, . - kb_attend_unseen\n"
+        ".globl kb_attend_preserving; .hidden kb_attend_preserving; .type kb_attend_preserving, @function\n"
+        "kb_attend_preserving:\n"
+        "    push %rdi; call kb_attend_unseen; pop %rdi; setnz %al; ret\n"
+        ".size kb_attend_preserving, . - kb_attend_preserving\n"
         ".popsection");
 
 #endif

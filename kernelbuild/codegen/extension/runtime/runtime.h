@@ -27,9 +27,9 @@ typedef struct {
 /* One call of a function. A failure that is already a Python exception leaves `context.failure` null. */
 typedef struct {
     kb_context context;
-    double work;  /* cycles spent so far with the GIL held */
-    void *thread; /* Python's thread state, while the GIL is released */
-    _Bool serial; /* whether a writable argument may overlap itself */
+    double work;           /* cycles spent so far with the GIL held */
+    void *volatile thread; /* Python's thread state, while the GIL is released */
+    _Bool serial;          /* whether a writable argument may overlap itself */
     _Bool watched, interrupted; /* whether it heeds alerts; whether a signal's handler has raised */
     kb_kept *kept;
     int64_t kept_count, kept_capacity;
