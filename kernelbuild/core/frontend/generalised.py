@@ -15,7 +15,7 @@ import numpy as np
 from kernelbuild.core import ir
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, boundary, calls, casts, control, indexing, nested, orders, values
+from kernelbuild.core.frontend import arrays, boundary, calls, casts, control, indexing, mixing, nested, orders, values
 from kernelbuild.core.frontend.builder import Region, Unreachable
 from kernelbuild.core.frontend.context import Abandoned, Context
 from kernelbuild.core.frontend.decorators import Prototype
@@ -162,7 +162,9 @@ class _Application:
 
     def _leaves(self, result: Value) -> list[DType]:
         if isinstance(result, values.Mixed):
-            return self._leaves(result.alternatives[result.main])
+            dtype = values.type_of(mixing.widened(self.ctx, result)).dtype
+            constants = [one for one in result.alternatives if type(one) is int and dtype.kind in "iu"]
+            return [dtype, *(np.min_scalar_type(one) for one in constants if not casts.fits(one, dtype))]
         if isinstance(result, values.Union):
             return [dtype for one in result.alternatives for dtype in self._leaves(one)]
         if not (isinstance(result, Array) or values.is_number(result)):

@@ -1,5 +1,6 @@
 """What a call of a ufunc kernel means, natively and in a pure build."""
 
+import numpy as np
 import pytest
 
 import kernelbuild
@@ -70,3 +71,16 @@ def test_a_parameter_with_a_default_is_never_made_an_output():
         kernelbuild.compile(power, "f64, f64[:]", layout="()->()")
     with pytest.raises(kernelbuild.BuildError, match="`n` keeps its default"):
         kernelbuild.compile(lambda x, n: elementwise(x, n), "f64[:], f64[:]")
+
+
+def fallbacks(count, byte, weight):
+    return count if count > 0 else 0.5, byte if byte > 0 else -1, max(count, weight), max(weight, 0.5)
+
+
+def test_an_output_holds_every_type_that_its_number_may_have():
+    compiled = kernelbuild.compile(fallbacks, "i32, uint8, f32", layout="(),(),()->(),(),(),()", optimize=False)
+    for count in (0, 2**24 + 1):
+        given = np.int32(count), np.uint8(0), np.float32(-1)
+        results = compiled(*given)
+        assert [one.item() for one in results] == [float(one) for one in fallbacks(*given)]
+        assert [one.dtype for one in results] == [np.float64, np.int16, np.float64, np.float32]
