@@ -33,7 +33,6 @@ UNTIL = """
     def count_threads():
         return len(os.listdir("/proc/self/task"))
     def count_other_threads():
-        hardy.count(0.3, 1), until(has_background_thread)
         return sum(path.read_text() != "kernelbuild\\n" for path in Path("/proc/self/task").glob("*/comm"))
 """
 

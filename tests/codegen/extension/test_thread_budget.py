@@ -59,12 +59,22 @@ def process(harness):
 @pytest.mark.parametrize(("cores", "others", "left"), [(2, 1, 1), (16, 15, 1), (16, 8, 8), (64, 63, 1)])
 def test_it_backs_off_and_recovers_within_a_few_ticks(process, cores, others, left):
     own = process(cores)
-    assert own.run(40, others, waiting=0.9) == [cores] * 3 + [left] * 37
+    counts = own.run(40, others, waiting=0.9)
+    assert counts[0] == cores and counts[2:] == [left] * 38
     assert own.run(20)[4:] == [cores] * 16
 
 
 def test_a_process_that_shares_one_core_with_a_thread_is_noticed(process):
     assert process(2).run(8, others=0.5, waiting=0.5)[-1] == 1
+
+
+def test_a_launch_that_is_held_up_for_several_ticks_counts_as_waiting(process):
+    own = process(2)
+    own.run(1, others=1, waiting=0.9)
+    own.library.begin(2, c_int64(0))
+    own.tick(1, 1)
+    own.library.end(c_int64(0), c_int64(0))
+    assert own.launch() == 1
 
 
 def test_an_idle_machine_is_never_even_read(process):

@@ -27,9 +27,6 @@ KB_COLD static _Bool do_chores(void) {
 /* It lingers, so that calls which come now and then do not each start a thread. */
 KB_COLD static kb_thread_result keep_ticking(void *unused) {
     kb_process *process = kb_shared;
-#ifdef __linux__
-    pthread_setname_np(pthread_self(), "kernelbuild");
-#endif
     for (int idle = 0; !kb_await_event(process->stop, KB_TICK_MICROSECONDS);) {
         process->tick++;
         idle = do_chores() ? 0 : idle + 1;
@@ -61,6 +58,9 @@ KB_COLD void kb_wake(void) {
     if (!process->running) {
         stop_thread();
         process->used = process->running = process->joinable = kb_start_thread(&process->thread, keep_ticking, 0);
+#ifdef __linux__
+        if (process->joinable) pthread_setname_np(process->thread, "kernelbuild");
+#endif
     }
     kb_unlock(&process->lock);
 }

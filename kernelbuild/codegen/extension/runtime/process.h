@@ -35,7 +35,9 @@ typedef struct {
     int64_t spent, waited;
     uint32_t launched, quota_read; /* ticks */
     int age;                       /* of the measurement that began with `start`, in ticks; or 0 */
-    kb_load start;
+    _Bool stalled;
+    int first_stall;
+    kb_load start, at_first_stall;
 } kb_budget;
 
 typedef struct {
