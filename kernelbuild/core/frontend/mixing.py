@@ -139,12 +139,13 @@ def as_index(ctx: Context, value: Value) -> Value:
     return value
 
 
-def widened(ctx: Context, value: Value) -> Value:
-    """A number in the one NumPy type that all of its types promote to."""
+def widened(ctx: Context, value: Value, kinds: Sequence[ScalarType] = ()) -> Value:
+    """A number in the one NumPy type that all of its types promote to, or these ones."""
     if not isinstance(value, Mixed):
         return value
-    strong = any(not kind.weak for kind in value.types)
-    kind = ScalarType(np.result_type(*(kind.python(0) if strong and kind.weak else kind.dtype for kind in value.types)))
+    kinds = kinds or value.types
+    strong = any(not kind.weak for kind in kinds)
+    kind = ScalarType(np.result_type(*(kind.python(0) if strong and kind.weak else kind.dtype for kind in kinds)))
     return values.scalar(kind, *converted(ctx, value, kind))
 
 

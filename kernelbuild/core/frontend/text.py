@@ -45,8 +45,13 @@ def formatted(ctx: Context, value: Value, spec: Value = "", conversion: str = ""
         operators.fold(ctx, field.format, "" if isinstance(value, Text) else value.type.python(0))
         return Formatted(field, (value,))
     if isinstance(value, Mixed):
-        formatted(ctx, values.Scalar(value.types[value.main], ()), spec, conversion)
-        return Formatted(field, (value,))
+
+        def suitable(number: Value) -> Value:
+            formatted(ctx, number, spec, conversion)
+            return number
+
+        # The types that the format does not suit raise here.
+        return Formatted(field, (control.split(ctx, suitable, value),)) if spec else Formatted(field, (value,))
     if isinstance(value, Formatted) and field in ("{}", "{!s}"):
         return value
     if type(value) in (tuple, values.StaticList) and not spec:
@@ -117,10 +122,17 @@ def write(ctx: Context, text: str | Formatted) -> None:
 
 
 def one_type(ctx: Context, value: Value) -> Scalar | Text:
-    """A run-time value for a message. A mixed number is shown in one type, so that a check stays one statement."""
+    """A run-time value for a message. A mixed number is shown in one type, so that a check stays one statement.
+
+    That is the type which holds it when Python's own numbers are passed.
+    """
     if isinstance(value, Mixed):
-        usual = scalars.origins(ctx, value.tag) and value.types[value.main].weak
-        value = value.alternatives[value.main] if usual else mixing.widened(ctx, value)
+        pairs = zip(value.types, value.flags, strict=True)
+        usual = [kind for kind, flag in pairs if scalars.if_weak(ctx, flag) is not ir.FALSE]
+        # `uint64` and a signed type would promote to a float.
+        usual = [values.INT] if {kind.kind for kind in usual} == {"i", "u"} else usual
+        is_main = usual == [value.types[value.main]]
+        value = value.alternatives[value.main] if is_main else mixing.widened(ctx, value, usual)
     return value if isinstance(value, Scalar | Text) else Scalar(values.type_of(value), values.parts_of(value))
 
 

@@ -200,6 +200,20 @@ def test_messages_show_mixed_numbers(capsys):
         compiled(X.astype(np.float32), 0.5)
 
 
+def out_of_range(k, n):
+    least = math.inf
+    for value in k:
+        least = min(least, value)
+    raise ValueError(f"{n + k[0]} {min(n, k[0])} {n - 1:d} {least:x}")
+
+
+def test_messages_show_mixed_integers_as_integers():
+    compiled = interpreted(out_of_range, "i64[:], int")
+    for n in INTS[:3]:
+        with pytest.raises(ValueError, match=r"^15 3 2 b$"):
+            compiled(np.array([12, 11]), n)
+
+
 def scrambled(seed, rounds):
     for _ in range(rounds):
         seed = (seed * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
