@@ -24,6 +24,7 @@ def layouts(*shape):
 
 SAMPLES = {"a": layouts(3, 4), "s": layouts(3, 3)[:3], "c": layouts(2, 3, 2), "q": layouts(2, 2, 3, 3)[::5]}
 SAMPLES |= {"b": [*SAMPLES["a"], RANDOM.random((1, 4))], "d": [*SAMPLES["c"][::2], SAMPLES["c"][-4][:, :1]]}
+SAMPLES["field"] = SAMPLES["a"]
 PICKS = np.array([1, 0, 1])
 
 
