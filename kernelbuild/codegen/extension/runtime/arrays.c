@@ -63,7 +63,8 @@ static PyObject *run_in_context, *taker;
 
 /* Gives 1 on failure. */
 KB_COLD static int prepare_handler(void) {
-    static PyMethodDef methods[] = {{"set_handler", set_handler, METH_NOARGS}, {"take_offer", take_offer, METH_NOARGS}};
+    static PyMethodDef methods[] = {{"set_handler", set_handler, METH_NOARGS, 0},
+                                    {"take_offer", take_offer, METH_NOARGS, 0}};
     PyObject *capsule = PyCapsule_New(&handler, "mem_handler", 0);
     PyObject *setter = capsule ? PyCFunction_New(&methods[0], capsule) : 0;
     run_in_context = setter ? evaluate("__import__('contextvars').Context().run") : 0;

@@ -70,7 +70,7 @@ KB_COLD static _Bool release_idle_blocks(kb_chore *chore) {
 KB_COLD static void start_sweeping(const kb_device *device) {
     sweeper *made = malloc(sizeof *made);
     if (!made) return;
-    *made = (sweeper){{release_idle_blocks}, *device, kb_shared->forks};
+    *made = (sweeper){{.run = release_idle_blocks}, *device, kb_shared->forks};
     kb_add_chore(&made->chore);
     device->pool->swept = 1;
 }

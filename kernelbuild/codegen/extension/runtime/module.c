@@ -131,7 +131,7 @@ void *kb_dispatch(void *module, const kb_entry *entry, void *const *raw, intptr_
 }
 
 KB_COLD static int prepare(const kb_module *module) {
-    static kb_chore alerting = {send_alerts};
+    static kb_chore alerting = {.run = send_alerts};
     const char *cap = getenv("KERNELBUILD_ISA");
     int isa = module->choose_isa(cap && *cap ? cap : 0);
     if (isa < 0) {

@@ -104,7 +104,7 @@ KB_COLD static void in_child(void) {
 /* Gives 1 on failure. */
 KB_COLD static int join_process(void) {
     static kb_process own;
-    static kb_chore ageing = {kb_age_cache};
+    static kb_chore ageing = {.run = kb_age_cache};
     PyObject *capsule = PySys_GetObject(process_name);
     if (capsule) return !(kb_shared = PyCapsule_GetPointer(capsule, process_name));
     if (!(own.stop = kb_new_event())) return !PyErr_NoMemory();

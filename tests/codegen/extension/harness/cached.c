@@ -1,7 +1,7 @@
 /* The cache of freed blocks. */
 
 KB_EXPORT void start(void) {
-    static kb_chore ageing = {kb_age_cache};
+    static kb_chore ageing = {.run = kb_age_cache};
     kb_add_chore(&ageing);
 }
 
