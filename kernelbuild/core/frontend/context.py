@@ -158,6 +158,8 @@ class Context(Builder):
         """What loops were found to carry, as a first guess for when an outer loop meets them again."""
         self.equalities: dict[ir.Expr, dict[frozenset[ir.Expr], dict[ir.Expr, ir.Expr]]] = {}
         """What mixed numbers' main alternatives equal where some flags hold, filed under one of those flags."""
+        self.unranked: dict[object, Mapping[ScalarType, ir.Expr]] = {}
+        """Simpler conditions than the flags of mixed floats: see `mixed_arithmetic.py`."""
         self.orders: dict[tuple[ir.Buffer, Shape | None], Mapping[tuple[int, int], ir.Expr]] = {}
         """For a new buffer and the strides that NumPy would give it, which pairs of axes are in Fortran's order."""
         self.kept_orders: dict[object, Any] = {}

@@ -19,11 +19,11 @@ from kernelbuild.core.frontend import (
     divergence,
     iteration,
     lists,
+    mixed_arithmetic,
     mixing,
     orders,
     pynumbers,
     raising,
-    scalars,
     text,
     ufuncs,
     values,
@@ -85,7 +85,7 @@ def _on_each(ctx: Context, name: str, action: Callable[[Value, Value], Value], a
         if isinstance(a, values.Mixed) or isinstance(b, values.Mixed):
             if name == "mul" and any(isinstance(x, (tuple, *_LISTS)) for x in (a, b)):
                 a, b = (x if isinstance(x, tuple) else mixing.as_index(ctx, casts.settle(ctx, x)) for x in (a, b))
-            if (made := scalars.on_ints(ctx, name, a, b)) is not None:
+            if (made := mixed_arithmetic.binary(ctx, name, a, b)) is not None:
                 return made
             a, b = (casts.settle(ctx, x) if isinstance(x, values.Mixed) else x for x in (a, b))
         # A special exponent is special only as Python's own number.

@@ -13,12 +13,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from kernelbuild.core import ir
-from kernelbuild.core.frontend import arrays, casts, limits, mixing, pynumbers, values
+from kernelbuild.core.frontend import arrays, limits, mixing, values
 from kernelbuild.core.frontend.builder import Region, escape
 from kernelbuild.core.frontend.context import Context, Restart
 from kernelbuild.core.frontend.values import Mixed, Scalar, ScalarType, Value
@@ -28,8 +27,6 @@ from kernelbuild.core.rewrite import simplify
 
 _USUAL = {"b": "bool", "i": "int64 int32", "f": "float64 float32", "c": "complex128 complex64"}
 _RARE = {"b": "", "i": "int8 int16 uint8 uint16 uint32 uint64", "f": "float16", "c": ""}
-_ARITHMETIC = ("add", "sub", "mul", "floordiv", "mod", "and_", "or_", "xor", "lshift", "rshift")
-_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 Types = Sequence[str]
 
 
@@ -100,59 +97,6 @@ def exact_int(ctx: Context, number: Value) -> Value:
         return number if values.is_number(number) and values.type_of(number) == values.INT else None
     alike = all(kind.kind in "iu" for kind in number.types) and number.types[number.main] == values.INT
     return number.alternatives[number.main] if alike and is_supposed(ctx, number) else None
-
-
-def on_ints(ctx: Context, name: str, a: Value, b: Value) -> Value:
-    """An operator on such ints, which is worked out once. None if these are other operands."""
-    x, y = exact_int(ctx, a), exact_int(ctx, b)
-    known = name in (*_ARITHMETIC, *_COMPARISONS) or (name == "pow" and type(b) is int and b >= 0)
-    if x is None or y is None or not known:
-        return None
-    each = [zip(v.flags, v.types, strict=True) if isinstance(v, Mixed) else [(ir.TRUE, values.INT)] for v in (a, b)]
-    pairs = [(p & q, (s, t)) for (p, s), (q, t) in product(*each) if not (s.weak and t.weak)]
-    spend(ctx, len(pairs) if len(pairs) > 4 else 0)
-    flags: dict[np.dtype[Any], Expr] = {}
-    for flag, kinds in pairs:
-        dtype = np.dtype(bool) if name in _COMPARISONS else np.result_type(*(0 if k.weak else k.dtype for k in kinds))
-        flags[dtype] = simplify(flags.get(dtype, ir.FALSE) | flag)
-    weak = ~ir.fold("or", flags.values(), ir.FALSE)
-    result = _divided(ctx, name, x, y, weak) if name in ("floordiv", "mod") else pynumbers.binary(ctx, name, x, y)
-    for dtype, flag in flags.items():
-        if dtype.kind == "f":
-            blame(ctx, flag)
-        elif dtype.kind != "b":
-            fits = arrays.all_of(*(_fits(one, dtype) for one in (result, x, y)))
-            if is_of_inputs(ctx, flag, fits):
-                require(ctx, ~flag | fits)
-            elif fits is not ir.TRUE:
-                blame(ctx, flag, ScalarType(dtype))
-    low = (
-        Scalar(ScalarType(values.INT.dtype), (result.wrapped,))
-        if getattr(result, "wrapped", None) is not None
-        else result
-    )
-    numbers = [values.scalar(ScalarType(dtype), *mixing.bits(low, ScalarType(dtype))) for dtype in flags]
-    return mixing.mix(ctx, [weak, *flags.values()], [result, *numbers], 0)
-
-
-def _fits(number: Value, dtype: np.dtype[Any]) -> Expr:
-    if not isinstance(number, Scalar):
-        return ir.Const(casts.fits(number, dtype), ir.BOOL)
-    if dtype == np.int64:
-        return ir.TRUE
-    low, high = ir.from_numpy(dtype).limits
-    return (number.expr >= low) & (number.expr <= min(high, ir.INT.limits[1]))
-
-
-def _divided(ctx: Context, name: str, x: Value, y: Value, weak: Expr) -> Value:
-    """NumPy's integers give 0 for a divisor of 0, as the operation itself does."""
-    if not isinstance(y, Scalar):
-        return pynumbers.binary(ctx, name, x, y)
-    ((a,), (b,)) = (casts.convert(ctx, casts.settle(ctx, one), values.INT) for one in (x, y))
-    ctx.check(~weak | op("ne", b, 0), "ZeroDivisionError", "integer division or modulo by zero")
-    if name == "floordiv":
-        ctx.check_range(op("ne", a, ir.INT.limits[0]) | op("ne", b, -1), "OverflowError", casts.OVERFLOW)
-    return values.integer(op(name, a, b))
 
 
 def blame(ctx: Context, condition: Expr, kind: ScalarType | None = None, by_arrays: bool = False) -> None:
@@ -305,15 +249,16 @@ def _other_versions(ctx: Context) -> Iterator[tuple[Expr, Mapping[Scalar, Value]
         if any(chosen) or apart != missing:
             given, tests = {}, []
             for one, name in zip(apart, chosen, strict=True):
-                rest = [*(x for x in missing[one] if x not in apart[one]), *_taken(ctx, one)]
+                rest = [x for x in one.usual if x not in apart[one]]
                 given[one.number] = one.typed(name) if name else one.value(ctx, rest)
                 tests.append(one.has([name]) if name else ~one.has(apart[one]))
             yield arrays.all_of(*tests), given
 
 
 def _refusals(ctx: Context, has_others: bool) -> Iterator[ir.Check]:
+    """The other versions take the usual types alone."""
     for parameter in ctx.parameters:
-        if refused := sorted(_left_out(ctx, parameter).difference(parameter.usual if has_others else ())):
+        if refused := parameter.rare if has_others else sorted(_left_out(ctx, parameter)):
             python = parameter.number.type.python.__name__
             complaint = (
                 f"`{escape(parameter.name)}` is a NumPy scalar whose type would change the result, and no signature "

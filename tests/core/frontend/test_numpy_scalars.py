@@ -250,3 +250,16 @@ def test_a_line_that_is_wrong_for_numpys_type_alone_raises_only_if_it_runs(asked
     compiled = interpreted(offset_if_asked, "u64[:], int, bool")
     for by in (2, np.int64(2), np.int32(2)):
         assert_same(offset_if_asked, compiled, np.arange(3, dtype=np.uint64), by, asked)
+
+
+def relaxed(a, b, c, steps):
+    start = (a * b - c) / (b + 2)
+    for _ in range(steps):
+        a += c * (start - a) / b
+    return start, a, float(a) * c
+
+
+def test_a_formula_has_the_widest_type_of_its_operands():
+    compiled = interpreted(relaxed, "float, float, float, int", math="strict")
+    for numbers in itertools.product(FLOATS[:4], repeat=3):
+        assert_same(relaxed, compiled, *numbers, 2, rtol=0)
