@@ -2,6 +2,9 @@
 
 enum { CHUNKS_PER_THREAD = 32, SLICES = 8 };
 
+/* A thread that was busy for less does not say so, since writing to shared memory would slow the shortest launches. */
+#define BRIEFLY (KB_MILLISECONDS / 4)
+
 /* The floating-point mode: the direction of rounding, and whether subnormals are flushed. Each thread has its own. */
 #if defined(__x86_64__)
 static inline uint64_t get_mode(void) { return __builtin_ia32_stmxcsr() & ~0x3Fu /* the exceptions that have happened */; }
@@ -29,7 +32,7 @@ typedef struct {
     uint64_t first_failed; /* chunks count from 1; it is 0 when a signal's handler has raised */
     /* What follows is written by every thread. */
     _Alignas(64) uint64_t next;
-    int finished;
+    int finished, reported;
     int64_t least_busy;
     void *all_finished; /* an event, once the caller sleeps */
     kb_mutex lock;
@@ -78,10 +81,13 @@ static void run_chunks(void *data, int thread, int team) {
         context->chunk = chunk + 1;
         if (l->kernel(l->arguments, first, first + (int64_t)(l->share + (chunk < l->extra)), context))
             note_failure(l, context, !thread && l->call->interrupted ? 0 : chunk + 1);
+        if (l->chunks <= (uint64_t)team) break;
         chunk = (uint64_t)team + __atomic_fetch_add(&l->next, 1, __ATOMIC_RELAXED);
     }
-    if (start) {
-        int64_t busy = kb_now() - start, least = __atomic_load_n(&l->least_busy, __ATOMIC_RELAXED);
+    int64_t busy = start ? kb_now() - start : 0;
+    if (busy > BRIEFLY) {
+        int64_t least = __atomic_load_n(&l->least_busy, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&l->reported, 1, __ATOMIC_RELAXED);
         while (busy < least && !__atomic_compare_exchange_n(&l->least_busy, &least, busy, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
     }
     /* Other libraries share the pool. */
@@ -127,13 +133,14 @@ int kb_parallel_for(kb_call *call, kb_kernel *kernel, const kb_slot *arguments, 
     l.chunks = chunks, l.share = length / chunks, l.extra = length % chunks, l.first_failed = chunks + 1;
     l.recursion_limit = context->recursion_limit, l.recurses = context->stack_limit, l.mode = get_mode();
     l.timed = budgeted, l.awaited = context->listens, l.lock = (kb_mutex)KB_UNLOCKED;
-    l.next = l.finished = 0, l.least_busy = INT64_MAX, l.all_finished = 0;
+    l.next = l.finished = l.reported = 0, l.least_busy = INT64_MAX, l.all_finished = 0;
 
     int64_t start = budgeted ? kb_now() : 0;
     pool_run(threads, run_chunks, &l);
     if (budgeted) {
         int64_t spent = kb_now() - start;
-        end_launch(spent, spent - l.least_busy);
+        _Bool all_reported = l.reported == threads || (uint64_t)l.reported == chunks;
+        end_launch(spent, all_reported ? spent - l.least_busy : spent > 2 * BRIEFLY ? spent : 0);
     }
     if (l.all_finished) kb_free_event(l.all_finished);
     context->chunk = 0;
