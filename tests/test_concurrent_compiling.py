@@ -35,7 +35,7 @@ def test_threads_compile_a_signature_once(monkeypatch):
             waiting.release()
             return super().__getitem__(key)
 
-    def compile_when_all_wait(function, signature, *_):
+    def compile_when_all_wait(function, signature, *_, **__):
         compiled.append(signature)
         assert all(waiting.acquire(timeout=60) for _ in range(threads))
         return function
