@@ -17,7 +17,7 @@ from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.frontend import arrays, orders
 from kernelbuild.core.frontend.builder import Nest, Region
 from kernelbuild.core.frontend.context import Context, Doubt, Restart
-from kernelbuild.core.frontend.values import Array
+from kernelbuild.core.frontend.values import Array, Shape
 from kernelbuild.core.ir import walk
 from kernelbuild.core.rewrite import simplify
 
@@ -48,11 +48,12 @@ def returned_together(ctx: Context, results: Sequence[Array]) -> None:
 
 
 def in_numpy_order(ctx: Context, array: Array, use: Callable[[Array], None]) -> None:
-    """Use an array itself, or a copy in NumPy's order where its own is another."""
-    if array.numpy_strides is None or array.ndim < 2:
+    """Use an array itself, or a copy with NumPy's strides where its own are others."""
+    if array.numpy_strides is None:
         return use(array)
-    wanted, stored = (orders.kept(ctx, one).actual for one in (array, replace(array, numpy_strides=None)))
-    alike = [(array.shape[i] <= 1) | (array.shape[j] <= 1) | ~(wanted[i, j] ^ stored[i, j]) for i, j in wanted]
+    wanted = orders.strides_of(ctx, array)
+    axes = zip(array.shape, wanted, arrays.strides_of(ctx, array), strict=True)
+    alike = [(extent <= 1) | ir.op("eq", theirs, ours) for extent, theirs, ours in axes]
     if (usual := arrays.all_of(*alike)) is ir.TRUE:
         return use(array)
     if array.writable is ir.FALSE:
@@ -60,12 +61,22 @@ def in_numpy_order(ctx: Context, array: Array, use: Callable[[Array], None]) -> 
     with ctx.inside(Region()) as then:
         use(array)
     with ctx.inside(Region()) as otherwise:
-        copy = orders.allocate_exactly(ctx, array.dtype, array.shape, wanted)
+        copy = _allocate_strided(ctx, array, wanted)
         arrays.fill(ctx, [copy], lambda index: [arrays.load(array, index)])
         use(replace(copy, writable=array.writable))
-    usual, at = simplify(usual | (array.argument >= 0)), ctx.at
+    empty = [ir.op("eq", extent, 0) for extent in array.shape]
+    usual, at = simplify(ir.fold("or", [usual, array.argument >= 0, *empty], ir.FALSE)), ctx.at
     # As a general body, the copy is compiled once and not for each instruction set.
     ctx.emit(Nest(lambda a, b: (ir.If(usual, a, b, versioned=True, at=at),), (then, otherwise)))
+
+
+def _allocate_strided(ctx: Context, like: Array, strides: Shape) -> Array:
+    """A new array with these strides, gaps included. It is not empty."""
+    reaches = [(extent - 1) * stride for extent, stride in zip(like.shape, strides, strict=True)]
+    low, high = (sum((ir.op(side, reach, 0) for reach in reaches), ir.ZERO) for side in ("min", "max"))
+    count = (high - low) // arrays.width_of(like.dtype) + 1
+    memory = arrays.allocate(ctx, like.dtype, (ctx.let("span", simplify(count)),)).buffer
+    return arrays.view(ctx, memory, simplify(-low), like.dtype, like.shape, strides)
 
 
 def _located(body: ir.Body, loops: _Loops = ()) -> Iterator[tuple[ir.Stmt, _Loops]]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from kernelbuild.testing import assert_same, interpreted
 from kernelbuild.testing.corpus.traps import clear_first_column
 
 RANDOM = np.random.default_rng(0)
@@ -144,3 +145,20 @@ def test_results_share_memory_as_numpys_do(translate, a):
     ours, theirs = translate(results_share, (a,))(a), results_share(a)
     assert [np.shares_memory(ours[0], one) for one in ours] == [np.shares_memory(theirs[0], one) for one in theirs]
     assert [one.strides for one in ours] == [one.strides for one in theirs]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        lambda a: (a * 1j).real,
+        lambda a: (a * 1j)[::-2, 1:],
+        lambda a: (a + 1)[1:, ::-1].T,
+        lambda a: (a + 1)[1],
+        lambda a: (a + 1).diagonal(),
+    ],
+)
+def test_a_view_of_a_new_array_has_numpys_strides(case):
+    compiled = interpreted(case, "f64[:, :]")
+    for a in SAMPLES["a"]:
+        assert compiled(a).strides == case(a).strides
+        assert_same(case, compiled, a)
