@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
-
-from kernelbuild.core.process import ignoring_warnings
 
 _TOLERANCES = {2: 4e-3, 4: 2e-5, 8: 1e-11}
 """Relative error, by the size of a float: room for contraction and for sums in another order."""
@@ -26,7 +25,7 @@ def assert_same(
     __tracebackhide__ = True
     (plain_args, plain_kwargs), (own_args, own_kwargs) = (copy_arguments((args, kwargs)) for _ in range(2))
     try:
-        with ignoring_warnings(), np.errstate(all="ignore"):
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             expected = function(*plain_args, **plain_kwargs)
     except Exception as error:
         # NumPy raises private subclasses, such as _ArrayMemoryError, whose public base is what callers catch.

@@ -167,7 +167,7 @@ def spend(ctx: Context, alternatives: int) -> None:
 
 def give_up(ctx: Context) -> bool:
     """After an error, which NumPy's types may have caused: do with less of them, and tell whether that is possible."""
-    if ctx.in_other_versions:
+    if ctx.in_other_versions and ctx.decisions.other_versions:
         ctx.decisions.other_versions = False
         return True
     taken = [(parameter, _taken(ctx, parameter)) for parameter in ctx.parameters]
