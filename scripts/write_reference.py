@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelbuild.core.frontend import registry, ufuncs
+from kernelbuild.core.frontend import registry
+from kernelbuild.core.frontend.numpy import ufuncs
 from kernelbuild.core.library.registry import IMPLEMENTATIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend.modules import FileModule
+from kernelbuild.core.frontend.source.modules import FileModule
 from kernelbuild.project.signatures import parse_signatures
 
 _DEEPEST_ALIAS = 8

@@ -14,11 +14,11 @@ import numpy as np
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError, DecoratorWarning
 from kernelbuild.core.frontend import SourceFunction, translate
-from kernelbuild.core.frontend.decorators import Declaration, Prototype
-from kernelbuild.core.frontend.divergence import decorator_warnings
-from kernelbuild.core.frontend.modules import FileModule, load_module
-from kernelbuild.core.frontend.reads import Findings
-from kernelbuild.core.frontend.sources import defaults_of
+from kernelbuild.core.frontend.numba.decorators import Declaration, Prototype
+from kernelbuild.core.frontend.numba.divergence import decorator_warnings
+from kernelbuild.core.frontend.source.modules import FileModule, load_module
+from kernelbuild.core.frontend.source.reads import Findings
+from kernelbuild.core.frontend.source.sources import defaults_of
 from kernelbuild.core.options import Options
 from kernelbuild.migration import hints, pythran
 from kernelbuild.project.generation import compiling

@@ -17,9 +17,10 @@ import numpy as np
 from kernelbuild.codegen.extension.entries import Fixed
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import SourceFunction, constants
-from kernelbuild.core.frontend.decorators import NumbaType
-from kernelbuild.core.frontend.modules import FileModule, own_nodes
+from kernelbuild.core.frontend import SourceFunction
+from kernelbuild.core.frontend.numba.decorators import NumbaType
+from kernelbuild.core.frontend.source import constants
+from kernelbuild.core.frontend.source.modules import FileModule, own_nodes
 from kernelbuild.core.frontend.values import ExceptionClass, Foreign
 from kernelbuild.core.layout import Layout
 

@@ -12,7 +12,7 @@ from kernelbuild.codegen.extension import Entry
 from kernelbuild.codegen.extension.globals import Description, globals_python
 from kernelbuild.codegen.extension.ufuncs import operand_dtypes, preference
 from kernelbuild.core.errors import BuildError, BuildErrors
-from kernelbuild.core.frontend.modules import load_module, lookup_dotted
+from kernelbuild.core.frontend.source.modules import load_module, lookup_dotted
 from kernelbuild.core.program import Program
 from kernelbuild.core.signature import FunctionType
 from kernelbuild.hooks import Obstacle, Source, Toolchain

@@ -10,8 +10,8 @@ from typing import Any
 
 from kernelbuild.codegen.extension import Entry
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend.live import LiveReads
-from kernelbuild.core.frontend.reads import Findings
+from kernelbuild.core.frontend.source.live import LiveReads
+from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.ir import Function, format_ir
 from kernelbuild.core.process import Locks
 from kernelbuild.core.watches import laid_out

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.errors import BuildError, InternalError
 from kernelbuild.core.frontend import SourceFunction, translate
-from kernelbuild.core.frontend.reads import Findings
+from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.ir import Function
 from kernelbuild.core.limits import UnsupportedError, refuse_unsupported
 from kernelbuild.core.options import Options

@@ -23,8 +23,8 @@ from kernelbuild.codegen.extension import Entry, Overload
 from kernelbuild.codegen.extension.ufuncs import as_ufunc
 from kernelbuild.core.errors import BuildError, BuildWarning
 from kernelbuild.core.frontend import from_callable, layout_of
-from kernelbuild.core.frontend.portraits import globals_of
-from kernelbuild.core.frontend.reads import Findings
+from kernelbuild.core.frontend.source.portraits import globals_of
+from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.options import Options
 from kernelbuild.core.signature import Signature
 from kernelbuild.core.suggestions import suggest

@@ -10,7 +10,7 @@ from kernelbuild.codegen.extension import Entry, Overload, stub
 from kernelbuild.codegen.extension.ufuncs import as_ufunc
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.frontend import layout_of
-from kernelbuild.core.frontend.portraits import Globals
+from kernelbuild.core.frontend.source.portraits import Globals
 from kernelbuild.core.program import Program
 from kernelbuild.hooks import InstructionSet, Obstacle
 from kernelbuild.project import lock

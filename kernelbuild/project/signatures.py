@@ -21,8 +21,8 @@ import numpy as np
 
 from kernelbuild.core.errors import BuildError, Position
 from kernelbuild.core.frontend import SourceFunction, from_callable, load_function
-from kernelbuild.core.frontend.modules import load_module, lookup_dotted
-from kernelbuild.core.frontend.sources import Namespace
+from kernelbuild.core.frontend.source.modules import load_module, lookup_dotted
+from kernelbuild.core.frontend.source.sources import Namespace
 from kernelbuild.core.signature import (
     ArgumentType,
     ArrayType,

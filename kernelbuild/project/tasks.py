@@ -20,8 +20,8 @@ from kernelbuild.codegen.compiler.batch import job_count
 from kernelbuild.codegen.compiler.cache import digest
 from kernelbuild.core.errors import BuildError, BuildErrors, BuildWarning, InternalError
 from kernelbuild.core.frontend import SourceFunction, load_function
-from kernelbuild.core.frontend.portraits import Globals, globals_of
-from kernelbuild.core.frontend.reads import Findings
+from kernelbuild.core.frontend.source.portraits import Globals, globals_of
+from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.ir import Function, format_ir
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.signature import spell

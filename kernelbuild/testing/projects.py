@@ -20,7 +20,7 @@ from kernelbuild.codegen.extension.runtime.adapters import Ufunc
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import layout_of
-from kernelbuild.core.frontend.decorators import undecorated
+from kernelbuild.core.frontend.numba.decorators import undecorated
 from kernelbuild.core.layout import Layout
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.project.extraction import operand_form

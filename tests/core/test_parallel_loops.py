@@ -8,7 +8,7 @@ import pytest
 import kernelbuild
 from kernelbuild.cli import main
 from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.frontend.reads import Findings
+from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.ir import For
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.options import Options

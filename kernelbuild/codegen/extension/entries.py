@@ -7,8 +7,8 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kernelbuild.core.frontend.portraits import Globals
-from kernelbuild.core.frontend.reads import TableUse
+from kernelbuild.core.frontend.source.portraits import Globals
+from kernelbuild.core.frontend.source.reads import TableUse
 from kernelbuild.core.layout import Layout
 from kernelbuild.core.program import Program
 from kernelbuild.core.signature import ArgumentType, ArrayType, ConstantType, Signature, TupleType

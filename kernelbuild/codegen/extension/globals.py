@@ -12,7 +12,7 @@ from kernelbuild.codegen.compiler.cache import digest
 from kernelbuild.codegen.devices import runtime_text
 from kernelbuild.codegen.extension.entries import Entry
 from kernelbuild.core import watches
-from kernelbuild.core.frontend.reads import GlobalTable
+from kernelbuild.core.frontend.source.reads import GlobalTable
 
 
 @cache

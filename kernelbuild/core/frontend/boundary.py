@@ -10,9 +10,12 @@ from functools import partial
 from kernelbuild.core import ir
 from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, control, iteration, loops, scalars, sharing, values
+from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Abandoned, Context
-from kernelbuild.core.frontend.values import Array, ScalarType, Value
+from kernelbuild.core.frontend.flow import control, loops
+from kernelbuild.core.frontend.numbers import scalars
+from kernelbuild.core.frontend.numpy import arrays, sharing
+from kernelbuild.core.frontend.values import Array, ScalarType, Value, iteration
 from kernelbuild.core.watches import tag_of
 
 Made = Mapping[int, tuple[int, str]]

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any, Literal
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError, BuildWarning, Position
 from kernelbuild.core.frontend.builder import Builder
-from kernelbuild.core.frontend.decorators import Prototype
-from kernelbuild.core.frontend.reads import GlobalTable, Reads
-from kernelbuild.core.frontend.sources import SourceFile, SourceFunction
+from kernelbuild.core.frontend.numba.decorators import Prototype
+from kernelbuild.core.frontend.source.reads import GlobalTable, Reads
+from kernelbuild.core.frontend.source.sources import SourceFile, SourceFunction
 from kernelbuild.core.frontend.values import Array, ListType, Mutable, ScalarType, Shape, Value
 from kernelbuild.core.options import Options
 
 if TYPE_CHECKING:
-    from kernelbuild.core.frontend.control import Join
-    from kernelbuild.core.frontend.liveness import Liveness
-    from kernelbuild.core.frontend.scalars import Parameter
+    from kernelbuild.core.frontend.flow.control import Join
+    from kernelbuild.core.frontend.numbers.scalars import Parameter
+    from kernelbuild.core.frontend.source.liveness import Liveness
 
 
 class Restart(Exception):

@@ -12,26 +12,16 @@ from typing import Any
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError, BuildErrors
-from kernelbuild.core.frontend import (
-    boundary,
-    calls,
-    casts,
-    control,
-    generalised,
-    limits,
-    mixing,
-    overloads,
-    scalars,
-    sharing,
-    statements,
-    values,
-    variables,
-)
+from kernelbuild.core.frontend import boundary, limits, values
 from kernelbuild.core.frontend.builder import Unreachable, block
 from kernelbuild.core.frontend.context import Abandoned, Context, Decisions, Frame, Refused, Restart
-from kernelbuild.core.frontend.live import from_callable
-from kernelbuild.core.frontend.reads import Findings, TableUse
-from kernelbuild.core.frontend.sources import SourceFunction
+from kernelbuild.core.frontend.flow import calls, control, statements, variables
+from kernelbuild.core.frontend.numba import overloads
+from kernelbuild.core.frontend.numbers import casts, mixing, scalars
+from kernelbuild.core.frontend.numpy import generalised, sharing
+from kernelbuild.core.frontend.source.live import from_callable
+from kernelbuild.core.frontend.source.reads import Findings, TableUse
+from kernelbuild.core.frontend.source.sources import SourceFunction
 from kernelbuild.core.frontend.values import ScalarType, Value
 from kernelbuild.core.ir import walk
 from kernelbuild.core.options import Options

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
-from kernelbuild.core.frontend.live import from_callable
-from kernelbuild.core.frontend.sources import TRUSTED, SourceFunction
+from kernelbuild.core.frontend.source.live import from_callable
+from kernelbuild.core.frontend.source.sources import TRUSTED, SourceFunction
 from kernelbuild.core.library.registry import IMPLEMENTATIONS
 
 F = TypeVar("F", bound=Callable[..., Any])

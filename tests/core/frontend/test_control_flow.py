@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kernelbuild.core.frontend.driver import translate
-from kernelbuild.core.frontend.live import from_callable
+from kernelbuild.core.frontend.source.live import from_callable
 from kernelbuild.core.ir import walk
 from kernelbuild.core.options import Options
 from kernelbuild.project.signatures import parse_signatures

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kernelbuild.core.errors import BuildError, BuildErrors, InternalError
-from kernelbuild.core.frontend import indexing
+from kernelbuild.core.frontend.numpy import indexing
 from kernelbuild.testing import interpreted
 
 TABLE = np.zeros(3)

@@ -7,7 +7,7 @@ import pytest
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import load_function, translate
-from kernelbuild.core.frontend.reads import Findings
+from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.ir import For
 from kernelbuild.core.ir.interpret import THREADS, interpret
 from kernelbuild.core.ir.verify import verify

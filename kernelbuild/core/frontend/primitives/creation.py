@@ -9,25 +9,25 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import (
-    arrays,
-    calls,
-    casts,
-    control,
-    indexing,
-    iteration,
-    mixing,
-    nested,
-    operators,
-    orders,
-    sharing,
-    ufuncs,
-    values,
-)
+from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context
+from kernelbuild.core.frontend.flow import calls, control
+from kernelbuild.core.frontend.numbers import casts, mixing
+from kernelbuild.core.frontend.numpy import arrays, indexing, nested, orders, sharing, ufuncs
 from kernelbuild.core.frontend.primitives import python
 from kernelbuild.core.frontend.registry import primitive
-from kernelbuild.core.frontend.values import OMITTED, Array, DType, Misuse, Mixed, ScalarType, Shape, Value
+from kernelbuild.core.frontend.values import (
+    OMITTED,
+    Array,
+    DType,
+    Misuse,
+    Mixed,
+    ScalarType,
+    Shape,
+    Value,
+    iteration,
+    operators,
+)
 from kernelbuild.core.rewrite import simplify
 
 _NO_COPY = "Unable to avoid copy while creating an array as requested."

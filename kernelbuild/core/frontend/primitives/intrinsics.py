@@ -4,24 +4,16 @@ from __future__ import annotations
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import (
-    arrays,
-    calls,
-    casts,
-    control,
-    iteration,
-    mixing,
-    nested,
-    orders,
-    recursion,
-    values,
-)
-from kernelbuild.core.frontend.arrays import Index
+from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context
+from kernelbuild.core.frontend.flow import calls, control, recursion
+from kernelbuild.core.frontend.numbers import casts, mixing
+from kernelbuild.core.frontend.numpy import arrays, nested, orders
+from kernelbuild.core.frontend.numpy.arrays import Index
 from kernelbuild.core.frontend.primitives.creation import integers, order_of_copy
 from kernelbuild.core.frontend.primitives.reductions import reduce_parts
 from kernelbuild.core.frontend.registry import primitive
-from kernelbuild.core.frontend.values import Array, Parts, ScalarType, Value
+from kernelbuild.core.frontend.values import Array, Parts, ScalarType, Value, iteration
 from kernelbuild.core.ir.expressions import Order
 from kernelbuild.core.ir.ops import OPS
 

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from functools import partial
 
 from kernelbuild.core import ir
-from kernelbuild.core.frontend import casts, complexes, elements, pynumbers, values
-from kernelbuild.core.frontend.complex_functions import any_inf
+from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context
-from kernelbuild.core.frontend.elements import is_finite, is_inf, is_nan
+from kernelbuild.core.frontend.numbers import casts, pynumbers
+from kernelbuild.core.frontend.numpy import complexes, elements
+from kernelbuild.core.frontend.numpy.complex_functions import any_inf
+from kernelbuild.core.frontend.numpy.elements import is_finite, is_inf, is_nan
 from kernelbuild.core.frontend.primitives.python import number, to_int
 from kernelbuild.core.frontend.registry import primitive
 from kernelbuild.core.frontend.values import COMPLEX, FLOAT, OMITTED, Parts, Value

@@ -9,25 +9,29 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import (
-    arrays,
+from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend.context import Closure, Context
+from kernelbuild.core.frontend.flow import calls, control
+from kernelbuild.core.frontend.numbers import casts, mixing
+from kernelbuild.core.frontend.numpy import arrays, ufuncs
+from kernelbuild.core.frontend.registry import primitive
+from kernelbuild.core.frontend.source.sources import SourceFunction
+from kernelbuild.core.frontend.values import (
+    COMPLEX,
+    FLOAT,
+    OMITTED,
+    Array,
+    Lazy,
+    Misuse,
+    Range,
+    Value,
     attributes,
-    calls,
-    casts,
-    control,
     iteration,
     lists,
-    mixing,
     operators,
     subscripts,
     text,
-    ufuncs,
-    values,
 )
-from kernelbuild.core.frontend.context import Closure, Context
-from kernelbuild.core.frontend.registry import primitive
-from kernelbuild.core.frontend.sources import SourceFunction
-from kernelbuild.core.frontend.values import COMPLEX, FLOAT, OMITTED, Array, Lazy, Misuse, Range, Value
 
 
 def _operator(name: str, ctx: Context, /, *operands: Value) -> Value:

@@ -8,9 +8,12 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import arrays, calls, casts, indexing, nested, orders, ufuncs, values
-from kernelbuild.core.frontend.arrays import Index
+from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context
+from kernelbuild.core.frontend.flow import calls
+from kernelbuild.core.frontend.numbers import casts
+from kernelbuild.core.frontend.numpy import arrays, indexing, nested, orders, ufuncs
+from kernelbuild.core.frontend.numpy.arrays import Index
 from kernelbuild.core.frontend.primitives.views import axes_of
 from kernelbuild.core.frontend.registry import primitive
 from kernelbuild.core.frontend.values import OMITTED, Array, DType, Misuse, Parts, ScalarType, Shape, Value

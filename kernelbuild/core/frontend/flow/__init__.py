@@ -1,0 +1,1 @@
+"""The walk over the syntax tree: statements, expressions, branches, loops and calls."""

@@ -1,0 +1,359 @@
+"""Calls: finding what a callee means, and inlining it if it has source."""
+
+from __future__ import annotations
+
+import ast
+import cmath
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import limits, registry, values
+from kernelbuild.core.frontend.builder import Unreachable
+from kernelbuild.core.frontend.context import Closure, Context, Frame, Refused
+from kernelbuild.core.frontend.flow import control, expressions, recursion, statements, variables
+from kernelbuild.core.frontend.numba import divergence, parallel
+from kernelbuild.core.frontend.numbers import casts, mixing
+from kernelbuild.core.frontend.numpy import generalised, nested, ufuncs
+from kernelbuild.core.frontend.source.live import from_callable
+from kernelbuild.core.frontend.source.liveness import liveness_of
+from kernelbuild.core.frontend.source.sources import Definition, SourceFunction, defaults_of, signature_of
+from kernelbuild.core.frontend.values import (
+    ExceptionClass,
+    Foreign,
+    Lazy,
+    Method,
+    Misuse,
+    Value,
+    lists,
+    operators,
+    raising,
+)
+from kernelbuild.core.library import intrinsics
+
+NO_EFFECT = values.Marker("a context that changes nothing in a kernel")
+
+_FOLDED = (
+    *(abs, bin, bool, chr, complex, divmod, float, hex, int, issubclass, ord, repr, round, str),
+    *(np.can_cast, np.dtype, np.finfo, np.iinfo, np.isdtype, np.issubdtype, np.promote_types),
+    *(function for module in (math, cmath) for function in vars(module).values() if inspect.isbuiltin(function)),
+)
+_FOLDED_IDS = {id(function) for function in _FOLDED}
+"""Pure functions, which run at build time when all their arguments are known."""
+_ARRAY_PARAMETERS = ("a", "array", "b", "x", "y", "fill_value")
+"""Parameters of primitives that take a sequence as an array."""
+
+
+class UnknownFunction(BuildError):
+    pass
+
+
+def closure(ctx: Context, node: Definition) -> Closure:
+    outer = ctx.frame.function
+    defaults = {name: expressions.evaluate(ctx, source) for name, source in defaults_of(node).items()}
+    # A definition in a loop must give the same function on each pass, or the loop's types would never settle.
+    made = ctx.frame.closures.get(node)
+    if made is None or not values.same(tuple(made.defaults.values()), tuple(defaults.values())):
+        function = SourceFunction(node, outer.file, outer.namespace, lambda name, _: defaults[name])
+        made = ctx.frame.closures[node] = Closure(function, ctx.frame, defaults)
+    return made
+
+
+def call(ctx: Context, callee: Value, /, *args: Value, **keywords: Value) -> Value:
+    if isinstance(callee, values.Union):
+        return control.split(ctx, lambda one: call(ctx, one, *args, **keywords), callee)
+    origin: Any = callee.origin if isinstance(callee, SourceFunction) else callee
+    plugin = ctx.plugins.get(callee.name) if isinstance(callee, Foreign) else registry.plugin_for(origin, ctx.plugins)
+    if plugin is not None and not any(frame.function.origin is plugin for frame in ctx.frames):
+        callee = from_callable(plugin)
+    if getattr(origin, "__module__", None) == intrinsics.__name__:
+        return call_named(ctx, f"intrinsic.{origin.__name__}", *args, **keywords)
+    if isinstance(callee, SourceFunction) and callee.declared and callee.declared.layout:
+        return _split(ctx, lambda *args, **keywords: generalised.call(ctx, callee, args, keywords), args, keywords)
+    if isinstance(callee, SourceFunction) and callee.is_library and any(map(values.has_kinds_of_array, args)):
+        return _split(ctx, partial(call, ctx, callee), args, keywords, mixed=False)
+    if isinstance(callee, SourceFunction | Closure):
+        return _call_source(ctx, callee, args, keywords)
+    if isinstance(callee, Method):
+        return call_named(ctx, callee.name, callee.receiver, *args, **keywords)
+    if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
+        return operators.fold(ctx, callee, *args, **keywords)
+    if isinstance(callee, np.ufunc) and len(args) >= callee.nin and keywords.keys() <= {"out", "where"}:
+        args = (*ufuncs.unmixed(ctx, callee, args[: callee.nin]), *args[callee.nin :])
+    if known := _numba_function(callee):
+        return _split(ctx, lambda *args, **keywords: _primitive(ctx, *known, args, keywords), args, keywords, False)
+    # A registered function decides for itself how to take mixed numbers.
+    mixed = (id(callee) in _FOLDED_IDS and callee not in (str, repr)) or not registry.name_of(callee)
+    return _split(ctx, lambda *args, **keywords: _call_object(ctx, callee, args, keywords), args, keywords, mixed)
+
+
+def _numba_function(callee: Value) -> tuple[str, Callable[..., Value]] | None:
+    name = callee.name if isinstance(callee, Foreign) else _dotted(callee) if callable(callee) else ""
+    known = parallel.FUNCTIONS.get(name.rpartition(".")[2]) if name.startswith("numba.") else None
+    return (name, known) if known else None
+
+
+def _split(
+    ctx: Context, action: Any, args: Sequence[Value], keywords: Mapping[str, Value], mixed: bool = True
+) -> Value:
+    def apply(*given: Value) -> Value:
+        return action(*given[: len(args)], **dict(zip(keywords, given[len(args) :], strict=True)))
+
+    return control.split(ctx, apply, *args, *keywords.values(), deep=False, mixed=mixed)
+
+
+def _call_object(ctx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    is_type = isinstance(callee, type)
+    if isinstance(callee, ExceptionClass) or (is_type and issubclass(callee, BaseException)):
+        return raising.make(callee, args, keywords)
+    if (id(callee) in _FOLDED_IDS or _is_method_of_constant(callee)) and values.is_static((*args, *keywords.values())):
+        return variables.adopt(ctx, operators.fold(ctx, callee, *args, **keywords))
+    if name := registry.name_of(callee):
+        return call_named(ctx, name, *args, **keywords)
+    if isinstance(callee, np.ufunc) and ufuncs.is_supported(callee):
+        inputs, rest = [_array_like(ctx, item) for item in args[: callee.nin]], args[callee.nin :]
+        label = f"numpy.{callee.__name__}"
+        return control.split(
+            ctx, lambda *each: _primitive(ctx, label, ufuncs.apply, (callee, *each, *rest), keywords), *inputs
+        )
+    if is_type and issubclass(callee, np.number | np.bool_):
+        return call_named(ctx, "intrinsic.construct", callee, *args, **keywords)
+    if not (callable(callee) or isinstance(callee, Foreign)):
+        raise Misuse(f"{values.describe(callee)} is not callable")
+    name = callee.name if isinstance(callee, Foreign) else _dotted(callee)
+    if id(callee) in _FOLDED_IDS:
+        raise UnknownFunction(f"a kernel can call {name} only on constants")
+    raise UnknownFunction(f"a kernel cannot call {name}", help=_alternative(name))
+
+
+def _is_method_of_constant(callee: Value) -> bool:
+    return isinstance(getattr(callee, "__self__", None), np.dtype | slice)
+
+
+def _dotted(function: Value) -> str:
+    name = getattr(function, "__name__", type(function).__name__)
+    if getattr(np.random, name, None) is function:
+        return f"numpy.random.{name}"
+    module = getattr(function, "__module__", None) or ""
+    return name if module in ("", "builtins") else f"{module}.{name}"
+
+
+def _alternative(name: str) -> str:
+    if ".random." in f".{name}":
+        return "draw the numbers outside the kernel, and pass them as an array"
+    known = [item for item in registry.names() if item.startswith(("math.", "numpy."))]
+    known += [
+        f"numpy.{key}" for key, item in vars(np).items() if isinstance(item, np.ufunc) and ufuncs.is_supported(item)
+    ]
+    close = [item for item in known if item.rpartition(".")[2] == name.rpartition(".")[2]]
+
+    return f"{close[0]} is supported" if close else "call it outside the kernel, or write it as a helper function"
+
+
+def subscript_function(container: Value, method: str) -> str | None:
+    """The registered function for a subscript of `.flat`, or of an object such as `numpy.mgrid`."""
+    if isinstance(container, Lazy):
+        return f"flat.{method}" if container.kind == "flat" else None
+    for name in ("mgrid", "ogrid", "s_", "index_exp", "r_", "c_"):
+        if container is getattr(np, name) and registry.find(f"{name}.{method}"):
+            return f"{name}.{method}"
+    return None
+
+
+def call_named(ctx: Context, name: str, /, *args: Value, **keywords: Value) -> Value:
+    """Call a registered function."""
+    found = registry.find(name)
+    if found is None and name.startswith("str."):
+        if not values.is_static((*args, *keywords.values())):
+            raise BuildError(f"a kernel can call {name} only on constants")
+        made = operators.fold(ctx, getattr(str, name[4:]), *args, **keywords)
+        return variables.adopt(ctx, made, lambda items: lists.new_list(ctx, items))
+    if found is None:
+        raise UnknownFunction(f"a kernel cannot call {name}")
+
+    def apply(*args: Value, **keywords: Value) -> Value:
+        if isinstance(found, SourceFunction):
+            return _call_source(ctx, found, args, keywords, name)
+        return _primitive(ctx, name, found, args, keywords)
+
+    parameters = _parameter_names(found)
+    if not isinstance(found, SourceFunction) and name.startswith(("numpy.", "ndarray.", "ufunc.")):
+        args = (
+            *(_array_like(ctx, x) if key in _ARRAY_PARAMETERS else x for key, x in zip(parameters, args, strict=False)),
+            *args[len(parameters) :],
+        )
+    if "axis" in parameters and args:
+        place = parameters.index("axis")
+        if "axis" in keywords:
+            keywords["axis"] = _each_axis(ctx, keywords["axis"], args)
+        elif place < len(args):
+            args = (*args[:place], _each_axis(ctx, args[place], args), *args[place + 1 :])
+    return _split(ctx, apply, args, keywords, not (isinstance(found, SourceFunction) or found in registry.TAKE_MIXED))
+
+
+def _array_like(ctx: Context, value: Value) -> Value:
+    return nested.discover(ctx, value) if isinstance(value, nested.SEQUENCES) else value
+
+
+@cache
+def _parameter_names(function: Any) -> list[str]:
+    if isinstance(function, SourceFunction):
+        return list(_binder(function.node).parameters)
+    return list(_signature(function).parameters)[1:]
+
+
+def _each_axis(ctx: Context, axis: Value, args: Sequence[Value]) -> Value:
+    """A run-time axis as a choice among constants, or else out of range, even for a function that adds an axis."""
+    ranks = [leaf.ndim for leaf in values.leaves(tuple(args)) if isinstance(leaf, values.Array)]
+    axis = mixing.as_index(ctx, axis)
+    if not (ranks and isinstance(axis, values.Scalar) and axis.type.kind in "iu") or axis.expr in ctx.stray_axes:
+        return axis
+    given, bound = casts.index(ctx, axis), max(ranks) + 1
+    ctx.prefer_constant(given)
+    stray = ctx.var("axis")
+    ctx.emit(ir.Let(stray, given))
+    ctx.stray_axes[stray] = bound
+    inside = (given >= -bound) & (given < bound)
+    tag = ir.select(inside, ir.op("min", given, bound) + bound, 2 * bound)
+    return values.Union(tag, (*range(-bound, bound), values.integer(stray)))
+
+
+_signature = cache(inspect.signature)
+
+
+def _primitive(ctx: Context, name: str, function: Any, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    try:
+        _signature(function).bind(ctx, *args, **keywords)
+    except TypeError as error:
+        raise BuildError(f"a kernel cannot call {name} like this: {error}") from None
+    return function(ctx, *args, **keywords)
+
+
+@lru_cache(maxsize=4096)
+def _binder(node: Definition) -> inspect.Signature:
+    return signature_of(node, lambda *_: values.OMITTED)
+
+
+def positional_count(callee: Value, keywords: Sequence[str | None]) -> int | None:
+    """How many positional arguments a user's function takes beside these keywords, if only one number will do."""
+    function = callee.function if isinstance(callee, Closure) else callee
+    if not isinstance(function, SourceFunction) or function.is_library or None in keywords:
+        return None
+    count = 0
+    for parameter in _binder(function.node).parameters.values():
+        if parameter.name in keywords or parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
+            break
+        if parameter.kind is parameter.VAR_POSITIONAL or parameter.default is not parameter.empty:
+            return None
+        count += 1
+    return count
+
+
+def bind_arguments(
+    ctx: Context, callee: SourceFunction | Closure, args: Sequence[Value], keywords: Mapping[str, Value], name: str = ""
+) -> dict[str, Value]:
+    function = callee.function if isinstance(callee, Closure) else callee
+    binder = _binder(function.node)
+    try:
+        bound = binder.bind(*args, **keywords)
+    except TypeError as error:
+        if function.is_library:
+            raise BuildError(f"a kernel cannot call {name or function.name} like this: {error}") from None
+        raise Misuse(f"{function.name}(): {error}") from None
+    given = dict(bound.arguments)
+    for key, parameter in binder.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            given[key] = lists.new_dict(ctx, ((values.DictKey(k), v) for k, v in given.get(key, {}).items()))
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            given.setdefault(key, ())
+        elif key not in given:
+            given[key] = variables.adopt(ctx, function.parameters.parameters[key].default)
+    return {key: given[key] for key in binder.parameters}
+
+
+def _call_source(
+    ctx: Context, callee: SourceFunction | Closure, args: Sequence[Value], keywords: Mapping[str, Value], name: str = ""
+) -> Value:
+    given = bind_arguments(ctx, callee, args, keywords, name)
+    function = callee.function if isinstance(callee, Closure) else callee
+    active = [frame for frame in ctx.frames if frame.liveness is liveness_of(function.node)]
+    if active and not function.is_library and recursion.accepts(given):
+        return recursion.call(ctx, callee, given)
+    if len(ctx.frames) > limits.INLINING:
+        raise Refused(_too_deep(ctx))
+    return inline(ctx, callee, given)
+
+
+def _too_deep(ctx: Context) -> BuildError:
+    """The limit may be met in any helper that a recursive function calls, so the stack is searched for the cause."""
+    seen = set()
+    for frame in ctx.frames:
+        if frame.liveness is liveness_of(frame.function.node) and frame.caller is not None:
+            if frame.function.node in seen:
+                complaint = f"{frame.function.name} calls itself with arrays or lists more than {limits.INLINING} deep"
+                advice = "only functions of numbers can be recursive: use a loop, with a list as its stack"
+                return BuildError(complaint, frame.caller[0].position(frame.caller[1]), help=advice)
+            seen.add(frame.function.node)
+    return BuildError(f"helpers call one another more than {limits.INLINING} deep", ctx.at)
+
+
+def enter(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Value]) -> Frame:
+    function, parent = (callee.function, callee.frame) if isinstance(callee, Closure) else (callee, None)
+    frame = ctx.new_frame(function, liveness_of(function.node), parent)
+    if frame.liveness.yields is not None:
+        advice = "use a generator expression, or return a list"
+        raise BuildError("a kernel cannot use `yield`", function.file.position(frame.liveness.yields), help=advice)
+    if not function.is_library:
+        ctx.called[function] = None
+        ctx.warnings |= {(one.message, one.at): one for one in divergence.decorator_warnings(function, ctx.options)}
+    frame.prototypes = divergence.prototypes_for(function, given)
+    frame.caller = None if function.is_library else frame.caller
+    ctx.state |= {(frame, name): value for name, value in given.items()}
+    frame.assigned = {
+        item.arg: [item] for item in ast.iter_child_nodes(function.node.args) if isinstance(item, ast.arg)
+    }
+    return frame
+
+
+def inline(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Value]) -> Value:
+    frame = enter(ctx, callee, given)
+    end = control.Join(ctx, "return")
+    frame.returns, before = end.arrive, end.start.state
+    site, node, path = ctx.site, ctx.node, ctx.path
+    ctx.path = (*path, node)
+    try:
+        with ctx.entered(frame), suppress(Unreachable):
+            statements.run(ctx, frame.liveness.body, end.advance)
+            end.arrive()
+    finally:
+        ctx.path = path
+    ctx.site, ctx.node = site, node
+    escapes = any(_holds_code(ctx, item.value) for item in end.paths)
+    value = end.close({frame: frame.liveness.captured if escapes else frozenset()})
+    release(ctx, frame, value)
+    if frame.function.is_library and not (ctx.frames and ctx.frame.function.is_library) and not escapes:
+        control.drop_unreachable(ctx, before, value)
+    return value
+
+
+def _holds_code(ctx: Context, value: Value) -> bool:
+    for leaf in values.leaves(value):
+        inner = leaf.alternatives if isinstance(leaf, values.Union) else ()
+        inner = ctx.state.get(leaf, ()) if isinstance(leaf, values.Mutable) else inner
+        if isinstance(leaf, Closure | Lazy) or any(_holds_code(ctx, item) for item in inner if item is not leaf):
+            return True
+    return False
+
+
+def release(ctx: Context, frame: Frame, result: Value) -> None:
+    """Forget the variables of a frame that has ended, unless its result may still read them."""
+    if not _holds_code(ctx, result):
+        for name in frame.liveness.locals:
+            ctx.state.pop((frame, name), None)

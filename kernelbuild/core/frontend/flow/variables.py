@@ -1,0 +1,124 @@
+"""Reading and writing names: locals, those of enclosing functions, globals and built-ins."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import importlib
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend.context import Abandoned, Context, Frame
+from kernelbuild.core.frontend.numba import divergence
+from kernelbuild.core.frontend.numba.decorators import NumbaType
+from kernelbuild.core.frontend.numpy import arrays
+from kernelbuild.core.frontend.source import constants
+from kernelbuild.core.frontend.source.modules import FileModule
+from kernelbuild.core.frontend.source.sources import TRUSTED, suggestion
+from kernelbuild.core.frontend.values import POISON, UNBOUND, Misuse, Union, Value
+
+
+def _owner(ctx: Context, name: str) -> Frame | None:
+    frame: Frame | None = ctx.frame
+    while frame is not None and name not in frame.liveness.locals:
+        frame = frame.parent
+    return frame
+
+
+def read(ctx: Context, name: str) -> Value:
+    frame = _owner(ctx, name)
+    if frame is None:
+        return _global(ctx, name)
+    value = ctx.state.get((frame, name), UNBOUND)
+    complaint = f"cannot access local variable {name!r} where it is not associated with a value"
+    if value is POISON:
+        raise Abandoned
+    if value is UNBOUND:
+        if frame not in ctx.frames:
+            raise BuildError(f"this function outlives {name}, which it reads", help="pass the value as an argument")
+        raise Misuse(complaint, "UnboundLocalError", help="assign it before this line")
+    if type(value) is Union and any(item is UNBOUND for item in value.alternatives):
+        gap = next(index for index, item in enumerate(value.alternatives) if item is UNBOUND)
+        ctx.check(ir.op("ne", value.tag, gap), "UnboundLocalError", complaint)
+        rest = value.alternatives[:gap] + value.alternatives[gap + 1 :]
+        return rest[0] if len(rest) == 1 else Union(ir.select(value.tag > gap, value.tag - 1, value.tag), rest)
+    return value
+
+
+def write(ctx: Context, name: str, value: Value, node: ast.AST | None = None) -> None:
+    frame = _owner(ctx, name)
+    if frame is None and value is not POISON:
+        raise BuildError(f"a kernel cannot assign the global {name}", help="return the value instead")
+    if frame is not None:
+        divergence.check_local(frame.function, name, value)
+        ctx.state[frame, name] = value
+        if node is not None and node not in frame.assigned.setdefault(name, []):
+            frame.assigned[name].append(node)
+
+
+def _global(ctx: Context, name: str) -> Value:
+    namespace = ctx.frame.function.namespace
+    try:
+        return adopt(ctx, namespace.lookup(name))
+    except KeyError:
+        if hasattr(builtins, name):
+            return getattr(builtins, name)
+    known = [*namespace.names(), *ctx.frame.liveness.locals, *dir(builtins)]
+    raise BuildError(f"the name {name} is not defined", help=suggestion(name, known))
+
+
+def adopt(ctx: Context, constant: Any, make_list: Callable[[list[Value]], Value] | None = None) -> Value:
+    """A real object as a value. Its arrays, lists and dicts cannot be changed."""
+    match constant:
+        case np.ndarray():
+            return _array(ctx, constant)
+        case tuple():
+            return values.retuple(constant, [adopt(ctx, item) for item in constant])
+        case list():
+            items = [adopt(ctx, item) for item in constant]
+            return make_list(items) if make_list else values.StaticList(frozen=tuple(items))
+        case dict():
+            return values.StaticDict(frozen=tuple((values.DictKey(k), adopt(ctx, v)) for k, v in constant.items()))
+        case range():
+            return values.Range(constant.start, constant.stop, constant.step)
+        case bytes():
+            return tuple(constant)
+        case NumbaType() if hasattr(constant, "dtype"):
+            return constant.dtype.type
+    return constant
+
+
+def _array(ctx: Context, array: np.ndarray[Any, Any]) -> values.Array:
+    """A global's array has a buffer to itself, whatever it holds now, and that is laid out as the array is."""
+    if type(array) not in (np.ndarray, np.memmap):
+        raise BuildError(f"a kernel cannot read a {type(array).__name__}", help="use a plain array")
+    table = next((reads.tables[id(array)] for reads in ctx.reads if id(array) in reads.tables), None)
+    if table is None:
+        return arrays.constant_array(ctx, array)
+    if table not in ctx.global_arrays:
+        dtype, data = values.native(table.data.dtype), table.data
+        real = data[..., None].view(data.real.dtype) if dtype.kind == "c" else data
+        buffer, shape = ctx.names.buffer("table", ir.from_numpy(dtype)), tuple(map(ir.Const, real.shape))
+        ctx.tables[buffer], ctx.globals[buffer] = real, table
+        stored = replace(arrays.whole(ctx, buffer, dtype, shape, arrays.c_strides(shape)), writable=ir.FALSE)
+        ctx.global_arrays[table] = arrays.transposed(stored, np.argsort(table.order).tolist())
+    return ctx.global_arrays[table]
+
+
+def import_names(ctx: Context, node: ast.Import | ast.ImportFrom) -> None:
+    namespace = ctx.frame.function.namespace
+    for alias in node.names:
+        name = alias.asname or alias.name.partition(".")[0]
+        if isinstance(namespace, FileModule):
+            found = namespace.imported(node, name)
+        else:
+            module = node.module or "" if isinstance(node, ast.ImportFrom) else alias.name if alias.asname else name
+            found = importlib.import_module(module) if module.partition(".")[0] in TRUSTED else values.Foreign(module)
+            found = constants.member(found, alias.name) if isinstance(node, ast.ImportFrom) else found
+        write(ctx, name, adopt(ctx, found), node)

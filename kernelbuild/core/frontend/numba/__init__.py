@@ -1,0 +1,1 @@
+"""What code that was written for Numba declares, and where it would mean something else there."""

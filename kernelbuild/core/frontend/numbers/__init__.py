@@ -1,0 +1,1 @@
+"""Arithmetic on single numbers: Python's, conversions, and numbers whose type depends on the path taken."""

@@ -1,0 +1,1 @@
+"""NumPy's arrays: views, indexing, ufuncs and memory order."""

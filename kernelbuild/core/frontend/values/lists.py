@@ -1,0 +1,324 @@
+"""Lists. One is kept as separate values for as long as its length and its indices are known at build time.
+
+When that ends, translation restarts with the list in memory: a row for each item, holding the leaves of its form.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kernelbuild.core import ir
+from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend import limits, values
+from kernelbuild.core.frontend.context import Context, Restart, Unroll
+from kernelbuild.core.frontend.flow import loops
+from kernelbuild.core.frontend.numbers import scalars
+from kernelbuild.core.frontend.numpy import arrays
+from kernelbuild.core.frontend.values import (
+    Array,
+    DType,
+    DynamicList,
+    ListType,
+    Mutable,
+    StaticDict,
+    StaticList,
+    Value,
+    forms,
+    iteration,
+)
+from kernelbuild.core.ir import ONE, ZERO, Const, Expr
+from kernelbuild.core.rewrite import simplify
+
+_HEADER = _LENGTH, _CAPACITY, _HANDLE, _START, _LIMIT, _CHANGES = tuple(map(Const, range(6)))
+"""Of a list that grows. `_START` rows lie unused before its first, and `_LIMIT` is a deque's `maxlen`, or -1.
+
+`_CHANGES` counts how often a deque's ends have been touched.
+"""
+_WORD = np.dtype(np.int64)
+
+
+def _type_at(ctx: Context, site: object) -> ListType:
+    return ctx.decisions.lists.setdefault(site, ListType(sites=[site]))
+
+
+def make_dynamic(ctx: Context, container: Mutable, growable: bool = False) -> Exception:
+    if ctx.short_loops:
+        return Unroll(ctx.short_loops[-1])
+    if isinstance(container, StaticDict):
+        return BuildError("a dict must have the same keys on every path", help="use an array indexed by the key")
+    _type_at(ctx, container.site).growable |= growable
+    return Restart()
+
+
+def share_type(ctx: Context, *lists: StaticList | ListType) -> Exception:
+    """Two lists meet in one variable, so they must be laid out alike."""
+    first, second = (_type_at(ctx, item.site) if isinstance(item, StaticList) else item for item in lists)
+    if first.is_deque != second.is_deque:
+        return BuildError("a value cannot be a list on one path and a deque on another", help="make both deques")
+    if first is not second:
+        first.growable |= second.growable
+        first.sites += second.sites
+        ctx.decisions.lists |= dict.fromkeys(second.sites, first)
+        # Other lists' elements may name the type that is given up; all are found again.
+        for other in ctx.decisions.lists.values():
+            other.element = None
+    return Restart()
+
+
+def require_same_layout(ctx: Context, container: Mutable, form: forms.Form) -> None:
+    alike = isinstance(form, forms.Compound)
+    if isinstance(form, forms.Compound) and isinstance(container, StaticDict):
+        alike = all(isinstance(pair, forms.Compound) and isinstance(pair.items[0], forms.Fixed) for pair in form.items)
+    if not alike and form != forms.Fixed(values.POISON):
+        raise make_dynamic(ctx, container, growable=True)
+
+
+def replace_contents(ctx: Context, container: Mutable, items: Iterable[Value]) -> None:
+    if container.frozen is not None:
+        raise BuildError("a kernel cannot change a module-level list or dict", help="copy it first")
+    ctx.state[container] = tuple(items)
+
+
+def new_dict(ctx: Context, pairs: Iterable[tuple[values.DictKey, Value]]) -> StaticDict:
+    made = StaticDict()
+    ctx.state[made] = tuple(dict(pairs).items())
+    return made
+
+
+def new_list(ctx: Context, items: Sequence[Value], site: object = None) -> Value:
+    site = site or (ctx.path, ctx.node)
+    if site not in ctx.decisions.lists:
+        made = StaticList(site)
+        ctx.state[made] = tuple(items)
+        return made
+    kind = ctx.decisions.lists[site]
+    _admit(ctx, kind, items)
+    result = _allocate(ctx, kind, Const(len(items)))
+    for index, item in enumerate(items):
+        set_item(ctx, result, Const(index), item)
+    return result
+
+
+def new_deque(ctx: Context, limit: Expr) -> DynamicList:
+    kind = _type_at(ctx, (ctx.path, ctx.node))
+    kind.growable = kind.is_deque = True
+    return _allocate(ctx, kind, ZERO, limit)
+
+
+def limit_of(ctx: Context, items: DynamicList) -> Expr:
+    return _field(ctx, items.store, _LIMIT)
+
+
+def watch(ctx: Context, items: DynamicList) -> Callable[[Expr], Expr]:
+    """A deque's length for each trip of a loop, which raises if the deque has changed since now."""
+    count, before = length(ctx, items), _field(ctx, items.store, _CHANGES)
+
+    def recount(_: Expr) -> Expr:
+        unchanged = ir.op("eq", _field(ctx, items.store, _CHANGES), before)
+        ctx.check(unchanged, "RuntimeError", "deque mutated during iteration")
+        return count
+
+    return recount
+
+
+def collect(ctx: Context, source: Value) -> Value:
+    """A new list of all that an iterable gives."""
+    site = ctx.path, ctx.node
+    if not isinstance(source, iteration.Indexed) and iteration.is_indexable(source):
+        source = iteration.indexed(ctx, source)
+    if not isinstance(source, iteration.Indexed) or source.recount:
+        grown = new_list(ctx, (), site)
+        loops.for_each(ctx, source, lambda item: append(ctx, grown, item), {})
+        return grown
+    if isinstance(source.count, Const) and (source.unroll or loops.is_short(ctx, source.count)):
+        return new_list(ctx, iteration.unpack(ctx, source), site)
+    made = _allocate(ctx, _type_at(ctx, site), source.count)
+    loops.count(ctx, source, lambda index: set_item(ctx, made, index, source.get(index)), {})
+    return made
+
+
+def repeat(ctx: Context, sequence: Value, count: Expr) -> Value:
+    if isinstance(sequence, tuple):
+        if not isinstance(count, Const) or count.value * len(sequence) > limits.UNROLL:
+            raise BuildError("a tuple's length must be small, and known at build time", help="use a list or an array")
+        return sequence * count.value
+    items = iteration.indexed(ctx, sequence)
+    ctx.check(~ir.op("mul_overflows", items.count, ir.op("max", count, 0)), "MemoryError", "")
+    total = simplify(items.count * ir.op("max", count, 0))
+    return collect(ctx, iteration.Indexed(total, lambda index: items.get(simplify(index % items.count))))
+
+
+def _layout(kind: ListType) -> tuple[DType, Expr]:
+    """The dtype and the width of a row. Leaves of mixed types are kept as bits."""
+    slots = [] if kind.element is None else kind.element.slots()
+    dtypes = {_WORD if slot.is_place else slot.dtype.numpy for slot in slots}
+    return dtypes.pop() if len(dtypes) == 1 else _WORD, Const(max(sum(1 + slot.is_place for slot in slots), 1))
+
+
+def store_form(kind: ListType) -> forms.Form:
+    return forms.ArrayForm(_WORD, 1, None) if kind.growable else forms.ArrayForm(_layout(kind)[0], 2, None)
+
+
+def _allocate(ctx: Context, kind: ListType, count: Expr, limit: Expr | None = None) -> DynamicList:
+    dtype, width = _layout(kind)
+    rows = arrays.allocate(ctx, dtype, (count, width), "items")
+    if not kind.growable:
+        return DynamicList(kind, rows)
+    header = arrays.allocate(ctx, _WORD, (Const(len(_HEADER)),), "list")
+    fields = count, count, _keep(ctx, rows.buffer), ZERO, Const(-1) if limit is None else limit, ZERO
+    for field, value in zip(_HEADER, fields, strict=True):
+        _set_field(ctx, header, field, value)
+    return DynamicList(kind, header)
+
+
+def _keep(ctx: Context, buffer: ir.Buffer) -> Expr:
+    handle = ctx.var("handle")
+    ctx.emit(ir.Keep(handle, buffer))
+    return handle
+
+
+def _fetch(ctx: Context, handle: Expr, dtype: ir.DType) -> ir.Buffer:
+    pointer = ctx.buffer("kept", dtype, "cell")
+    ctx.emit(ir.Pointer(pointer))
+    ctx.emit(ir.Fetch(pointer, handle))
+    return pointer
+
+
+def _field(ctx: Context, header: Array, field: Expr) -> Expr:
+    is_size = field is not _HANDLE and field is not _LIMIT
+    return ctx.let("list", ir.cast(arrays.load(header, [field])[0], ir.INT), "size" if is_size else "value")
+
+
+def _set_field(ctx: Context, header: Array, field: Expr, value: Expr) -> None:
+    arrays.write(ctx, header, [field], (ir.cast(value, ir.I64),))
+
+
+def length(ctx: Context, items: DynamicList) -> Expr:
+    return _field(ctx, items.store, _LENGTH) if items.type.growable else items.store.shape[0]
+
+
+def _rows(ctx: Context, items: DynamicList) -> Array:
+    if not items.type.growable:
+        return items.store
+    dtype, width = _layout(items.type)
+    pointer = _fetch(ctx, _field(ctx, items.store, _HANDLE), ir.from_numpy(dtype))
+    offset = simplify(_field(ctx, items.store, _START) * width)
+    return arrays.view(ctx, pointer, offset, dtype, (_field(ctx, items.store, _CAPACITY), width), (width, ONE))
+
+
+def get_item(ctx: Context, items: DynamicList, index: Expr) -> Value:
+    form: forms.Form | None = items.type.element
+    if form is None:
+        raise ctx.fail("IndexError", "list index out of range")
+    rows = _rows(ctx, items)
+    words = (arrays.load(rows, [index, Const(k)])[0] for k in range(2 * len(form.slots())))
+    leaves: list[forms.Leaf] = []
+    for slot in form.slots():
+        word = next(words)
+        if slot.is_place:
+            pointer = _fetch(ctx, ir.cast(word, ir.INT), slot.dtype)
+            leaves.append(forms.Place(pointer, ctx.let("offset", ir.cast(next(words), ir.INT))))
+        else:
+            word = ir.bitcast(word, ir.F64) if slot.dtype.is_float and not word.dtype.is_float else word
+            leaves.append(ctx.let("item", ir.cast(word, slot.dtype), "size" if slot.is_size else "value"))
+    return form.rebuild(ctx, iter(leaves))
+
+
+def _admit(ctx: Context, kind: ListType, items: Sequence[Value]) -> None:
+    """See that a list's element type holds these values."""
+    for leaf in values.leaves(tuple(items)):
+        if isinstance(leaf, Mutable) and leaf.frozen is None:
+            raise make_dynamic(ctx, leaf)
+        if isinstance(leaf, values.Mixed):
+            # Each type would take a word of every row.
+            scalars.narrow(ctx, scalars.origins(ctx, *leaf.flags), 0)
+    old = kind.element
+    if found := [*([old] if old else []), *(forms.form_of(ctx, item, 0) for item in items)]:
+        kind.element = forms.join(ctx, *found)
+        if old is None or old.settled() != kind.element.settled():
+            raise Restart
+
+
+def set_item(ctx: Context, items: StaticList | DynamicList, index: Expr, value: Value) -> None:
+    if isinstance(items, StaticList):
+        contents = ctx.contents(items)
+        if not isinstance(index, Const) and items.frozen is None:
+            ctx.prefer_constant(index)
+            raise make_dynamic(ctx, items)
+        replace_contents(ctx, items, (value if Const(k) is index else old for k, old in enumerate(contents)))
+        return
+    _admit(ctx, items.type, [value])
+    form, rows = items.type.element, _rows(ctx, items)
+    words: list[Expr] = []
+    for leaf in form.flatten(ctx, value):
+        words += (
+            [_keep(ctx, leaf.buffer), leaf.offset]
+            if isinstance(leaf, forms.Place)
+            else [ZERO if leaf is None else leaf]
+        )
+    for column, word in enumerate(words):
+        if word.dtype.is_float and rows.dtype.kind != "f":
+            word = ir.bitcast(ir.cast(word, ir.F64), ir.I64)
+        arrays.write(ctx, rows, [index, Const(column)], (ir.cast(word, rows.buffer.dtype),))
+
+
+def resize(ctx: Context, items: StaticList | DynamicList, count: Expr) -> None:
+    """Give a list a new length. New items must be set before they are read."""
+    if isinstance(items, StaticList):
+        if not isinstance(count, Const) and items.frozen is None:
+            raise make_dynamic(ctx, items, growable=True)
+        size = count.value if isinstance(count, Const) else 0
+        replace_contents(ctx, items, (*ctx.contents(items), *[None] * size)[:size])
+        return
+    if not items.type.growable:
+        items.type.growable = True
+        raise Restart
+    with ctx.when(count > _field(ctx, items.store, _CAPACITY)):
+        _relocate(ctx, items, ZERO, simplify(count * 2 + 2))
+    _set_field(ctx, items.store, _LENGTH, count)
+    _count_change(ctx, items)
+
+
+def _count_change(ctx: Context, items: DynamicList) -> None:
+    if items.type.is_deque:
+        _set_field(ctx, items.store, _CHANGES, _field(ctx, items.store, _CHANGES) + 1)
+
+
+def _relocate(ctx: Context, items: DynamicList, start: Expr, capacity: Expr) -> None:
+    old = _rows(ctx, items)
+    width = old.shape[1]
+    new = arrays.allocate(ctx, old.dtype, (simplify(start + capacity), width), "items")
+    kept = replace(new, shape=(length(ctx, items), width), origin=(start, ZERO))
+    arrays.fill(ctx, [kept], lambda index: [arrays.load(old, index)])
+    for field, value in ((_START, start), (_CAPACITY, capacity), (_HANDLE, _keep(ctx, new.buffer))):
+        _set_field(ctx, items.store, field, value)
+
+
+def move_start(ctx: Context, items: StaticList | DynamicList, by: int) -> None:
+    """Drop the first item (1), or make room before it (-1), in amortised constant time."""
+    if isinstance(items, StaticList):
+        contents = ctx.contents(items)
+        replace_contents(ctx, items, contents[1:] if by > 0 else (None, *contents))
+        return
+    if not items.type.growable:
+        items.type.growable = True
+        raise Restart
+    if by < 0:
+        with ctx.when(ir.op("eq", _field(ctx, items.store, _START), 0)):
+            count = length(ctx, items)
+            _relocate(ctx, items, simplify(count + 2), simplify(count * 2))
+    for field, step in ((_START, by), (_LENGTH, -by), (_CAPACITY, -by)):
+        _set_field(ctx, items.store, field, _field(ctx, items.store, field) + step)
+    _count_change(ctx, items)
+
+
+def append(ctx: Context, items: StaticList | DynamicList, value: Value) -> None:
+    if isinstance(items, StaticList):
+        replace_contents(ctx, items, (*ctx.contents(items), value))
+        return
+    count = length(ctx, items)
+    resize(ctx, items, count + 1)
+    set_item(ctx, items, count, value)
