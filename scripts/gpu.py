@@ -35,6 +35,13 @@ class TestSchedules(GridSuite):
     target = {0!r}
 """
 
+CUDA_TESTS = """
+from cuda_libraries import Libraries
+
+class TestLibraries(Libraries):
+    pass
+"""
+
 
 def use_checkout(work):
     """Make this checkout importable, with its plugins, here and in the processes that this one starts."""
@@ -49,6 +56,15 @@ def use_checkout(work):
     sys.path[:0] = paths
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
     importlib.invalidate_caches()
+
+
+def run_tests(options, work):
+    (work / "test_device.py").write_text(TESTS.format(options.target) + CUDA_TESTS * (options.target == "cuda"))
+    command = [sys.executable, "-m", "pytest", "-q", "-rsf", "--tb=short", "test_device.py"]
+    if importlib.util.find_spec("xdist"):
+        command += ["--numprocesses=auto", "--dist=loadgroup"]
+    # JAX would take most of the device's memory in each process.
+    return subprocess.call(command, cwd=work, env=os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}) != 0
 
 
 def as_torch(torch):
@@ -170,8 +186,7 @@ def main():
             sys.exit(f"error: {obstacle.reason}\nhelp: {obstacle.remedy}")
         failed = False
         if options.only != "benchmark":
-            (work / "test_device.py").write_text(TESTS.format(options.target))
-            failed = subprocess.call([sys.executable, "-m", "pytest", "-q", "test_device.py"], cwd=work) != 0
+            failed = run_tests(options, work)
         if options.only != "tests":
             failed |= benchmark(options)
     return int(failed)
