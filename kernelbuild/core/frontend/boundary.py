@@ -14,7 +14,8 @@ from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Abandoned, Context
 from kernelbuild.core.frontend.flow import control, loops
 from kernelbuild.core.frontend.numbers import scalars
-from kernelbuild.core.frontend.numpy import arrays, sharing
+from kernelbuild.core.frontend.numpy import arrays, sharing, tables
+from kernelbuild.core.frontend.source.sources import SourceFunction
 from kernelbuild.core.frontend.values import Array, ScalarType, Value, iteration
 from kernelbuild.core.watches import tag_of
 
@@ -24,13 +25,21 @@ Made = Mapping[int, tuple[int, str]]
 _PYTHON = {"bool": values.BOOL, "int": values.INT, "float": values.FLOAT, "complex": values.COMPLEX}
 
 
+class Named(list[SourceFunction]):
+    """The functions that the signature names."""
+
+
+class Records(dict[str, type]):
+    """The classes of the named tuples that are returned, by their tags in the IR."""
+
+
 def receive(ctx: Context, name: str, kind: types.ArgumentType, inputs: list[ir.Var | ir.ArrayInput]) -> Value:
     """The value of an argument. Its inputs are added to the list."""
     match kind:
         case types.FunctionType():
-            ctx.named.append(kind.load())
-            ctx.reads.append(ctx.named[-1].namespace.reads)
-            return ctx.named[-1]
+            ctx[Named].append(kind.load())
+            ctx.reads.append(ctx[Named][-1].namespace.reads)
+            return ctx[Named][-1]
         case types.ConstantType(value):
             return value
         case types.TupleType(items):
@@ -44,9 +53,9 @@ def receive(ctx: Context, name: str, kind: types.ArgumentType, inputs: list[ir.V
     parts = tuple(ctx.var(name, number.ir) for _ in range(number.width))
     inputs += parts
     made = values.Scalar(number, parts)
-    if number.weak and ctx.decisions.takes_numpy_scalars:
+    if number.weak and ctx.decisions[scalars.Choices].takes_numpy_scalars:
         inputs.append(code := ctx.var(f"{name}_type", role="type"))
-        ctx.parameters.append(scalars.Parameter(name, made, code))
+        ctx[scalars.Passed].parameters.append(scalars.Parameter(name, made, code))
     return made
 
 
@@ -98,11 +107,11 @@ def push(ctx: Context, value: Value, made: Made) -> str:
     match value:
         case values.Mixed():
             spellings: dict[ScalarType, str] = {}
-            ctx.reporting += 1
+            ctx[scalars.Passed].reporting += 1
             try:
                 control.split(ctx, lambda item: spellings.update({values.type_of(item): push(ctx, item, made)}), value)
             finally:
-                ctx.reporting -= 1
+                ctx[scalars.Passed].reporting -= 1
             # A stub describes the call with the types that the signature names.
             named = (
                 kind
@@ -115,7 +124,7 @@ def push(ctx: Context, value: Value, made: Made) -> str:
             control.split(ctx, lambda item: seen.append(push(ctx, item, made)), value, deep=False)
             return either(seen)
         case Array():
-            is_constant = value.buffer in ctx.tables and value.buffer not in ctx.globals
+            is_constant = value.buffer in ctx.tables and value.buffer not in ctx[tables.Globals].sources
             sharing.in_numpy_order(ctx, arrays.copy(ctx, value) if is_constant else value, partial(_push_array, ctx))
             return f"numpy.typing.NDArray[numpy.{value.dtype.name}]"
         case values.Text():
@@ -156,7 +165,7 @@ def push(ctx: Context, value: Value, made: Made) -> str:
 
 def _record_tag(ctx: Context, kind: type) -> str:
     tag = tag_of(kind)
-    while ctx.records.setdefault(tag, kind) is not kind:
+    while ctx[Records].setdefault(tag, kind) is not kind:
         tag = f"_{tag}"
     return tag
 

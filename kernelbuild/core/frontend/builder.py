@@ -66,6 +66,7 @@ class Builder:
         """The order in which symbols were made. Those made within a construct are out of scope after it."""
         self.layouts: dict[ir.Buffer, tuple[Shape, Shape]] = {}
         self.allocated: set[ir.Buffer] = set()
+        self.inputs: set[ir.Buffer] = set()
         self.tables: dict[ir.Buffer, np.ndarray[Any, Any]] = {}
         self.strings: dict[str, int] = {}
         self.known: dict[ir.Expr, bool] = {}

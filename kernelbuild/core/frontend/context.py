@@ -6,21 +6,22 @@ import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError, BuildWarning, Position
 from kernelbuild.core.frontend.builder import Builder
 from kernelbuild.core.frontend.numba.decorators import Prototype
-from kernelbuild.core.frontend.source.reads import GlobalTable, Reads
+from kernelbuild.core.frontend.source.reads import Reads
 from kernelbuild.core.frontend.source.sources import SourceFile, SourceFunction
-from kernelbuild.core.frontend.values import Array, ListType, Mutable, ScalarType, Shape, Value
+from kernelbuild.core.frontend.values import Mutable, Value
 from kernelbuild.core.options import Options
 
 if TYPE_CHECKING:
     from kernelbuild.core.frontend.flow.control import Join
-    from kernelbuild.core.frontend.numbers.scalars import Parameter
     from kernelbuild.core.frontend.source.liveness import Liveness
+
+T = TypeVar("T")
 
 
 class Restart(Exception):
@@ -80,45 +81,20 @@ Live = Mapping[Frame, frozenset[str]]
 """The names that may still be read. All the names of a frame that is not listed may be."""
 
 
-@dataclass
-class Decisions:
-    """What outlives a restart."""
+class Notes:
+    """What each part of the frontend remembers: one instance of a class of its own, which is made on first use.
 
-    lists: dict[object, ListType] = field(default_factory=dict)
-    results: dict[object, Any] = field(default_factory=dict)
-    """The form of each recursive function's result."""
-    rolled: set[object] = field(default_factory=set)
-    """Short loops whose bodies proved too large to be worth copying."""
-    may_roll: bool = True
-    may_fold: bool = True
-    """Whether elements of small global tables may become constants."""
-    teams: set[object] = field(default_factory=set)
-    """Parallel loops that ask which thread runs them."""
-    left_out: dict[str, set[str]] = field(default_factory=dict)
-    """For each parameter that is a Python number, the NumPy types that the main body does not take."""
-    apart: set[tuple[str, str]] = field(default_factory=set)
-    """Those of them that give arrays another dtype."""
-    blames: int = 0
-    takes_numpy_scalars: bool = True
-    other_versions: bool = True
-    exact_orders: set[object] = field(default_factory=set)
-    """The sites whose new arrays must be stored in NumPy's order, whatever that turns out to be."""
+    `notes[Guesses]` has the type `Guesses`, so a new part needs no field anywhere else.
+    """
 
+    def __init__(self, *given: object) -> None:
+        self._notes: dict[type, Any] = {type(note): note for note in given}
 
-@dataclass(frozen=True)
-class Team:
-    """The parallel loop that is being translated, and the number of the thread if it asks for that."""
-
-    place: object
-    member: ir.Expr | None = None
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """A point where the order that some buffers are stored in may matter. See `sharing.py`."""
-
-    kind: Literal["always", "shared", "returned", "returned as stored"]
-    buffers: tuple[ir.Buffer, ...]
+    def __getitem__(self, part: type[T]) -> T:
+        if part not in self._notes:
+            self._notes[part] = part()
+        found: T = self._notes[part]
+        return found
 
 
 @dataclass(frozen=True)
@@ -128,11 +104,13 @@ class Checkpoint:
     arrivals: int
 
 
-class Context(Builder):
-    def __init__(self, options: Options, plugins: Mapping[str, Callable[..., Any]], decisions: Decisions) -> None:
-        super().__init__(options)
-        self.plugins = plugins
-        self.decisions = decisions
+class Context(Builder, Notes):
+    """Where the walk over the source stands. All else is in its notes, or in `decisions` if it outlives a restart."""
+
+    def __init__(self, options: Options, plugins: Mapping[str, Callable[..., Any]], decisions: Notes) -> None:
+        Builder.__init__(self, options)
+        Notes.__init__(self)
+        self.plugins, self.decisions = plugins, decisions
         self.state: State = {}
         self.frames: list[Frame] = []
         self.frame_count = 0
@@ -152,47 +130,12 @@ class Context(Builder):
         """How many copies of this code the enclosing unrolled loops make."""
         self.short_loops: list[ir.Var] = []
         """The variables of enclosing loops that would rather be unrolled than index a constant at run time."""
-        self.stray_axes: dict[ir.Expr, int] = {}
-        """Run-time axes that are known to be out of range for any rank up to the one given."""
-        self.guesses: dict[object, Any] = {}
-        """What loops were found to carry, as a first guess for when an outer loop meets them again."""
-        self.equalities: dict[ir.Expr, dict[frozenset[ir.Expr], dict[ir.Expr, ir.Expr]]] = {}
-        """What mixed numbers' main alternatives equal where some flags hold, filed under one of those flags."""
-        self.unranked: dict[object, Mapping[ScalarType, ir.Expr]] = {}
-        """Simpler conditions than the flags of mixed floats: see `mixed_arithmetic.py`."""
-        self.orders: dict[tuple[ir.Buffer, Shape | None], Mapping[tuple[int, int], ir.Expr]] = {}
-        """For a new buffer and the strides that NumPy would give it, which pairs of axes are in Fortran's order."""
-        self.kept_orders: dict[object, Any] = {}
-        self.order_sites: dict[ir.Buffer, set[object]] = {}
-        self.doubts: dict[ir.Var, Doubt] = {}
-        self.parameters: list[Parameter] = []
-        self.origins: dict[ir.Symbol, frozenset[str]] = {}
-        """The parameters whose types each flag follows from. It and the fields below belong to `scalars.py`."""
-        self.when_weak: dict[ir.Symbol, ir.Expr] = {}
-        self.weak_flags: dict[ir.Expr, ir.Expr] = {}
-        self.splitting: frozenset[str] = frozenset()
-        self.preconditions: dict[ir.Expr, None] = {}
-        self.input_count = self.alternatives = self.reporting = 0
-        self.supposing: list[tuple[ir.Expr, ScalarType]] = []
-        self.in_other_versions = False
         self.routines: dict[object, ir.Routine | str] = {}
         self.depth: ir.Expr = ir.ZERO
         """How deep recursive calls are at run time."""
-        self.inputs: set[ir.Buffer] = set()
-        self.threads: ir.Var | None = None
-        """The number of threads, once it has been asked for."""
-        self.team: Team | None = None
         self.warnings: dict[object, BuildWarning] = {}
-        self.named: list[SourceFunction] = []
-        """The functions that the signature names."""
-        self.called: dict[SourceFunction, None] = {}
-        self.records: dict[str, type] = {}
         self.reads: list[Reads] = []
-        """Those of the kernel, and of these functions. The library's globals never change."""
-        self.globals: dict[ir.Buffer, GlobalTable] = {}
-        self.global_arrays: dict[GlobalTable, Array] = {}
-        self.folded: set[ir.Buffer] = set()
-        """The tables among `globals` of which an element has become a constant."""
+        """Those of the kernel, and of the functions that its signature names. The library's globals never change."""
 
     @property
     def frame(self) -> Frame:
@@ -224,17 +167,6 @@ class Context(Builder):
         if found is None:
             raise BuildError("this list or dict was made in a loop or branch that has ended")
         return found
-
-    def element(self, buffer: ir.Buffer, place: Sequence[ir.Expr]) -> ir.Const | None:
-        """An element of a table, if it is to be a constant."""
-        table, index = self.tables.get(buffer), tuple(item.value for item in place if isinstance(item, ir.Const))
-        if table is None or len(index) < len(place) or not all(map(lambda i, n: 0 <= i < n, index, table.shape)):
-            return None
-        if buffer in self.globals:
-            if not (self.decisions.may_fold and self.globals[buffer].is_small):
-                return None
-            self.folded.add(buffer)
-        return ir.Const(table[index].item(), buffer.dtype)
 
     def prefer_constant(self, *indices: ir.Expr) -> None:
         """Unroll the outermost short loop that these indices depend on, if that makes them constants."""

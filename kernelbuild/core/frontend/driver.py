@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from types import MappingProxyType
 from typing import Any
@@ -14,16 +13,15 @@ from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.frontend import boundary, limits, values
 from kernelbuild.core.frontend.builder import Unreachable, block
-from kernelbuild.core.frontend.context import Abandoned, Context, Decisions, Frame, Refused, Restart
-from kernelbuild.core.frontend.flow import calls, control, statements, variables
-from kernelbuild.core.frontend.numba import overloads
+from kernelbuild.core.frontend.context import Abandoned, Context, Frame, Notes, Refused, Restart
+from kernelbuild.core.frontend.flow import calls, control, loops, statements, variables
+from kernelbuild.core.frontend.numba import overloads, parallel
 from kernelbuild.core.frontend.numbers import casts, mixing, scalars
-from kernelbuild.core.frontend.numpy import generalised, sharing
+from kernelbuild.core.frontend.numpy import generalised, sharing, tables
 from kernelbuild.core.frontend.source.live import from_callable
-from kernelbuild.core.frontend.source.reads import Findings, TableUse
+from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.frontend.source.sources import SourceFunction
 from kernelbuild.core.frontend.values import ScalarType, Value
-from kernelbuild.core.ir import walk
 from kernelbuild.core.options import Options
 from kernelbuild.core.promises import review
 from kernelbuild.core.recursion import deep_recursion
@@ -47,7 +45,11 @@ def translate(
     """
     if sum(isinstance(node, ast.stmt) for node in ast.walk(function.node)) > limits.STEPS:
         raise limits.too_long(limits.STEPS, function.position)
-    decisions, findings = Decisions(may_fold=may_fold, takes_numpy_scalars=numpy_scalars), findings or Findings()
+
+    def undecided(may_roll: bool) -> Notes:
+        return Notes(loops.Rolling(may_roll), tables.Folding(may_fold), scalars.Choices(numpy_scalars))
+
+    decisions, findings = undecided(may_roll=True), findings or Findings()
     for _ in range(limits.RESTARTS):
         ctx = Context(options, functions, decisions)
         ctx.reads.append(function.namespace.reads)
@@ -56,15 +58,15 @@ def translate(
                 made = _translate_plain(ctx, function, signature)
             if not ctx.errors:
                 made = sharing.settle(ctx, made)
-                made, racing = review(_with_tables(ctx, made, findings.tables), options)
+                made, racing = review(tables.attach(ctx, made, findings.tables), options)
                 ctx.warnings.update({(warning.message, warning.at): warning for warning in racing})
-                for named in ctx.named:
+                for named in ctx[boundary.Named]:
                     function.namespace.files.update(named.namespace.files)
                 for warning in ctx.warnings.values():
                     warning.at, warning.within = warning.at or function.position, f"{function.name}({spell(signature)})"
                 findings.warnings += ctx.warnings.values()
                 findings.reads += ctx.reads
-                findings.records |= ctx.records
+                findings.records |= ctx[boundary.Records]
                 return made
         except Restart:
             continue
@@ -78,10 +80,10 @@ def translate(
             pass
         if scalars.give_up(ctx):
             continue
-        if not decisions.rolled:
+        if not decisions[loops.Rolling].places:
             break
         # Later code may need a length or a type that only unrolling would have told.
-        decisions = Decisions(may_roll=False, may_fold=may_fold, takes_numpy_scalars=numpy_scalars)
+        decisions = undecided(may_roll=False)
     else:
         ctx.errors = [BuildError("the types of this kernel's lists never settle", help="keep each list's items alike")]
     errors = list({(error.message, error.at): error for error in ctx.errors}.values())[: limits.ERRORS]
@@ -96,7 +98,7 @@ def _translate_plain(ctx: Context, function: SourceFunction, signature: Signatur
         return _translate(ctx, function, signature)
     finally:
         errors, ctx.errors = ctx.errors, []
-        overloads.refuse_overloaded(ctx.called)
+        overloads.refuse_overloaded(ctx[calls.Called])
         ctx.errors = errors
 
 
@@ -121,7 +123,7 @@ def _translate(ctx: Context, function: SourceFunction, signature: Signature) -> 
 
         body = scalars.versions(ctx, version)
         returns = boundary.either(results[0]) if results[0] else "typing.NoReturn"
-    inputs += [] if ctx.threads is None else [ctx.threads]
+    inputs += [] if (threads := ctx[parallel.Threads].count) is None else [threads]
     routines = tuple(routine for routine in ctx.routines.values() if isinstance(routine, ir.Routine))
     return ir.Function(name, tuple(inputs), body, (), routines, strings=tuple(ctx.strings), returns=returns)
 
@@ -130,21 +132,6 @@ def _with(numbers: Mapping[values.Scalar, Value], value: Value) -> Value:
     if isinstance(value, tuple):
         return values.retuple(value, [_with(numbers, item) for item in value])
     return numbers.get(value, value) if isinstance(value, values.Scalar) else value
-
-
-def _with_tables(ctx: Context, function: ir.Function, uses: list[TableUse]) -> ir.Function:
-    """A routine sees nothing of the call, so it reads a constant copy of a global's array."""
-    in_routines = walk.free_symbols([stmt for routine in function.routines for stmt in routine.body])
-    copies = {buffer: ctx.table(ctx.tables[buffer]) for buffer in ctx.globals if buffer in in_routines}
-    used = walk.free_symbols(function.body)
-    for buffer, table in ctx.globals.items():
-        uses.append(TableUse(table, buffer.name if buffer in used else None, buffer in ctx.folded or buffer in copies))
-    used |= {copies.get(symbol, symbol) if isinstance(symbol, ir.Buffer) else symbol for symbol in in_routines}
-    tables = (ir.Table(buffer, data.shape, data.tobytes()) for buffer, data in ctx.tables.items() if buffer in used)
-    routines = (
-        replace(one, body=walk.rewrite_expressions(one.body, walk.substituter(copies))) for one in function.routines
-    )
-    return replace(function, tables=tuple(tables), routines=tuple(routines) if copies else function.routines)
 
 
 def _arguments(
@@ -205,7 +192,7 @@ _source = cache(from_callable)
 
 def trace_scalar(function: Callable[..., Any], *args: Any) -> ir.Expr:
     """One expression for what straight-line code computes from IR scalars, which it sees as NumPy scalars."""
-    ctx = Context(Options(math="strict", checks=False), {}, Decisions())
+    ctx = Context(Options(math="strict", checks=False), {}, Notes())
     ctx.pure = True
     given = [
         values.scalar(ScalarType(arg.dtype.numpy), ir.cast(arg, ir.from_numpy(arg.dtype.numpy)))

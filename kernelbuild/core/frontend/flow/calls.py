@@ -55,6 +55,14 @@ class UnknownFunction(BuildError):
     pass
 
 
+class Called(dict[SourceFunction, None]):
+    """The user's functions that have been translated."""
+
+
+class StrayAxes(dict[ir.Expr, int]):
+    """Run-time axes that are known to be out of range for any rank up to the one given."""
+
+
 def closure(ctx: Context, node: Definition) -> Closure:
     outer = ctx.frame.function
     defaults = {name: expressions.evaluate(ctx, source) for name, source in defaults_of(node).items()}
@@ -213,13 +221,13 @@ def _each_axis(ctx: Context, axis: Value, args: Sequence[Value]) -> Value:
     """A run-time axis as a choice among constants, or else out of range, even for a function that adds an axis."""
     ranks = [leaf.ndim for leaf in values.leaves(tuple(args)) if isinstance(leaf, values.Array)]
     axis = mixing.as_index(ctx, axis)
-    if not (ranks and isinstance(axis, values.Scalar) and axis.type.kind in "iu") or axis.expr in ctx.stray_axes:
+    if not (ranks and isinstance(axis, values.Scalar) and axis.type.kind in "iu") or axis.expr in ctx[StrayAxes]:
         return axis
     given, bound = casts.index(ctx, axis), max(ranks) + 1
     ctx.prefer_constant(given)
     stray = ctx.var("axis")
     ctx.emit(ir.Let(stray, given))
-    ctx.stray_axes[stray] = bound
+    ctx[StrayAxes][stray] = bound
     inside = (given >= -bound) & (given < bound)
     tag = ir.select(inside, ir.op("min", given, bound) + bound, 2 * bound)
     return values.Union(tag, (*range(-bound, bound), values.integer(stray)))
@@ -311,7 +319,7 @@ def enter(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Va
         advice = "use a generator expression, or return a list"
         raise BuildError("a kernel cannot use `yield`", function.file.position(frame.liveness.yields), help=advice)
     if not function.is_library:
-        ctx.called[function] = None
+        ctx[Called][function] = None
         ctx.warnings |= {(one.message, one.at): one for one in divergence.decorator_warnings(function, ctx.options)}
     frame.prototypes = divergence.prototypes_for(function, given)
     frame.caller = None if function.is_library else frame.caller

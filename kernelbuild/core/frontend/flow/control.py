@@ -105,7 +105,7 @@ def joint_form(ctx: Context, key: Key | None, known: Sequence[Form], items: Sequ
             where = key[0].function.file.position
             error.notes += [(f"{key[1]} is assigned here", where(node)) for node in key[0].assigned.get(key[1], [])[:4]]
         raise
-    if isinstance(form, forms.MixedForm) and len(form.kinds) > _FEW_TYPES and not ctx.splitting:
+    if isinstance(form, forms.MixedForm) and len(form.kinds) > _FEW_TYPES and not ctx[scalars.Passed].splitting:
         scalars.narrow(ctx, form.origins, 2)
     if isinstance(key, Mutable):
         lists.require_same_layout(ctx, key, form)
@@ -185,7 +185,9 @@ class Merge:
                     then[k] = b
                 elif origins and not (on_type and on_type.weak) and not slot.is_type:
                     of_inputs = scalars.is_of_inputs(ctx, condition, a, b)
-                    varies = not of_inputs or any(symbol not in ctx.origins for symbol in a.free | b.free)
+                    varies = not of_inputs or any(
+                        symbol not in ctx[scalars.Passed].origins for symbol in a.free | b.free
+                    )
                     if of_inputs and self.supposed and a.dtype is ir.INT and scalars.equal_unless_wrapped(a, b):
                         scalars.require(ctx, ~condition | ir.op("eq", a, b))
                         then[k] = b
@@ -274,11 +276,13 @@ def fork(
             ctx.state = paths[0].state
             return paths[0].value
         ctx.state, ctx.site = dict(start.state), site
-    ctx.splitting = scalars.origins(ctx, condition)
+    ctx[scalars.Passed].splitting = scalars.origins(ctx, condition)
     try:
-        merge = Merge(ctx, start, paths, live, bool(ctx.splitting) and scalars.if_weak(ctx, condition) is ir.FALSE)
+        merge = Merge(
+            ctx, start, paths, live, bool(ctx[scalars.Passed].splitting) and scalars.if_weak(ctx, condition) is ir.FALSE
+        )
     finally:
-        ctx.splitting = frozenset()
+        ctx[scalars.Passed].splitting = frozenset()
     merge.share(condition, on_type)
     if on_type:
         _hoist_checks(ctx, condition, on_type, *regions)
@@ -407,7 +411,7 @@ def split(ctx: Context, action: Callable[..., Value], *operands: Value, deep: bo
         except Misuse as misuse:
             if (
                 origins
-                and not ctx.supposing
+                and not ctx[scalars.Passed].supposing
                 and sum(scalars.if_weak(ctx, union.holds(k)) is not ir.FALSE for k in range(len(union.alternatives)))
                 == 1
             ):
@@ -418,11 +422,11 @@ def split(ctx: Context, action: Callable[..., Value], *operands: Value, deep: bo
 
     def supposed(holds: ir.Expr, alternative: Value) -> Value:
         """What is true of a type that the signature does not name is no cause for a warning."""
-        ctx.supposing.append((holds, values.type_of(alternative)))
+        ctx[scalars.Passed].supposing.append((holds, values.type_of(alternative)))
         try:
             return attempt(alternative)
         finally:
-            ctx.supposing.pop()
+            ctx[scalars.Passed].supposing.pop()
 
     def choose(index: int, *rest: int) -> Value:
         alternative, holds = union.alternatives[index], union.holds(index)

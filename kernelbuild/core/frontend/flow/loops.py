@@ -27,6 +27,17 @@ _MOST_COPIED_STEPS = 200
 """Statements that unrolling may add merely to keep a list's length, or a variable's type, known."""
 
 
+@dataclass
+class Rolling:
+    allowed: bool = True
+    places: set[object] = field(default_factory=set)
+    """Short loops whose bodies proved too large to be worth copying."""
+
+
+class _Guesses(dict[object, dict[str, list["forms.Form"]]]):
+    """What loops were found to carry, as a first guess for when an outer loop meets them again."""
+
+
 def is_short(ctx: Context, trips: Expr) -> bool:
     return isinstance(trips, Const) and trips.value <= min(limits.SHORT_LOOP, _MOST_COPIES // ctx.unrolled)
 
@@ -108,7 +119,7 @@ def count(
     place, is_optional = (ctx.path, node), False
     loop = _Loop(ctx, live)
     variable = ctx.var(hint)
-    short = is_short(ctx, items.count) and kind == "serial" and place not in ctx.decisions.rolled
+    short = is_short(ctx, items.count) and kind == "serial" and place not in ctx.decisions[Rolling].places
     loop.short = variable if short else None
     point, site, depth = ctx.checkpoint(), ctx.site, len(ctx.short_loops)
     ctx.short_loops += [variable] * short
@@ -125,7 +136,7 @@ def count(
     except Unroll as request:
         if request.variable is not variable:
             raise
-        is_optional = ctx.decisions.may_roll and not (request.for_index or ctx.frame.function.is_library)
+        is_optional = ctx.decisions[Rolling].allowed and not (request.for_index or ctx.frame.function.is_library)
     except BuildError:
         if not may_retry:
             raise
@@ -138,7 +149,7 @@ def count(
         before = sum(ctx.steps)
         body(index)
         if (sum(ctx.steps) - before) * ((known or 1) - 1) > _MOST_COPIED_STEPS:
-            ctx.decisions.rolled.add(place)
+            ctx.decisions[Rolling].places.add(place)
             raise Restart
 
     return _unroll(ctx, items, weighed if is_optional and isinstance(node, ast.For) else body)
@@ -223,7 +234,7 @@ class _Loop:
             tuple((control.hint_of(key), _summary(x)) for key, x in self._inputs().items()),
         )
         self.carried: dict[Key, _Carried] = {}
-        for name, kinds in ctx.guesses.get(self.identity, {}).items():
+        for name, kinds in ctx[_Guesses].get(self.identity, {}).items():
             first = [self.entry.get((ctx.frame, name), UNBOUND)]
             form = control.joint_form(ctx, (ctx.frame, name), kinds, first, self.start.birth).settled()
             self.carried[ctx.frame, name] = _Carried(form, set(range(len(form.slots()))))
@@ -245,7 +256,7 @@ class _Loop:
             refused = any(not isinstance(error, Misuse) for error in ctx.errors[point.errors :])
             if refused or not self._widen(head):
                 own = {key: item.form for key, item in self.carried.items() if isinstance(key, tuple)}
-                ctx.guesses[self.identity] = {
+                ctx[_Guesses][self.identity] = {
                     key[1]: kinds for key, form in own.items() if key[0] is ctx.frame and (kinds := _number_types(form))
                 }
                 return whole

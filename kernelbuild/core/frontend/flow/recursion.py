@@ -20,6 +20,10 @@ from kernelbuild.core.frontend.values import Array, Value, forms
 from kernelbuild.core.ir import walk
 
 
+class Results(dict[object, "forms.Form"]):
+    """The form of each recursive function's result."""
+
+
 def accepts(given: Mapping[str, Value]) -> bool:
     """Whether a routine can take these arguments. Tuples are left to inlining, which ends when they run out."""
     return all(
@@ -35,7 +39,7 @@ def call(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Val
     key = (function if callee is function else function.node), form
     if key not in ctx.routines:
         _define(ctx, key, callee, list(given), form)
-    routine, result = ctx.routines[key], ctx.decisions.results.get(key)
+    routine, result = ctx.routines[key], ctx.decisions[Results].get(key)
     slots = [] if result is None else result.slots()
     outputs = tuple(ctx.var("result", slot.dtype) for slot in slots)
     inputs = [leaf for leaf in form.flatten(ctx, arguments) if isinstance(leaf, ir.Expr)]
@@ -83,7 +87,7 @@ def _define(ctx: Context, key: object, callee: SourceFunction | Closure, names: 
     name = ctx.routines[key] = ctx.names.fresh(function.name)
     outer, depth, errors = ctx.state, ctx.var("depth"), len(ctx.errors)
     parameters = [ctx.var("argument", slot.dtype) for slot in form.slots()]
-    assumed = ctx.decisions.results.get(key)
+    assumed = ctx.decisions[Results].get(key)
     results = [ctx.var("result", slot.dtype, "cell") for slot in (assumed.slots() if assumed else [])]
     try:
         with _apart(ctx, depth) as region:
@@ -99,7 +103,7 @@ def _define(ctx: Context, key: object, callee: SourceFunction | Closure, names: 
             ):
                 raise BuildError(f"{function.name} is recursive, so it can return only numbers")
             if found != assumed:
-                ctx.decisions.results[key] = found
+                ctx.decisions[Results][key] = found
                 raise Restart
             for cell, leaf in zip(results, found.flatten(ctx, value), strict=True):
                 if isinstance(leaf, ir.Expr):

@@ -14,6 +14,7 @@ from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Abandoned, Context, Live, Refused, Restart, Unroll
 from kernelbuild.core.frontend.flow import calls, control, expressions, loops, variables
 from kernelbuild.core.frontend.numba import divergence, parallel
+from kernelbuild.core.frontend.numbers import scalars
 from kernelbuild.core.frontend.source.liveness import mentioned_in, stored, stored_in
 from kernelbuild.core.frontend.values import (
     POISON,
@@ -82,7 +83,7 @@ def _execute_or_report(ctx: Context, node: ast.stmt) -> None:
         raise Refused(BuildError("this code is nested too deeply", ctx.at, help="split it up")) from None
     except Exception as fault:
         error = InternalError.of(fault, "this line")
-    if isinstance(error, Misuse) and ctx.in_other_versions:
+    if isinstance(error, Misuse) and ctx[scalars.Passed].in_other_versions:
         # The line is right for Python's own numbers, so it is wrong only for the calls that pass these types.
         raise ctx.fail(error.exception, error.message)
     if error is not None:

@@ -6,7 +6,6 @@ import ast
 import builtins
 import importlib
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Abandoned, Context, Frame
 from kernelbuild.core.frontend.numba import divergence
 from kernelbuild.core.frontend.numba.decorators import NumbaType
-from kernelbuild.core.frontend.numpy import arrays
+from kernelbuild.core.frontend.numpy import tables
 from kernelbuild.core.frontend.source import constants
 from kernelbuild.core.frontend.source.modules import FileModule
 from kernelbuild.core.frontend.source.sources import TRUSTED, suggestion
@@ -77,7 +76,7 @@ def adopt(ctx: Context, constant: Any, make_list: Callable[[list[Value]], Value]
     """A real object as a value. Its arrays, lists and dicts cannot be changed."""
     match constant:
         case np.ndarray():
-            return _array(ctx, constant)
+            return tables.adopt(ctx, constant)
         case tuple():
             return values.retuple(constant, [adopt(ctx, item) for item in constant])
         case list():
@@ -92,23 +91,6 @@ def adopt(ctx: Context, constant: Any, make_list: Callable[[list[Value]], Value]
         case NumbaType() if hasattr(constant, "dtype"):
             return constant.dtype.type
     return constant
-
-
-def _array(ctx: Context, array: np.ndarray[Any, Any]) -> values.Array:
-    """A global's array has a buffer to itself, whatever it holds now, and that is laid out as the array is."""
-    if type(array) not in (np.ndarray, np.memmap):
-        raise BuildError(f"a kernel cannot read a {type(array).__name__}", help="use a plain array")
-    table = next((reads.tables[id(array)] for reads in ctx.reads if id(array) in reads.tables), None)
-    if table is None:
-        return arrays.constant_array(ctx, array)
-    if table not in ctx.global_arrays:
-        dtype, data = values.native(table.data.dtype), table.data
-        real = data[..., None].view(data.real.dtype) if dtype.kind == "c" else data
-        buffer, shape = ctx.names.buffer("table", ir.from_numpy(dtype)), tuple(map(ir.Const, real.shape))
-        ctx.tables[buffer], ctx.globals[buffer] = real, table
-        stored = replace(arrays.whole(ctx, buffer, dtype, shape, arrays.c_strides(shape)), writable=ir.FALSE)
-        ctx.global_arrays[table] = arrays.transposed(stored, np.argsort(table.order).tolist())
-    return ctx.global_arrays[table]
 
 
 def import_names(ctx: Context, node: ast.Import | ast.ImportFrom) -> None:

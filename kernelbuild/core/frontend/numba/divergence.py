@@ -16,7 +16,7 @@ from kernelbuild.core.errors import BuildError, BuildWarning, DecoratorWarning
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.numba.decorators import NumbaType, Prototype, unhonoured
-from kernelbuild.core.frontend.numbers import casts
+from kernelbuild.core.frontend.numbers import casts, scalars
 from kernelbuild.core.frontend.source.sources import SourceFunction
 from kernelbuild.core.frontend.values import Array, Value
 from kernelbuild.core.options import Options
@@ -103,7 +103,7 @@ def check_local(function: SourceFunction, name: str, value: Value) -> None:
 
 def note_arithmetic(ctx: Context, name: str, *operands: Value) -> None:
     """Warn if Numba gives an operator's result another type than NumPy does, and so perhaps another value."""
-    if ctx.supposing or ctx.in_other_versions:
+    if ctx[scalars.Passed].supposing or ctx[scalars.Passed].in_other_versions:
         return
     if not ctx.frames or ctx.frame.function.is_library or name not in (*_ROUNDING, *_WRAPPING):
         return

@@ -4,16 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from kernelbuild.core.frontend import values
-from kernelbuild.core.frontend.context import Context, Live, Restart, Team
+from kernelbuild.core.frontend.context import Context, Live, Restart
 from kernelbuild.core.frontend.flow import calls, loops
 from kernelbuild.core.frontend.values import Range, Value, iteration
-from kernelbuild.core.ir import ONE, ZERO, Expr, op
+from kernelbuild.core.ir import ONE, ZERO, Expr, Var, op
 from kernelbuild.core.rewrite import simplify
 
 _MOST_THREADS = 4096
+
+
+@dataclass(frozen=True)
+class Team:
+    """The parallel loop that is being translated, and the number of the thread if it asks for that."""
+
+    place: object
+    member: Expr | None = None
+
+
+@dataclass
+class Threads:
+    count: Var | None = None
+    """The input for the number of threads, once that has been asked for."""
+    team: Team | None = None
+
+
+class _Teams(set[object]):
+    """Parallel loops that ask which thread runs them."""
 
 
 def prange(ctx: Context, *bounds: Value) -> Value:
@@ -29,12 +48,12 @@ def get_num_threads(ctx: Context) -> Value:
 
 
 def get_thread_id(ctx: Context) -> Value:
-    if ctx.team is None:
+    if (team := ctx[Threads].team) is None:
         return 0
-    if ctx.team.member is None:
-        ctx.decisions.teams.add(ctx.team.place)
+    if team.member is None:
+        ctx.decisions[_Teams].add(team.place)
         raise Restart
-    return values.integer(ctx.team.member)
+    return values.integer(team.member)
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
@@ -49,18 +68,19 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 def _thread_count(ctx: Context) -> Expr:
     if not ctx.options.parallel:
         return ONE
-    if ctx.threads is None:
-        ctx.threads = ctx.names.var("threads")
-    return op("min", op("max", ctx.threads, 1), _MOST_THREADS)
+    threads = ctx[Threads]
+    if threads.count is None:
+        threads.count = ctx.names.var("threads")
+    return op("min", op("max", threads.count, 1), _MOST_THREADS)
 
 
 @contextmanager
 def _within(ctx: Context, team: Team) -> Iterator[None]:
-    outer, ctx.team = ctx.team, team
+    outer, ctx[Threads].team = ctx[Threads].team, team
     try:
         yield
     finally:
-        ctx.team = outer
+        ctx[Threads].team = outer
 
 
 def for_each(ctx: Context, source: Range, body: Callable[[Value], None], live: Live) -> None:
@@ -68,10 +88,10 @@ def for_each(ctx: Context, source: Range, body: Callable[[Value], None], live: L
 
     A loop that asks for its thread becomes one run of iterations for each thread, whose number is the answer.
     """
-    if ctx.team is not None:
+    if ctx[Threads].team is not None:
         return loops.for_each(ctx, source, body, live)
     place = ctx.path, ctx.node
-    if place not in ctx.decisions.teams:
+    if place not in ctx.decisions[_Teams]:
         with _within(ctx, Team(place)):
             return loops.for_each(ctx, source, body, live, "independent")
     items, threads = iteration.indexed(ctx, source), _thread_count(ctx)

@@ -23,6 +23,10 @@ _ON_FLOATS: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.
 _DOUBLE, *_NARROW = (ScalarType(np.dtype(name)) for name in ("float64", "float32", "float16"))
 
 
+class _Unranked(dict[object, Mapping[ScalarType, Expr]]):
+    """Simpler conditions than the flags of mixed floats."""
+
+
 def binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
     """None if the operands have to be taken type by type."""
     made = _on_ints(ctx, name, a, b)
@@ -60,13 +64,13 @@ def _on_floats(ctx: Context, name: str, a: Value, b: Value) -> Value:
     numbers = [narrow[kind] if kind in narrow else values.scalar(kind, main) for kind in (values.FLOAT, *flags)]
     made = mixing.mix(ctx, [weak, *flags.values()], numbers, 0)
     if isinstance(made, Mixed):
-        ctx.unranked[*made.types, *made.flags] = either
+        ctx[_Unranked][*made.types, *made.flags] = either
     return made
 
 
 def _unranked(ctx: Context, number: Mixed) -> Mapping[ScalarType, Expr]:
     """For each type, a condition that is the same as its flag wherever no wider type's flag holds."""
-    return ctx.unranked.get((*number.types, *number.flags), dict(zip(number.types, number.flags, strict=True)))
+    return ctx[_Unranked].get((*number.types, *number.flags), dict(zip(number.types, number.flags, strict=True)))
 
 
 def _may_be_weak_float(number: Value) -> bool:

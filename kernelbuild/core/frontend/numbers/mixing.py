@@ -24,6 +24,10 @@ _DEPTH = 5
 _ON_INTEGERS = ("add", "sub", "mul", "neg", "floordiv", "mod", "min", "max", "abs", "lt", "le", "eq", "ne")
 
 
+class _Equalities(dict[Expr, dict[frozenset[Expr], dict[Expr, Expr]]]):
+    """What mixed numbers' main alternatives equal where some flags hold, filed under one of those flags."""
+
+
 def mix(ctx: Context, flags: Sequence[Expr], numbers: Sequence[Value], main: int) -> Value:
     """The number whose flag holds. Whichever that is, `numbers[main]` must be its value, cast to that type."""
     flags = [simplify(flag) for flag in flags]
@@ -39,7 +43,7 @@ def mix(ctx: Context, flags: Sequence[Expr], numbers: Sequence[Value], main: int
             if kind == values.INT and values.parts_of(numbers[k]) == bits(numbers[main], values.type_of(numbers[k])):
                 pairs = zip(bits(numbers[k], kind), shared, strict=True)
             equal = {a: b for a, b in pairs if not isinstance(a, Const) and a is not b}
-            ctx.equalities.setdefault(known[0], {}).setdefault(frozenset(known), {}).update(equal)
+            ctx[_Equalities].setdefault(known[0], {}).setdefault(frozenset(known), {}).update(equal)
     flags, kept = [flags[k] for k in possible], [numbers[k] for k in possible]
     if main in possible:
         return _mixed(flags, kept, possible.index(main))
@@ -86,7 +90,7 @@ def converted(ctx: Context, value: Value, kind: ScalarType) -> Parts:
 def given(ctx: Context, condition: Expr, expr: Expr) -> Expr:
     """An expression that is equal to this one where a condition on flags holds."""
     known = dict.fromkeys(conjuncts(simplify(condition))).keys()
-    facts = (fact for part in known for fact in ctx.equalities.get(part, {}).items())
+    facts = (fact for part in known for fact in ctx[_Equalities].get(part, {}).items())
     equal = {a: b for premise, pairs in facts if premise <= known for a, b in pairs.items()}
     if not equal:
         return expr

@@ -11,6 +11,7 @@ import numpy as np
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend.context import Context
+from kernelbuild.core.frontend.numpy import tables
 from kernelbuild.core.frontend.values import (
     NOT_AN_ARGUMENT,
     Array,
@@ -145,7 +146,7 @@ def read(ctx: Context, array: Array, index: Index) -> Value:
     """One element, as a NumPy scalar."""
     parts: list[Expr] = []
     for place in _places(array, index):
-        known = ctx.element(array.buffer, place)
+        known = tables.element(ctx, array.buffer, place)
         parts.append(ctx.let(array.buffer.name, ir.Load(array.buffer, place)) if known is None else known)
     return scalar(ScalarType(array.dtype), *parts)
 

@@ -8,7 +8,7 @@ would have given it. Those are dead code unless something could show them: see `
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from kernelbuild.core import ir
@@ -37,6 +37,19 @@ class Order:
     def of(self, axes: Sequence[int]) -> Order:
         """The order among some of the axes."""
         return Order(len(axes), _among(self.actual, axes), _among(self.usual, axes))
+
+
+@dataclass
+class NewArrays:
+    swaps: dict[tuple[ir.Buffer, Shape | None], Swaps] = field(default_factory=dict)
+    """The order of each new buffer, given the strides that NumPy would give it."""
+    sites: dict[ir.Buffer, set[object]] = field(default_factory=dict)
+    """Where its order was chosen."""
+    kept: dict[object, Order] = field(default_factory=dict)
+
+
+class ExactSites(set[object]):
+    """The sites whose new arrays must be stored in NumPy's order, whatever that turns out to be."""
 
 
 def _pairs(rank: int) -> list[Pair]:
@@ -100,7 +113,9 @@ def _dense_axes(ctx: Context, array: Array) -> tuple[Swaps, list[int | None]] | 
     rank = len(array.origin)
     noted = array.numpy_strides
     # The parts of complex numbers are one more axis, which is always the innermost.
-    swaps = ctx.orders.get((array.buffer, noted), ctx.orders.get((array.buffer, noted[:-1])) if noted else None)
+    swaps = ctx[NewArrays].swaps.get(
+        (array.buffer, noted), ctx[NewArrays].swaps.get((array.buffer, noted[:-1])) if noted else None
+    )
     swaps = {} if noted is None and array.buffer in ctx.allocated else swaps
     used = [[k for k, x in enumerate(step) if x is not ZERO] for step in array.steps]
     flat = [k for axes in used for k in axes]
@@ -113,10 +128,9 @@ def _dense_axes(ctx: Context, array: Array) -> tuple[Swaps, list[int | None]] | 
 def kept(ctx: Context, array: Array) -> Order:
     """`order="K"` for a copy: the axes sorted by the size of their strides."""
     key = array.buffer, array.numpy_strides, array.steps
-    if key not in ctx.kept_orders:
-        ctx.kept_orders[key] = _kept(ctx, array)
-    found: Order = ctx.kept_orders[key]
-    return found
+    if key not in ctx[NewArrays].kept:
+        ctx[NewArrays].kept[key] = _kept(ctx, array)
+    return ctx[NewArrays].kept[key]
 
 
 def _kept(ctx: Context, array: Array) -> Order:
@@ -242,7 +256,7 @@ def dense_strides(swaps: Swaps, shape: Shape, dtype: DType) -> Shape:
 def allocate(ctx: Context, dtype: DType, shape: Shape, order: Order) -> Array:
     """A new array, to which NumPy would give this order."""
     site, is_known = (ctx.path, ctx.node), all(isinstance(swap, Const) for swap in order.actual.values())
-    if site in ctx.decisions.exact_orders and not is_known:
+    if site in ctx.decisions[ExactSites] and not is_known:
         return allocate_exactly(ctx, dtype, shape, order.actual)
     swaps = order.actual if is_known else order.usual
     every = range(len(shape))
@@ -257,14 +271,14 @@ def allocate_exactly(ctx: Context, dtype: DType, shape: Shape, swaps: Swaps) -> 
     """A new array whose strides are worked out at run time."""
     memory = arrays.allocate(ctx, dtype, shape).buffer
     made = arrays.view(ctx, memory, ZERO, dtype, shape, dense_strides(swaps, shape, dtype))
-    ctx.orders[made.buffer, None] = swaps
+    ctx[NewArrays].swaps[made.buffer, None] = swaps
     return made
 
 
 def _noted(ctx: Context, whole: Array, swaps: Swaps) -> Array:
     strides = dense_strides(swaps, whole.shape, whole.dtype)
-    ctx.orders[whole.buffer, strides] = swaps
-    ctx.order_sites.setdefault(whole.buffer, set()).add((ctx.path, ctx.node))
+    ctx[NewArrays].swaps[whole.buffer, strides] = swaps
+    ctx[NewArrays].sites.setdefault(whole.buffer, set()).add((ctx.path, ctx.node))
     return replace(whole, numpy_strides=strides)
 
 
@@ -283,7 +297,7 @@ def relabelled(ctx: Context, array: Array, order: Order) -> Array:
     axes = [k for k in found[1] if k is not None] if found else []
     is_whole = len(axes) == len(stored) == array.ndim and tuple(stored[k] for k in axes) == array.shape
     fits = is_whole and array.buffer in ctx.allocated and kept(ctx, array).usual == order.usual
-    if not fits or (ctx.path, ctx.node) in ctx.decisions.exact_orders:
+    if not fits or (ctx.path, ctx.node) in ctx.decisions[ExactSites]:
         return build(ctx, array.dtype, array.shape, order, lambda index: arrays.load(array, index))
     swaps = _among(order.actual, [axes.index(k) for k in range(array.ndim)])
     return replace(array, numpy_strides=_noted(ctx, replace(array, shape=stored), swaps).numpy_strides)

@@ -8,14 +8,15 @@ with the arrays concerned stored exactly as NumPy would store them.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Literal
 
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.frontend.builder import Nest, Region
-from kernelbuild.core.frontend.context import Context, Doubt, Restart
+from kernelbuild.core.frontend.context import Context, Restart
 from kernelbuild.core.frontend.numpy import arrays, orders
 from kernelbuild.core.frontend.values import Array, Shape
 from kernelbuild.core.ir import walk
@@ -24,9 +25,21 @@ from kernelbuild.core.rewrite import simplify
 _Loops = tuple[ir.Stmt, ...]
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """A point where the order that some buffers are stored in may matter."""
+
+    kind: Literal["always", "shared", "returned", "returned as stored"]
+    buffers: tuple[ir.Buffer, ...]
+
+
+class _Doubts(dict[ir.Var, Doubt]):
+    """By the variable that marks its place."""
+
+
 def _note(ctx: Context, doubt: Doubt) -> None:
     if not ctx.pure:
-        ctx.doubts[ctx.bind("sharing", ir.ZERO)] = doubt
+        ctx[_Doubts][ctx.bind("sharing", ir.ZERO)] = doubt
 
 
 def may_share(ctx: Context, source: Array, made: Array) -> None:
@@ -93,10 +106,10 @@ def _common(a: _Loops, b: _Loops) -> int:
 
 def settle(ctx: Context, function: ir.Function) -> ir.Function:
     """The function without the notes of doubts. Translation starts again if one of them matters."""
-    if not ctx.doubts:
+    if not ctx[_Doubts]:
         return function
     memory, located = Memory.of_function(function), list(_located(function.body))
-    doubts = [(at, ctx.doubts[s.var], loops) for at, (s, loops) in enumerate(located) if _is_note(ctx, s)]  # type: ignore[attr-defined]
+    doubts = [(at, ctx[_Doubts][s.var], loops) for at, (s, loops) in enumerate(located) if _is_note(ctx, s)]  # type: ignore[attr-defined]
     homes = {stmt.buffer: loops for stmt, loops in located if isinstance(stmt, ir.Allocate)}
     writes: dict[ir.Buffer, list[tuple[int, ir.Buffer, _Loops]]] = {}
     for at, (stmt, loops) in enumerate(located):
@@ -120,12 +133,12 @@ def settle(ctx: Context, function: ir.Function) -> ir.Function:
             exposed.update(*(a & b for a, b in combinations(each, 2)))
         elif doubt.kind == "always" or (doubt.kind == "shared" and is_seen(at, each[0] | each[1], loops)):
             exposed |= each[0]
-    sites = {site for buffer in exposed for site in ctx.order_sites.get(buffer, ())}
-    if not sites <= ctx.decisions.exact_orders:
-        ctx.decisions.exact_orders |= sites
+    sites = {site for buffer in exposed for site in ctx[orders.NewArrays].sites.get(buffer, ())}
+    if not sites <= ctx.decisions[orders.ExactSites]:
+        ctx.decisions[orders.ExactSites].update(sites)
         raise Restart
     return replace(function, body=walk.rewrite_statements(function.body, lambda s: () if _is_note(ctx, s) else (s,)))
 
 
 def _is_note(ctx: Context, stmt: ir.Stmt) -> bool:
-    return isinstance(stmt, ir.Let) and stmt.var in ctx.doubts
+    return isinstance(stmt, ir.Let) and stmt.var in ctx[_Doubts]

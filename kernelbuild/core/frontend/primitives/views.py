@@ -8,7 +8,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context
-from kernelbuild.core.frontend.flow import control
+from kernelbuild.core.frontend.flow import calls, control
 from kernelbuild.core.frontend.numbers import casts
 from kernelbuild.core.frontend.numpy import arrays, nested, orders, sharing
 from kernelbuild.core.frontend.primitives.creation import extents, integers, is_fortran
@@ -22,7 +22,7 @@ from kernelbuild.core.rewrite import simplify
 def axes_of(ctx: Context, axis: Value, ndim: int) -> tuple[int, ...]:
     found = []
     for item in integers(ctx, tuple(range(ndim)) if axis is None else axis, "an axis"):
-        if ndim <= ctx.stray_axes.get(item, -1) or (isinstance(item, Const) and not -ndim <= item.value < ndim):
+        if ndim <= ctx[calls.StrayAxes].get(item, -1) or (isinstance(item, Const) and not -ndim <= item.value < ndim):
             ctx.check(ir.FALSE, "numpy.exceptions:AxisError", "", item, Const(ndim))
         if not isinstance(item, Const):
             ctx.prefer_constant(item)

@@ -14,7 +14,7 @@ from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import registry, values
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control, variables
-from kernelbuild.core.frontend.numpy import arrays, nested, orders
+from kernelbuild.core.frontend.numpy import arrays, nested, orders, tables
 from kernelbuild.core.frontend.source import constants
 from kernelbuild.core.frontend.source.sources import Namespace, SourceFunction, suggestion
 from kernelbuild.core.frontend.values import Array, Lazy, Method, Misuse, Scalar, ScalarType, Value, operators
@@ -141,7 +141,7 @@ class _Flags(Lazy):
 
     def read(self, ctx: Context, name: str) -> Value:
         (array,) = self.operands
-        if name == "writeable" and array.buffer not in ctx.globals:
+        if name == "writeable" and array.buffer not in ctx[tables.Globals].sources:
             return values.boolean(array.writable)
         if name in ("c_contiguous", "contiguous", "f_contiguous"):
             return values.boolean(orders.is_contiguous(ctx, get(ctx, array, "T") if name[0] == "f" else array))
@@ -170,7 +170,7 @@ def _set_shape(ctx: Context, array: Array, shape: Value) -> None:
     if (
         hidden
         or array.argument is not values.NOT_AN_ARGUMENT
-        or not (array.buffer in ctx.allocated or (array.buffer, None) in ctx.orders)
+        or not (array.buffer in ctx.allocated or (array.buffer, None) in ctx[orders.NewArrays].swaps)
     ):
         raise BuildError("a kernel can assign .shape only of an array that it has just made", help="use reshape")
     ctx.state |= dict.fromkeys(holders, calls.call_named(ctx, "intrinsic.reshape_in_place", array, shape))

@@ -190,8 +190,8 @@ class MixedForm(Form):
         reached = (ir.TRUE, *_take(leaves, len(self.kinds) - 1), ir.FALSE)
         for flag, kind in zip(reached, self.kinds, strict=False):
             if self.origins and isinstance(flag, ir.Var):
-                ctx.origins[flag] = self.origins
-                ctx.when_weak |= {flag: ir.FALSE} if self.supposed and not kind.type.weak else {}
+                ctx[scalars.Passed].origins[flag] = self.origins
+                ctx[scalars.Passed].when_weak |= {flag: ir.FALSE} if self.supposed and not kind.type.weak else {}
         held = {kind.type: kind.rebuild(ctx, leaves) for kind in (self.main, *self.apart)}
         for kind in self.derived:
             held.setdefault(kind.type, values.scalar(kind.type, *mixing.bits(held[self.main.type], kind.type)))
@@ -431,7 +431,7 @@ def _unify(ctx: Context, a: Form, b: Form) -> Form | None:
         raise lists.share_type(ctx, first, second)
     match a, b:
         case ScalarForm() | MixedForm(), ScalarForm() | MixedForm():
-            return _numbers([a, b], ctx.splitting, all(map(_is_supposed, (a, b))))
+            return _numbers([a, b], ctx[scalars.Passed].splitting, all(map(_is_supposed, (a, b))))
         case ArrayForm(), ArrayForm() if (a.dtype, a.ndim) == (b.dtype, b.ndim):
             return a if a == b else ArrayForm(a.dtype, a.ndim, None, a.reordered or b.reordered)
         case Compound(), Compound() if a.kind is b.kind and len(a.items) == len(b.items):

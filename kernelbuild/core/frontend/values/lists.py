@@ -40,8 +40,12 @@ _HEADER = _LENGTH, _CAPACITY, _HANDLE, _START, _LIMIT, _CHANGES = tuple(map(Cons
 _WORD = np.dtype(np.int64)
 
 
+class Types(dict[object, ListType]):
+    """By the site that makes them, the lists that are in memory."""
+
+
 def _type_at(ctx: Context, site: object) -> ListType:
-    return ctx.decisions.lists.setdefault(site, ListType(sites=[site]))
+    return ctx.decisions[Types].setdefault(site, ListType(sites=[site]))
 
 
 def make_dynamic(ctx: Context, container: Mutable, growable: bool = False) -> Exception:
@@ -61,9 +65,9 @@ def share_type(ctx: Context, *lists: StaticList | ListType) -> Exception:
     if first is not second:
         first.growable |= second.growable
         first.sites += second.sites
-        ctx.decisions.lists |= dict.fromkeys(second.sites, first)
+        ctx.decisions[Types].update(dict.fromkeys(second.sites, first))
         # Other lists' elements may name the type that is given up; all are found again.
-        for other in ctx.decisions.lists.values():
+        for other in ctx.decisions[Types].values():
             other.element = None
     return Restart()
 
@@ -90,11 +94,11 @@ def new_dict(ctx: Context, pairs: Iterable[tuple[values.DictKey, Value]]) -> Sta
 
 def new_list(ctx: Context, items: Sequence[Value], site: object = None) -> Value:
     site = site or (ctx.path, ctx.node)
-    if site not in ctx.decisions.lists:
+    if site not in ctx.decisions[Types]:
         made = StaticList(site)
         ctx.state[made] = tuple(items)
         return made
-    kind = ctx.decisions.lists[site]
+    kind = ctx.decisions[Types][site]
     _admit(ctx, kind, items)
     result = _allocate(ctx, kind, Const(len(items)))
     for index, item in enumerate(items):
