@@ -1,13 +1,13 @@
-"""Refuses the kernels that hold what their target has declared unsupported."""
+"""Refuses the kernels that hold what their target has declared unsupported, or has not declared that it takes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError, Position
 from kernelbuild.core.ir.walk import bodies, nodes, operands
-from kernelbuild.core.target import Feature, Unsupported
+from kernelbuild.core.target import Addition, Feature, Unsupported
 
 _FEATURES: dict[type, tuple[Feature, str]] = {
     ir.Call: ("recursion", "recursion inside a loop"),
@@ -22,20 +22,30 @@ class UnsupportedError(BuildError):
 
 
 def refuse_unsupported(
-    kernels: Iterable[ir.Kernel], routines: Iterable[ir.Routine], limits: Unsupported, target: str
+    kernels: Iterable[ir.Kernel],
+    routines: Iterable[ir.Routine],
+    limits: Unsupported,
+    target: str,
+    takes: Collection[Addition] = (),
 ) -> None:
     """The host program is the same C for every target, so only kernels and the routines that they call count."""
-    if not limits:
-        return
-    uncalled = {routine.name: routine for routine in routines}
-    pending = [kernel.body for kernel in kernels]
+    by_name = {routine.name: routine for routine in routines}
+    pending, uncalled = [kernel.body for kernel in kernels], dict(by_name)
     for body in pending:
         for stmt, at in _located(body, None):
-            for what in _offences(stmt, limits):
+            added = (words for name, words in _additions(stmt, by_name) if name not in takes)
+            for what in (*added, *(_offences(stmt, limits) if limits else ())):
                 advice = "do without it, or build this kernel for another target"
                 raise UnsupportedError(f"the target `{target}` does not support {what}", at, help=advice)
             if isinstance(stmt, ir.Call) and stmt.routine in uncalled:
                 pending.append(uncalled.pop(stmt.routine).body)
+
+
+def _additions(stmt: ir.Stmt, routines: Mapping[str, ir.Routine]) -> Iterator[tuple[Addition, str]]:
+    """What a target must take for a kernel to hold a statement, with a user's words for it."""
+    match stmt:
+        case ir.Call(name) if stmt.buffers and routines[name].may_recurse:
+            yield "routines", "recursion on arrays inside a loop"
 
 
 def _located(body: ir.Body, outer: Position | None) -> Iterator[tuple[ir.Stmt, Position | None]]:

@@ -8,6 +8,15 @@ from typing import Literal
 Feature = Literal["recursion", "allocation", "errors", "while"]
 """A `Call` that may recurse, and the statements `Allocate`, `Check` and `While`, in a kernel."""
 
+Addition = Literal["routines"]
+"""What a renderer is given only if its target lists it in `Capabilities.takes`.
+
+A pass that could put one in a kernel asks first, and otherwise lowers it or leaves it in the host program.
+`core/limits.py` tells each from its statements, and refuses any that reaches a target unasked.
+
+- `routines`: a kernel may call any routine, even one that both recurses and takes buffers.
+"""
+
 
 @dataclass(frozen=True)
 class InstructionSet:
@@ -62,3 +71,5 @@ class Capabilities:
     """Set for a GPU. The passes that suit only a CPU are then left out, and only loops over groups become kernels."""
     unsupported: Unsupported = Unsupported()
     level2_bytes: int = 512 * 1024
+    takes: tuple[Addition, ...] = ()
+    """What its kernels may hold beyond the statements that every renderer must print."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.errors import BuildError, InternalError
 from kernelbuild.core.frontend import SourceFunction, translate
 from kernelbuild.core.frontend.source.reads import Findings
-from kernelbuild.core.ir import Function
+from kernelbuild.core.ir import Function, Kernel, Routine
 from kernelbuild.core.limits import UnsupportedError, refuse_unsupported
 from kernelbuild.core.options import Options
 from kernelbuild.core.pipeline import Pipeline
@@ -94,26 +94,29 @@ class Variant:
             return replace(made, name=self.symbol)
 
     def generate(self, function: Function, registry: Registry, observe: Observer | None = None) -> Generated:
-        limits, checked = self.target.capabilities.unsupported, False
+        capabilities, checked = self.target.capabilities, False
+
+        def refuse(kernels: Sequence[Kernel], routines: Sequence[Routine]) -> None:
+            refuse_unsupported(kernels, routines, capabilities.unsupported, self.target.name, capabilities.takes)
 
         def watch(stage: str, step: str, result: Function, instruction_set: InstructionSet | None) -> None:
             nonlocal checked
             # Kernels are nearest to their source when they first appear.
             if result.kernels and not checked:
                 checked = True
-                refuse_unsupported(result.kernels, result.routines, limits, self.target.name)
+                refuse(result.kernels, result.routines)
             if observe:
                 observe(stage, step, result, instruction_set)
 
         with compiling(str(self)), self._locating(), _seldom_collecting():
             placements = registry.placements(self.target, self.options)
-            pipeline = Pipeline(self.target.capabilities, self.instruction_sets, placements)
+            pipeline = Pipeline(capabilities, self.instruction_sets, placements)
             options = self.tuned.laid_over(self.options) if self.tuned else self.options
             program = pipeline.run(function, options, watch, verify=verifying())
             if self.tuned and not options.optimize:
                 program = replace(program, remarks=(lock.IDLE, *program.remarks))
             for kernels in program.kernels.values():
-                refuse_unsupported(kernels, program.host.routines, limits, self.target.name)
+                refuse(kernels, program.host.routines)
             renderer = registry.renderer(self.target, self.options)
             sources = {
                 one.name: renderer.render(f"{self.symbol}_{one.name}", kernels, program.host.routines, one)
