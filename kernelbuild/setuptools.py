@@ -19,7 +19,7 @@ import setuptools
 from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.codegen.compiler.toolchain import with_archflags
 from kernelbuild.core.errors import BuildError
-from kernelbuild.project.editable import editable
+from kernelbuild.project.editable import editable, for_this_processor
 from kernelbuild.project.fallback import build_or_fall_back, reason_to_fall_back
 from kernelbuild.project.inputs import files_for_sdist
 from kernelbuild.project.outputs import source_directory, write_importable
@@ -90,6 +90,8 @@ class _BuildKernels(setuptools.Command):
         in_place = self.editable_mode and mode.lower() != "strict"
         with _reported():
             toolchain = with_archflags(find_toolchain())
+            if self.editable_mode:
+                project = for_this_processor(project, toolchain)
             build = build_or_fall_back(project, toolchain, lambda text: print(f"kernelbuild: {text}", flush=True))
             if self.editable_mode:
                 build = editable(build, project, toolchain, started, in_place)

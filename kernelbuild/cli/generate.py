@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     stage.add_argument("--link", metavar="MODULE", help="compile and link too, so that DIR is this module's package")
     parser.add_argument("--depfile", type=Path, metavar="FILE", help="by default, DIR/manifest.d, or none with --link")
     parser.add_argument("--editable", action="store_true", help="with --objects or --link: rebuild on import")
+    parser.add_argument("--this-processor", action="store_true", help="with --editable: for one instruction set only")
     parser.add_argument("--if-stale", action="store_true", help="with --link --editable: only if a source has changed")
     parser.add_argument("--cc", help="the C compiler; by default, that of the variable CC")
     parser.add_argument("--cflags", help="its flags, as one command line; by default, the variable CFLAGS")
@@ -60,7 +61,7 @@ def _refresh(arguments: argparse.Namespace) -> None:
 def _generate(arguments: argparse.Namespace) -> None:
     from kernelbuild.codegen.compiler.toolchain import compiler_command, find_toolchain, python_headers, split_flags
     from kernelbuild.project.builder import build_project
-    from kernelbuild.project.editable import editable
+    from kernelbuild.project.editable import editable, for_this_processor
     from kernelbuild.project.fallback import build_or_fall_back
     from kernelbuild.project.outputs import in_place_directory, write_for_cmake, write_package
     from kernelbuild.project.settings import load_project
@@ -75,6 +76,10 @@ def _generate(arguments: argparse.Namespace) -> None:
     toolchain = replace(toolchain, machine=arguments.machine or toolchain.machine)
     started = time.time()
     project = load_project(arguments.project, installed())
+    if arguments.this_processor:
+        if not arguments.editable:
+            raise BuildError("--this-processor needs --editable, which checks the processor on import")
+        project = for_this_processor(project, toolchain)
     if arguments.link:
         modules = {module.name: module for module in project.modules}
         if arguments.link not in modules:

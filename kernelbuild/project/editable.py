@@ -13,13 +13,30 @@ from pathlib import Path
 
 from kernelbuild.codegen.compiler.cache import Cache, digest
 from kernelbuild.codegen.compiler.toolchain import join_flags
+from kernelbuild.core.options import Options
 from kernelbuild.hooks import Toolchain
 from kernelbuild.project import lock
 from kernelbuild.project.builder import Build
+from kernelbuild.project.fallback import reason_to_fall_back
 from kernelbuild.project.importing import source_name
+from kernelbuild.project.live import runnable_sets
 from kernelbuild.project.outputs import in_place_directory
 from kernelbuild.project.package import INPUTS, marked
 from kernelbuild.project.settings import ModuleSettings, Project
+from kernelbuild.registry import installed
+
+
+def for_this_processor(project: Project, toolchain: Toolchain) -> Project:
+    """The project with one instruction set for each kernel, as suits a build that is never shipped."""
+    if reason_to_fall_back(project, toolchain):
+        return project
+    targets = map(installed().target, (*project.targets, *project.optional_targets))
+    runnable = {
+        target.name: runnable_sets(target, toolchain, Options(), Cache())
+        for target in targets
+        if not target.capabilities.grid and not target.cannot_build(toolchain)
+    }
+    return replace(project, runnable=runnable)
 
 
 def editable(build: Build, project: Project, toolchain: Toolchain, started: float, in_place: bool = False) -> Build:
@@ -68,7 +85,10 @@ def _digest(path: Path, started: float) -> str | None:
 
 def _settings(project: Project, module: ModuleSettings, toolchain: Toolchain) -> dict[str, object]:
     base, name = (project.root, "") if module.generated_from else source_name(module)
+    features = sorted({feature for sets in project.runnable.values() for one in sets for feature in one.features})
+    processor = {"features": features, "limit": os.environ.get("KERNELBUILD_ISA", "")}
     return {
+        "processor": processor if project.runnable else None,
         "toolchain": [f"--cc={join_flags(toolchain.command)}", f"--cflags={join_flags(toolchain.flags)}"],
         "source": _from(project.root, module.source),
         "source_root": _from(project.root, base),

@@ -1,7 +1,20 @@
 """Native kernels that follow their sources: the `__init__.py` of a module in place, or in an editable install.
 
-It imports the standard library alone, since kernelbuild may not be there.
+It imports NumPy and the standard library alone, since kernelbuild may not be there.
 """
+
+
+def _why_unfit(features: list[str], limit: str) -> str | None:
+    """Why a module that was built for one processor, under this value of KERNELBUILD_ISA, will not do here."""
+    import os
+    from importlib import import_module
+
+    present = import_module("numpy._core._multiarray_umath").__cpu_features__
+
+    if os.environ.get("KERNELBUILD_ISA", "") != limit:
+        return "KERNELBUILD_ISA has changed"
+    # The few features that NumPy does not list come with one that it does.
+    return next((f"this processor lacks {name}" for name in features if not present.get(name.upper(), True)), None)
 
 
 def _why_stale(directory: str, root: str) -> str | None:
@@ -18,8 +31,11 @@ def _why_stale(directory: str, root: str) -> str | None:
 
     try:
         built_from = json.loads(Path(directory, "_inputs.json").read_bytes())
+        processor = json.loads(Path(directory, "_editable.json").read_bytes()).get("processor")
     except (OSError, ValueError):
         return "its last build did not finish"
+    if processor and (reason := _why_unfit(**processor)):
+        return reason
     changed = (Path(root, name) for name, known in built_from.items() if digest(Path(root, name)) != known)
     return next((f"{path} has changed" for path in changed), None)
 
@@ -49,6 +65,7 @@ def _load() -> None:
             )
         command = [sys.executable, "-P", "-m", "kernelbuild", "generate", str(root), "--editable", "--if-stale"]
         command += [f"--link={__name__}", f"--output={here}", *settings["toolchain"]]
+        command += ["--this-processor"] if settings["processor"] else []
         environment = {**os.environ, "KERNELBUILD_REBUILDING": "1", "PYTHONIOENCODING": "utf-8"}
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as errors:
             with subprocess.Popen(

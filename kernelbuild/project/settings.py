@@ -14,6 +14,7 @@ from kernelbuild.core.errors import BuildError, BuildErrors, Position
 from kernelbuild.core.options import Options
 from kernelbuild.core.signature import FunctionType, Signature, spell
 from kernelbuild.core.suggestions import suggest
+from kernelbuild.core.target import InstructionSet
 from kernelbuild.project.generators import generate
 from kernelbuild.project.lock import Key, Tuned, read_lock, strays
 from kernelbuild.project.options import OptionReader, read_types
@@ -68,6 +69,8 @@ class Project:
     """What the project says to no effect."""
     portable: bool = True
     """Whether a `-march` among the compiler's flags is overridden."""
+    runnable: Mapping[str, Sequence[InstructionSet]] = field(default_factory=dict)
+    """For a build that stays on this machine, each target's instruction sets that run here. A kernel gets the best."""
 
 
 def load_project(root: Path, registry: Registry, errors: list[BuildError] | None = None) -> Project:

@@ -25,6 +25,7 @@ from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.ir import Function, format_ir
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.signature import spell
+from kernelbuild.core.target import InstructionSet
 from kernelbuild.project.generation import Variant, compiling, symbol_for, verifying
 from kernelbuild.project.lock import Key
 from kernelbuild.project.options import chosen_sets
@@ -53,6 +54,8 @@ class Task:
     index: int
     target: str
     machine: str
+    runnable: Sequence[InstructionSet] = ()
+    """If there are any, it is built for the best of these that its options allow, and no other."""
 
     def __str__(self) -> str:
         return f"{self.kernel.name}({spell(self.kernel.signatures[self.index])})"
@@ -65,6 +68,8 @@ class Task:
         target, options = registry.target(self.target), self.kernel.options[self.target]
         function, signature = load_kernel(self.module, self.kernel), self.kernel.signatures[self.index]
         sets = chosen_sets(target, self.machine, options)
+        if self.runnable:
+            sets = [one for one in sets if one in self.runnable][-1:]
         return Variant(
             function,
             signature,
@@ -78,7 +83,7 @@ class Task:
 
 def project_tasks(project: Project, targets: Sequence[str], machine: str) -> list[Task]:
     return [
-        Task(module, kernel, index, target, machine)
+        Task(module, kernel, index, target, machine, project.runnable.get(target, ()))
         for module in project.modules
         for target in targets
         for kernel in module.kernels

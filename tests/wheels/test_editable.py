@@ -1,10 +1,16 @@
 """An editable install, and a module in place, follow their sources by their contents."""
 
+import json
 import os
 import shutil
 import sysconfig
 
 import pytest
+
+from kernelbuild.codegen.compiler import Cache, find_toolchain
+from kernelbuild.core.options import Options
+from kernelbuild.project.live import runnable_sets
+from kernelbuild.registry import installed
 
 KERNELS = "from pkg.helpers import shift\n\nBY = {}\n\ndef scale(x):\n    return shift(x) * BY\n"
 HELPERS = "def shift(x):\n    return x + {}\n"
@@ -59,6 +65,27 @@ def test_a_module_is_rebuilt_when_what_it_read_changes(editable):
     assert "cannot be rebuilt\nerror: " in (said := run(status=1)) and "helpers.py:2" in said
     save(by=3, shift=4)
     assert run().endswith("helpers.py has changed\n15.0\n")
+
+
+def test_an_editable_build_is_for_this_processor_and_is_stale_on_another(python, project, tmp_path):
+    root, package = project(), tmp_path / "site/pkg/_fast"
+    flags = "--editable", "--this-processor", "--link=pkg._fast", f"--output={package}"
+    python("-m", "kernelbuild", "generate", root, *flags)
+
+    def run(**environment):
+        return python("-c", "import pkg._fast as f; print(f.cpu_openmp.__isa__)", cwd=tmp_path / "site", **environment)
+
+    *others, best = runnable_sets(installed().target("cpu_openmp"), find_toolchain(), Options(), Cache())
+    assert run() == f"{best.name}\n"
+    [library] = package.glob("*.so")
+    assert {one for one in (*others, best) if f"_{one.name}".encode() in library.read_bytes()} == {best}
+
+    settings = json.loads((package / "_editable.json").read_text())
+    assert settings["processor"]["features"] == sorted(best.features)
+    settings["processor"]["features"].append("vsx")
+    (package / "_editable.json").write_text(json.dumps(settings))
+    assert run().endswith(f"because this processor lacks vsx\n{best.name}\n")
+    assert "because KERNELBUILD_ISA has changed" in run(KERNELBUILD_ISA="baseline")
 
 
 @pytest.mark.shipping
