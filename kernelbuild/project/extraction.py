@@ -104,7 +104,7 @@ class Extract:
             case SourceFunction():
                 return self.function(value)
             case ExceptionClass(spelling):
-                return f"_support.exception_class({spelling!r})"
+                return f"_support.resolve({spelling!r})"
             case NumbaType() if hasattr(value, "dtype"):
                 return f"_numpy.{np.dtype(value.dtype).name}"
             case Foreign(name) if name.startswith("numba.") and name.rpartition(".")[2] in _WITHOUT_NUMBA:

@@ -7,6 +7,7 @@
 | `source/`                   | finding source, what global names mean, and which were read         |
 | `flow/`                     | the walk over the AST: statements, branches, loops and calls        |
 | `values/`                   | what is computed with: a file for each kind of value                |
+| `operations/`               | operators, subscripts, attributes and iteration, for any kind       |
 | `numbers/`                  | Python's arithmetic, conversions, and numbers of mixed type         |
 | `numpy/`                    | views, indexing, ufuncs and memory order                            |
 | `numba/`                    | Numba's decorators, declared types and `prange`                     |

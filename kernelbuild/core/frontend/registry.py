@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
+from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.source.live import from_callable
 from kernelbuild.core.frontend.source.sources import TRUSTED, SourceFunction
 from kernelbuild.core.library.registry import IMPLEMENTATIONS
@@ -33,6 +34,7 @@ def primitive(*dotted: str, mixed: bool = False) -> Callable[[F], F]:
 
 @cache
 def _entries() -> dict[str, Any]:
+    values.kinds()
     for package in map(importlib.import_module, ("kernelbuild.core.frontend.primitives", "kernelbuild.core.library")):
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")

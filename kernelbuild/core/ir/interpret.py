@@ -56,7 +56,7 @@ def _inputs(function: Function, arguments: Sequence[Any]) -> list[Any]:
     return given
 
 
-def _exception_class(spelling: str) -> Any:
+def _resolve(spelling: str) -> Any:
     own = spelling.removesuffix(s.BY_EXPRESSION).partition("|")[0]
     return pkgutil.resolve_name(own) if ":" in own else getattr(builtins, own)
 
@@ -217,10 +217,10 @@ class _Machine:
         return message.template.format(*self.objects(message.types, message.values, scope))
 
     def exception(self, spelling: str, message: s.Message, scope: Scope) -> Any:
-        kind, objects = _exception_class(spelling), self.objects(message.types, message.values, scope)
+        kind, objects = _resolve(spelling), self.objects(message.types, message.values, scope)
         if not spelling.endswith(s.BY_EXPRESSION):
             return kind(self.text(message, scope)) if message.template else kind(*objects)
-        arguments, cause = eval(message.template, {"v": objects, "kind": _exception_class})
+        arguments, cause = eval(message.template, {"v": objects, "kind": _resolve})
         made = kind(*arguments)
         if cause is not ...:
             made.__cause__ = cause
@@ -243,6 +243,8 @@ class _Machine:
         items = [self.results.pop() for _ in range(count)][::-1]
         if stmt.kind == "dict":
             return dict(zip(items[::2], items[1::2], strict=True))
+        if stmt.kind == "call":
+            return _resolve(stmt.tag)(*items)
         if stmt.kind == "list":
             return items
         name, _, fields = stmt.tag.partition(" ")

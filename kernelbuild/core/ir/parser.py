@@ -31,7 +31,7 @@ _LOOPS: dict[str, s.LoopKind] = {
     "unrolled": "unrolled",
     **{kind: kind for kind in get_args(s.GridKind)},
 }
-_RESULTS = ("scalar", "constant", "array", "tuple", "list", "dict", "again")
+_RESULTS = ("scalar", "constant", "array", "tuple", "list", "dict", "call", "again")
 _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError)
 
 

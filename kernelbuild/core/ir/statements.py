@@ -294,13 +294,14 @@ class Push(Stmt):
     | `tuple`    | empty, or `Name a b`   | how many objects to pop into it; with a tag, a namedtuple   |
     | `list`     |                        | how many objects to pop into it                             |
     | `dict`     |                        | how many key and value pairs to pop into it                 |
+    | `call`     | a name, as in Check    | how many objects to pop, as the arguments of that function  |
     | `again`    |                        | the position of an object, from the bottom of the stack     |
 
     An array's offset and strides count the buffer's elements. If `argument` is not negative, the result is the very
     object that was passed as that array input, counting array inputs from 0.
     """
 
-    kind: Literal["scalar", "constant", "array", "tuple", "list", "dict", "again"]
+    kind: Literal["scalar", "constant", "array", "tuple", "list", "dict", "call", "again"]
     tag: str
     values: tuple[Expr, ...] = ()
 

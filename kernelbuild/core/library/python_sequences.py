@@ -143,13 +143,6 @@ def contains(items: Any, value: Any) -> Any:
     return any(item == value for item in items)
 
 
-@implements("range.__contains__")
-def range_contains(span: Any, value: Any) -> Any:
-    value = int(value)
-    inside = span.start <= value < span.stop if span.step > 0 else span.stop < value <= span.start
-    return inside and (value - span.start) % span.step == 0
-
-
 @implements("list.index", "tuple.index", "deque.index")
 def index(items: Any, value: Any, /) -> Any:
     for position, item in enumerate(items):

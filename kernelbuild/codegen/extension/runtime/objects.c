@@ -133,6 +133,15 @@ int kb_push_again(kb_call *call, int64_t index) {
 
 static PyObject *record_object(frame *f, PyObject *tag, PyObject *items);
 
+/* Takes over `arguments`. */
+static PyObject *call_named(PyObject *name, PyObject *arguments) {
+    PyObject *function = support("resolve", PyTuple_Pack(1, name));
+    PyObject *result = function ? PyObject_CallObject(function, arguments) : 0;
+    Py_XDECREF(function);
+    Py_DECREF(arguments);
+    return result;
+}
+
 int kb_push_collection(kb_call *call, char kind, int64_t count, void **cache, const char *tag) {
     frame *f = with_gil(call);
     if (tag && !*cache && !(*cache = PyUnicode_InternFromString(tag))) return 1;
@@ -141,10 +150,11 @@ int kb_push_collection(kb_call *call, char kind, int64_t count, void **cache, co
     PyObject *object = kind == 'd' ? PyDict_New() : kind == 'l' ? PyList_New(count) : PyTuple_New(count);
     for (int64_t k = 0; object && k < count; k++) {
         if (kind == 'l') PyList_SetItem(object, k, Py_NewRef(items[k]));
-        else if (kind == 't') PyTuple_SetItem(object, k, Py_NewRef(items[k]));
+        else if (kind != 'd') PyTuple_SetItem(object, k, Py_NewRef(items[k]));
         else if (PyDict_SetItem(object, items[2 * k], items[2 * k + 1])) Py_CLEAR(object);
     }
     for (int64_t k = 0; k < taken; k++) Py_DECREF(items[k]);
     f->result_count -= taken;
+    if (object && kind == 'c') return push(f, call_named(*cache, object));
     return push(f, object && tag ? record_object(f, *cache, object) : object);
 }

@@ -12,12 +12,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 
-def exception_class(spelling: str) -> Any:
-    """`module:name`. With `|base` after it, the module must not be imported, and until it is, a class stands in."""
+def resolve(spelling: str) -> Any:
+    """A built-in, or `module:name`. With `|base` after it, a class stands in until something imports the module."""
     own, _, base = spelling.partition("|")
     module, _, name = own.rpartition(":")
     if base and module not in sys.modules:
-        return type(name, (exception_class(base),), {"__module__": module})
+        return type(name, (resolve(base),), {"__module__": module})
     kind: Any = importlib.import_module(module) if module else builtins
     for part in name.split("."):
         kind = getattr(kind, part)
@@ -26,9 +26,9 @@ def exception_class(spelling: str) -> Any:
 
 def fail(literal: str, values: tuple[object, ...]) -> NoReturn:
     exception, template = ast.literal_eval(literal)
-    kind = exception_class(exception.removesuffix("(...)"))
+    kind = resolve(exception.removesuffix("(...)"))
     if exception.endswith("(...)"):
-        arguments, cause = eval(template, {"v": values, "kind": exception_class})
+        arguments, cause = eval(template, {"v": values, "kind": resolve})
         if cause is ...:
             raise kind(*arguments)
         raise kind(*arguments) from cause

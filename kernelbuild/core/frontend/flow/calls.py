@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import ast
-import cmath
 import inspect
-import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any
-
-import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
@@ -19,34 +15,23 @@ from kernelbuild.core.frontend import limits, registry, values
 from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Closure, Context, Frame, Refused
 from kernelbuild.core.frontend.flow import control, expressions, recursion, statements, variables
-from kernelbuild.core.frontend.numba import divergence, parallel
+from kernelbuild.core.frontend.numba import divergence
 from kernelbuild.core.frontend.numbers import casts, mixing
-from kernelbuild.core.frontend.numpy import generalised, nested, ufuncs
+from kernelbuild.core.frontend.numpy import nested
+from kernelbuild.core.frontend.operations import operators
 from kernelbuild.core.frontend.source.live import from_callable
 from kernelbuild.core.frontend.source.liveness import liveness_of
 from kernelbuild.core.frontend.source.sources import Definition, SourceFunction, defaults_of, signature_of
 from kernelbuild.core.frontend.values import (
-    ExceptionClass,
     Foreign,
-    Lazy,
-    Method,
     Misuse,
     Value,
+    dicts,
+    kind_of,
     lists,
-    operators,
-    raising,
 )
 from kernelbuild.core.library import intrinsics
 
-NO_EFFECT = values.Marker("a context that changes nothing in a kernel")
-
-_FOLDED = (
-    *(abs, bin, bool, chr, complex, divmod, float, hex, int, issubclass, ord, repr, round, str),
-    *(np.can_cast, np.dtype, np.finfo, np.iinfo, np.isdtype, np.issubdtype, np.promote_types),
-    *(function for module in (math, cmath) for function in vars(module).values() if inspect.isbuiltin(function)),
-)
-_FOLDED_IDS = {id(function) for function in _FOLDED}
-"""Pure functions, which run at build time when all their arguments are known."""
 _ARRAY_PARAMETERS = ("a", "array", "b", "x", "y", "fill_value")
 """Parameters of primitives that take a sequence as an array."""
 
@@ -75,104 +60,28 @@ def closure(ctx: Context, node: Definition) -> Closure:
 
 
 def call(ctx: Context, callee: Value, /, *args: Value, **keywords: Value) -> Value:
-    if isinstance(callee, values.Union):
-        return control.split(ctx, lambda one: call(ctx, one, *args, **keywords), callee)
     origin: Any = callee.origin if isinstance(callee, SourceFunction) else callee
     plugin = ctx.plugins.get(callee.name) if isinstance(callee, Foreign) else registry.plugin_for(origin, ctx.plugins)
     if plugin is not None and not any(frame.function.origin is plugin for frame in ctx.frames):
         callee = from_callable(plugin)
     if getattr(origin, "__module__", None) == intrinsics.__name__:
         return call_named(ctx, f"intrinsic.{origin.__name__}", *args, **keywords)
-    if isinstance(callee, SourceFunction) and callee.declared and callee.declared.layout:
-        return _split(ctx, lambda *args, **keywords: generalised.call(ctx, callee, args, keywords), args, keywords)
-    if isinstance(callee, SourceFunction) and callee.is_library and any(map(values.has_kinds_of_array, args)):
-        return _split(ctx, partial(call, ctx, callee), args, keywords, mixed=False)
-    if isinstance(callee, SourceFunction | Closure):
-        return _call_source(ctx, callee, args, keywords)
-    if isinstance(callee, Method):
-        return call_named(ctx, callee.name, callee.receiver, *args, **keywords)
-    if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
-        return operators.fold(ctx, callee, *args, **keywords)
-    if isinstance(callee, np.ufunc) and len(args) >= callee.nin and keywords.keys() <= {"out", "where"}:
-        args = (*ufuncs.unmixed(ctx, callee, args[: callee.nin]), *args[callee.nin :])
-    if known := _numba_function(callee):
-        return _split(ctx, lambda *args, **keywords: _primitive(ctx, *known, args, keywords), args, keywords, False)
-    # A registered function decides for itself how to take mixed numbers.
-    mixed = (id(callee) in _FOLDED_IDS and callee not in (str, repr)) or not registry.name_of(callee)
-    return _split(ctx, lambda *args, **keywords: _call_object(ctx, callee, args, keywords), args, keywords, mixed)
+    return kind_of(callee).call(ctx, callee, args, keywords)
 
 
-def _numba_function(callee: Value) -> tuple[str, Callable[..., Value]] | None:
-    name = callee.name if isinstance(callee, Foreign) else _dotted(callee) if callable(callee) else ""
-    known = parallel.FUNCTIONS.get(name.rpartition(".")[2]) if name.startswith("numba.") else None
-    return (name, known) if known else None
-
-
-def _split(
-    ctx: Context, action: Any, args: Sequence[Value], keywords: Mapping[str, Value], mixed: bool = True
+def split(
+    ctx: Context,
+    action: Callable[[Sequence[Value], Mapping[str, Value]], Value],
+    args: Sequence[Value],
+    keywords: Mapping[str, Value],
+    mixed: bool = True,
 ) -> Value:
+    """`control.split`, for the arguments of a call."""
+
     def apply(*given: Value) -> Value:
-        return action(*given[: len(args)], **dict(zip(keywords, given[len(args) :], strict=True)))
+        return action(given[: len(args)], dict(zip(keywords, given[len(args) :], strict=True)))
 
     return control.split(ctx, apply, *args, *keywords.values(), deep=False, mixed=mixed)
-
-
-def _call_object(ctx: Context, callee: Value, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
-    is_type = isinstance(callee, type)
-    if isinstance(callee, ExceptionClass) or (is_type and issubclass(callee, BaseException)):
-        return raising.make(callee, args, keywords)
-    if (id(callee) in _FOLDED_IDS or _is_method_of_constant(callee)) and values.is_static((*args, *keywords.values())):
-        return variables.adopt(ctx, operators.fold(ctx, callee, *args, **keywords))
-    if name := registry.name_of(callee):
-        return call_named(ctx, name, *args, **keywords)
-    if isinstance(callee, np.ufunc) and ufuncs.is_supported(callee):
-        inputs, rest = [_array_like(ctx, item) for item in args[: callee.nin]], args[callee.nin :]
-        label = f"numpy.{callee.__name__}"
-        return control.split(
-            ctx, lambda *each: _primitive(ctx, label, ufuncs.apply, (callee, *each, *rest), keywords), *inputs
-        )
-    if is_type and issubclass(callee, np.number | np.bool_):
-        return call_named(ctx, "intrinsic.construct", callee, *args, **keywords)
-    if not (callable(callee) or isinstance(callee, Foreign)):
-        raise Misuse(f"{values.describe(callee)} is not callable")
-    name = callee.name if isinstance(callee, Foreign) else _dotted(callee)
-    if id(callee) in _FOLDED_IDS:
-        raise UnknownFunction(f"a kernel can call {name} only on constants")
-    raise UnknownFunction(f"a kernel cannot call {name}", help=_alternative(name))
-
-
-def _is_method_of_constant(callee: Value) -> bool:
-    return isinstance(getattr(callee, "__self__", None), np.dtype | slice)
-
-
-def _dotted(function: Value) -> str:
-    name = getattr(function, "__name__", type(function).__name__)
-    if getattr(np.random, name, None) is function:
-        return f"numpy.random.{name}"
-    module = getattr(function, "__module__", None) or ""
-    return name if module in ("", "builtins") else f"{module}.{name}"
-
-
-def _alternative(name: str) -> str:
-    if ".random." in f".{name}":
-        return "draw the numbers outside the kernel, and pass them as an array"
-    known = [item for item in registry.names() if item.startswith(("math.", "numpy."))]
-    known += [
-        f"numpy.{key}" for key, item in vars(np).items() if isinstance(item, np.ufunc) and ufuncs.is_supported(item)
-    ]
-    close = [item for item in known if item.rpartition(".")[2] == name.rpartition(".")[2]]
-
-    return f"{close[0]} is supported" if close else "call it outside the kernel, or write it as a helper function"
-
-
-def subscript_function(container: Value, method: str) -> str | None:
-    """The registered function for a subscript of `.flat`, or of an object such as `numpy.mgrid`."""
-    if isinstance(container, Lazy):
-        return f"flat.{method}" if container.kind == "flat" else None
-    for name in ("mgrid", "ogrid", "s_", "index_exp", "r_", "c_"):
-        if container is getattr(np, name) and registry.find(f"{name}.{method}"):
-            return f"{name}.{method}"
-    return None
 
 
 def call_named(ctx: Context, name: str, /, *args: Value, **keywords: Value) -> Value:
@@ -182,19 +91,22 @@ def call_named(ctx: Context, name: str, /, *args: Value, **keywords: Value) -> V
         if not values.is_static((*args, *keywords.values())):
             raise BuildError(f"a kernel can call {name} only on constants")
         made = operators.fold(ctx, getattr(str, name[4:]), *args, **keywords)
-        return variables.adopt(ctx, made, lambda items: lists.new_list(ctx, items))
+        return lists.new_list(ctx, made) if isinstance(made, list) else variables.adopt(ctx, made)
     if found is None:
         raise UnknownFunction(f"a kernel cannot call {name}")
 
-    def apply(*args: Value, **keywords: Value) -> Value:
+    def apply(args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
         if isinstance(found, SourceFunction):
-            return _call_source(ctx, found, args, keywords, name)
-        return _primitive(ctx, name, found, args, keywords)
+            return call_source(ctx, found, args, keywords, name)
+        return call_primitive(ctx, name, found, args, keywords)
 
     parameters = _parameter_names(found)
     if not isinstance(found, SourceFunction) and name.startswith(("numpy.", "ndarray.", "ufunc.")):
         args = (
-            *(_array_like(ctx, x) if key in _ARRAY_PARAMETERS else x for key, x in zip(parameters, args, strict=False)),
+            *(
+                nested.array_like(ctx, x) if key in _ARRAY_PARAMETERS else x
+                for key, x in zip(parameters, args, strict=False)
+            ),
             *args[len(parameters) :],
         )
     if "axis" in parameters and args:
@@ -203,11 +115,7 @@ def call_named(ctx: Context, name: str, /, *args: Value, **keywords: Value) -> V
             keywords["axis"] = _each_axis(ctx, keywords["axis"], args)
         elif place < len(args):
             args = (*args[:place], _each_axis(ctx, args[place], args), *args[place + 1 :])
-    return _split(ctx, apply, args, keywords, not (isinstance(found, SourceFunction) or found in registry.TAKE_MIXED))
-
-
-def _array_like(ctx: Context, value: Value) -> Value:
-    return nested.discover(ctx, value) if isinstance(value, nested.SEQUENCES) else value
+    return split(ctx, apply, args, keywords, not (isinstance(found, SourceFunction) or found in registry.TAKE_MIXED))
 
 
 @cache
@@ -236,7 +144,9 @@ def _each_axis(ctx: Context, axis: Value, args: Sequence[Value]) -> Value:
 _signature = cache(inspect.signature)
 
 
-def _primitive(ctx: Context, name: str, function: Any, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+def call_primitive(
+    ctx: Context, name: str, function: Any, args: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
     try:
         _signature(function).bind(ctx, *args, **keywords)
     except TypeError as error:
@@ -278,7 +188,7 @@ def bind_arguments(
     given = dict(bound.arguments)
     for key, parameter in binder.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
-            given[key] = lists.new_dict(ctx, ((values.DictKey(k), v) for k, v in given.get(key, {}).items()))
+            given[key] = dicts.new(ctx, ((values.DictKey(k), v) for k, v in given.get(key, {}).items()))
         elif parameter.kind is parameter.VAR_POSITIONAL:
             given.setdefault(key, ())
         elif key not in given:
@@ -286,7 +196,7 @@ def bind_arguments(
     return {key: given[key] for key in binder.parameters}
 
 
-def _call_source(
+def call_source(
     ctx: Context, callee: SourceFunction | Closure, args: Sequence[Value], keywords: Mapping[str, Value], name: str = ""
 ) -> Value:
     given = bind_arguments(ctx, callee, args, keywords, name)
@@ -352,12 +262,8 @@ def inline(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, V
 
 
 def _holds_code(ctx: Context, value: Value) -> bool:
-    for leaf in values.leaves(value):
-        inner = leaf.alternatives if isinstance(leaf, values.Union) else ()
-        inner = ctx.state.get(leaf, ()) if isinstance(leaf, values.Mutable) else inner
-        if isinstance(leaf, Closure | Lazy) or any(_holds_code(ctx, item) for item in inner if item is not leaf):
-            return True
-    return False
+    kind = kind_of(value)
+    return kind.reads_variables(value) or any(_holds_code(ctx, x) for x in kind.parts(ctx, value) if x is not value)
 
 
 def release(ctx: Context, frame: Frame, result: Value) -> None:

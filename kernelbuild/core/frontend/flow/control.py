@@ -14,7 +14,18 @@ from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.builder import Nest, Region, Unreachable, block, escape
 from kernelbuild.core.frontend.context import Context, Key, Live, State
 from kernelbuild.core.frontend.numbers import casts, mixing, scalars
-from kernelbuild.core.frontend.values import UNBOUND, Misuse, Mixed, Mutable, ScalarType, Union, Value, forms, lists
+from kernelbuild.core.frontend.values import (
+    UNBOUND,
+    Misuse,
+    Mixed,
+    Mutable,
+    ScalarType,
+    Union,
+    Value,
+    forms,
+    lists,
+    number_forms,
+)
 from kernelbuild.core.frontend.values.forms import Form, Leaf, Place
 from kernelbuild.core.rewrite import simplify
 
@@ -105,7 +116,7 @@ def joint_form(ctx: Context, key: Key | None, known: Sequence[Form], items: Sequ
             where = key[0].function.file.position
             error.notes += [(f"{key[1]} is assigned here", where(node)) for node in key[0].assigned.get(key[1], [])[:4]]
         raise
-    if isinstance(form, forms.MixedForm) and len(form.kinds) > _FEW_TYPES and not ctx[scalars.Passed].splitting:
+    if isinstance(form, number_forms.MixedForm) and len(form.kinds) > _FEW_TYPES and not ctx[scalars.Passed].splitting:
         scalars.narrow(ctx, form.origins, 2)
     if isinstance(key, Mutable):
         lists.require_same_layout(ctx, key, form)
@@ -152,7 +163,7 @@ class Merge:
 
     def _carry(self, key: Key | None, items: Sequence[Value]) -> None:
         ctx, birth = self.ctx, self.start.birth
-        supposed = [forms.supposing(forms.form_of(ctx, item, birth)) for item in items[: self.supposed]]
+        supposed = [forms.form_of(ctx, item, birth).supposing() for item in items[: self.supposed]]
         form = joint_form(ctx, key, supposed, items[self.supposed :], birth)
         rows = []
         for path, item in zip(self.paths, items, strict=True):

@@ -12,18 +12,8 @@ from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Abandoned, Context
 from kernelbuild.core.frontend.flow import calls, control, variables
 from kernelbuild.core.frontend.numbers import casts
-from kernelbuild.core.frontend.values import (
-    Lazy,
-    Misuse,
-    StaticDict,
-    Value,
-    attributes,
-    iteration,
-    lists,
-    operators,
-    subscripts,
-    text,
-)
+from kernelbuild.core.frontend.operations import attributes, iteration, operators, subscripts
+from kernelbuild.core.frontend.values import Misuse, StaticDict, Value, dicts, iterators, lists, text
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
@@ -89,10 +79,11 @@ def _evaluate(ctx: Context, node: ast.expr) -> Value:
                 if entry is None:
                     pairs += _pairs(ctx, source)
                 else:
-                    pairs.append((subscripts.dict_key(evaluate(ctx, entry)), evaluate(ctx, source)))
-            return lists.new_dict(ctx, pairs)
+                    pairs.append((dicts.key_of(evaluate(ctx, entry)), evaluate(ctx, source)))
+            return dicts.new(ctx, pairs)
         case ast.GeneratorExp() | ast.ListComp() | ast.DictComp():
-            generator = Lazy("generator", (node, ctx.frame, evaluate(ctx, node.generators[0].iter)), ctx.loop_depth)
+            first = evaluate(ctx, node.generators[0].iter)
+            generator = iterators.Generator(node, ctx.frame, first, loops=ctx.loop_depth)
             if isinstance(node, ast.DictComp):
                 return calls.call(ctx, dict, generator)
             return lists.collect(ctx, generator) if isinstance(node, ast.ListComp) else generator
@@ -181,7 +172,7 @@ def _pairs(ctx: Context, node: ast.expr) -> Sequence[tuple[values.DictKey, Value
     mapping = evaluate(ctx, node)
     if not isinstance(mapping, StaticDict):
         raise Misuse(f"what follows ** must be a dict, not {values.describe(mapping)}")
-    return ctx.contents(mapping)
+    return dicts.pairs(ctx, mapping)
 
 
 def _arguments(ctx: Context, callee: Value, node: ast.Call) -> list[Value]:

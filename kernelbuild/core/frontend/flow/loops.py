@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
@@ -12,10 +12,12 @@ from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import limits, values
 from kernelbuild.core.frontend.builder import Nest, Region, Unreachable
-from kernelbuild.core.frontend.context import Closure, Context, Key, Live, Refused, Restart, State, Unroll
-from kernelbuild.core.frontend.flow import control, expressions, statements
-from kernelbuild.core.frontend.source.liveness import mentioned_in, stored
-from kernelbuild.core.frontend.values import UNBOUND, Lazy, Misuse, Mutable, Value, forms, iteration
+from kernelbuild.core.frontend.context import Context, Key, Live, Refused, Restart, State, Unroll
+from kernelbuild.core.frontend.flow import control
+from kernelbuild.core.frontend.operations import iteration
+from kernelbuild.core.frontend.source.liveness import mentioned_in
+from kernelbuild.core.frontend.values import UNBOUND, Misuse, Mutable, Value, forms, kind_of, number_forms
+from kernelbuild.core.frontend.values.protocol import Indexed
 from kernelbuild.core.ir import ZERO, Const, Expr
 from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.ir.walk import substitute
@@ -54,54 +56,13 @@ def for_each(
     if iteration.is_indexable(source):
         items = iteration.indexed(ctx, source, by_bounds=True)
         count(ctx, items, lambda index: body(items.get(index)), live, kind, unroll)
-    elif not isinstance(source, Lazy):
-        control.split(ctx, lambda item: for_each(ctx, item, body, live, kind, unroll), source, deep=False)
-    elif source.kind == "product":
-        iteration.consume(ctx, source)
-
-        def nest(chosen: tuple[Value, ...]) -> None:
-            if len(chosen) == len(source.operands):
-                return body(chosen)
-            for_each(ctx, source.operands[len(chosen)], lambda item: nest((*chosen, item)), live, unroll=unroll)
-
-        nest(())
     else:
-        iteration.consume(ctx, source)
-        _generate(ctx, source, body, live, unroll)
-
-
-def _generate(ctx: Context, generator: Lazy, body: Callable[[Value], None], live: Live, unroll: bool) -> None:
-    node, parent, first = generator.operands
-    frame = iteration.comprehension_frame(ctx, node, parent)
-
-    def within(action: Callable[..., Value], *args: object) -> Value:
-        with ctx.entered(frame):
-            return action(ctx, *args)
-
-    def clause(depth: int) -> None:
-        if depth == len(node.generators):
-            return body(within(iteration.comprehension_element, node))
-        loop = node.generators[depth]
-        inner = {**live, frame: stored(*(outer.target for outer in node.generators[:depth]))}
-
-        def filtered(tests: Sequence[ast.expr]) -> None:
-            if not tests:
-                return clause(depth + 1)
-            control.fork(ctx, within(expressions.condition, tests[0]), lambda: filtered(tests[1:]), lambda: None, inner)
-
-        def trip(item: Value) -> None:
-            within(statements.bind, loop.target, item)
-            filtered(loop.ifs)
-
-        for_each(ctx, within(expressions.evaluate, loop.iter) if depth else first, trip, inner, unroll=unroll)
-
-    clause(0)
-    ctx.state = {key: value for key, value in ctx.state.items() if isinstance(key, Mutable) or key[0] is not frame}
+        kind_of(source).for_each(ctx, source, body, live, unroll)
 
 
 def count(
     ctx: Context,
-    items: iteration.Indexed,
+    items: Indexed,
     body: Callable[[Expr], None],
     live: Live,
     kind: LoopKind = "serial",
@@ -155,7 +116,7 @@ def count(
     return _unroll(ctx, items, weighed if is_optional and isinstance(node, ast.For) else body)
 
 
-def _unroll(ctx: Context, items: iteration.Indexed, body: Callable[[Expr], None]) -> None:
+def _unroll(ctx: Context, items: Indexed, body: Callable[[Expr], None]) -> None:
     outer, errors, index = ctx.unrolled, len(ctx.errors), 0
     trips = items.recount(ZERO) if items.recount else items.count
     before = ctx.steps[0]
@@ -231,7 +192,7 @@ class _Loop:
         self.identity = (
             ctx.path,
             ctx.node,
-            tuple((control.hint_of(key), _summary(x)) for key, x in self._inputs().items()),
+            tuple((control.hint_of(key), kind_of(x).summary(x)) for key, x in self._inputs().items()),
         )
         self.carried: dict[Key, _Carried] = {}
         for name, kinds in ctx[_Guesses].get(self.identity, {}).items():
@@ -244,7 +205,7 @@ class _Loop:
         frame = self.ctx.frame
         names = mentioned_in(self.ctx.node) | frame.liveness.captured
         own = {k: v for k, v in self.entry.items() if isinstance(k, Mutable) or (k[0] is frame and k[1] in names)}
-        runs_others = any(isinstance(leaf, Closure | Lazy) for leaf in values.leaves(tuple(own.values())))
+        runs_others = any(kind_of(leaf).reads_variables(leaf) for leaf in values.leaves(tuple(own.values())))
         return self.entry if runs_others or frame.parent else own
 
     def solve(self, body: Callable[[], None], make: Callable[[ir.Body], ir.Body]) -> Region:
@@ -355,27 +316,9 @@ def _restated(carrier: control.Carrier, leaves: list[forms.Leaf]) -> list[forms.
 
 def _number_types(form: forms.Form) -> list[forms.Form]:
     """The types that a loop computes for a number, beside those of values that it only passes on."""
-    kinds = form.kinds if isinstance(form, forms.MixedForm) and not form.origins else (form,)
-    return [kind for kind in kinds if isinstance(kind, forms.ScalarForm) and kind.known is None]
+    kinds = form.kinds if isinstance(form, number_forms.MixedForm) and not form.origins else (form,)
+    return [kind for kind in kinds if isinstance(kind, number_forms.ScalarForm) and kind.known is None]
 
 
 def _changes_type(form: forms.Form) -> bool:
     return isinstance(form, forms.UnionForm) and sum(item != forms.Fixed(UNBOUND) for item in form.alternatives) > 1
-
-
-def _summary(value: Value) -> Hashable:
-    """All about a value that decides which types a loop that reads it gives to its variables."""
-    match value:
-        case values.Scalar():
-            return value.type
-        case values.Array():
-            return value.dtype, value.ndim
-        case values.Union():
-            return "union", _summary(value.alternatives)
-        case tuple():
-            return tuple(map(_summary, value))
-        case Closure():
-            return value.function.node
-        case values.DynamicList():
-            return value.type
-    return repr(value) if values.is_static(value) else type(value).__name__

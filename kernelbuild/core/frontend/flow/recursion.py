@@ -35,7 +35,7 @@ def accepts(given: Mapping[str, Value]) -> bool:
 def call(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Value]) -> Value:
     function = callee.function if isinstance(callee, Closure) else callee
     arguments = tuple(given.values())
-    form = forms.general(forms.form_of(ctx, arguments, 0))
+    form = forms.form_of(ctx, arguments, 0).general()
     key = (function if callee is function else function.node), form
     if key not in ctx.routines:
         _define(ctx, key, callee, list(given), form)

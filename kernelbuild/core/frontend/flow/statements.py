@@ -15,18 +15,9 @@ from kernelbuild.core.frontend.context import Abandoned, Context, Live, Refused,
 from kernelbuild.core.frontend.flow import calls, control, expressions, loops, variables
 from kernelbuild.core.frontend.numba import divergence, parallel
 from kernelbuild.core.frontend.numbers import scalars
+from kernelbuild.core.frontend.operations import attributes, iteration, operators, subscripts
 from kernelbuild.core.frontend.source.liveness import mentioned_in, stored, stored_in
-from kernelbuild.core.frontend.values import (
-    POISON,
-    Misuse,
-    Value,
-    attributes,
-    iteration,
-    lists,
-    operators,
-    raising,
-    subscripts,
-)
+from kernelbuild.core.frontend.values import POISON, Misuse, Value, exceptions, lists, objects, ranges
 
 _MOST_SPLITS = 2
 _HOLDERS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.GeneratorExp, ast.Lambda)
@@ -159,12 +150,12 @@ def _dispatch(ctx: Context, node: ast.stmt) -> None:
             divergence.check_result(ctx.frame.function, ctx.frame.prototypes, result)
             _return(ctx, result)
         case ast.Raise(ast.expr() as exception, cause):
-            raising.throw(ctx, *(expressions.evaluate(ctx, part) for part in (exception, cause) if part))
+            exceptions.throw(ctx, *(expressions.evaluate(ctx, part) for part in (exception, cause) if part))
         case ast.Assert(test, message):
 
             def fail() -> None:
-                raising.throw(
-                    ctx, raising.make(AssertionError, [expressions.evaluate(ctx, message)] if message else [], {})
+                exceptions.throw(
+                    ctx, exceptions.make(AssertionError, [expressions.evaluate(ctx, message)] if message else [], {})
                 )
 
             control.fork(ctx, ~expressions.condition(ctx, test), fail, lambda: None)
@@ -175,7 +166,7 @@ def _dispatch(ctx: Context, node: ast.stmt) -> None:
                 _delete(ctx, target)
         case ast.With(items, body):
             for item in items:
-                if item.optional_vars or expressions.evaluate(ctx, item.context_expr) is not calls.NO_EFFECT:
+                if item.optional_vars or expressions.evaluate(ctx, item.context_expr) is not objects.NO_EFFECT:
                     raise BuildError("a kernel cannot use `with`, except for numpy.errstate")
             run(ctx, body)
         case ast.Import() | ast.ImportFrom():
@@ -286,7 +277,7 @@ def _loop(ctx: Context, node: ast.For | ast.While) -> None:
         body()
 
     with suppress(Unreachable):
-        if isinstance(source, values.Range) and source.parallel:
+        if isinstance(source, ranges.Range) and source.parallel:
             parallel.for_each(ctx, source, for_trip, head)
         elif isinstance(node, ast.For):
             marked = frame.function.file.is_marked_parallel(node)

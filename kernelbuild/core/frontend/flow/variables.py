@@ -5,18 +5,12 @@ from __future__ import annotations
 import ast
 import builtins
 import importlib
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Abandoned, Context, Frame
 from kernelbuild.core.frontend.numba import divergence
-from kernelbuild.core.frontend.numba.decorators import NumbaType
-from kernelbuild.core.frontend.numpy import tables
 from kernelbuild.core.frontend.source import constants
 from kernelbuild.core.frontend.source.modules import FileModule
 from kernelbuild.core.frontend.source.sources import TRUSTED, suggestion
@@ -72,25 +66,10 @@ def _global(ctx: Context, name: str) -> Value:
     raise BuildError(f"the name {name} is not defined", help=suggestion(name, known))
 
 
-def adopt(ctx: Context, constant: Any, make_list: Callable[[list[Value]], Value] | None = None) -> Value:
+def adopt(ctx: Context, constant: object) -> Value:
     """A real object as a value. Its arrays, lists and dicts cannot be changed."""
-    match constant:
-        case np.ndarray():
-            return tables.adopt(ctx, constant)
-        case tuple():
-            return values.retuple(constant, [adopt(ctx, item) for item in constant])
-        case list():
-            items = [adopt(ctx, item) for item in constant]
-            return make_list(items) if make_list else values.StaticList(frozen=tuple(items))
-        case dict():
-            return values.StaticDict(frozen=tuple((values.DictKey(k), adopt(ctx, v)) for k, v in constant.items()))
-        case range():
-            return values.Range(constant.start, constant.stop, constant.step)
-        case bytes():
-            return tuple(constant)
-        case NumbaType() if hasattr(constant, "dtype"):
-            return constant.dtype.type
-    return constant
+    kind = next((kind for kind in values.kinds().values() if isinstance(constant, kind.adopts)), None)
+    return constant if kind is None else kind.adopt(ctx, constant)
 
 
 def import_names(ctx: Context, node: ast.Import | ast.ImportFrom) -> None:

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context, Live, Restart
 from kernelbuild.core.frontend.flow import calls, loops
-from kernelbuild.core.frontend.values import Range, Value, iteration
+from kernelbuild.core.frontend.operations import iteration
+from kernelbuild.core.frontend.values import Value, ranges
+from kernelbuild.core.frontend.values.protocol import Indexed
 from kernelbuild.core.ir import ONE, ZERO, Expr, Var, op
 from kernelbuild.core.rewrite import simplify
 
@@ -40,7 +42,7 @@ def prange(ctx: Context, *bounds: Value) -> Value:
     declared = ctx.frame.function.declared
     # Numba runs such a loop in order, so its result may depend on that.
     declined = declared is not None and declared.package == "numba" and not declared.options.get("parallel")
-    return replace(made, parallel=True) if isinstance(made, Range) and not declined else made
+    return replace(made, parallel=True) if isinstance(made, ranges.Range) and not declined else made
 
 
 def get_num_threads(ctx: Context) -> Value:
@@ -83,7 +85,7 @@ def _within(ctx: Context, team: Team) -> Iterator[None]:
         ctx[Threads].team = outer
 
 
-def for_each(ctx: Context, source: Range, body: Callable[[Value], None], live: Live) -> None:
+def for_each(ctx: Context, source: ranges.Range, body: Callable[[Value], None], live: Live) -> None:
     """A loop over a `prange`. As in Numba, the author's word counts for the outermost one alone.
 
     A loop that asks for its thread becomes one run of iterations for each thread, whose number is the answer.
@@ -99,10 +101,8 @@ def for_each(ctx: Context, source: Range, body: Callable[[Value], None], live: L
 
     def run(member: Expr) -> None:
         start, stop = op("min", member * length, items.count), op("min", (member + 1) * length, items.count)
-        own = iteration.Indexed(
-            op("max", stop - start, 0), lambda k: items.get(simplify(start + k)), bounds=(start, stop)
-        )
+        own = Indexed(op("max", stop - start, 0), lambda k: items.get(simplify(start + k)), bounds=(start, stop))
         with _within(ctx, Team(place, member)):
-            loops.for_each(ctx, own, body, live)
+            loops.count(ctx, own, lambda k: body(own.get(k)), live)
 
-    loops.count(ctx, iteration.Indexed(threads, values.integer, bounds=(ZERO, threads)), run, live, "independent")
+    loops.count(ctx, Indexed(threads, values.integer, bounds=(ZERO, threads)), run, live, "independent")

@@ -113,7 +113,7 @@ class Selection:
 def _items(ctx: Context, key: Value) -> list[Value]:
     items = []
     for item in key if isinstance(key, tuple) else (key,):
-        if isinstance(item, nested.SEQUENCES):
+        if values.kind_of(item).is_sequence:
             item = nested.as_indices(ctx, item)
         if isinstance(item, Array) or values.is_number(item):
             kind = values.type_of(item).kind

@@ -15,10 +15,11 @@ from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import control, loops
 from kernelbuild.core.frontend.numbers import casts, mixing
 from kernelbuild.core.frontend.numpy import arrays, indexing, orders
-from kernelbuild.core.frontend.values import Array, DType, Misuse, ScalarType, Shape, Value, iteration
+from kernelbuild.core.frontend.operations import iteration
+from kernelbuild.core.frontend.values import Array, DType, Misuse, ScalarType, Shape, Value, flat, kind_of
+from kernelbuild.core.frontend.values.protocol import Indexed
 from kernelbuild.core.rewrite import simplify
 
-SEQUENCES = (tuple, values.StaticList, values.DynamicList, values.Range)
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
 _UNSETTLED = (
     "a kernel cannot use this sequence as an array if it is empty or its items' types vary: call np.array on it"
@@ -41,6 +42,11 @@ def discover(ctx: Context, value: Value, dtype: DType | None = None) -> Value:
     return _convert(ctx, value, dtype, exactly=True)
 
 
+def array_like(ctx: Context, value: Value) -> Value:
+    """An array for a sequence, and any other value as it is."""
+    return discover(ctx, value) if kind_of(value).is_sequence else value
+
+
 def as_array(ctx: Context, value: Value, dtype: DType | None = None) -> Array:
     """The same for a user that needs one kind of array. The call raises if the items would give another."""
     made: Array = _convert(ctx, value, dtype, exactly=False)
@@ -56,7 +62,7 @@ def as_indices(ctx: Context, value: Value) -> Array:
 
 
 def _convert(ctx: Context, value: Value, dtype: DType | None, exactly: bool) -> Value:
-    if isinstance(value, values.Lazy) and value.kind == "flat":
+    if isinstance(value, flat.Flat):
         raise BuildError("a kernel cannot use .flat as an array", help="use .ravel()")
     if isinstance(value, Array) and (dtype is None or dtype == value.dtype):
         return value
@@ -105,7 +111,7 @@ def _constant(ctx: Context, value: Value) -> Value:
 
 def _shape(ctx: Context, value: Value, axis: int, open_axes: set[int]) -> Shape:
     """The shape that NumPy would discover, going by first items. It notes the axes of sequences that may be empty."""
-    if not isinstance(value, SEQUENCES):
+    if not kind_of(value).is_sequence:
         return value.shape if isinstance(value, Array) else ()
     items = iteration.indexed(ctx, value)
     if isinstance(items.count, ir.Const):
@@ -128,12 +134,10 @@ def _dtypes(ctx: Context, value: Value) -> dict[DType, ir.Expr]:
     if isinstance(value, values.Union):
         parts = [(value.holds(k), _dtypes(ctx, item)) for k, item in enumerate(value.alternatives)]
         return _either([{dtype: holds & there for dtype, there in found.items()} for holds, found in parts])
-    if isinstance(value, values.Range):
-        return {np.dtype(np.int64): ir.TRUE}
-    if isinstance(value, values.DynamicList):
-        return _scanned(ctx, iteration.indexed(ctx, value))
-    if isinstance(value, SEQUENCES):
+    if isinstance(value, tuple | values.StaticList):
         return _either([_dtypes(ctx, item) for item in iteration.unpack(ctx, value)])
+    if kind_of(value).is_sequence:
+        return _scanned(ctx, iteration.indexed(ctx, value))
     return {np.dtype(np.uint64) if type(value) is int and value >= 1 << 63 else values.type_of(value).dtype: ir.TRUE}
 
 
@@ -144,7 +148,7 @@ def _either(parts: list[dict[DType, ir.Expr]]) -> dict[DType, ir.Expr]:
     return dict.fromkeys(found, ir.TRUE) if len(found) == 1 else found
 
 
-def _scanned(ctx: Context, items: iteration.Indexed) -> dict[DType, ir.Expr]:
+def _scanned(ctx: Context, items: Indexed) -> dict[DType, ir.Expr]:
     possible: dict[DType, ir.Expr] = {}
     with ctx.inside(Region()), suppress(Unreachable):
         possible = _dtypes(ctx, items.get(ctx.var("any")))
@@ -175,7 +179,7 @@ def _place(ctx: Context, target: Array, value: Value) -> None:
         _place(ctx, target, mixing.unmixed(ctx, value, ScalarType(target.dtype), store))
     elif isinstance(value, values.Union):
         control.split(ctx, partial(_place, ctx, target), value, deep=False, mixed=False)
-    elif isinstance(value, SEQUENCES):
+    elif kind_of(value).is_sequence:
         if not target.ndim:
             raise ctx.fail("ValueError", _RAGGED)
         items = iteration.indexed(ctx, value)

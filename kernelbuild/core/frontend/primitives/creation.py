@@ -14,20 +14,10 @@ from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control
 from kernelbuild.core.frontend.numbers import casts, mixing
 from kernelbuild.core.frontend.numpy import arrays, indexing, nested, orders, sharing, ufuncs
+from kernelbuild.core.frontend.operations import iteration, operators
 from kernelbuild.core.frontend.primitives import python
 from kernelbuild.core.frontend.registry import primitive
-from kernelbuild.core.frontend.values import (
-    OMITTED,
-    Array,
-    DType,
-    Misuse,
-    Mixed,
-    ScalarType,
-    Shape,
-    Value,
-    iteration,
-    operators,
-)
+from kernelbuild.core.frontend.values import OMITTED, Array, DType, Misuse, Mixed, ScalarType, Shape, Value
 from kernelbuild.core.rewrite import simplify
 
 _NO_COPY = "Unable to avoid copy while creating an array as requested."

@@ -10,10 +10,11 @@ from kernelbuild.core.frontend.flow import calls, control, recursion
 from kernelbuild.core.frontend.numbers import casts, mixing
 from kernelbuild.core.frontend.numpy import arrays, nested, orders
 from kernelbuild.core.frontend.numpy.arrays import Index
+from kernelbuild.core.frontend.operations import iteration
 from kernelbuild.core.frontend.primitives.creation import integers, order_of_copy
 from kernelbuild.core.frontend.primitives.reductions import reduce_parts
 from kernelbuild.core.frontend.registry import primitive
-from kernelbuild.core.frontend.values import Array, Parts, ScalarType, Value, iteration
+from kernelbuild.core.frontend.values import Array, Parts, ScalarType, Value
 from kernelbuild.core.ir.expressions import Order
 from kernelbuild.core.ir.ops import OPS
 

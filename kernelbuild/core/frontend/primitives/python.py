@@ -1,4 +1,4 @@
-"""Python's built-in functions, the `operator` module, and the methods of lists, dicts and strings."""
+"""Python's built-in functions, the `operator` module, and the methods of lists and strings."""
 
 from __future__ import annotations
 
@@ -10,26 +10,21 @@ import numpy as np
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
-from kernelbuild.core.frontend.context import Closure, Context
-from kernelbuild.core.frontend.flow import calls, control
-from kernelbuild.core.frontend.numbers import casts, mixing
+from kernelbuild.core.frontend.context import Context
+from kernelbuild.core.frontend.numbers import casts
 from kernelbuild.core.frontend.numpy import arrays, ufuncs
+from kernelbuild.core.frontend.operations import attributes, iteration, operators, subscripts
 from kernelbuild.core.frontend.registry import primitive
-from kernelbuild.core.frontend.source.sources import SourceFunction
 from kernelbuild.core.frontend.values import (
     COMPLEX,
     FLOAT,
     OMITTED,
     Array,
-    Lazy,
     Misuse,
-    Range,
     Value,
-    attributes,
-    iteration,
+    kind_of,
     lists,
-    operators,
-    subscripts,
+    objects,
     text,
 )
 
@@ -55,51 +50,6 @@ def _len(ctx: Context, value: Value, /) -> Value:
 @primitive("operator.index")
 def _index(ctx: Context, value: Value, /) -> Value:
     return values.integer(casts.index(ctx, value, "this argument"))
-
-
-@primitive("builtins.range", mixed=True)
-def _range(ctx: Context, first: Value, stop: Value = OMITTED, step: Value = 1, /) -> Range:
-    given = (0, first, 1) if stop is OMITTED else (first, stop, step)
-    bounds = [mixing.index(ctx, item, "an argument of range") for item in given]
-    ctx.check(ir.op("ne", bounds[2], 0), "ValueError", "range() arg 3 must not be zero")
-    return Range(*map(values.integer, bounds))
-
-
-@primitive("builtins.enumerate", mixed=True)
-def _enumerate(ctx: Context, iterable: Value, start: Value = 0) -> Lazy:
-    return Lazy("enumerate", (iterable, values.integer(mixing.index(ctx, start, "this argument"))), ctx.loop_depth)
-
-
-@primitive("builtins.zip")
-def _zip(ctx: Context, *iterables: Value, strict: bool = False) -> Lazy:
-    return Lazy("zip", (strict, *iterables), ctx.loop_depth)
-
-
-@primitive("builtins.reversed")
-def _reversed(ctx: Context, sequence: Value, /) -> Lazy:
-    if isinstance(sequence, Lazy):
-        raise Misuse("an iterator is not reversible")
-    # It starts from where a list ends now, whatever happens to the list before the first item is taken.
-    end = [_len(ctx, sequence)] if isinstance(sequence, values.StaticList | values.DynamicList) else []
-    return Lazy("reversed", (sequence, *end), ctx.loop_depth)
-
-
-@primitive("builtins.map")
-def _map(ctx: Context, function: Value, first: Value, /, *rest: Value) -> Lazy:
-    return Lazy("map", (function, _zip(ctx, first, *rest)), ctx.loop_depth)
-
-
-@primitive("itertools.product")
-def _product(ctx: Context, *iterables: Value, repeat: int = 1) -> Lazy:
-    # It takes all the items before it gives any.
-    pools = [item if isinstance(item, tuple | Range) else lists.collect(ctx, item) for item in iterables]
-    return Lazy("product", tuple(pools) * repeat, ctx.loop_depth)
-
-
-@primitive("numpy.ndindex", mixed=True)
-def _ndindex(ctx: Context, *shape: Value) -> Lazy:
-    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    return _product(ctx, *(_range(ctx, extent) for extent in extents))
 
 
 def number(ctx: Context, value: Value, complex_too: bool = False) -> Value:
@@ -155,7 +105,7 @@ def _divmod(ctx: Context, a: Value, b: Value, /) -> Value:
 
 @primitive("builtins.isinstance")
 def _isinstance(ctx: Context, value: Value, classes: Value, /) -> bool:
-    kind = attributes.real_type(value)
+    kind = kind_of(value).python_type(value)
     if kind is None or not values.is_static(classes):
         raise BuildError(f"a kernel cannot test the class of {values.describe(value)}")
     return bool(operators.fold(ctx, issubclass, kind, classes))
@@ -168,14 +118,14 @@ def _isscalar(ctx: Context, element: Value) -> bool:
 
 @primitive("builtins.type")
 def _type(ctx: Context, value: Value, /) -> type:
-    if (kind := attributes.real_type(value)) is None:
+    if (kind := kind_of(value).python_type(value)) is None:
         raise BuildError(f"a kernel cannot take the type of {values.describe(value)}")
     return kind
 
 
 @primitive("builtins.callable")
 def _callable(ctx: Context, value: Value, /) -> bool:
-    return isinstance(value, SourceFunction | Closure | values.Method) or callable(value)
+    return kind_of(value).is_callable(value)
 
 
 def _attribute_name(name: Value) -> str:
@@ -232,33 +182,6 @@ def _limit_of(ctx: Context, items: Value) -> Value:
     return values.integer(lists.limit_of(ctx, items))
 
 
-@primitive("builtins.dict", "dict.copy")
-def _dict(ctx: Context, source: Value = (), /, **more: Value) -> Value:
-    items = _items(ctx, source) if isinstance(source, values.StaticDict) else iteration.unpack(ctx, source)
-    pairs = [*(iteration.unpack(ctx, item, 2) for item in items), *more.items()]
-    return lists.new_dict(ctx, ((subscripts.dict_key(key), value) for key, value in pairs))
-
-
-@primitive("dict.items")
-def _items(ctx: Context, table: values.StaticDict) -> tuple[Value, ...]:
-    return tuple((key.value, value) for key, value in ctx.contents(table))
-
-
-@primitive("dict.keys")
-def _keys(ctx: Context, table: values.StaticDict) -> Value:
-    return tuple(key for key, _ in _items(ctx, table))
-
-
-@primitive("dict.values")
-def _values(ctx: Context, table: values.StaticDict) -> Value:
-    return tuple(value for _, value in _items(ctx, table))
-
-
-@primitive("dict.get", mixed=True)
-def _get(ctx: Context, table: values.StaticDict, key: Value, default: Value = None, /) -> Value:
-    return control.split(ctx, lambda one: subscripts.lookup(ctx, table, one, lambda: default), key)
-
-
 @primitive("tuple._replace")
 def _replace(ctx: Context, record: Value, /, **fields: Value) -> Value:
     return operators.fold(ctx, lambda: record._replace(**fields))
@@ -294,4 +217,4 @@ def _print(ctx: Context, *items: Value, sep: str = " ", end: str = "\n", flush: 
 def _errstate(ctx: Context, **settings: Value) -> Value:
     if any(setting not in ("ignore", "warn", None) for setting in settings.values()):
         raise BuildError("a kernel cannot act on floating-point errors", help="test the result with np.isfinite")
-    return calls.NO_EFFECT
+    return objects.NO_EFFECT

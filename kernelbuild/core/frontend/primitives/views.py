@@ -11,9 +11,10 @@ from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control
 from kernelbuild.core.frontend.numbers import casts
 from kernelbuild.core.frontend.numpy import arrays, nested, orders, sharing
+from kernelbuild.core.frontend.operations import iteration
 from kernelbuild.core.frontend.primitives.creation import extents, integers, is_fortran
 from kernelbuild.core.frontend.registry import primitive
-from kernelbuild.core.frontend.values import Array, ScalarType, Shape, Value, iteration
+from kernelbuild.core.frontend.values import Array, ScalarType, Shape, Value
 from kernelbuild.core.ir import ONE, ZERO, Const, Expr, op, select
 from kernelbuild.core.rewrite import simplify
 

@@ -1,21 +1,28 @@
 """What the abstract interpreter computes with.
 
 A value that is known at build time is the Python object itself: a number, a string, None, a dtype, a NumPy function.
-Tuples and slices are Python's own too, and may hold any values. The classes here stand for all the rest.
+Tuples and slices are Python's own too, and may hold any values. A `RunTime` stands for any other object; those that
+many parts of the frontend make are defined here. What a value can do is up to its kind, which has a file in this
+folder and implements `protocol.Kind`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import importlib
+import pkgutil
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.signature import dtype_name
+
+if TYPE_CHECKING:
+    from kernelbuild.core.frontend.values.protocol import Kind
 
 Value = Any
 DType = np.dtype[Any]
@@ -33,6 +40,10 @@ class Misuse(BuildError):
     def __init__(self, message: str, exception: str = "TypeError", *, help: str | None = None) -> None:
         super().__init__(message, help=help)
         self.exception = exception
+
+
+class RunTime:
+    """A value that is not the Python object itself, so that nothing may be worked out from it at build time."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,7 @@ _WEAK = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 
 
 @dataclass(frozen=True)
-class Scalar:
+class Scalar(RunTime):
     """A number that is known only at run time."""
 
     type: ScalarType
@@ -86,7 +97,7 @@ NOT_AN_ARGUMENT = ir.Const(-1)
 
 
 @dataclass(frozen=True, eq=False)
-class Array:
+class Array(RunTime):
     """A view: element `i` is `buffer[origin + i[0] * steps[0] + i[1] * steps[1] + ...]`.
 
     The buffer of a complex array has one more axis, for the two parts, which `origin` and `steps` leave out.
@@ -109,7 +120,7 @@ class Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Union:
+class Union(RunTime):
     """One of several values that no one type holds. An operation on it branches on `tag`, the index of the one."""
 
     tag: ir.Expr
@@ -137,31 +148,22 @@ class Mixed(Union):
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(RunTime):
     """A run-time string: see `ir.Function.strings`."""
 
     code: ir.Expr
 
 
 @dataclass(frozen=True, eq=False)
-class Formatted:
+class Formatted(RunTime):
     """Text for a message: a `str.format` template and the scalars and run-time strings that fill it."""
 
     template: str
     values: tuple[Value, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Range:
-    start: Value
-    stop: Value
-    step: Value
-    parallel: bool = False
-    """Whether its author vouches that a loop over it may run in any order."""
-
-
 @dataclass(eq=False)
-class Mutable:
+class Mutable(RunTime):
     """A list or dict whose length is known at build time. Its contents are in the context's state, under itself."""
 
     site: object = None
@@ -197,34 +199,30 @@ class ListType:
 
 
 @dataclass(frozen=True, eq=False)
-class DynamicList:
+class DynamicList(RunTime):
     """A list in memory. `store` holds its rows or, if it can grow, a header with its length and a handle on them."""
 
     type: ListType
     store: Array
 
 
-@dataclass(eq=False)
-class Lazy:
-    """An iterator: `enumerate`, `zip`, `reversed`, `map`, `product`, `flat` or `generator`, with its operands."""
+@dataclass(eq=False, kw_only=True)
+class Lazy(RunTime):
+    """An iterator. A kernel runs through it once, as the loop that it stands for."""
 
-    kind: str
-    operands: tuple[Value, ...]
     loops: int
     """How many run-time loops it was made in."""
     used: bool = False
 
-
-@dataclass(frozen=True, eq=False)
-class Method:
-    """A registered function, such as `ndarray.sum`, bound to its first argument."""
-
-    name: str
-    receiver: Value
+    def consume(self, loops: int) -> None:
+        if self.used or self.loops != loops:
+            advice = "make a list of it"
+            raise BuildError("a kernel can run through an iterator only once, where it is made", help=advice)
+        self.used = True
 
 
 @dataclass(frozen=True)
-class Foreign:
+class Foreign(RunTime):
     """A name from a package that the build does not read."""
 
     name: str
@@ -237,14 +235,8 @@ class ExceptionClass:
     spelling: str
 
 
-@dataclass(frozen=True, eq=False)
-class ExceptionValue:
-    spelling: str
-    args: tuple[Value, ...]
-
-
 @dataclass(frozen=True)
-class Marker:
+class Marker(RunTime):
     name: str
 
 
@@ -252,11 +244,28 @@ UNBOUND = Marker("an unbound name")
 POISON = Marker("the result of a statement that was refused")
 OMITTED = Marker("an omitted argument")
 
-RUN_TIME = (Scalar, Array, Union, Text, Formatted, Range, Mutable, DynamicList, Lazy, Method, Foreign, Marker)
+KINDS: dict[type, Kind[Any]] = {}
+"""By the class of their values. A kind enters itself when its module is imported."""
+
+
+@cache
+def kinds() -> Mapping[type, Kind[Any]]:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    return KINDS
+
+
+def kind_of(value: Value) -> Kind[Any]:
+    known = kinds()
+    return known.get(type(value)) or next(known[base] for base in type(value).__mro__ if base in known)
 
 
 def is_number(value: Value) -> bool:
     return isinstance(value, Scalar | int | float | complex | np.number | np.bool_)
+
+
+def is_python_number(value: Value) -> bool:
+    return is_number(value) and type_of(value).weak
 
 
 def is_deque(value: Value) -> bool:
@@ -265,7 +274,7 @@ def is_deque(value: Value) -> bool:
 
 def is_static(value: Value) -> bool:
     """Whether it is a real Python object through and through."""
-    return not any(isinstance(leaf, RUN_TIME) for leaf in leaves(value))
+    return not any(isinstance(leaf, RunTime) for leaf in leaves(value))
 
 
 def has_kinds_of_array(value: Value) -> bool:
@@ -340,35 +349,9 @@ def boolean(expr: ir.Expr) -> Value:
 
 def same(a: Value, b: Value) -> bool:
     """Whether two values are known to be interchangeable."""
-    if a is b or type(a) is not type(b):
-        return a is b
-    if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(same, a, b))
-    if isinstance(a, float | complex | np.generic):
-        return repr(a) == repr(b)
-    return isinstance(a, int | str | np.dtype | Scalar | Text | Foreign | ExceptionClass | DictKey) and bool(a == b)
+    return a is b or (type(a) is type(b) and kind_of(a).same(a, b))
 
 
 def describe(value: Value) -> str:
     """A value's type, for an error message."""
-    match value:
-        case Array():
-            return f"an array {dtype_name(value.dtype)}[{', '.join(':' * value.ndim) or '()'}]"
-        case Union():
-            return " or ".join(map(describe, value.alternatives))
-        case Marker() | Foreign():
-            return value.name
-        case None:
-            return "None"
-        case DynamicList() if is_deque(value):
-            return "a deque"
-        case tuple():
-            return f"a tuple of {len(value)}"
-    if is_number(value):
-        return f"{'an' if type_of(value) == INT else 'a'} {type_of(value)}"
-    names: dict[type, str] = {StaticList: "list", DynamicList: "list", StaticDict: "dict", Lazy: "iterator"}
-    names |= {Text: "run-time string", Formatted: "formatted string", Range: "range"}
-    name = names.get(
-        type(value), "function" if hasattr(value, "node") or hasattr(value, "frame") else type(value).__name__
-    )
-    return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
+    return kind_of(value).describe(value)

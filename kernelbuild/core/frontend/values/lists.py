@@ -5,30 +5,40 @@ When that ends, translation restarts with the list in memory: a row for each ite
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import limits, values
+from kernelbuild.core.frontend import boundary, values
 from kernelbuild.core.frontend.context import Context, Restart, Unroll
-from kernelbuild.core.frontend.flow import loops
-from kernelbuild.core.frontend.numbers import scalars
-from kernelbuild.core.frontend.numpy import arrays
+from kernelbuild.core.frontend.flow import calls, loops, variables
+from kernelbuild.core.frontend.numbers import casts, scalars
+from kernelbuild.core.frontend.numpy import arrays, indexing
+from kernelbuild.core.frontend.operations import iteration, operators
 from kernelbuild.core.frontend.values import (
     Array,
     DType,
     DynamicList,
+    Formatted,
     ListType,
+    Misuse,
     Mutable,
     StaticDict,
     StaticList,
     Value,
+    array,
     forms,
-    iteration,
+    sequences,
+    text,
 )
+from kernelbuild.core.frontend.values.forms import Fixed, Form, Leaf, Slot
+from kernelbuild.core.frontend.values.protocol import Indexed, Kind, Pusher
 from kernelbuild.core.ir import ONE, ZERO, Const, Expr
 from kernelbuild.core.rewrite import simplify
 
@@ -38,6 +48,147 @@ _HEADER = _LENGTH, _CAPACITY, _HANDLE, _START, _LIMIT, _CHANGES = tuple(map(Cons
 `_CHANGES` counts how often a deque's ends have been touched.
 """
 _WORD = np.dtype(np.int64)
+List = StaticList | DynamicList
+
+
+class Lists(Kind[List], of=(StaticList, DynamicList)):
+    """Deques too, which are always in memory."""
+
+    is_sequence = counts = has_identity = True
+    priority = 3
+    adopts = (list,)
+
+    def describe(self, value: List) -> str:
+        return f"a {self.family(value)}"
+
+    def python_type(self, value: List) -> type:
+        return deque if values.is_deque(value) else list
+
+    def family(self, value: List) -> str:
+        return "deque" if values.is_deque(value) else "list"
+
+    def parts(self, ctx: Context, value: List) -> Iterable[Value]:
+        return ctx.contents(value) if isinstance(value, StaticList) and (value in ctx.state or value.frozen) else ()
+
+    def item(self, ctx: Context, value: List, key: Value) -> Value:
+        if not isinstance(key, slice):
+            return sequences.element(ctx, self.indexed(ctx, value, False), key, "list")
+        _refuse_slicing(value)
+        if isinstance(value, StaticList) and values.is_static(key):
+            return new_list(ctx, operators.fold(ctx, ctx.contents(value).__getitem__, key))
+        items = self.indexed(ctx, value, False)
+        start, step, count = indexing.slice_range(ctx, key, items.count)
+        return _gather(ctx, Indexed(count, lambda i: items.get(start + i * step)))
+
+    def set_item(self, ctx: Context, value: List, key: Value, item: Value) -> None:
+        if isinstance(key, slice):
+            _refuse_slicing(value)
+            calls.call_named(ctx, "list.assign_slice", value, key, item)
+        else:
+            count, complaint = self.length(ctx, value), "list assignment index out of range"
+            set_item(ctx, value, indexing.checked(ctx, casts.index(ctx, key), count, complaint), item)
+
+    def length(self, ctx: Context, value: List) -> Expr:
+        return Const(len(ctx.contents(value))) if isinstance(value, StaticList) else length(ctx, value)
+
+    def indexed(self, ctx: Context, value: List, by_bounds: bool) -> Indexed:
+        if isinstance(value, StaticList) and value.frozen is not None:
+            return sequences.separate(ctx, value.frozen)
+        count = self.length(ctx, value)
+        if isinstance(value, StaticList):
+            return Indexed(
+                count, lambda i: sequences.pick(ctx, ctx.contents(value), i), True, lambda _: self.length(ctx, value)
+            )
+        if value.type.is_deque:
+            return Indexed(count, partial(get_item, ctx, value), recount=watch(ctx, value))
+        recount = (lambda _: length(ctx, value)) if value.type.growable else None
+        return Indexed(count, partial(get_item, ctx, value), recount=recount)
+
+    def binary(self, ctx: Context, name: str, a: Value, b: Value) -> Value:
+        if any(map(values.is_deque, (a, b))) and not any(isinstance(x, Array) for x in (a, b)):
+            advice = "use its methods, or make a list of it"
+            raise BuildError("a kernel cannot apply this operator to a deque", help=advice)
+        if pair := sequences.repetition(name, a, b, (StaticList, DynamicList)):
+            return _repeat(ctx, pair[0], casts.index(ctx, pair[1], "a count"))
+        if name == "add" and isinstance(a, List) and isinstance(b, List):
+            return calls.call_named(ctx, "list.__add__", a, b)
+        return sequences.compare(ctx, name, a, b)
+
+    def in_place(self, ctx: Context, name: str, value: List, other: Value) -> Value:
+        if name not in ("add", "mul") or values.is_deque(value):
+            return NotImplemented
+        calls.call_named(ctx, "list.extend" if name == "add" else "list.__imul__", value, casts.settle(ctx, other))
+        return value
+
+    def identical(self, ctx: Context, a: List, b: List) -> Value:
+        is_global = [isinstance(x, StaticList) and x.frozen is not None for x in (a, b)]
+        return NotImplemented if all(is_global) or all(isinstance(x, DynamicList) for x in (a, b)) else False
+
+    def format(self, ctx: Context, value: List, spec: str, conversion: str) -> str | Formatted:
+        if spec or isinstance(value, DynamicList):
+            return super().format(ctx, value, spec, conversion)
+        return text.listed(ctx, "[", ctx.contents(value), "]")
+
+    def form(self, ctx: Context, value: List, birth: int) -> Form:
+        if isinstance(value, DynamicList):
+            return ListForm(value.type)
+        return _Separate(value) if value.frozen is None else Fixed(value)
+
+    def summary(self, value: List) -> Hashable:
+        return value.type if isinstance(value, DynamicList) else "list"
+
+    def adopt(self, ctx: Context, constant: list[Any]) -> Value:
+        return StaticList(frozen=tuple(variables.adopt(ctx, item) for item in constant))
+
+    def push(self, ctx: Context, value: List, inner: Pusher) -> str:
+        if values.is_deque(value):
+            raise BuildError("a kernel cannot return a deque", help="make a list or an array of it")
+        seen: list[str] = []
+        items = replace(self.indexed(ctx, value, False), recount=None)
+        loops.count(ctx, items, lambda index: seen.append(inner(items.get(index))), {})
+        ctx.emit(ir.Push("list", "", (items.count,)))
+        return f"list[{boundary.either(seen)}]"
+
+
+def _refuse_slicing(items: List) -> None:
+    if values.is_deque(items):
+        raise Misuse("a deque cannot be sliced", help="make a list of it")
+
+
+class _Separate(Fixed):
+    """A list that is kept as separate values, until it meets another."""
+
+    def unify(self, ctx: Context, other: Form) -> Form | None:
+        return _unify(ctx, self, other)
+
+
+@dataclass(frozen=True)
+class ListForm(Form):
+    type: ListType
+
+    def slots(self) -> list[Slot]:
+        return _store_form(self.type).slots()
+
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        return _store_form(self.type).flatten(ctx, value.store)
+
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        return DynamicList(self.type, _store_form(self.type).rebuild(ctx, leaves))
+
+    def absent(self, ctx: Context) -> list[Leaf]:
+        return _store_form(self.type).absent(ctx)
+
+    def unify(self, ctx: Context, other: Form) -> Form | None:
+        return _unify(ctx, self, other)
+
+
+def _unify(ctx: Context, form: _Separate | ListForm, other: Form) -> Form | None:
+    if not isinstance(other, _Separate | ListForm):
+        return None
+    first, second = (one.type if isinstance(one, ListForm) else one.value for one in (form, other))
+    if first is not second:
+        raise share_type(ctx, first, second)
+    return form
 
 
 class Types(dict[object, ListType]):
@@ -86,12 +237,6 @@ def replace_contents(ctx: Context, container: Mutable, items: Iterable[Value]) -
     ctx.state[container] = tuple(items)
 
 
-def new_dict(ctx: Context, pairs: Iterable[tuple[values.DictKey, Value]]) -> StaticDict:
-    made = StaticDict()
-    ctx.state[made] = tuple(dict(pairs).items())
-    return made
-
-
 def new_list(ctx: Context, items: Sequence[Value], site: object = None) -> Value:
     site = site or (ctx.path, ctx.node)
     if site not in ctx.decisions[Types]:
@@ -130,29 +275,31 @@ def watch(ctx: Context, items: DynamicList) -> Callable[[Expr], Expr]:
 
 def collect(ctx: Context, source: Value) -> Value:
     """A new list of all that an iterable gives."""
+    if iteration.is_indexable(source):
+        return _gather(ctx, iteration.indexed(ctx, source))
+    grown = new_list(ctx, ())
+    loops.for_each(ctx, source, partial(append, ctx, grown), {})
+    return grown
+
+
+def _gather(ctx: Context, items: Indexed) -> Value:
     site = ctx.path, ctx.node
-    if not isinstance(source, iteration.Indexed) and iteration.is_indexable(source):
-        source = iteration.indexed(ctx, source)
-    if not isinstance(source, iteration.Indexed) or source.recount:
+    if items.recount:
         grown = new_list(ctx, (), site)
-        loops.for_each(ctx, source, lambda item: append(ctx, grown, item), {})
+        loops.count(ctx, items, lambda index: append(ctx, grown, items.get(index)), {})
         return grown
-    if isinstance(source.count, Const) and (source.unroll or loops.is_short(ctx, source.count)):
-        return new_list(ctx, iteration.unpack(ctx, source), site)
-    made = _allocate(ctx, _type_at(ctx, site), source.count)
-    loops.count(ctx, source, lambda index: set_item(ctx, made, index, source.get(index)), {})
+    if isinstance(items.count, Const) and (items.unroll or loops.is_short(ctx, items.count)):
+        return new_list(ctx, [items.get(Const(index)) for index in range(items.count.value)], site)
+    made = _allocate(ctx, _type_at(ctx, site), items.count)
+    loops.count(ctx, items, lambda index: set_item(ctx, made, index, items.get(index)), {})
     return made
 
 
-def repeat(ctx: Context, sequence: Value, count: Expr) -> Value:
-    if isinstance(sequence, tuple):
-        if not isinstance(count, Const) or count.value * len(sequence) > limits.UNROLL:
-            raise BuildError("a tuple's length must be small, and known at build time", help="use a list or an array")
-        return sequence * count.value
+def _repeat(ctx: Context, sequence: Value, count: Expr) -> Value:
     items = iteration.indexed(ctx, sequence)
     ctx.check(~ir.op("mul_overflows", items.count, ir.op("max", count, 0)), "MemoryError", "")
     total = simplify(items.count * ir.op("max", count, 0))
-    return collect(ctx, iteration.Indexed(total, lambda index: items.get(simplify(index % items.count))))
+    return _gather(ctx, Indexed(total, lambda index: items.get(simplify(index % items.count))))
 
 
 def _layout(kind: ListType) -> tuple[DType, Expr]:
@@ -162,8 +309,8 @@ def _layout(kind: ListType) -> tuple[DType, Expr]:
     return dtypes.pop() if len(dtypes) == 1 else _WORD, Const(max(sum(1 + slot.is_place for slot in slots), 1))
 
 
-def store_form(kind: ListType) -> forms.Form:
-    return forms.ArrayForm(_WORD, 1, None) if kind.growable else forms.ArrayForm(_layout(kind)[0], 2, None)
+def _store_form(kind: ListType) -> forms.Form:
+    return array.ArrayForm(_WORD, 1, None) if kind.growable else array.ArrayForm(_layout(kind)[0], 2, None)
 
 
 def _allocate(ctx: Context, kind: ListType, count: Expr, limit: Expr | None = None) -> DynamicList:

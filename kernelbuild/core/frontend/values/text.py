@@ -5,19 +5,135 @@ from __future__ import annotations
 import math
 import re
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from kernelbuild.core import ir
+from kernelbuild.core import signature as types
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import limits, values
 from kernelbuild.core.frontend.builder import escape
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control
 from kernelbuild.core.frontend.numbers import mixing, scalars
-from kernelbuild.core.frontend.values import Formatted, Misuse, Mixed, Scalar, Text, Value, operators
+from kernelbuild.core.frontend.operations import operators
+from kernelbuild.core.frontend.values import (
+    Array,
+    Formatted,
+    Misuse,
+    Mixed,
+    Scalar,
+    Text,
+    Value,
+    forms,
+    functions,
+    kind_of,
+    sequences,
+)
+from kernelbuild.core.frontend.values.forms import Form, Leaf, Slot
+from kernelbuild.core.frontend.values.protocol import Indexed, Inputs, Kind, Pusher
+from kernelbuild.core.ir import Const
 from kernelbuild.core.ir.statements import MAX_MESSAGE_VALUES
 
 _PERCENT = re.compile(r"%([-+ 0#]*)(\d*)(\.\d+)?([sdirfFeEgGxX%])")
+String = str | Text | Formatted
+
+
+class Strings(Kind[String], of=(str, Text, Formatted)):
+    priority = 4
+    receives = (types.StringType,)
+
+    def describe(self, value: String) -> str:
+        return (
+            "a str" if isinstance(value, str) else f"a {'run-time' if isinstance(value, Text) else 'formatted'} string"
+        )
+
+    def python_type(self, value: String) -> type:
+        return type(value) if isinstance(value, str) else str
+
+    def family(self, value: String) -> str | None:
+        return "str" if isinstance(value, str) else None
+
+    def attribute(self, ctx: Context, value: String, name: str) -> Value:
+        return (
+            functions.Method(f"str.{name}", value)
+            if isinstance(value, str) and hasattr(value, name)
+            else NotImplemented
+        )
+
+    def item(self, ctx: Context, value: String, key: Value) -> Value:
+        if isinstance(value, str) and values.is_static(key):
+            return operators.fold(ctx, value.__getitem__, key)
+        return super().item(ctx, value, key)
+
+    def length(self, ctx: Context, value: String) -> ir.Expr:
+        if not isinstance(value, str):
+            raise BuildError("a kernel cannot take the length of a run-time string")
+        return Const(len(value))
+
+    def indexed(self, ctx: Context, value: String, by_bounds: bool) -> Indexed:
+        if not isinstance(value, str):
+            raise BuildError("a kernel cannot loop over a run-time string")
+        return sequences.separate(ctx, value)
+
+    def binary(self, ctx: Context, name: str, a: Value, b: Value) -> Value:
+        both = isinstance(a, String) and isinstance(b, String)
+        if name == "mod" and isinstance(a, str):
+            return _percent(ctx, a, b if isinstance(b, tuple) else (b,))
+        if name == "add" and both:
+            return concatenate([formatted(ctx, a), formatted(ctx, b)])
+        if name in ("eq", "ne") and not any(isinstance(x, Formatted | Array) for x in (a, b)):
+            codes = (x.code if isinstance(x, Text) else ctx.string(str(x)) for x in (a, b))
+            return values.boolean(ir.op(name, *codes)) if both else name == "ne"
+        raise BuildError("a kernel can compare run-time strings for equality and put them in messages, and no more")
+
+    def truth(self, ctx: Context, value: String) -> ir.Expr:
+        if not isinstance(value, Text):
+            raise BuildError(f"a kernel cannot test the truth of {self.describe(value)}")
+        return ir.op("ne", value.code, ctx.string(""))
+
+    def contains(self, ctx: Context, value: String, item: Value) -> Value:
+        raise BuildError("a kernel cannot search a run-time string", help="compare it with == to constants")
+
+    def identical(self, ctx: Context, a: String, b: String) -> Value:
+        return a == b if isinstance(a, str) and isinstance(b, str) else NotImplemented
+
+    def format(self, ctx: Context, value: String, spec: str, conversion: str) -> str | Formatted:
+        template = field_of(spec, conversion)
+        if isinstance(value, Text):
+            operators.fold(ctx, template.format, "")
+            return Formatted(template, (value,))
+        return value if template in ("{}", "{!s}") else super().format(ctx, value, spec, conversion)
+
+    def same(self, a: String, b: String) -> bool:
+        return a == b
+
+    def form(self, ctx: Context, value: String, birth: int) -> Form:
+        return _TextForm() if isinstance(value, Text) else super().form(ctx, value, birth)
+
+    def receive(self, ctx: Context, name: str, declared: types.StringType, inputs: Inputs) -> Value:
+        inputs.append(code := ctx.var(name))
+        return Text(code)
+
+    def push(self, ctx: Context, value: String, inner: Pusher) -> str:
+        if isinstance(value, Formatted):
+            return super().push(ctx, value, inner)
+        ctx.emit(
+            ir.Push("scalar", "str", (value.code,)) if isinstance(value, Text) else ir.Push("constant", repr(value))
+        )
+        return "str"
+
+
+@dataclass(frozen=True)
+class _TextForm(Form):
+    def slots(self) -> list[Slot]:
+        return [forms.INT]
+
+    def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        return [value.code]
+
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        return Text(*forms.take(leaves, 1))
 
 
 def as_formatted(text: str | Formatted) -> Formatted:
@@ -39,28 +155,18 @@ def formatted(ctx: Context, value: Value, spec: Value = "", conversion: str = ""
     """What `f"{value!conversion:spec}"` gives."""
     if not isinstance(spec, str):
         raise BuildError("a format must be known at build time")
-    field = f"{{{'!' * bool(conversion)}{conversion}{':' * bool(spec)}{spec}}}"
     if values.is_static(value):
-        made: str = operators.fold(ctx, field.format, value)
-        return made
-    if isinstance(value, Scalar | Text):
-        operators.fold(ctx, field.format, "" if isinstance(value, Text) else value.type.python(0))
-        return Formatted(field, (value,))
-    if isinstance(value, Mixed):
+        return str(operators.fold(ctx, field_of(spec, conversion).format, value))
+    return kind_of(value).format(ctx, value, spec, conversion)
 
-        def suitable(number: Value) -> Value:
-            formatted(ctx, number, spec, conversion)
-            return number
 
-        # The types that the format does not suit raise here.
-        return Formatted(field, (control.split(ctx, suitable, value),)) if spec else Formatted(field, (value,))
-    if isinstance(value, Formatted) and field in ("{}", "{!s}"):
-        return value
-    if type(value) in (tuple, values.StaticList) and not spec:
-        items = value if isinstance(value, tuple) else ctx.contents(value)
-        opening, closing = ("(", "," * (len(items) == 1) + ")") if isinstance(value, tuple) else "[]"
-        return concatenate([opening, joined(", ", [formatted(ctx, item, "", "r") for item in items]), closing])
-    raise BuildError(f"a kernel cannot format {values.describe(value)}", help="format its shape, or single elements")
+def field_of(spec: str, conversion: str) -> str:
+    return f"{{{'!' * bool(conversion)}{conversion}{':' * bool(spec)}{spec}}}"
+
+
+def listed(ctx: Context, opening: str, items: Iterable[Value], closing: str) -> str | Formatted:
+    """Items as a container's `repr` shows them."""
+    return concatenate([opening, joined(", ", [formatted(ctx, item, "", "r") for item in items]), closing])
 
 
 def format_method(ctx: Context, template: str, args: Sequence[Value], keywords: Mapping[str, Value]) -> str | Formatted:
@@ -96,20 +202,6 @@ def _percent(ctx: Context, template: str, args: Sequence[Value]) -> str | Format
     if rest:
         raise Misuse("not all arguments converted during string formatting")
     return concatenate([*pieces, template[end:]])
-
-
-def binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
-    """An operator, of which at least one operand is a string and one is not a constant."""
-    both = isinstance(a, str | Text | Formatted) and isinstance(b, str | Text | Formatted)
-    if name == "mod" and isinstance(a, str):
-        return _percent(ctx, a, b if isinstance(b, tuple) else (b,))
-    if name == "add" and both:
-        return concatenate([formatted(ctx, a), formatted(ctx, b)])
-    if name in ("eq", "ne") and not any(isinstance(x, Formatted | values.Array) for x in (a, b)):
-        if not both:
-            return name == "ne"
-        return values.boolean(ir.op(name, *(ctx.string(x) if isinstance(x, str) else x.code for x in (a, b))))
-    raise BuildError("a kernel can compare run-time strings for equality and put them in messages, and no more")
 
 
 def write(ctx: Context, text: str | Formatted) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,17 +15,27 @@ from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control
 from kernelbuild.core.frontend.numbers import casts
-from kernelbuild.core.frontend.values import (
-    ExceptionClass,
-    ExceptionValue,
-    Formatted,
-    Misuse,
-    Scalar,
-    Text,
-    Value,
-    text,
-)
+from kernelbuild.core.frontend.values import ExceptionClass, Formatted, Misuse, RunTime, Scalar, Text, Value, text
+from kernelbuild.core.frontend.values.protocol import Kind
 from kernelbuild.core.ir.statements import BY_EXPRESSION
+
+
+@dataclass(frozen=True, eq=False)
+class ExceptionValue(RunTime):
+    spelling: str
+    args: tuple[Value, ...]
+
+
+class Exceptions(Kind[ExceptionValue], of=ExceptionValue):
+    def describe(self, value: ExceptionValue) -> str:
+        return "an exception"
+
+    def attribute(self, ctx: Context, value: ExceptionValue, name: str) -> Value:
+        # A class of the project's own may pass other arguments on.
+        return value.args if name == "args" and ":" not in value.spelling else NotImplemented
+
+    def identical(self, ctx: Context, a: ExceptionValue, b: ExceptionValue) -> Value:
+        return False
 
 
 def spelling_of(kind: type[BaseException]) -> str:

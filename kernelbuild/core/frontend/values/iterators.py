@@ -1,0 +1,260 @@
+"""Iterators: `enumerate`, `zip`, `reversed`, `map`, `itertools.product` and generator expressions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from types import GeneratorType
+
+from kernelbuild.core import ir
+from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend.context import Context, Frame, Live
+from kernelbuild.core.frontend.flow import calls, control, expressions, loops, statements
+from kernelbuild.core.frontend.numbers import casts, mixing
+from kernelbuild.core.frontend.numpy import arrays
+from kernelbuild.core.frontend.operations import iteration, operators
+from kernelbuild.core.frontend.registry import primitive
+from kernelbuild.core.frontend.source.liveness import Comprehension, liveness_of, stored
+from kernelbuild.core.frontend.values import DynamicList, Lazy, Misuse, Mutable, StaticList, Value, lists, ranges
+from kernelbuild.core.frontend.values.protocol import Indexed, Kind
+from kernelbuild.core.ir import ZERO, Expr, op
+from kernelbuild.core.rewrite import simplify
+
+
+class Iterator(Lazy):
+    """One that is indexable has `indexed`, and any other `for_each`."""
+
+    def is_indexable(self) -> bool:
+        return True
+
+    def indexed(self, ctx: Context) -> Indexed:
+        raise NotImplementedError
+
+    def for_each(self, ctx: Context, body: Callable[[Value], None], live: Live, unroll: bool) -> None:
+        raise NotImplementedError
+
+
+class Iterators(Kind[Iterator], of=Iterator):
+    def describe(self, value: Iterator) -> str:
+        return "an iterator"
+
+    def python_type(self, value: Iterator) -> type:
+        return _CLASSES[type(value)]
+
+    def reads_variables(self, value: Iterator) -> bool:
+        return True
+
+    def is_indexable(self, value: Iterator) -> bool:
+        return value.is_indexable()
+
+    def indexed(self, ctx: Context, value: Iterator, by_bounds: bool) -> Indexed:
+        value.consume(ctx.loop_depth)
+        return value.indexed(ctx)
+
+    def for_each(self, ctx: Context, value: Iterator, body: Callable[[Value], None], live: Live, unroll: bool) -> None:
+        value.consume(ctx.loop_depth)
+        value.for_each(ctx, body, live, unroll)
+
+    def identical(self, ctx: Context, a: Iterator, b: Iterator) -> Value:
+        return False
+
+
+@dataclass(eq=False)
+class Enumerate(Iterator):
+    source: Value
+    start: Value
+
+    def indexed(self, ctx: Context) -> Indexed:
+        items = iteration.indexed(ctx, self.source)
+
+        def numbered(index: Expr) -> Value:
+            return casts.settle(ctx, operators.binary(ctx, "add", self.start, values.integer(index))), items.get(index)
+
+        return replace(items, get=numbered)
+
+
+@dataclass(eq=False)
+class Zip(Iterator):
+    sources: tuple[Value, ...]
+    strict: bool = False
+
+    def indexed(self, ctx: Context) -> Indexed:
+        columns = [iteration.indexed(ctx, source) for source in self.sources]
+
+        def recount(index: Expr) -> Expr:
+            least = columns[0].recount(index) if columns[0].recount else columns[0].count
+            for column in columns[1:]:
+                least = simplify(op("min", least, _count_at(ctx, column, least, index, index)))
+            return least
+
+        if self.strict:
+            equal = arrays.all_of(*(op("eq", column.count, columns[0].count) for column in columns))
+            ctx.check(equal, "ValueError", "zip() arguments differ in length")
+        return Indexed(
+            simplify(ir.fold("min", [column.count for column in columns], ZERO)),
+            lambda index: tuple(column.get(index) for column in columns),
+            any(column.unroll for column in columns),
+            recount if any(column.recount for column in columns) else None,
+        )
+
+
+@dataclass(eq=False)
+class Reversed(Iterator):
+    source: Value
+    count: Value = None
+    """A list's length when this was made. It starts there, whatever happens before the first item is taken."""
+
+    def indexed(self, ctx: Context) -> Indexed:
+        items = iteration.indexed(ctx, self.source)
+        count = items.count if self.count is None else casts.index(ctx, self.count)
+
+        def recount(index: Expr) -> Expr:
+            place = simplify(count - 1 - index)
+            return simplify(ir.select(place < _count_at(ctx, items, count, index, place), count, 0))
+
+        def get(index: Expr) -> Value:
+            return items.get(simplify(count - 1 - index))
+
+        return Indexed(count, get, items.unroll, recount if items.recount else None)
+
+
+def _count_at(ctx: Context, items: Indexed, limit: Expr, index: Expr, place: Expr) -> Expr:
+    """The count when the item at `place` is due. Asking may raise, so that stops once `index` reaches `limit`."""
+    if (recount := items.recount) is None:
+        return items.count
+    found = control.fork(ctx, index < limit, lambda: values.integer(recount(place)), lambda: 0)
+    return casts.index(ctx, found)
+
+
+@dataclass(eq=False)
+class Map(Iterator):
+    function: Value
+    arguments: Zip
+
+    def indexed(self, ctx: Context) -> Indexed:
+        items = iteration.indexed(ctx, self.arguments)
+        return replace(items, get=lambda i: calls.call(ctx, self.function, *iteration.unpack(ctx, items.get(i))))
+
+
+@dataclass(eq=False)
+class Product(Iterator):
+    pools: tuple[Value, ...]
+
+    def is_indexable(self) -> bool:
+        return False
+
+    def for_each(self, ctx: Context, body: Callable[[Value], None], live: Live, unroll: bool) -> None:
+        def nest(chosen: tuple[Value, ...]) -> None:
+            if len(chosen) == len(self.pools):
+                return body(chosen)
+            loops.for_each(ctx, self.pools[len(chosen)], lambda item: nest((*chosen, item)), live, unroll=unroll)
+
+        nest(())
+
+
+@dataclass(eq=False)
+class Generator(Iterator):
+    """A comprehension of any sort. That of a dict gives pairs."""
+
+    node: Comprehension
+    parent: Frame
+    source: Value
+    """The iterable of its first clause, which Python evaluates at once."""
+
+    def is_indexable(self) -> bool:
+        first, *others = self.node.generators
+        return not others and not first.ifs and iteration.is_indexable(self.source)
+
+    def _frame(self, ctx: Context) -> Frame:
+        return ctx.new_frame(self.parent.function, liveness_of(self.node), self.parent)
+
+    def _element(self, ctx: Context) -> Value:
+        if isinstance(self.node, ast.DictComp):
+            return expressions.evaluate(ctx, self.node.key), expressions.evaluate(ctx, self.node.value)
+        return expressions.evaluate(ctx, self.node.elt)
+
+    def indexed(self, ctx: Context) -> Indexed:
+        items = iteration.indexed(ctx, self.source)
+
+        def element(index: Expr) -> Value:
+            item = items.get(index)
+            with ctx.entered(frame := self._frame(ctx)):
+                statements.bind(ctx, self.node.generators[0].target, item)
+                made = self._element(ctx)
+            calls.release(ctx, frame, made)
+            return made
+
+        return replace(items, get=element)
+
+    def for_each(self, ctx: Context, body: Callable[[Value], None], live: Live, unroll: bool) -> None:
+        clauses, frame = self.node.generators, self._frame(ctx)
+
+        def clause(depth: int) -> None:
+            if depth == len(clauses):
+                with ctx.entered(frame):
+                    made = self._element(ctx)
+                return body(made)
+            loop, source = clauses[depth], self.source
+            inner = {**live, frame: stored(*(outer.target for outer in clauses[:depth]))}
+
+            def filtered(tests: Sequence[ast.expr]) -> None:
+                if not tests:
+                    return clause(depth + 1)
+                with ctx.entered(frame):
+                    holds = expressions.condition(ctx, tests[0])
+                control.fork(ctx, holds, lambda: filtered(tests[1:]), lambda: None, inner)
+
+            def trip(item: Value) -> None:
+                with ctx.entered(frame):
+                    statements.bind(ctx, loop.target, item)
+                filtered(loop.ifs)
+
+            if depth:
+                with ctx.entered(frame):
+                    source = expressions.evaluate(ctx, loop.iter)
+            loops.for_each(ctx, source, trip, inner, unroll=unroll)
+
+        clause(0)
+        ctx.state = {key: value for key, value in ctx.state.items() if isinstance(key, Mutable) or key[0] is not frame}
+
+
+_CLASSES: dict[type, type] = {Enumerate: enumerate, Zip: zip, Reversed: reversed, Map: map}
+_CLASSES |= {Product: product, Generator: GeneratorType}
+
+
+@primitive("builtins.enumerate", mixed=True)
+def _enumerate(ctx: Context, iterable: Value, start: Value = 0) -> Iterator:
+    return Enumerate(iterable, values.integer(mixing.index(ctx, start, "this argument")), loops=ctx.loop_depth)
+
+
+@primitive("builtins.zip")
+def _zip(ctx: Context, *iterables: Value, strict: bool = False) -> Zip:
+    return Zip(iterables, strict, loops=ctx.loop_depth)
+
+
+@primitive("builtins.reversed")
+def _reversed(ctx: Context, sequence: Value, /) -> Iterator:
+    if isinstance(sequence, Lazy):
+        raise Misuse("an iterator is not reversible")
+    count = values.integer(iteration.length(ctx, sequence)) if isinstance(sequence, StaticList | DynamicList) else None
+    return Reversed(sequence, count, loops=ctx.loop_depth)
+
+
+@primitive("builtins.map")
+def _map(ctx: Context, function: Value, first: Value, /, *rest: Value) -> Iterator:
+    return Map(function, _zip(ctx, first, *rest), loops=ctx.loop_depth)
+
+
+@primitive("itertools.product")
+def _product(ctx: Context, *iterables: Value, repeat: int = 1) -> Iterator:
+    # It takes all the items before it gives any.
+    pools = [item if isinstance(item, tuple | ranges.Range) else lists.collect(ctx, item) for item in iterables]
+    return Product(tuple(pools) * repeat, loops=ctx.loop_depth)
+
+
+@primitive("numpy.ndindex", mixed=True)
+def _ndindex(ctx: Context, *shape: Value) -> Iterator:
+    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return _product(ctx, *(ranges.make(ctx, extent) for extent in extents))
