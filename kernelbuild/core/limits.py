@@ -46,6 +46,8 @@ def _additions(stmt: ir.Stmt, routines: Mapping[str, ir.Routine]) -> Iterator[tu
     match stmt:
         case ir.Call(name) if stmt.buffers and routines[name].may_recurse:
             yield "routines", "recursion on arrays inside a loop"
+        case ir.Pointer():
+            yield "rebinding", "rebinding an array inside a loop"
 
 
 def _located(body: ir.Body, outer: Position | None) -> Iterator[tuple[ir.Stmt, Position | None]]:

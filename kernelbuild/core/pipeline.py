@@ -49,6 +49,7 @@ from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.passes.sink import SinkUpdates
 from kernelbuild.core.passes.sizes import CheckSizes
+from kernelbuild.core.passes.slots import PromoteSlots
 from kernelbuild.core.passes.split_buffers import SplitBuffers
 from kernelbuild.core.passes.split_kernels import SplitKernels
 from kernelbuild.core.passes.split_ranges import SplitRanges
@@ -86,8 +87,8 @@ TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
 # fmt: off
 STAGES = (
     Stage("rangeify", "array", (
-        CheckSizes(), FoldReshapes(), Rangeify(shared=False), *TIDY, BoundCounters(), Rangeify(shared=False),
-        SplitRanges(tails=False),
+        PromoteSlots(), CheckSizes(), FoldReshapes(), Rangeify(shared=False), *TIDY, BoundCounters(),
+        Rangeify(shared=False), SplitRanges(tails=False),
     )),
     Stage("version", "array", (UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY)),
     Stage("simplify", "array", (

@@ -54,6 +54,16 @@ void kb_free(void *memory);
  * cannot, as when `bytes` is -1, it records the failure and gives null. */
 __attribute__((malloc, assume_aligned(64))) void *kb_grow(void *memory, uint64_t *end, int64_t bytes, kb_context *context);
 
+/* The counted owner of a block. Only one thread may hold it. */
+typedef struct kb_owner kb_owner;
+
+/* Makes `*holder` hold an owner, or null, and lets go of what it held. */
+void kb_share(kb_owner **holder, kb_owner *owner);
+
+/* Memory that a buffer cell may come to hold, whose owner is then `pair[0]`. A loop that rebinds an array alternates
+ * between the two blocks of the pair, which start as null. Fails as `kb_grow` does. */
+__attribute__((assume_aligned(64))) void *kb_alternate(kb_owner *pair[2], int64_t bytes, kb_context *context);
+
 #define KB_INLINE static inline __attribute__((always_inline, unused))
 #define KB_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define KB_MOSTLY(condition) __builtin_expect_with_probability(condition, 1, 0.99)

@@ -19,14 +19,14 @@ def render_kernels(
     routines = called_routines((kernel.body for kernel in kernels), routines)
     return unit.text(
         *(FunctionPrinter(unit).routine_head(routine) + ";" for routine in routines),
-        *(FunctionPrinter(unit).routine(routine) for routine in routines),
+        *(FunctionPrinter(unit, routine.body).routine(routine) for routine in routines),
         *(_kernel(unit, kernel, f"{kernel.name}_{instruction_set.name}") for kernel in kernels),
     )
 
 
 def _kernel(unit: Unit, kernel: Kernel, symbol: str) -> str:
     """The body is a function of its own because GCC honours `restrict` on parameters alone."""
-    printer = FunctionPrinter(unit)
+    printer = FunctionPrinter(unit, kernel.body)
     printer.block(kernel.body)
     parameters = [
         printer.declaration(parameter, "restrict " * (parameter in kernel.exclusive))

@@ -10,6 +10,7 @@ from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, stri
 from kernelbuild.codegen.interrupts import INTERRUPTED, polls
 from kernelbuild.codegen.linear import TOO_DEEP
 from kernelbuild.core import ir
+from kernelbuild.core.analysis.owners import counted
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Buffer, Expr, Routine, Symbol
 
@@ -22,9 +23,17 @@ class FunctionPrinter:
     """Prints one function, which has `context` in scope and returns 0, or 1 once it has recorded a failure there."""
 
     interruptible = True
+    hold = "kb_share"
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, body: ir.Body = ()) -> None:
         self.unit = unit
+        self.escaping = counted(body)
+        """The buffers whose memory may be used outside the block that defines them."""
+        self.released: set[Buffer] = set()
+        self.owners: dict[Expr, str] = {}
+        """C for the owner of each buffer whose memory is counted."""
+        self.holders: dict[Expr, str] = {}
+        """The variables of those that have a hold of their own. Each lives as long as the function does."""
         self.text = Expressions(unit)
         self.lines: list[str] = []
         self.prologue: list[str] = []
@@ -48,6 +57,12 @@ class FunctionPrinter:
         if isinstance(symbol, Buffer):
             return f"{element_type(symbol.dtype)} *{qualifier}{name_of(symbol)}"
         return f"{self.unit.type(symbol.dtype)} {name_of(symbol)}"
+
+    def holder(self, buffer: Buffer) -> str:
+        self.owners[buffer] = self.holders[buffer] = name = self.fresh("owner")
+        self.prologue.append(f"kb_owner *{name} = 0;")
+        self.cleanup.append(f"{self.hold}(&{name}, 0);")
+        return name
 
     def finish(self, head: str) -> str:
         """The whole function. Every way out runs the clean-up."""
@@ -137,6 +152,18 @@ class FunctionPrinter:
                 self.check(text(condition), exception, message)
             case ir.View(buffer, source, offset):
                 self.line(f"{self.declaration(buffer)} = (void *)({name_of(source)} + {text(offset)});")
+                # A view can lean on its source's hold, unless that may end while the view is in scope.
+                if source in self.owners and (source.role == "cell" or source in self.released):
+                    self.line(f"{self.hold}(&{self.holder(buffer)}, {self.owners[source]});")
+                elif source in self.owners:
+                    self.owners[buffer] = self.owners[source]
+            case ir.Pointer(buffer):
+                self.line(f"{self.declaration(buffer)} = 0;", f"{self.hold}(&{self.holder(buffer)}, 0);")
+            case ir.Point(buffer, source, offset):
+                self.line(
+                    f"{name_of(buffer)} = (void *)({name_of(source)} + {text(offset)});",
+                    f"{self.hold}(&{self.holders[buffer]}, {self.owners.get(source, '0')});",
+                )
             case ir.Allocate():
                 if not self.allocate_on_stack(stmt):
                     self.allocate(stmt)
@@ -163,7 +190,7 @@ class FunctionPrinter:
         )
 
     def allocate_on_stack(self, stmt: ir.Allocate) -> bool:
-        if (count := self.text.fixed_count(stmt)) is None:
+        if stmt.buffer in self.escaping or (count := self.text.fixed_count(stmt)) is None:
             return False
         size = count * stmt.buffer.dtype.itemsize
         if size > min(self.stack_array_bytes, self.stack_left):
@@ -179,6 +206,12 @@ class FunctionPrinter:
     def allocate(self, stmt: ir.Allocate) -> None:
         """Scratch memory, which this statement keeps from one time that it runs to the next."""
         memory, size = self.fresh("scratch"), self.fresh("bytes")
+        if stmt.buffer in self.escaping:
+            self.owners[stmt.buffer] = f"{memory}[0]"
+            self.prologue.append(f"kb_owner *{memory}[2] = {{0, 0}};")
+            self.cleanup += [f"kb_share(&{memory}[{k}], 0);" for k in (0, 1)]
+            self.line(f"{self.declaration(stmt.buffer)} = kb_alternate({memory}, {self.byte_count(stmt)}, context);")
+            return self.attempt(f"!{name_of(stmt.buffer)}")
         self.prologue += [f"void *{memory} = 0;", f"uint64_t {memory}_end = 0;"]
         self.cleanup.append(f"kb_free({memory});")
         self.line(

@@ -12,6 +12,8 @@ from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, stri
 from kernelbuild.codegen.interrupts import may_last
 from kernelbuild.codegen.linear import called_routines
 from kernelbuild.core import ir
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.owners import counted
 from kernelbuild.core.ir import ArrayInput, Buffer, Const, Expr, Symbol, Var
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.program import Program
@@ -27,20 +29,20 @@ def input_slots(item: Var | ArrayInput) -> int:
 def _escaping(body: ir.Body) -> set[Expr]:
     """The buffers whose memory may be used outside the block that defines them, or by a device."""
     found: set[Expr] = set()
-    for stmt in reversed(list(statements(body))):
+    for stmt in statements(body):
         if isinstance(stmt, ir.Push):
             found.update(stmt.values[:1])
         elif isinstance(stmt, ir.Launch) and stmt.grid:
             found.update(stmt.arguments)
         elif isinstance(stmt, ir.Intrinsic):
             found.update(stmt.operands)
-        elif isinstance(stmt, ir.Point | ir.Keep) or (isinstance(stmt, ir.View) and stmt.buffer in found):
-            found.add(stmt.source)
-    return found
+    return counted(body, found)
 
 
 class HostPrinter(FunctionPrinter):
-    """A buffer that holds its memory has a variable for the owner, which lives as long as the function does."""
+    """All the memory that it allocates is counted."""
+
+    hold = "kb_hold"
 
     def __init__(self, unit: Unit, body: ir.Body) -> None:
         super().__init__(unit)
@@ -48,15 +50,10 @@ class HostPrinter(FunctionPrinter):
         self.stack_array_bytes, self.stack_left = self.stack_array_bytes // 16, self.stack_left // 4
         self.escaping = _escaping(body)
         self.released = {stmt.buffer for stmt in statements(body) if isinstance(stmt, ir.Release)}
-        self.owners: dict[Expr, str] = {}
-        self.holders: dict[Expr, str] = {}
+        self.loops = 0
+        self.lingering: list[str] = []
+        """The holders of loops' temporaries, which keep their memory from one trip to the next."""
         self.prologue.append("kb_call *call = (kb_call *)context;")
-
-    def holder(self, buffer: Buffer) -> str:
-        self.owners[buffer] = self.holders[buffer] = name = self.fresh("owner")
-        self.prologue.append(f"kb_owner *{name} = 0;")
-        self.cleanup.append(f"kb_release({name});")
-        return name
 
     def watch(self, program: Program) -> None:
         if may_last(program):
@@ -92,45 +89,36 @@ class HostPrinter(FunctionPrinter):
                     self.line(f"{self.declaration(field)} = inputs[{k}].{slot_member(field)};")
             slot += input_slots(item)
 
-    def allocate_on_stack(self, stmt: ir.Allocate) -> bool:
-        return stmt.buffer not in self.escaping and super().allocate_on_stack(stmt)
-
     def allocate(self, stmt: ir.Allocate) -> None:
         size = self.fresh("bytes")
         self.line(
             f"int64_t {size} = {self.byte_count(stmt)};",
             f"{self.declaration(stmt.buffer)} = kb_renew(&{self.holder(stmt.buffer)}, {size});",
         )
+        if self.loops and stmt.buffer not in self.released:
+            self.lingering.append(self.holders[stmt.buffer])
         if stmt.space != "optional":
             self.line(
                 f"if (KB_UNLIKELY(!{name_of(stmt.buffer)})) {{ kb_fail_allocation(context, {size}); goto leave; }}"
             )
 
+    def loop(self, head: str, stmt: ir.For | ir.While) -> None:
+        self.loops += 1
+        super().loop(head, stmt)
+        self.loops -= 1
+
     def statement(self, stmt: ir.Stmt) -> None:
         text = self.text
         match stmt:
-            case ir.View(buffer, source) if source in self.owners:
-                super().statement(stmt)
-                # A view can lean on its source's hold, unless that may end while the view is in scope.
-                if source.role == "cell" or source in self.released:
-                    self.line(f"kb_hold(&{self.holder(buffer)}, {self.owners[source]});")
-                else:
-                    self.owners[buffer] = self.owners[source]
-            case ir.Pointer(buffer):
-                self.line(f"{self.declaration(buffer)} = 0;", f"kb_hold(&{self.holder(buffer)}, 0);")
-            case ir.Point(buffer, source, offset):
+            case ir.Keep(holder, slot, source, offset):
+                kept = f"(kb_kept){{{name_of(source)} + {text(offset)}, {self.owners.get(source, '0')}}}"
+                self.attempt(f"kb_keep(call, {self.owners[holder]}, {text(slot)}, {kept})")
+            case ir.Fetch(buffer, holder, slot):
                 self.line(
-                    f"{name_of(buffer)} = (void *)({name_of(source)} + {text(offset)});",
-                    f"kb_hold(&{self.holders[buffer]}, {self.owners.get(source, '0')});",
+                    f"{name_of(buffer)} = kb_fetch(&{self.holders[buffer]}, {self.owners[holder]}, {text(slot)});"
                 )
-            case ir.Keep(var, source):
-                self.line(
-                    f"{self.declaration(var)} = kb_keep(call, {name_of(source)}, {self.owners.get(source, '0')});"
-                )
-                self.attempt(f"{name_of(var)} < 0")
-            case ir.Fetch(buffer, handle):
-                kept = f"call->kept[{text(handle)}]"
-                self.line(f"{name_of(buffer)} = {kept}.memory;", f"kb_hold(&{self.holders[buffer]}, {kept}.owner);")
+            case ir.Drop(holder, first, end):
+                self.line(f"kb_drop({self.owners[holder]}, {text(first)}, {text(end)});")
             case ir.Release(buffer) if buffer in self.holders:
                 self.line(f"kb_hold(&{self.holders[buffer]}, 0);")
             case ir.Launch(kernel, arguments, begin, end, work, shared, uneven):
@@ -153,6 +141,9 @@ class HostPrinter(FunctionPrinter):
                 super().statement(stmt)
             case _:
                 super().statement(stmt)
+        if self.lingering and not self.loops and not effects(stmt).exits:
+            self.line(*(f"kb_hold(&{holder}, 0);" for holder in self.lingering))
+            self.lingering.clear()
 
     def push(self, stmt: ir.Push) -> str:
         if stmt.kind == "scalar":

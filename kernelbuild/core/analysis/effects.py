@@ -11,6 +11,7 @@ from kernelbuild.core.ir import (
     Buffer,
     Call,
     Check,
+    Drop,
     Exit,
     Fetch,
     For,
@@ -88,5 +89,5 @@ def _effects(stmt: Stmt) -> Effects:
         inner.loops or isinstance(stmt, For | While | Map) or bool(reductions(*operands(stmt))),
         inner.host_only
         or carried
-        or isinstance(stmt, Pointer | Point | Keep | Fetch | Release | Print | Push | Launch),
+        or isinstance(stmt, Pointer | Point | Keep | Fetch | Drop | Release | Print | Push | Launch),
     )

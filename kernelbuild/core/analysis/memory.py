@@ -63,7 +63,7 @@ class Memory:
                     self.views.add(buffer)
                 case Point(buffer, source):
                     self._sources[buffer].add(source)
-                case Keep(_, source):
+                case Keep(source=source):
                     kept.add(source)
         for stmt in statements(body):
             if isinstance(stmt, Fetch):

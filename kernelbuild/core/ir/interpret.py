@@ -67,7 +67,6 @@ class _Machine:
         self.calculator = Calculator(flat)
         self.value, self.values = self.calculator.value, self.calculator.values
         self.results: list[Any] = []
-        self.kept: list[Place] = []
         self.arrays: list[Any] = []
         self.strings: list[str] = []
         self.tables: Scope = {
@@ -156,11 +155,15 @@ class _Machine:
                 scope[buffer] = Place(np.empty(0, np.uint8), buffer.dtype)
             case s.Point(buffer, source, offset):
                 scope[buffer] = scope[source].view(buffer.dtype, self.value(offset, scope))
-            case s.Keep(var, source):
-                scope[var] = len(self.kept)
-                self.kept.append(scope[source])
-            case s.Fetch(buffer, handle):
-                scope[buffer] = self.kept[self.value(handle, scope)].view(buffer.dtype, 0)
+            case s.Keep(holder, slot, source, offset):
+                scope[holder].slots[self.value(slot, scope)] = scope[source].view(
+                    source.dtype, self.value(offset, scope)
+                )
+            case s.Fetch(buffer, holder, slot):
+                scope[buffer] = scope[holder].kept(self.value(slot, scope)).view(buffer.dtype, 0)
+            case s.Drop(holder, first, end):
+                for emptied in range(*self.values((first, end), scope)):
+                    scope[holder].slots.pop(emptied, None)
             case s.Call():
                 self.call(stmt, scope)
             case s.Launch():

@@ -224,9 +224,6 @@ class _Parser:
                 return s.View(self.define(Buffer(name, _dtype(dtype))), *layout, at=at)
             case "pointer", [dtype]:
                 return s.Pointer(self.define(Buffer(name, _dtype(dtype), "cell")), at=at)
-            case "keep", [base]:
-                kept = self.symbol(base, Buffer)
-                return s.Keep(self.define(Var(name)), kept, at=at)
         value, known = self.expr(source), self.scope.get(name)
         if isinstance(known, Var) and known.role == "cell":
             return s.Assign(known, value, at=at)
@@ -240,8 +237,13 @@ class _Parser:
                 return s.Check(self.expr(condition), _text(exception), self.message(message), at=at)
             case "point", [cell, base, offset]:
                 return s.Point(self.symbol(cell, Buffer), self.symbol(base, Buffer), self.expr(offset), at=at)
-            case "fetch", [cell, handle]:
-                return s.Fetch(self.symbol(cell, Buffer), self.expr(handle), at=at)
+            case "keep", [holder, slot, base, offset]:
+                where = self.symbol(holder, Buffer), self.expr(slot)
+                return s.Keep(*where, self.symbol(base, Buffer), self.expr(offset), at=at)
+            case "fetch", [cell, holder, slot]:
+                return s.Fetch(self.symbol(cell, Buffer), self.symbol(holder, Buffer), self.expr(slot), at=at)
+            case "drop", [holder, first, end]:
+                return s.Drop(self.symbol(holder, Buffer), self.expr(first), self.expr(end), at=at)
             case "prefetch", [element]:
                 place = self.element(element)
                 return s.Prefetch(place.buffer, place.indices, at=at)

@@ -113,10 +113,12 @@ class _Printer:
                 return f"{buffer.name} = pointer({buffer.dtype})"
             case s.Point(buffer, source, offset):
                 return f"point({self.join((buffer, source, offset))})"
-            case s.Keep(var, source):
-                return f"{var.name} = keep({source.name})"
-            case s.Fetch(buffer, handle):
-                return f"fetch({self.join((buffer, handle))})"
+            case s.Keep(holder, slot, source, offset):
+                return f"keep({self.join((holder, slot, source, offset))})"
+            case s.Fetch(buffer, holder, slot):
+                return f"fetch({self.join((buffer, holder, slot))})"
+            case s.Drop(holder, first, end):
+                return f"drop({self.join((holder, first, end))})"
             case s.Release(buffer):
                 return f"release({buffer.name})"
             case s.Call(routine, arguments, results):

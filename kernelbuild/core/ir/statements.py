@@ -230,23 +230,39 @@ class Point(Stmt):
 
 @dataclass(frozen=True)
 class Keep(Stmt):
-    """Keep a buffer alive until the call ends, and define an int that `Fetch` finds it by: how lists hold arrays."""
+    """Make a slot hold the memory of `source`, `offset` of its elements from its start, in place of what it held.
 
-    var: Var
+    This is how a container owns arrays. Each allocation has slots, numbered from 0 and empty at first, which `holder`
+    and its other views share. What they hold is released when the allocation is.
+    """
+
+    holder: Buffer
+    slot: Expr
     source: Buffer
+    offset: Expr
 
 
 @dataclass(frozen=True)
 class Fetch(Stmt):
-    """Aim a buffer cell at the start of a buffer that was kept."""
+    """Aim a buffer cell at what a slot holds. The slot is not empty."""
 
     buffer: Buffer
-    handle: Expr
+    holder: Buffer
+    slot: Expr
+
+
+@dataclass(frozen=True)
+class Drop(Stmt):
+    """Empty the slots `first <= slot < end`."""
+
+    holder: Buffer
+    first: Expr
+    end: Expr
 
 
 @dataclass(frozen=True)
 class Release(Stmt):
-    """Drop a buffer's hold on its memory before the call ends. It is not used again until it is defined again."""
+    """Drop a buffer's hold on its memory before the call ends. It is not used until it is defined or aimed again."""
 
     buffer: Buffer
 

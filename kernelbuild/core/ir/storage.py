@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
@@ -37,6 +37,8 @@ class Place:
     start: int = 0
     shape: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
+    slots: dict[int, Place] = field(default_factory=dict)
+    """What its allocation keeps."""
 
     @classmethod
     def new(cls, dtype: DType, shape: Sequence[int]) -> Place:
@@ -62,7 +64,13 @@ class Place:
         return cls(memory, dtype, data - low, shape, strides)
 
     def view(self, dtype: DType, offset: int, shape: Sequence[int] = (), strides: Sequence[int] = ()) -> Place:
-        return Place(self.memory, dtype, self.start + offset * self.dtype.itemsize, tuple(shape), tuple(strides))
+        start = self.start + offset * self.dtype.itemsize
+        return Place(self.memory, dtype, start, tuple(shape), tuple(strides), self.slots)
+
+    def kept(self, slot: int) -> Place:
+        if slot not in self.slots:
+            raise IllegalAccess(f"slot {slot} is empty")
+        return self.slots[slot]
 
     @property
     def address(self) -> int:

@@ -16,7 +16,7 @@ from kernelbuild.core.ir.ops import ABBREVIATIONS, OPS, REDUCTIONS
 from kernelbuild.core.ir.printer import format_ir
 
 Level = Literal["array", "loops", "kernels", "linear"]
-_HOST_ONLY = (s.Launch, s.Push, s.Print, s.Keep, s.Fetch)
+_HOST_ONLY = (s.Launch, s.Push, s.Print, s.Keep, s.Fetch, s.Drop)
 
 
 class InvalidIR(Exception):
@@ -174,6 +174,8 @@ class _Unit:
                 self.ranks[buffer] = len(shape)
             case s.Pointer(buffer) | s.Point(buffer) | s.Fetch(buffer):
                 self.need(buffer.role == "cell", "only a buffer cell can be aimed")
+            case s.Keep(_, first, _, second) | s.Drop(_, first, second):
+                self.integers(first, second)
             case s.Intrinsic(name, given):
                 rule = INTRINSICS[name]
                 self.need(self.host or not rule.host, "only the host program may do this")

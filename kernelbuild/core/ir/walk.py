@@ -18,7 +18,6 @@ from kernelbuild.core.ir.statements import (
     Exit,
     For,
     If,
-    Keep,
     Let,
     Map,
     Message,
@@ -37,7 +36,6 @@ _OPERANDS: dict[type, tuple[str, ...]] = {}
 _DEFINES: dict[type, str] = {
     Let: "var",
     For: "var",
-    Keep: "var",
     Allocate: "buffer",
     View: "buffer",
     Pointer: "buffer",

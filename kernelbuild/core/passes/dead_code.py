@@ -9,10 +9,12 @@ from kernelbuild.core.ir import (
     Allocate,
     Assign,
     Body,
+    Drop,
     Expr,
     Fetch,
     For,
     If,
+    Keep,
     Let,
     Map,
     Point,
@@ -45,7 +47,7 @@ def _subject(stmt: Stmt, temporaries: set[Symbol]) -> Symbol | None:
             return var
         case Allocate(buffer) | View(buffer) | Pointer(buffer) | Point(buffer) | Fetch(buffer):
             return buffer
-        case Store(buffer) if buffer in temporaries:
+        case Store(buffer) | Keep(buffer) | Drop(buffer) if buffer in temporaries:
             return buffer
     return None
 

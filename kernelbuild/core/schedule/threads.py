@@ -9,6 +9,7 @@ from kernelbuild.core.analysis.cost import is_uneven, work
 from kernelbuild.core.analysis.dependence import Iterations
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.owners import rebinds_only_its_own
 from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.scopes import descend, each
 from kernelbuild.core.analysis.temporaries import redirect
@@ -53,13 +54,14 @@ class Sharing:
     buffers: dict[Buffer, str] = field(default_factory=dict)
 
 
-def sharing(loop: For, facts: Facts, unit: Unit, restarts: bool = False) -> Sharing | str:
+def sharing(loop: For, facts: Facts, unit: Unit, restarts: bool = False, rebinds: bool = False) -> Sharing | str:
     """How a loop's iterations can run in any order, or the reason that they cannot.
 
-    Only `ThreadLoops.split` can deal with the totals that `restarts` admits.
+    Only `ThreadLoops.split` can deal with the totals that `restarts` admits. With `rebinds`, an iteration may rebind
+    arrays of its own.
     """
     done, found = effects(loop), Sharing()
-    if done.host_only:
+    if done.host_only and not (rebinds and rebinds_only_its_own(loop)):
         return "it prints, or rebinds or keeps an array"
     if done.exits:
         return "it may end early"
@@ -122,7 +124,7 @@ class ThreadLoops(BodyPass):
 
     def statement(self, stmt: Stmt, facts: Facts, unit: Unit, depth: int) -> Body:
         if isinstance(stmt, For) and self.worth_trying(stmt, depth):
-            found = sharing(stmt, facts, unit, restarts=True)
+            found = sharing(stmt, facts, unit, restarts=True, rebinds="rebinding" in unit.context.capabilities.takes)
             if isinstance(found, str):
                 if not facts.general:
                     unit.remark(stmt.at, f"not threaded: {found}", applied=False)

@@ -10,6 +10,7 @@ from kernelbuild.codegen.expansions import byte_count
 from kernelbuild.codegen.interrupts import INTERRUPTED, polls
 from kernelbuild.codegen.linear import TOO_DEEP
 from kernelbuild.core import ir
+from kernelbuild.core.analysis.owners import counted
 from kernelbuild.core.caps import CAPS
 from kernelbuild.plugins.llvm.builder import Builder, Module, Value, i32, i64, stored_type, type_of, zero
 from kernelbuild.plugins.llvm.expressions import Expressions
@@ -34,7 +35,7 @@ def _define(head: str, builder: Builder) -> str:
 
 def kernel_functions(module: Module, kernel: ir.Kernel, symbol: str) -> str:
     """The body is a function of its own so that parameters can be `noalias`, which inlining turns into alias scopes."""
-    body = _Function(module, (*kernel.parameters, kernel.begin, kernel.end), CAPS.stack_bytes)
+    body = _Function(module, (*kernel.parameters, kernel.begin, kernel.end), CAPS.stack_bytes, kernel.body)
     body.block(kernel.body)
     body.finish()
     declared = [
@@ -61,7 +62,7 @@ def kernel_functions(module: Module, kernel: ir.Kernel, symbol: str) -> str:
 
 
 def routine_function(module: Module, routine: ir.Routine) -> str:
-    function = _Function(module, routine.parameters, 0 if routine.may_recurse else CAPS.stack_array_bytes)
+    function = _Function(module, routine.parameters, 0 if routine.may_recurse else CAPS.stack_array_bytes, routine.body)
     b, depth = function.builder, Value("i64", "%depth")
     function.depth = b.binary("add", depth, i64(1))
     limit = b.load("i64", b.offset("i64", _CONTEXT, i64(_RECURSION_LIMIT)))
@@ -86,18 +87,23 @@ def routine_function(module: Module, routine: ir.Routine) -> str:
 class _Function:
     """Returns 0, or 1 once it has recorded a failure in the context."""
 
-    def __init__(self, module: Module, parameters: Sequence[ir.Symbol], stack_bytes: int) -> None:
+    def __init__(self, module: Module, parameters: Sequence[ir.Symbol], stack_bytes: int, body: ir.Body = ()) -> None:
         self.builder = Builder(module)
         self.value = Expressions(self.builder)
         self.stack_left = stack_bytes
         self.depth = i64(0)
         self.labels: dict[str, str] = {}
         self.scratch: list[Value] = []
+        self.escaping = counted(body)
+        self.owners: dict[ir.Expr, Value] = {}
+        """For each buffer whose memory is counted, the slot that has its owner."""
+        self.holders: list[tuple[Value, int]] = []
+        """The slots that hold owners, each with a position in it."""
         for symbol in parameters:
             self.define(symbol, _parameter(symbol))
 
     def define(self, symbol: ir.Symbol, value: Value) -> None:
-        if symbol.role == "cell":
+        if symbol.role == "cell" and isinstance(symbol, ir.Var):
             held = self.value.to_cell(symbol.dtype, value)
             self.builder.store(held, value := self.builder.slot(symbol.name, held.type))
         self.value.values[symbol] = value
@@ -111,9 +117,26 @@ class _Function:
         status = b.emit("i32", "phi i32 [0, %done], [1, %failed]")
         for slot in self.scratch:
             b.call("void", "kb_free", b.load("ptr", slot), attributes="nounwind")
+        for slot, position in self.holders:
+            self.share(b.offset("ptr", slot, i64(position)), None)
         if self.value.memory.streamed:
             b.call("void", "llvm.x86.sse.sfence")
         b.do(f"ret {status}")
+
+    def holder(self, buffer: ir.Buffer) -> Value:
+        slot = self.owners[buffer] = self.builder.slot("owner", "ptr", initial=zero("ptr"))
+        self.holders.append((slot, 0))
+        return slot
+
+    def share(self, holder: Value, source: ir.Buffer | None) -> None:
+        owner = self.builder.load("ptr", self.owners[source]) if source in self.owners else zero("ptr")
+        self.builder.call("void", "kb_share", holder, owner, attributes="nounwind")
+
+    def start(self, source: ir.Buffer, offset: ir.Expr) -> Value:
+        if source.role != "cell":
+            return self.value.element(source, offset)
+        base = self.builder.load("ptr", self.value.values[source])
+        return self.builder.offset(stored_type(source.dtype), base, self.value(offset))
 
     def block(self, body: ir.Body) -> None:
         outer = dict(self.value.definitions)
@@ -160,7 +183,19 @@ class _Function:
             case ir.Check(condition, exception, message):
                 self.check(value(condition), exception, message)
             case ir.View(buffer, source, offset):
-                self.define(buffer, value.element(source, offset))
+                self.define(buffer, self.start(source, offset))
+                if source.role == "cell":
+                    self.share(self.holder(buffer), source)
+                elif source in self.owners:
+                    self.owners[buffer] = self.owners[source]
+            case ir.Pointer(buffer):
+                self.define(buffer, b.slot(buffer.name, "ptr", initial=zero("ptr")))
+                self.share(self.holder(buffer), None)
+            case ir.Point(buffer, source, offset):
+                b.store(self.start(source, offset), value.values[buffer])
+                self.share(self.owners[buffer], source)
+            case ir.Allocate(buffer) if buffer in self.escaping:
+                self.define(buffer, self.shareable(stmt))
             case ir.Allocate(buffer):
                 self.define(buffer, self.on_stack(stmt) or self.on_heap(stmt))
             case ir.Release():
@@ -233,3 +268,12 @@ class _Function:
             b.store(new, memory)
             b.branch(b.compare("icmp ne", new, zero("ptr")), b.fresh("grown"), "failed", "likely")
         return b.load("ptr", memory)
+
+    def shareable(self, stmt: ir.Allocate) -> Value:
+        """Memory that a buffer cell may come to hold."""
+        b, size = self.builder, self.value(byte_count(stmt.buffer.dtype.itemsize, stmt.shape))
+        pair = self.owners[stmt.buffer] = b.slot("owners", "[2 x ptr]", initial=Value("[2 x ptr]", "zeroinitializer"))
+        self.holders += [(pair, 0), (pair, 1)]
+        memory = b.call("align 64 ptr", "kb_alternate", pair, size, _CONTEXT, attributes="nounwind")
+        b.branch(b.compare("icmp ne", memory, zero("ptr")), b.fresh("allocated"), "failed", "likely")
+        return memory

@@ -1,4 +1,4 @@
-/* Aligned, counted blocks of memory. Follows cache.c. */
+/* Aligned, counted blocks of memory, and the slots in which one block holds others. Follows cache.c. */
 
 volatile int32_t kb_alerts;
 
@@ -16,6 +16,7 @@ static kb_owner *new_block(int64_t bytes) {
     kb_owner *owner = (kb_owner *)(block + (-(uintptr_t)block & (KB_HEADER - 1)));
     owner->block = block;
     owner->capacity = bytes;
+    owner->shelf = 0;
 #ifdef MADV_HUGEPAGE
     if (bytes >= HUGE_PAGES) madvise(block + (-(uintptr_t)block & (PAGE - 1)), (size_t)bytes - PAGE, MADV_HUGEPAGE);
 #endif
@@ -35,6 +36,7 @@ void *kb_allocate(int64_t bytes) {
 void kb_free(void *memory) {
     if (!memory) return;
     kb_owner *owner = KB_OWNER(memory);
+    if (owner->shelf) kb_drop_all(owner);
 #ifdef KB_DEVICE
     if (owner->mirror) kb_drop_mirror(owner->mirror);
 #endif
@@ -44,6 +46,7 @@ void kb_free(void *memory) {
 /* New memory for a buffer, which is its old memory if that fits and nothing else refers to it. */
 void *kb_renew(kb_owner **owner, int64_t bytes) {
     if (*owner && (*owner)->references == 1 && bytes >= 0 && suits(*owner, bytes)) {
+        if ((*owner)->shelf) kb_drop_all(*owner);
         (*owner)->bytes = bytes, (*owner)->object = 0;
         return KB_MEMORY(*owner);
     }
@@ -53,26 +56,14 @@ void *kb_renew(kb_owner **owner, int64_t bytes) {
     return memory;
 }
 
-/* The handle of a buffer that now lives until the call ends, or -1. */
-int64_t kb_keep(kb_call *call, void *memory, kb_owner *owner) {
-    if (call->kept_count == call->kept_capacity) {
-        int64_t capacity = 2 * call->kept_capacity + 16, bytes = capacity * (int64_t)sizeof(kb_kept);
-        kb_kept *kept = realloc(call->kept, (size_t)bytes);
-        if (!kept) {
-            kb_fail_allocation(&call->context, bytes);
-            return -1;
-        }
-        call->kept = kept;
-        call->kept_capacity = capacity;
-    }
-    if (owner) owner->references++;
-    call->kept[call->kept_count] = (kb_kept){memory, owner};
-    return call->kept_count++;
-}
+void kb_share(kb_owner **holder, kb_owner *owner) { kb_hold(holder, owner); }
 
-void kb_release_kept(kb_call *call) {
-    for (int64_t index = 0; index < call->kept_count; index++) kb_release(call->kept[index].owner);
-    free(call->kept);
+void *kb_alternate(kb_owner *pair[2], int64_t bytes, kb_context *context) {
+    kb_owner *last = pair[0];
+    if (last && last->references > 1) pair[0] = pair[1], pair[1] = last;
+    void *memory = kb_renew(pair, bytes);
+    if (!memory) kb_fail_allocation(context, bytes);
+    return memory;
 }
 
 void *kb_grow(void *memory, uint64_t *end, int64_t bytes, kb_context *context) {
@@ -81,4 +72,50 @@ void *kb_grow(void *memory, uint64_t *end, int64_t bytes, kb_context *context) {
     *end = (uint64_t)room + 1;
     if (!(memory = kb_allocate(room))) kb_fail_allocation(context, bytes);
     return memory;
+}
+
+/* A container's shelf, made or moved so that it has a slot; or null. */
+static kb_shelf *widen_shelf(kb_call *call, kb_owner *container, int64_t slot) {
+    int64_t old = container->shelf ? container->shelf->count : 0, count = slot + 1 + old;
+    size_t bytes = sizeof(kb_shelf) + (size_t)count * sizeof(kb_kept);
+    kb_shelf *shelf = realloc(container->shelf, bytes);
+    if (!shelf) return kb_fail_allocation(&call->context, (int64_t)bytes), shelf;
+    if (!old) shelf->next = call->shelves, shelf->back = &call->shelves, shelf->owner = container;
+    if (shelf->next) shelf->next->back = &shelf->next;
+    memset(shelf->slots + old, 0, (size_t)(count - old) * sizeof(kb_kept));
+    shelf->count = count;
+    return *shelf->back = container->shelf = shelf;
+}
+
+int kb_keep(kb_call *call, kb_owner *container, int64_t slot, kb_kept kept) {
+    kb_shelf *shelf = container->shelf;
+    if ((!shelf || slot >= shelf->count) && !(shelf = widen_shelf(call, container, slot))) return 1;
+    shelf->slots[slot].memory = kept.memory;
+    kb_hold(&shelf->slots[slot].owner, kept.owner);
+    return 0;
+}
+
+void kb_drop(kb_owner *container, int64_t first, int64_t end) {
+    kb_shelf *shelf = container->shelf;
+    for (int64_t slot = first; shelf && slot < end && slot < shelf->count; slot++) kb_hold(&shelf->slots[slot].owner, 0);
+}
+
+/* Takes a shelf from its container and its call, and puts it in front of some others. */
+static kb_shelf *take_shelf(kb_owner *container, kb_shelf *others) {
+    kb_shelf *shelf = container->shelf;
+    if ((*shelf->back = shelf->next)) shelf->next->back = shelf->back;
+    container->shelf = 0, shelf->next = others;
+    return shelf;
+}
+
+/* Containers may nest deeper than the stack would allow, so those that die with this one wait in a list. */
+void kb_drop_all(kb_owner *container) {
+    for (kb_shelf *shelf, *waiting = take_shelf(container, 0); (shelf = waiting); free(shelf)) {
+        waiting = shelf->next;
+        for (int64_t slot = 0; slot < shelf->count; slot++) {
+            kb_owner *held = shelf->slots[slot].owner;
+            if (held && held->references == 1 && held->shelf) waiting = take_shelf(held, waiting);
+            kb_release(held);
+        }
+    }
 }

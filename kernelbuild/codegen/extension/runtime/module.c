@@ -40,14 +40,14 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
     call->context.chunk = call->context.stack_limit = call->context.listens = 0;
     call->watched = call->interrupted = 0;
     call->work = 0;
-    call->thread = call->kept = 0;
+    call->thread = call->shelves = 0;
     call->session = 0;
-    call->kept_count = call->kept_capacity = f->result_count = 0;
+    f->result_count = 0;
     f->results = f->local_results;
     f->result_capacity = LOCAL_RESULTS;
 
     int failed = f->overload->host(call, inputs);
-    if (call->kept) kb_release_kept(call);
+    while (call->shelves) kb_drop_all(call->shelves->owner);
     failed = close_session(f, failed);
     with_gil(call);
     listen_for(call, 0);

@@ -5,15 +5,18 @@ typedef struct kb_mirror kb_mirror;
 typedef struct kb_session kb_session;
 void kb_drop_mirror(kb_mirror *mirror);
 
+typedef struct kb_shelf kb_shelf;
+
 /* The counted owner of a block of memory. For memory of our own, it lies in the 64 bytes before the data. */
-typedef struct {
-    int64_t references; /* not atomic: one call at a time can see an owner */
+struct kb_owner {
+    int64_t references; /* not atomic: one thread at a time can see an owner */
     int64_t bytes, capacity;
     void *block;  /* what malloc gave; null for an argument's memory */
     void *object; /* the array that holds the memory or a copy of it, if there is one yet; borrowed */
     kb_mirror *mirror;
-    int age; /* in the cache, in ticks */
-} kb_owner;
+    kb_shelf *shelf; /* its slots, once it has kept anything */
+    int age;         /* in the cache, in ticks */
+};
 
 #define KB_HEADER 64
 #define KB_OWNER(memory) ((kb_owner *)((char *)(memory) - KB_HEADER))
@@ -24,6 +27,14 @@ typedef struct {
     kb_owner *owner; /* null for a constant table */
 } kb_kept;
 
+/* What a container holds. A call links all its shelves, so that even those in a cycle are emptied when it ends. */
+struct kb_shelf {
+    kb_shelf *next, **back;
+    kb_owner *owner;
+    int64_t count;
+    kb_kept slots[];
+};
+
 /* One call of a function. A failure that is already a Python exception leaves `context.failure` null. */
 typedef struct {
     kb_context context;
@@ -31,8 +42,7 @@ typedef struct {
     void *volatile thread; /* Python's thread state, while the GIL is released */
     _Bool serial;          /* whether a writable argument may overlap itself */
     _Bool watched, interrupted; /* whether it heeds alerts; whether a signal's handler has raised */
-    kb_kept *kept;
-    int64_t kept_count, kept_capacity;
+    kb_shelf *shelves;
     kb_session *session;
     void *const *tables; /* the memory of the global tables */
 } kb_call;
@@ -55,8 +65,9 @@ int kb_parallel_for(kb_call *call, kb_kernel *kernel, const kb_slot *arguments, 
 uintptr_t kb_stack_limit(void);
 void kb_start_threads(void);
 void *kb_renew(kb_owner **owner, int64_t bytes);
-int64_t kb_keep(kb_call *call, void *memory, kb_owner *owner);
-void kb_release_kept(kb_call *call);
+int kb_keep(kb_call *call, kb_owner *container, int64_t slot, kb_kept kept); /* gives 1 on failure */
+void kb_drop(kb_owner *container, int64_t first, int64_t end);
+void kb_drop_all(kb_owner *container);
 
 /* The rest are the binding's. These two need the GIL. */
 void kb_release_gil(kb_call *call);
@@ -82,6 +93,12 @@ KB_INLINE void kb_hold(kb_owner **holder, kb_owner *owner) {
     if (owner) owner->references++;
     kb_release(*holder);
     *holder = owner;
+}
+
+KB_INLINE void *kb_fetch(kb_owner **holder, kb_owner *container, int64_t slot) {
+    kb_kept kept = container->shelf->slots[slot];
+    kb_hold(holder, kept.owner);
+    return kept.memory;
 }
 
 KB_INLINE void kb_spend(kb_call *call, double work) {

@@ -1,10 +1,12 @@
 """Lists. One is kept as separate values for as long as its length and its indices are known at build time.
 
 When that ends, translation restarts with the list in memory: a row for each item, holding the leaves of its form.
+The arrays among those leaves are owned by the rows' slots, as the rows of a list that grows are by its header's.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -42,7 +44,7 @@ from kernelbuild.core.frontend.values.protocol import Indexed, Kind, Pusher
 from kernelbuild.core.ir import ONE, ZERO, Const, Expr
 from kernelbuild.core.rewrite import simplify
 
-_HEADER = _LENGTH, _CAPACITY, _HANDLE, _START, _LIMIT, _CHANGES = tuple(map(Const, range(6)))
+_HEADER = _LENGTH, _CAPACITY, _START, _LIMIT, _CHANGES = tuple(map(Const, range(5)))
 """Of a list that grows. `_START` rows lie unused before its first, and `_LIMIT` is a deque's `maxlen`, or -1.
 
 `_CHANGES` counts how often a deque's ends have been touched.
@@ -304,9 +306,17 @@ def _repeat(ctx: Context, sequence: Value, count: Expr) -> Value:
 
 def _layout(kind: ListType) -> tuple[DType, Expr]:
     """The dtype and the width of a row. Leaves of mixed types are kept as bits."""
-    slots = [] if kind.element is None else kind.element.slots()
-    dtypes = {_WORD if slot.is_place else slot.dtype.numpy for slot in slots}
-    return dtypes.pop() if len(dtypes) == 1 else _WORD, Const(max(sum(1 + slot.is_place for slot in slots), 1))
+    words = [slot.dtype.numpy for slot in _slots(kind) if not slot.is_place]
+    return words[0] if len(set(words)) == 1 else _WORD, Const(max(len(words), 1))
+
+
+def _slots(kind: ListType) -> list[forms.Slot]:
+    return [] if kind.element is None else kind.element.slots()
+
+
+def _places(kind: ListType) -> list[ir.DType]:
+    """The dtype of each array that an item holds."""
+    return [slot.dtype for slot in _slots(kind) if slot.is_place]
 
 
 def _store_form(kind: ListType) -> forms.Form:
@@ -319,28 +329,35 @@ def _allocate(ctx: Context, kind: ListType, count: Expr, limit: Expr | None = No
     if not kind.growable:
         return DynamicList(kind, rows)
     header = arrays.allocate(ctx, _WORD, (Const(len(_HEADER)),), "list")
-    fields = count, count, _keep(ctx, rows.buffer), ZERO, Const(-1) if limit is None else limit, ZERO
+    ctx.emit(ir.Keep(header.buffer, ZERO, rows.buffer, ZERO))
+    fields = count, count, ZERO, Const(-1) if limit is None else limit, ZERO
     for field, value in zip(_HEADER, fields, strict=True):
         _set_field(ctx, header, field, value)
     return DynamicList(kind, header)
 
 
-def _keep(ctx: Context, buffer: ir.Buffer) -> Expr:
-    handle = ctx.var("handle")
-    ctx.emit(ir.Keep(handle, buffer))
-    return handle
-
-
-def _fetch(ctx: Context, handle: Expr, dtype: ir.DType) -> ir.Buffer:
+def _fetch(ctx: Context, holder: Array, slot: Expr, dtype: ir.DType) -> ir.Buffer:
     pointer = ctx.buffer("kept", dtype, "cell")
     ctx.emit(ir.Pointer(pointer))
-    ctx.emit(ir.Fetch(pointer, handle))
+    ctx.emit(ir.Fetch(pointer, holder.buffer, simplify(slot)))
     return pointer
 
 
+def _first_slot(ctx: Context, items: DynamicList, index: Expr) -> Expr:
+    """Where the slots of an item begin, among those of the rows."""
+    places = len(_places(items.type))
+    return simplify((index + _field(ctx, items.store, _START) if places and items.type.growable else index) * places)
+
+
+def _drop(ctx: Context, items: DynamicList, first: Expr, end: Expr) -> None:
+    """Let go of the arrays of some items that are leaving."""
+    if _places(items.type):
+        with ctx.when(simplify(first < end)):
+            ctx.emit(ir.Drop(_rows(ctx, items).buffer, _first_slot(ctx, items, first), _first_slot(ctx, items, end)))
+
+
 def _field(ctx: Context, header: Array, field: Expr) -> Expr:
-    is_size = field is not _HANDLE and field is not _LIMIT
-    return ctx.let("list", ir.cast(arrays.load(header, [field])[0], ir.INT), "size" if is_size else "value")
+    return ctx.let("list", ir.cast(arrays.load(header, [field])[0], ir.INT), "value" if field is _LIMIT else "size")
 
 
 def _set_field(ctx: Context, header: Array, field: Expr, value: Expr) -> None:
@@ -355,7 +372,7 @@ def _rows(ctx: Context, items: DynamicList) -> Array:
     if not items.type.growable:
         return items.store
     dtype, width = _layout(items.type)
-    pointer = _fetch(ctx, _field(ctx, items.store, _HANDLE), ir.from_numpy(dtype))
+    pointer = _fetch(ctx, items.store, ZERO, ir.from_numpy(dtype))
     offset = simplify(_field(ctx, items.store, _START) * width)
     return arrays.view(ctx, pointer, offset, dtype, (_field(ctx, items.store, _CAPACITY), width), (width, ONE))
 
@@ -365,14 +382,13 @@ def get_item(ctx: Context, items: DynamicList, index: Expr) -> Value:
     if form is None:
         raise ctx.fail("IndexError", "list index out of range")
     rows = _rows(ctx, items)
-    words = (arrays.load(rows, [index, Const(k)])[0] for k in range(2 * len(form.slots())))
+    first, columns, places = _first_slot(ctx, items, index), itertools.count(), itertools.count()
     leaves: list[forms.Leaf] = []
     for slot in form.slots():
-        word = next(words)
         if slot.is_place:
-            pointer = _fetch(ctx, ir.cast(word, ir.INT), slot.dtype)
-            leaves.append(forms.Place(pointer, ctx.let("offset", ir.cast(next(words), ir.INT))))
+            leaves.append(forms.Place(_fetch(ctx, rows, first + next(places), slot.dtype), ZERO))
         else:
+            (word,) = arrays.load(rows, [index, Const(next(columns))])
             word = ir.bitcast(word, ir.F64) if slot.dtype.is_float and not word.dtype.is_float else word
             leaves.append(ctx.let("item", ir.cast(word, slot.dtype), "size" if slot.is_size else "value"))
     return form.rebuild(ctx, iter(leaves))
@@ -403,13 +419,10 @@ def set_item(ctx: Context, items: StaticList | DynamicList, index: Expr, value: 
         return
     _admit(ctx, items.type, [value])
     form, rows = items.type.element, _rows(ctx, items)
-    words: list[Expr] = []
-    for leaf in form.flatten(ctx, value):
-        words += (
-            [_keep(ctx, leaf.buffer), leaf.offset]
-            if isinstance(leaf, forms.Place)
-            else [ZERO if leaf is None else leaf]
-        )
+    leaves, first = form.flatten(ctx, value), _first_slot(ctx, items, index)
+    for at, place in enumerate(leaf for leaf in leaves if isinstance(leaf, forms.Place)):
+        ctx.emit(ir.Keep(rows.buffer, simplify(first + at), place.buffer, place.offset))
+    words = [ZERO if leaf is None else leaf for leaf in leaves if not isinstance(leaf, forms.Place)]
     for column, word in enumerate(words):
         if word.dtype.is_float and rows.dtype.kind != "f":
             word = ir.bitcast(ir.cast(word, ir.F64), ir.I64)
@@ -429,6 +442,7 @@ def resize(ctx: Context, items: StaticList | DynamicList, count: Expr) -> None:
         raise Restart
     with ctx.when(count > _field(ctx, items.store, _CAPACITY)):
         _relocate(ctx, items, ZERO, simplify(count * 2 + 2))
+    _drop(ctx, items, count, length(ctx, items))
     _set_field(ctx, items.store, _LENGTH, count)
     _count_change(ctx, items)
 
@@ -444,7 +458,14 @@ def _relocate(ctx: Context, items: DynamicList, start: Expr, capacity: Expr) -> 
     new = arrays.allocate(ctx, old.dtype, (simplify(start + capacity), width), "items")
     kept = replace(new, shape=(length(ctx, items), width), origin=(start, ZERO))
     arrays.fill(ctx, [kept], lambda index: [arrays.load(old, index)])
-    for field, value in ((_START, start), (_CAPACITY, capacity), (_HANDLE, _keep(ctx, new.buffer))):
+    if places := _places(items.type):
+        first = _first_slot(ctx, items, ZERO)
+        with ctx.each(kept.shape[:1]) as (index,):
+            for at, dtype in enumerate(places):
+                moved = _fetch(ctx, old, first + index * len(places) + at, dtype)
+                ctx.emit(ir.Keep(new.buffer, simplify((start + index) * len(places) + at), moved, ZERO))
+    ctx.emit(ir.Keep(items.store.buffer, ZERO, new.buffer, ZERO))
+    for field, value in ((_START, start), (_CAPACITY, capacity)):
         _set_field(ctx, items.store, field, value)
 
 
@@ -461,6 +482,8 @@ def move_start(ctx: Context, items: StaticList | DynamicList, by: int) -> None:
         with ctx.when(ir.op("eq", _field(ctx, items.store, _START), 0)):
             count = length(ctx, items)
             _relocate(ctx, items, simplify(count + 2), simplify(count * 2))
+    else:
+        _drop(ctx, items, ZERO, ONE)
     for field, step in ((_START, by), (_LENGTH, -by), (_CAPACITY, -by)):
         _set_field(ctx, items.store, field, _field(ctx, items.store, field) + step)
     _count_change(ctx, items)
