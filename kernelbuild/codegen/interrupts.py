@@ -23,7 +23,11 @@ def may_last(program: Program) -> bool:
     """Whether anything in a program may look. Other programs are spared the cost of asking for alerts."""
     code = [program.host.body, *(kernel.body for kernels in program.kernels.values() for kernel in kernels)]
     loops = (stmt for body in code for stmt in statements(body) if isinstance(stmt, ir.For | ir.While))
-    return bool(program.host.routines) or any(polls(loop, Definitions()) for loop in loops)
+    return (
+        bool(program.host.routines)
+        or any(program.routines.values())
+        or any(polls(loop, Definitions()) for loop in loops)
+    )
 
 
 def polls(loop: ir.For | ir.While, known: Definitions) -> bool:

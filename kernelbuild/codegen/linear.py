@@ -3,24 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
 
 from kernelbuild.core import ir
-from kernelbuild.core.ir import Const, Expr, Op, Routine, Var
-from kernelbuild.core.ir.walk import statements
+from kernelbuild.core.ir import Const, Expr, Op, Var
 
 TOO_DEEP = ir.Message("maximum recursion depth exceeded")
-
-
-def called_routines(bodies: Iterable[ir.Body], routines: Sequence[Routine]) -> list[Routine]:
-    by_name, found = {routine.name: routine for routine in routines}, dict[str, Routine]()
-    pending = list(bodies)
-    while pending:
-        for stmt in statements(pending.pop()):
-            if isinstance(stmt, ir.Call) and stmt.routine not in found:
-                found[stmt.routine] = by_name[stmt.routine]
-                pending.append(by_name[stmt.routine].body)
-    return list(found.values())
 
 
 class Definitions:

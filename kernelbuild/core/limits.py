@@ -34,7 +34,7 @@ def refuse_unsupported(
     for body in pending:
         for stmt, at in _located(body, None):
             added = (words for name, words in _additions(stmt, by_name) if name not in takes)
-            for what in (*added, *(_offences(stmt, limits) if limits else ())):
+            for what in (*added, *(_offences(stmt, limits, by_name) if limits else ())):
                 advice = "do without it, or build this kernel for another target"
                 raise UnsupportedError(f"the target `{target}` does not support {what}", at, help=advice)
             if isinstance(stmt, ir.Call) and stmt.routine in uncalled:
@@ -60,9 +60,9 @@ def _located(body: ir.Body, outer: Position | None) -> Iterator[tuple[ir.Stmt, P
             yield from _located(inner, at)
 
 
-def _offences(stmt: ir.Stmt, limits: Unsupported) -> Iterator[str]:
+def _offences(stmt: ir.Stmt, limits: Unsupported, routines: Mapping[str, ir.Routine]) -> Iterator[str]:
     feature, words = _FEATURES.get(type(stmt), (None, ""))
-    if feature in limits.features and not (isinstance(stmt, ir.Call) and stmt.buffers):
+    if feature in limits.features and (not isinstance(stmt, ir.Call) or routines[stmt.routine].may_recurse):
         yield words
     for node in nodes(*operands(stmt)):
         if node.dtype.name in limits.dtypes:

@@ -9,9 +9,10 @@ from itertools import pairwise
 
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.memory import Memory
+from kernelbuild.core.analysis.routines import called_routines
 from kernelbuild.core.caps import capped
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.ir import ArrayInput, Buffer, Function
+from kernelbuild.core.ir import ArrayInput, Buffer, Function, Routine
 from kernelbuild.core.ir import verify as verifier
 from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.options import Options
@@ -44,6 +45,7 @@ from kernelbuild.core.passes.release import ReleaseBuffers
 from kernelbuild.core.passes.reshapes import FoldReshapes
 from kernelbuild.core.passes.rolling import RollOverlaps
 from kernelbuild.core.passes.rotations import UnrollRotations
+from kernelbuild.core.passes.routines import InlineCalls, SpecialiseRoutines, SummariseCalls
 from kernelbuild.core.passes.row_sums import BlockRowSums
 from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
@@ -87,8 +89,8 @@ TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
 # fmt: off
 STAGES = (
     Stage("rangeify", "array", (
-        PromoteSlots(), CheckSizes(), FoldReshapes(), Rangeify(shared=False), *TIDY, BoundCounters(),
-        Rangeify(shared=False), SplitRanges(tails=False),
+        InlineCalls(), PromoteSlots(), CheckSizes(), FoldReshapes(), Rangeify(shared=False), *TIDY,
+        SpecialiseRoutines(), BoundCounters(), Rangeify(shared=False), SplitRanges(tails=False),
     )),
     Stage("version", "array", (UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY)),
     Stage("simplify", "array", (
@@ -103,7 +105,7 @@ STAGES = (
     )),
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY, BufferLines(),
-        StageFactors(),
+        StageFactors(), SummariseCalls(),
     )),
     Stage("schedule", "loops", (
         ApplySchedule(), TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),
@@ -218,19 +220,24 @@ class Pipeline:
 
         split = through(function, shared, None)
         special = replace(split, body=(), kernels=tuple(kernel for kernel in split.kernels if not kernel.general))
-        # Routines are lowered once, with the host program.
-        special = replace(special, routines=tuple(replace(routine, body=()) for routine in split.routines))
+        special = replace(special, routines=_called_by_kernels(special))
         lowered = {
             machine.name: through(
                 special if at else split, replace(shared, names=names_in(split), instruction_set=machine), machine
             )
             for at, machine in enumerate(self.instruction_sets)
         }
-        host = replace(lowered[self.instruction_sets[0].name], kernels=())
+        first = lowered[self.instruction_sets[0].name]
+        host = replace(first, kernels=(), routines=tuple(called_routines([first.body], first.routines)))
+        routines = {name: _called_by_kernels(result) for name, result in lowered.items()}
         kernels = {name: result.kernels for name, result in lowered.items()}
         remarks, unwritten = tuple(dict.fromkeys(shared.remarks)), _unwritten(function)
         convertible = unwritten if options.convert else ()
-        return Program(host, kernels, remarks, convertible, tuple(shared.loops), unwritten=unwritten)
+        return Program(host, kernels, remarks, convertible, tuple(shared.loops), unwritten=unwritten, routines=routines)
+
+
+def _called_by_kernels(function: Function) -> tuple[Routine, ...]:
+    return tuple(called_routines([kernel.body for kernel in function.kernels], function.routines))
 
 
 def _unwritten(function: Function) -> tuple[Buffer, ...]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kernelbuild.core.errors import Position
-from kernelbuild.core.ir import Buffer, Function, Kernel
+from kernelbuild.core.ir import Buffer, Function, Kernel, Routine
 
 
 @dataclass(frozen=True)
@@ -50,3 +50,6 @@ class Program:
 
     unwritten: tuple[Buffer, ...] = ()
     """The array inputs that it only reads."""
+
+    routines: Mapping[str, tuple[Routine, ...]] = field(default_factory=dict)
+    """Those that the kernels call, by instruction set. The host program has its own."""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from kernelbuild.core.analysis.accumulators import buffer_accumulator, carried_cells, cell_accumulator
 from kernelbuild.core.analysis.dependence import Iterations
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.races import Race, races
+from kernelbuild.core.analysis.routines import bodies_of, map_code
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.errors import BuildWarning
 from kernelbuild.core.ir import Body, Check, For, Function, Stmt, Store, Var
@@ -43,44 +45,44 @@ def review(function: Function, options: Options) -> tuple[Function, list[BuildWa
 
     The passes thread an ordinary loop where they can prove that safe, so they find a reduction for themselves.
     """
-    promised = {stmt.var for stmt in statements(function.body) if isinstance(stmt, For) and stmt.kind == "independent"}
-    if not promised:
+    loops = (stmt for body in bodies_of(function) for stmt in statements(body) if isinstance(stmt, For))
+    if not (promised := {loop.var for loop in loops if loop.kind == "independent"}):
         return function, []
     context = Context(names_in(function), options)
     with deep_recursion():
-        unit = _after(_TO_LOOPS, function, context)
+        lowered = _after(_TO_LOOPS, function, context)
         racing, doubtful = {}, set()
-        for loop, facts in _loops(unit, promised):
+        for loop, facts, unit in _loops(lowered, context, promised):
             distinct = loop.at and _DISTINCT.search(loop.at.text)
             if found := [race for race in races(loop, facts, unit.memory) if not (distinct and race.by_data)]:
                 racing[loop.var] = found
             if found or carried_cells(loop):
                 doubtful.add(loop.var)
-        assert isinstance(unit.owner, Function)
-        unit = _after(_TO_REDUCTIONS if doubtful else (), unit.owner, context)
-        warnings = [_warning(loop, racing.get(loop.var, []), facts, unit) for loop, facts in _loops(unit, doubtful)]
+        suspects = _loops(_after(_TO_REDUCTIONS, lowered, context), context, doubtful) if doubtful else []
+        warnings = [_warning(loop, racing.get(loop.var, []), facts, unit) for loop, facts, unit in suspects]
 
     def demote(stmt: Stmt) -> Body:
         return (replace(stmt, kind="serial") if isinstance(stmt, For) and stmt.var in racing else stmt,)
 
-    return replace(function, body=rewrite_statements(function.body, demote)), list(filter(None, warnings))
+    return map_code(function, lambda body: rewrite_statements(body, demote)), list(filter(None, warnings))
 
 
-def _after(steps: tuple[Pass, ...], function: Function, context: Context) -> Unit:
+def _after(steps: tuple[Pass, ...], function: Function, context: Context) -> Function:
     for step in steps:
         function = step.run(function, context)
-    return Unit(function, context, "review")
+    return function
 
 
-def _loops(unit: Unit, counters: set[Var]) -> list[tuple[For, Facts]]:
+def _loops(function: Function, context: Context, counters: set[Var]) -> list[tuple[For, Facts, Unit]]:
     """A fast body keeps the variables of the source, so its loops are the ones that are found."""
     found = []
 
-    def note(stmt: Stmt, facts: Facts) -> None:
+    def note(unit: Unit, stmt: Stmt, facts: Facts) -> None:
         if isinstance(stmt, For) and stmt.var in counters:
-            found.append((stmt, facts))
+            found.append((stmt, facts, unit))
 
-    rewrite_outermost(unit.owner.body, unit.facts, note)
+    for unit in (Unit(function, context, "review"), *(Unit(one, context, "review") for one in function.routines)):
+        rewrite_outermost(unit.owner.body, unit.facts, partial(note, unit))
     return found
 
 

@@ -14,7 +14,7 @@ Addition = Literal["routines", "rebinding"]
 A pass that could put one in a kernel asks first, and otherwise lowers it or leaves it in the host program.
 `core/limits.py` tells each from its statements, and refuses any that reaches a target unasked.
 
-- `routines`: a kernel may call any routine, even one that both recurses and takes buffers.
+- `routines`: a kernel may call any routine, even one that has vectors, or both recurses and takes buffers.
 - `rebinding`: a kernel may hold `Pointer` and `Point`, and counts the memory that they hold.
 """
 
@@ -74,3 +74,7 @@ class Capabilities:
     level2_bytes: int = 512 * 1024
     takes: tuple[Addition, ...] = ()
     """What its kernels may hold beyond the statements that every renderer must print."""
+
+    @property
+    def takes_routines(self) -> bool:
+        return "routines" in self.takes and not self.grid

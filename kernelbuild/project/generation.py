@@ -115,11 +115,11 @@ class Variant:
             program = pipeline.run(function, options, watch, verify=verifying())
             if self.tuned and not options.optimize:
                 program = replace(program, remarks=(lock.IDLE, *program.remarks))
-            for kernels in program.kernels.values():
-                refuse(kernels, program.host.routines)
+            for name, kernels in program.kernels.items():
+                refuse(kernels, program.routines[name])
             renderer = registry.renderer(self.target, self.options)
             sources = {
-                one.name: renderer.render(f"{self.symbol}_{one.name}", kernels, program.host.routines, one)
+                one.name: renderer.render(f"{self.symbol}_{one.name}", kernels, program.routines[one.name], one)
                 for one in self.instruction_sets
                 if (kernels := program.kernels[one.name])
             }

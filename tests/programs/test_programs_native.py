@@ -29,7 +29,6 @@ FIELDS = (
 )
 PROGRAMS = {program[0].__name__: program for field in FIELDS for program in field.PROGRAMS}
 REFUSED = {
-    "multigrid": "_v_cycle calls itself with arrays",
     "adam_logistic": r"cannot take \*args or \*\*kwargs",
 }
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from kernelbuild.codegen.c.statements import FunctionPrinter, slot_member
 from kernelbuild.codegen.c.unit import Unit
-from kernelbuild.codegen.linear import called_routines
+from kernelbuild.core.analysis.routines import called_routines
 from kernelbuild.core.ir import Kernel, Routine
 from kernelbuild.core.target import InstructionSet
 

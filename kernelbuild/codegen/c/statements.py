@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 from kernelbuild.codegen.c.expressions import Expressions
 from kernelbuild.codegen.c.messages import failure_text
@@ -13,6 +14,9 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.owners import counted
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Buffer, Expr, Routine, Symbol
+
+_RECURSIVE_STACK_BYTES = 64
+"""Enough for the cells that a few launches hand back."""
 
 
 def slot_member(symbol: Expr) -> str:
@@ -53,10 +57,11 @@ class FunctionPrinter:
     def line(self, *lines: str) -> None:
         self.lines += [text for line in lines for text in (*self.place, "    " * self.indent + line)]
 
+    def type_of(self, symbol: Symbol) -> str:
+        return f"{element_type(symbol.dtype)} *" if isinstance(symbol, Buffer) else f"{self.unit.type(symbol.dtype)} "
+
     def declaration(self, symbol: Symbol, qualifier: str = "") -> str:
-        if isinstance(symbol, Buffer):
-            return f"{element_type(symbol.dtype)} *{qualifier}{name_of(symbol)}"
-        return f"{self.unit.type(symbol.dtype)} {name_of(symbol)}"
+        return f"{self.type_of(symbol)}{qualifier * isinstance(symbol, Buffer)}{name_of(symbol)}"
 
     def holder(self, buffer: Buffer) -> str:
         self.owners[buffer] = self.holders[buffer] = name = self.fresh("owner")
@@ -72,21 +77,38 @@ class FunctionPrinter:
         return "\n".join([f"{head} {{", *start, *self.lines, *own, *end, "}\n"])
 
     def routine_head(self, routine: Routine) -> str:
-        results = [f"{self.unit.type(var.dtype)} *result{k}" for k, var in enumerate(routine.results)]
+        results = [f"{self.type_of(result)}*result{k}" for k, result in enumerate(routine.results)]
         parameters = ["kb_context *context", "int64_t depth", *map(self.declaration, routine.parameters), *results]
-        return f"static int routine_{routine.name}({', '.join(parameters)})"
+        return f"static int routine_{routine.name}({', '.join([*parameters, *self.further_parameters(routine)])})"
+
+    def further_parameters(self, routine: Routine) -> list[str]:
+        return []
 
     def routine(self, routine: Routine) -> str:
         self.depth = "depth + 1"
-        self.stack_left = 0 if routine.may_recurse else min(self.stack_left, CAPS.stack_array_bytes)
+        self.stack_left = min(
+            self.stack_left, _RECURSIVE_STACK_BYTES if routine.may_recurse else CAPS.stack_array_bytes
+        )
         room = " && kb_has_stack(context)" * routine.may_recurse
         self.check(f"depth < context->recursion_limit{room}", "RecursionError", TOO_DEEP)
         if routine.may_recurse:
             self.poll()
-        self.line(*(f"{self.declaration(var)} = 0;" for var in routine.results))
+        for cell in routine.results:
+            if isinstance(cell, Buffer):
+                self.statement(ir.Pointer(cell))
+            else:
+                self.line(f"{self.declaration(cell)} = 0;")
         self.block(routine.body)
-        self.line(*(f"*result{k} = {name_of(var)};" for k, var in enumerate(routine.results)))
+        self.hand_over(routine.results)
         return self.finish(self.routine_head(routine))
+
+    def hand_over(self, results: Sequence[Symbol]) -> None:
+        self.line(*(f"*result{k} = {name_of(cell)};" for k, cell in enumerate(results)))
+
+    def call(self, stmt: ir.Call, *further: str) -> None:
+        self.line(*(f"{self.declaration(result)};" for result in stmt.results))
+        operands = [*map(self.text, stmt.arguments), *(f"&{name_of(result)}" for result in stmt.results), *further]
+        self.attempt(f"routine_{stmt.routine}({', '.join(['context', self.depth, *operands])})")
 
     def block(self, body: ir.Body) -> None:
         outer = self.place
@@ -169,10 +191,8 @@ class FunctionPrinter:
                     self.allocate(stmt)
             case ir.Release():
                 pass
-            case ir.Call(routine, arguments, results):
-                self.line(*(f"{self.declaration(var)};" for var in results))
-                operands = ["context", self.depth, *map(text, arguments), *(f"&{name_of(var)}" for var in results)]
-                self.attempt(f"routine_{routine}({', '.join(operands)})")
+            case ir.Call():
+                self.call(stmt)
             case _:
                 raise ValueError(f"cannot print this {type(stmt).__name__} here: {ir.format_ir((stmt,))}")
 

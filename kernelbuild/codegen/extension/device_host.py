@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kernelbuild.codegen.c.expressions import Expressions
-from kernelbuild.codegen.c.statements import slot_member
+from kernelbuild.codegen.c.statements import FunctionPrinter, slot_member
 from kernelbuild.codegen.c.unit import Unit, element_type, name_of, string_literal
 from kernelbuild.codegen.extension.host import HostPrinter, finish_host
 from kernelbuild.codegen.gpu.interface import Interface
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.memory import Memory
+from kernelbuild.core.analysis.routines import bodies_of
 from kernelbuild.core.ir import Buffer, Const, Expr
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.program import Program
@@ -45,10 +46,17 @@ def _written(body: ir.Body, interfaces: Mapping[str, Interface], kernels: Mappin
 
 class _DeviceHostPrinter(HostPrinter):
     def __init__(
-        self, unit: Unit, body: ir.Body, interfaces: Mapping[str, Interface], kernels: Mapping[str, ir.Kernel]
+        self,
+        unit: Unit,
+        body: ir.Body,
+        interfaces: Mapping[str, Interface],
+        kernels: Mapping[str, ir.Kernel],
+        routines: Sequence[ir.Routine],
     ) -> None:
         super().__init__(unit, body)
         self.interfaces, self.kernels = interfaces, kernels
+        self.unaware = {routine.name for routine in routines if routine.place == "kernel"}
+        """The routines that know nothing of mirrors."""
         self.written = _written(body, interfaces, kernels)
         self.text = _MirroredExpressions(unit, self.owners)
 
@@ -82,17 +90,19 @@ class _DeviceHostPrinter(HostPrinter):
             case ir.Intrinsic(name, (buffer, first, end)):
                 ends = ", ".join(f"{self.text(buffer)} + {self.text(offset)}" for offset in (first, end))
                 self.attempt(f"kb_declare({self.owners[buffer]}, {ends}, {int(name == 'will_write')})")
-            case ir.Call():
-                super().statement(replace(stmt, arguments=tuple(map(self.on_host, stmt.arguments))))
+            case ir.Call(routine) if routine in self.unaware:
+                written = stmt.chosen(stmt.may.writes)
+                arguments = tuple(self.on_host(value, value in written) for value in stmt.arguments)
+                FunctionPrinter.call(self, replace(stmt, arguments=arguments))
             case _:
                 super().statement(stmt)
 
-    def on_host(self, value: Expr) -> Expr:
-        """A routine knows nothing of mirrors, so it gets a pointer to a copy that is wholly the host's."""
+    def on_host(self, value: Expr, writes: bool) -> Expr:
+        """A pointer to a copy that is wholly the host's."""
         if not isinstance(value, Buffer) or value not in self.owners:
             return value
         copy = Buffer(self.fresh("0host"), value.dtype)
-        self.line(f"{self.declaration(copy)} = kb_take({self.owners[value]}, {name_of(value)});")
+        self.line(f"{self.declaration(copy)} = kb_take({self.owners[value]}, {name_of(value)}, {int(writes)});")
         self.attempt(f"!{name_of(copy)}")
         return copy
 
@@ -118,7 +128,8 @@ def _describe(name: str, index: int, interface: Interface) -> str:
 
 
 def _most(function: ir.Function, intrinsic: str) -> int:
-    calls = [stmt for stmt in statements(function.body) if isinstance(stmt, ir.Intrinsic) and stmt.name == intrinsic]
+    code = [stmt for body in bodies_of(function) for stmt in body]
+    calls = [stmt for stmt in statements(code) if isinstance(stmt, ir.Intrinsic) and stmt.name == intrinsic]
     return max((count.value for stmt in calls if isinstance(count := stmt.operands[-1], Const)), default=1)
 
 
@@ -141,10 +152,16 @@ def device_host_unit(program: Program, runtime_header: str, slots: Sequence[str 
         f"static const kb_device_program program = {{{', '.join(map(str, fields))}}};",
         *(_describe(name, index, interface) for index, (name, interface) in enumerate(interfaces.items())),
     ]
-    printer = _DeviceHostPrinter(unit, function.body, interfaces, kernels)
+
+    def printer_for(routine: ir.Routine) -> FunctionPrinter:
+        if routine.place == "kernel":
+            return FunctionPrinter(unit)
+        return _DeviceHostPrinter(unit, routine.body, interfaces, kernels, function.routines)
+
+    printer = _DeviceHostPrinter(unit, function.body, interfaces, kernels, function.routines)
     printer.point_tables(function, slots)
     printer.watch(program)
     printer.attempt("kb_open_session(call, &program)")
     for table in function.tables:
         printer.mirror(table)
-    return finish_host(function, printer, [runtime_header, *declarations])
+    return finish_host(function, printer, [runtime_header, *declarations], printer_for)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from kernelbuild.codegen.c.messages import failure_text, type_letter, typed_valu
 from kernelbuild.codegen.c.statements import FunctionPrinter, slot_member
 from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, string_literal
 from kernelbuild.codegen.interrupts import may_last
-from kernelbuild.codegen.linear import called_routines
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.owners import counted
+from kernelbuild.core.analysis.routines import bodies_of, called_routines
 from kernelbuild.core.ir import ArrayInput, Buffer, Const, Expr, Symbol, Var
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.program import Program
@@ -34,6 +34,8 @@ def _escaping(body: ir.Body) -> set[Expr]:
             found.update(stmt.values[:1])
         elif isinstance(stmt, ir.Launch) and stmt.grid:
             found.update(stmt.arguments)
+        elif isinstance(stmt, ir.Call):
+            found.update(stmt.buffers)
         elif isinstance(stmt, ir.Intrinsic):
             found.update(stmt.operands)
     return counted(body, found)
@@ -58,7 +60,7 @@ class HostPrinter(FunctionPrinter):
     def watch(self, program: Program) -> None:
         if may_last(program):
             self.line("kb_watch(call);")
-        if any(routine.may_recurse for routine in program.host.routines):
+        if any(one.may_recurse for some in (program.host.routines, *program.routines.values()) for one in some):
             self.line("context->stack_limit = kb_stack_limit();")
 
     def point_tables(self, function: ir.Function, slots: Sequence[str | None]) -> None:
@@ -136,14 +138,30 @@ class HostPrinter(FunctionPrinter):
                 super().statement(stmt)
             case ir.While():
                 self.loop(f"for (;; kb_spend(call, {_ITERATION_CYCLES}))", stmt)
-            case ir.Call():
-                self.line(f"kb_spend(call, {_ITERATION_CYCLES});")
-                super().statement(stmt)
             case _:
                 super().statement(stmt)
         if self.lingering and not self.loops and not effects(stmt).exits:
             self.line(*(f"kb_hold(&{holder}, 0);" for holder in self.lingering))
             self.lingering.clear()
+
+    def call(self, stmt: ir.Call, *further: str) -> None:
+        """The owners of the arguments follow the results, and then the variables that are to hold the results."""
+        lent = [self.owners.get(buffer, "0") for buffer in stmt.buffers]
+        held = [f"&{self.holder(result)}" for result in stmt.results if isinstance(result, Buffer)]
+        self.line(f"kb_spend(call, {_ITERATION_CYCLES});")
+        super().call(stmt, *lent, *held)
+
+    def further_parameters(self, routine: ir.Routine) -> list[str]:
+        lent = [f"kb_owner *lent_{name_of(one)}" for one in routine.parameters if isinstance(one, Buffer)]
+        return [*lent, *(f"kb_owner **held{k}" for k, one in enumerate(routine.results) if isinstance(one, Buffer))]
+
+    def routine(self, routine: ir.Routine) -> str:
+        self.owners.update({one: f"lent_{name_of(one)}" for one in routine.parameters if isinstance(one, Buffer)})
+        return super().routine(routine)
+
+    def hand_over(self, results: Sequence[Symbol]) -> None:
+        super().hand_over(results)
+        self.line(*(f"kb_hold(held{k}, {self.holders[one]});" for k, one in enumerate(results) if one in self.holders))
 
     def push(self, stmt: ir.Push) -> str:
         if stmt.kind == "scalar":
@@ -192,7 +210,12 @@ def _variants(kernel: str, kernels: Mapping[str, Sequence[ir.Kernel]], sets: Seq
     )
 
 
-def finish_host(function: ir.Function, printer: HostPrinter, declarations: Sequence[str]) -> str:
+def finish_host(
+    function: ir.Function,
+    printer: HostPrinter,
+    declarations: Sequence[str],
+    printer_for: Callable[[ir.Routine], FunctionPrinter],
+) -> str:
     """C that exports `host_<name>`, a `kb_host`, which starts with what the printer holds already."""
     unit, routines = printer.unit, called_routines([function.body], function.routines)
     printer.prologue[:1] = ["kb_context *context = &call->context;"]
@@ -201,8 +224,8 @@ def finish_host(function: ir.Function, printer: HostPrinter, declarations: Seque
     return unit.text(
         *declarations,
         *(_table(table) for table in function.tables if table.buffer not in printer.pointed),
-        *(printer.routine_head(routine) + ";" for routine in routines),
-        *(HostPrinter(unit, routine.body).routine(routine) for routine in routines),
+        *(printer_for(routine).routine_head(routine) + ";" for routine in routines),
+        *(printer_for(routine).routine(routine) for routine in routines),
         printer.finish(f"int host_{function.name}(kb_call *call, const kb_slot *inputs)"),
     )
 
@@ -212,9 +235,10 @@ def host_unit(
 ) -> str:
     """The host program of kernels that run on the host's own processor."""
     function = program.host
-    launched = dict.fromkeys(stmt.kernel for stmt in statements(function.body) if isinstance(stmt, ir.Launch))
+    code = [stmt for body in bodies_of(function) for stmt in body]
+    launched = dict.fromkeys(stmt.kernel for stmt in statements(code) if isinstance(stmt, ir.Launch))
     variants = (_variants(kernel, program.kernels, instruction_sets) for kernel in launched)
     printer = HostPrinter(Unit(debug=program.debug), function.body)
     printer.point_tables(function, slots)
     printer.watch(program)
-    return finish_host(function, printer, [runtime_header, *variants])
+    return finish_host(function, printer, [runtime_header, *variants], lambda one: HostPrinter(printer.unit, one.body))

@@ -23,6 +23,7 @@ from kernelbuild.core.ir import (
     Symbol,
     While,
     cast,
+    fold,
     op,
 )
 from kernelbuild.core.ir.ops import MATH
@@ -31,9 +32,6 @@ from kernelbuild.core.rewrite import simplify
 
 _SLOW = {"div": 6, "sqrt": 8, "floordiv": 12, "mod": 12, "pow": 60}
 _FREE = ("rounded", "bitcast", "splat", "ramp", "stretch", "broadcast", "not")
-
-_ROUTINE_CYCLES = 40
-"""For each element of a buffer that a routine is given."""
 
 UNKNOWN_TRIPS = 16
 """The guess for a loop whose length depends on data."""
@@ -86,9 +84,10 @@ def estimate(body: Body, weigh: Callable[[Body], float]) -> Expr:
             elif isinstance(stmt, Launch):
                 launched = substitute(stmt.work, middles)
                 total += launched if known(launched) else Const(UNKNOWN_TRIPS, F64)
-            elif isinstance(stmt, Call) and stmt.buffers:
-                length = substitute(stmt.arguments[1], middles)
-                total += (cast(length, F64) if known(length) else Const(UNKNOWN_TRIPS, F64)) * _ROUTINE_CYCLES
+            elif isinstance(stmt, Call):
+                extents = (substitute(stmt.arguments[at], middles) for at in stmt.may.extents)
+                counts = (cast(extent, F64) if known(extent) else Const(UNKNOWN_TRIPS, F64) for extent in extents)
+                total += fold("mul", (Const(stmt.may.cycles, F64), *counts), total)
             elif isinstance(stmt, While):
                 total += block(stmt.body, middles) * (4 * UNKNOWN_TRIPS)
             else:
@@ -105,6 +104,7 @@ def is_uneven(loop: For) -> bool:
     counters = {stmt.var for stmt in statements(loop.body) if isinstance(stmt, For)}
     return any(
         isinstance(stmt, While)
+        or (isinstance(stmt, Call) and not stmt.may.extents)
         or (isinstance(stmt, For) and not (varying - counters).isdisjoint(simplify(stmt.stop - stmt.start).free))
         for stmt in statements(loop.body)
     )

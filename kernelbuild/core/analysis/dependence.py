@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import gcd
 
+from kernelbuild.core.analysis.effects import KEPT
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.analysis.polynomial import polynomial, slope
-from kernelbuild.core.ir import ZERO, Buffer, Expr, For, Load, Map, Stmt, Store, Symbol, Var
+from kernelbuild.core.ir import ZERO, Buffer, Call, Expr, For, Load, Map, Stmt, Store, Symbol, Var
+from kernelbuild.core.ir.statements import ANYWHERE
 from kernelbuild.core.ir.walk import bodies, defined, operands, outside_reductions, statements, substituter
 
 Range = tuple[Var, Expr, Expr]
@@ -38,6 +40,22 @@ def reads(roots: Iterable[Expr], loops: tuple[Range, ...] = ()) -> Iterator[Acce
         yield from reads([node.body], loops + axis_ranges(node.axes, node.extents))
 
 
+_UNKNOWN = Var("<unknown>", role="cell")
+"""An index that is not stable, so that no test concludes anything from it."""
+
+
+def _lent(call: Call, loops: tuple[Range, ...]) -> Iterator[Access]:
+    places = [at for at, argument in enumerate(call.arguments) if isinstance(argument, Buffer)]
+    windows = call.windows or [(ANYWHERE,)] * len(places)
+    for at, buffer, window in zip(places, call.buffers, windows, strict=True):
+        indices = tuple(_UNKNOWN if index is ANYWHERE else index for index in window)
+        for writes, among in ((False, call.may.reads), (True, call.may.writes)):
+            if at in among:
+                yield Access(buffer, indices, writes, loops)
+    if call.may.keeps:
+        yield Access(KEPT, (_UNKNOWN,), True, loops)
+
+
 def accesses(body: Iterable[Stmt], loops: tuple[Range, ...] = ()) -> list[Access]:
     """Each distinct access in the statements."""
     found: list[Access] = []
@@ -48,6 +66,8 @@ def accesses(body: Iterable[Stmt], loops: tuple[Range, ...] = ()) -> list[Access
         found += reads(operands(stmt), loops)
         if isinstance(stmt, Store):
             found.append(Access(stmt.buffer, stmt.indices, True, loops))
+        elif isinstance(stmt, Call):
+            found += _lent(stmt, loops)
         for inner in bodies(stmt):
             found += accesses(inner, (*loops, (stmt.var, stmt.start, stmt.stop)) if isinstance(stmt, For) else loops)
     return list(dict.fromkeys(found))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kernelbuild.core.ir import (
+    U8,
     Assign,
     Block,
     Buffer,
@@ -32,6 +33,9 @@ from kernelbuild.core.ir import (
 )
 from kernelbuild.core.ir.intrinsics import INTRINSICS
 from kernelbuild.core.ir.walk import bodies, loads, operands, reductions
+
+KEPT = Buffer("<kept>", U8)
+"""Stands for every buffer that has been kept, here or in a caller, among what a call reads and writes."""
 
 
 @dataclass(frozen=True)
@@ -74,18 +78,22 @@ def _effects(stmt: Stmt) -> Effects:
         uses = {x: letter for x, letter in zip(stmt.operands, rule.operands, strict=True) if isinstance(x, Buffer)}
         reads = frozenset({*uses, *(load.buffer for load in loads(*stmt.operands))})
         return Effects(reads, frozenset(x for x in uses if uses[x] == "W"), host_only=rule.host)
+    if isinstance(stmt, Call):
+        may = stmt.may
+        read, kept = [load.buffer for load in loads(*operands(stmt))], [KEPT] * may.keeps
+        used, written = frozenset([*stmt.chosen(may.reads), *read, *kept]), frozenset([*stmt.chosen(may.writes), *kept])
+        return Effects(used, written, raises=may.raises, loops=may.loops, host_only=may.host)
     inner = effects(*(item for body in bodies(stmt) for item in body))
     stores: Iterable[Store] = stmt.stores if isinstance(stmt, Map) else (stmt,) if isinstance(stmt, Store) else ()
     assigned = [stmt.var] if isinstance(stmt, Assign) else [stmt.buffer] if isinstance(stmt, Point | Fetch) else []
     exits = inner.exits | {stmt.label} if isinstance(stmt, Exit) else inner.exits
     carried = isinstance(stmt, View) and stmt.source.role == "cell"
-    lent = stmt.buffers if isinstance(stmt, Call) else ()
     return Effects(
-        inner.reads.union(lent, [load.buffer for load in loads(*operands(stmt))]),
-        inner.writes.union(lent, [store.buffer for store in stores]),
+        inner.reads.union([load.buffer for load in loads(*operands(stmt))]),
+        inner.writes.union([store.buffer for store in stores]),
         inner.assigns.union(assigned),
         exits - {stmt.label} if isinstance(stmt, Block) else exits,
-        inner.raises or isinstance(stmt, Check | Call),
+        inner.raises or isinstance(stmt, Check),
         inner.loops or isinstance(stmt, For | While | Map) or bool(reductions(*operands(stmt))),
         inner.host_only
         or carried

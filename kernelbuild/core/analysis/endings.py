@@ -6,15 +6,15 @@ from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import conjuncts, slack
 from kernelbuild.core.analysis.polynomial import polynomial
-from kernelbuild.core.ir import INT, Assign, Body, Check, Exit, Expr, For, If, Let, Stmt, While
+from kernelbuild.core.ir import INT, Assign, Body, Call, Check, Exit, Expr, For, If, Let, Stmt, While
 from kernelbuild.core.ir.walk import bodies, statements, substitute
 from kernelbuild.core.rewrite import simplify
 
 
 def is_endless(stmt: Stmt) -> bool:
-    """Whether it is a `while` loop that no counter is seen to end."""
+    """Whether it is a `while` loop that no counter is seen to end, or a call that may run one."""
     if not isinstance(stmt, While):
-        return False
+        return isinstance(stmt, Call) and stmt.may.endless
     reads: dict[Expr, Expr] = {}
     for item in stmt.body:
         if isinstance(item, Let) and item.var.stable:
@@ -42,7 +42,8 @@ def hides_error(earlier: Stmt, later: Stmt) -> bool:
     if not effects(earlier).raises:
         return False
     kinds = {stmt.exception for stmt in statements([earlier, later]) if isinstance(stmt, Check)}
-    return may_hang(later) or (effects(later).raises and len(kinds) > 1)
+    unknown = any(isinstance(stmt, Call) and stmt.may.raises for stmt in statements([earlier, later]))
+    return may_hang(later) or (effects(later).raises and (unknown or len(kinds) > 1))
 
 
 def why_order_hangs(loop: For) -> str | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+from kernelbuild.core.analysis.effects import KEPT
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.ir import (
     ONE,
@@ -13,6 +14,7 @@ from kernelbuild.core.ir import (
     ArrayInput,
     Body,
     Buffer,
+    Call,
     Const,
     Expr,
     Fetch,
@@ -21,12 +23,16 @@ from kernelbuild.core.ir import (
     Kernel,
     Layout,
     Point,
+    Routine,
     Table,
     View,
     fold,
 )
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.rewrite import simplify
+
+FOREIGN = Buffer("<foreign>", KEPT.dtype)
+"""The root of what other routines have kept, which may be any argument's memory."""
 
 
 def dense(buffer: Buffer, shape: Sequence[Expr]) -> Layout:
@@ -42,7 +48,10 @@ def table_layout(table: Table) -> Layout:
 class Memory:
     """The buffers of one body. A buffer that it has not been told of is taken to be newly allocated."""
 
-    def __init__(self, body: Body, layouts: Iterable[Layout] = (), shared: Iterable[Buffer] = ()) -> None:
+    def __init__(
+        self, body: Body, layouts: Iterable[Layout] = (), shared: Iterable[Buffer] = (), lent: Collection[Buffer] = ()
+    ) -> None:
+        """The views of `lent` buffers take their place, as an argument's layout is known from its view alone."""
         self.layouts = {layout.buffer: layout for layout in layouts}
         self.shared = frozenset(shared)
         """Buffers that come from outside, and may overlap each other or themselves."""
@@ -56,6 +65,9 @@ class Memory:
                 case Allocate(buffer, shape):
                     self.layouts[buffer] = dense(buffer, shape)
                     self._order[buffer] = len(self._order)
+                case View(buffer, source, _, shape, strides) if source in lent:
+                    self.layouts[buffer] = Layout(buffer, shape, strides)
+                    self.shared |= {buffer}
                 case View(buffer, source, _, shape, strides):
                     self.layouts[buffer] = Layout(buffer, shape, strides)
                     self._order[buffer] = len(self._order)
@@ -65,9 +77,25 @@ class Memory:
                     self._sources[buffer].add(source)
                 case Keep(source=source):
                     kept.add(source)
+                case Call():
+                    self._note_call(stmt, kept)
+        if KEPT in kept or lent:
+            self._sources[KEPT] = (kept - {KEPT}) | {FOREIGN}
+            self.shared |= {FOREIGN}
+            kept.add(KEPT)
         for stmt in statements(body):
             if isinstance(stmt, Fetch):
                 self._sources[stmt.buffer] |= kept
+
+    def _note_call(self, call: Call, kept: set[Buffer]) -> None:
+        results = [result for result in call.results if isinstance(result, Buffer)]
+        for result in results:
+            # The results of one call may show the same new memory.
+            self._sources[result] |= {*call.chosen(call.may.returns), Buffer(f"<{results[0].name}>", FOREIGN.dtype)}
+        if call.may.keeps:
+            kept.update((KEPT, *call.buffers))
+            for result in results:
+                self._sources[result].add(KEPT)
 
     @classmethod
     def of_function(cls, function: Function) -> Memory:
@@ -80,6 +108,11 @@ class Memory:
     def of_kernel(cls, kernel: Kernel) -> Memory:
         buffers = [parameter for parameter in kernel.parameters if isinstance(parameter, Buffer)]
         return cls(kernel.body, kernel.layouts, (buffer for buffer in buffers if buffer not in kernel.exclusive))
+
+    @classmethod
+    def of_routine(cls, routine: Routine) -> Memory:
+        lent = {parameter for parameter in routine.parameters if isinstance(parameter, Buffer)}
+        return cls(routine.body, (), lent, lent)
 
     def sources(self, buffer: Buffer) -> set[Buffer]:
         """A buffer, and all that it may be a view of, directly or not."""
@@ -97,7 +130,7 @@ class Memory:
         return self._roots[buffer]
 
     def may_alias(self, a: Buffer, b: Buffer, facts: Facts) -> bool:
-        if a is b:
+        if a is b or KEPT in (a, b):
             return True
         earlier, later = sorted((a, b), key=lambda buffer: self._order.get(buffer, -1))
         if later in self._order and later not in self.views:

@@ -62,6 +62,7 @@ class Frame:
     assigned: dict[str, list[ast.AST]] = field(default_factory=dict)
     closures: dict[ast.AST, Closure] = field(default_factory=dict)
     """The latest function that each definition made."""
+    arguments: tuple[Value, ...] = ()
     prototypes: Sequence[Prototype] = ()
     """The declared signatures that this call fits."""
 
@@ -130,9 +131,6 @@ class Context(Builder, Notes):
         """How many copies of this code the enclosing unrolled loops make."""
         self.short_loops: list[ir.Var] = []
         """The variables of enclosing loops that would rather be unrolled than index a constant at run time."""
-        self.routines: dict[object, ir.Routine | str] = {}
-        self.depth: ir.Expr = ir.ZERO
-        """How deep recursive calls are at run time."""
         self.warnings: dict[object, BuildWarning] = {}
         self.reads: list[Reads] = []
         """Those of the kernel, and of the functions that its signature names. The library's globals never change."""

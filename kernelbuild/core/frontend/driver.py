@@ -10,11 +10,12 @@ from types import MappingProxyType
 from typing import Any
 
 from kernelbuild.core import ir
+from kernelbuild.core.analysis.routines import summarised, with_inputs_passed
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.frontend import boundary, limits, values
 from kernelbuild.core.frontend.builder import Unreachable, block
 from kernelbuild.core.frontend.context import Abandoned, Context, Frame, Notes, Refused, Restart
-from kernelbuild.core.frontend.flow import calls, control, loops, statements, variables
+from kernelbuild.core.frontend.flow import calls, control, loops, outlining, routines, statements, variables
 from kernelbuild.core.frontend.numba import overloads, parallel
 from kernelbuild.core.frontend.numbers import casts, mixing, scalars
 from kernelbuild.core.frontend.numpy import generalised, sharing, tables
@@ -46,10 +47,12 @@ def translate(
     if sum(isinstance(node, ast.stmt) for node in ast.walk(function.node)) > limits.STEPS:
         raise limits.too_long(limits.STEPS, function.position)
 
-    def undecided(may_roll: bool) -> Notes:
-        return Notes(loops.Rolling(may_roll), tables.Folding(may_fold), scalars.Choices(numpy_scalars))
+    def undecided(*choices: object) -> Notes:
+        return Notes(tables.Folding(may_fold), scalars.Choices(numpy_scalars), *choices)
 
-    decisions, findings = undecided(may_roll=True), findings or Findings()
+    decisions, findings = undecided(), findings or Findings()
+    telling: list[BuildError] = []
+    """The errors of recursion as routines. Inlining is tried afterwards, and may only find that it never ends."""
     for _ in range(limits.RESTARTS):
         ctx = Context(options, functions, decisions)
         ctx.reads.append(function.namespace.reads)
@@ -57,8 +60,8 @@ def translate(
             with deep_recursion():
                 made = _translate_plain(ctx, function, signature)
             if not ctx.errors:
-                made = sharing.settle(ctx, made)
-                made, racing = review(tables.attach(ctx, made, findings.tables), options)
+                made = sharing.settle(ctx, summarised(outlining.settle(ctx, made)))
+                made, racing = review(with_inputs_passed(tables.attach(ctx, made, findings.tables)), options)
                 ctx.warnings.update({(warning.message, warning.at): warning for warning in racing})
                 for named in ctx[boundary.Named]:
                     function.namespace.files.update(named.namespace.files)
@@ -78,12 +81,18 @@ def translate(
             ctx.errors.append(BuildError("this code is nested too deeply", help="split it up"))
         except Abandoned:
             pass
-        if scalars.give_up(ctx):
+        fewer = outlining.give_up(ctx)
+        if not decisions[outlining.Choices].sites and scalars.give_up(ctx):
             continue
-        if not decisions[loops.Rolling].places:
+        if decisions[loops.Rolling].places and not decisions[outlining.Choices].sites:
+            # Later code may need a length or a type that only unrolling would have told.
+            decisions = undecided(loops.Rolling(allowed=False), decisions[outlining.Choices])
+        elif fewer:
+            telling = [] if fewer.recursion else ctx.errors
+            decisions = undecided(fewer)
+        else:
+            ctx.errors = telling or ctx.errors
             break
-        # Later code may need a length or a type that only unrolling would have told.
-        decisions = undecided(may_roll=False)
     else:
         ctx.errors = [BuildError("the types of this kernel's lists never settle", help="keep each list's items alike")]
     errors = list({(error.message, error.at): error for error in ctx.errors}.values())[: limits.ERRORS]
@@ -124,8 +133,8 @@ def _translate(ctx: Context, function: SourceFunction, signature: Signature) -> 
         body = scalars.versions(ctx, version)
         returns = boundary.either(results[0]) if results[0] else "typing.NoReturn"
     inputs += [] if (threads := ctx[parallel.Threads].count) is None else [threads]
-    routines = tuple(routine for routine in ctx.routines.values() if isinstance(routine, ir.Routine))
-    return ir.Function(name, tuple(inputs), body, (), routines, strings=tuple(ctx.strings), returns=returns)
+    made = tuple(ctx[routines.Routines].made)
+    return ir.Function(name, tuple(inputs), body, (), made, strings=tuple(ctx.strings), returns=returns)
 
 
 def _with(numbers: Mapping[values.Scalar, Value], value: Value) -> Value:

@@ -56,6 +56,7 @@ from kernelbuild.core.ir.statements import (
     Release,
     Stmt,
     Store,
+    Summary,
     View,
     While,
 )
@@ -118,6 +119,7 @@ __all__ = [
     "Routine",
     "Stmt",
     "Store",
+    "Summary",
     "Symbol",
     "Table",
     "Var",

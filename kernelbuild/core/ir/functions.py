@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from kernelbuild.core.ir.expressions import Buffer, Expr, Symbol, Var
 from kernelbuild.core.ir.statements import Body
@@ -31,22 +32,26 @@ class Table:
     data: bytes
 
 
+Place = Literal["any", "host", "kernel"]
+
+
 @dataclass(frozen=True)
 class Routine:
-    """A function that is recursive, or too large to inline. Its results are cells that start at 0.
+    """What a `Call` runs. Its results are cells, which start at 0 or point nowhere.
 
-    Parameters are scalars, except that a routine which calls no other may take a buffer, followed by its length. It
-    reads and writes that through a `View`.
+    A buffer among its parameters is reached only through a `View`, which the body makes at its start.
     """
 
     name: str
     parameters: tuple[Symbol, ...]
-    results: tuple[Var, ...]
+    results: tuple[Symbol, ...]
     body: Body
-
-    @property
-    def may_recurse(self) -> bool:
-        return not any(isinstance(parameter, Buffer) for parameter in self.parameters)
+    may_recurse: bool = True
+    place: Place = "any"
+    """A `host` routine is part of the host program, and may launch kernels. A `kernel` routine does only what a kernel
+    can. Passes treat a routine of `any` place as they do a function, until the kernels are split from that."""
+    shared: bool = False
+    """Whether it is one of the library's, which is the same for all its callers. It calls no other."""
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,9 @@ class _Machine:
 
     def call(self, stmt: s.Call, scope: Scope) -> None:
         routine = next(routine for routine in self.function.routines if routine.name == stmt.routine)
-        inner = self.tables | {cell: convert(0, cell.dtype) for cell in routine.results}
+        inner: Scope = {}
+        for cell in routine.results:
+            inner[cell] = convert(0, cell.dtype) if isinstance(cell, Var) else Place(np.empty(0, np.uint8), cell.dtype)
         inner.update(zip(routine.parameters, self.values(stmt.arguments, scope), strict=True))
         if not self.depth_left:
             raise RecursionError("maximum recursion depth exceeded")

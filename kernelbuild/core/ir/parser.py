@@ -10,8 +10,8 @@ from typing import Any, TypeVar, get_args
 from kernelbuild.core.errors import BuildError, Position
 from kernelbuild.core.ir import statements as s
 from kernelbuild.core.ir.dtypes import BOOL, F64, INT, SCALARS, DType
-from kernelbuild.core.ir.expressions import TRUE, Buffer, Const, Expr, Load, Op, Order, Reduce, Symbol, Var, op
-from kernelbuild.core.ir.functions import ArrayInput, Function, Kernel, Layout, Routine, Table
+from kernelbuild.core.ir.expressions import TRUE, Buffer, Const, Expr, Load, Op, Order, Reduce, Role, Symbol, Var, op
+from kernelbuild.core.ir.functions import ArrayInput, Function, Kernel, Layout, Place, Routine, Table
 from kernelbuild.core.ir.intrinsics import INTRINSICS
 from kernelbuild.core.ir.ops import OPS
 
@@ -175,11 +175,7 @@ class _Parser:
                 value, streaming = self.each(args) if name == "streaming" else (self.expr(source), None)
                 return s.Store(place.buffer, place.indices, value, place.mask, streaming, at=at)
             case ast.Assign([ast.List()], ast.Call(ast.Name("call"))):
-                call: Any = node
-                routine, types, given = call.value.args
-                arguments, pairs = self.each(given), zip(call.targets[0].elts, types.elts, strict=True)
-                results = tuple(self.define(Var(name.id, _dtype(dtype))) for name, dtype in pairs)
-                return s.Call(routine.id, arguments, results, at=at)
+                return self.call(node, at)
             case ast.For(ast.List(names), ast.Call(ast.Name("each"), args), body, []):
                 extents = self.each(args)
                 axes = tuple(self.define(Var(ast.unparse(name))) for name in names)
@@ -204,6 +200,21 @@ class _Parser:
             case ast.Expr(ast.Call() as effect):
                 return self.effect(effect, at)
         raise BuildError("this is not an IR statement", at)
+
+    def call(self, node: Any, at: Position) -> s.Call:
+        routine, types, given = node.value.args
+        extras = {keyword.arg: keyword.value for keyword in node.value.keywords}
+        arguments, summary = self.each(given), None
+        windows = tuple(map(self.each, extras["windows"].elts)) if "windows" in extras else ()
+        if "summary" in extras:
+            summary = s.Summary(**{one.arg: ast.literal_eval(one.value) for one in extras["summary"].keywords})
+        pairs = zip(node.targets[0].elts, types.elts, strict=True)
+        results = tuple(self.result(name.id, kind, "value") for name, kind in pairs)
+        return s.Call(routine.id, arguments, results, windows, summary, at=at)
+
+    def result(self, name: str, kind: Any, role: Role) -> Symbol:
+        mark, args = _call(kind)
+        return self.define(Buffer(name, _dtype(args[0]), "cell") if mark == "buffer" else Var(name, _dtype(kind), role))
 
     def definition(self, name: str, source: Any, at: Position) -> s.Stmt | None:
         if re.fullmatch(r"_\d+", name):
@@ -308,10 +319,13 @@ class _Parser:
             (mark,) = unit.decorator_list
             extras = {keyword.arg: keyword.value for keyword in mark.keywords}
             match _call(mark):
-                case "routine", []:
+                case "routine", marks:
                     parameters = tuple(map(self.parameter, unit.args.args))
-                    results = tuple(self.define(Var(name, _dtype(dtype), "cell")) for name, dtype in extras.items())
-                    routines.append(Routine(unit.name, parameters, results, self.block(unit.body)))
+                    results = tuple(self.result(name, kind, "cell") for name, kind in extras.items())
+                    words = [_text(one, "bounded", "shared", *get_args(Place)) for one in marks]
+                    place: Any = next((word for word in words if word in get_args(Place)), "any")
+                    flags = "bounded" not in words, place, "shared" in words
+                    routines.append(Routine(unit.name, parameters, results, self.block(unit.body), *flags))
                 case "kernel", [first, last]:
                     parameters = tuple(map(self.parameter, unit.args.args))
                     begin, end = self.define(Var(first.id)), self.define(Var(last.id))

@@ -121,9 +121,12 @@ class _Printer:
                 return f"drop({self.join((holder, first, end))})"
             case s.Release(buffer):
                 return f"release({buffer.name})"
-            case s.Call(routine, arguments, results):
-                names, types = ", ".join(var.name for var in results), [var.dtype for var in results]
-                return f"[{names}] = call({routine}, {types}, [{self.join(arguments)}])"
+            case s.Call(routine, arguments, results, windows, summary):
+                names, types = ", ".join(result.name for result in results), ", ".join(map(_result_type, results))
+                extras = f", windows=[{', '.join(f'[{self.join(one)}]' for one in windows)}]" * bool(windows)
+                if summary is not None:
+                    extras += f", summary=may({', '.join(f'{k}={v!r}' for k, v in vars(summary).items() if v)})"
+                return f"[{names}] = call({routine}, [{types}], [{self.join(arguments)}]{extras})"
             case s.Print(message):
                 return f"print({self.message(message)})"
             case s.Push(kind, tag, values):
@@ -188,7 +191,10 @@ class _Printer:
             self.kernel(kernel)
 
     def routine(self, routine: Routine) -> None:
-        self.lines.append(f"@routine({', '.join(f'{var.name}={var.dtype}' for var in routine.results)})")
+        marks = [repr(routine.place)] * (routine.place != "any") + ["'bounded'"] * (not routine.may_recurse)
+        marks += ["'shared'"] * routine.shared
+        results = [f"{result.name}={_result_type(result)}" for result in routine.results]
+        self.lines.append(f"@routine({', '.join([*marks, *results])})")
         self.lines.append(f"def {routine.name}({', '.join(map(_parameter, routine.parameters))}):")
         self.block(routine.body, "    ")
 
@@ -204,6 +210,10 @@ class _Printer:
                 f"    layout({layout.buffer.name}, [{self.join(layout.shape)}], [{self.join(layout.strides)}])"
             )
         self.block(kernel.body, "    ")
+
+
+def _result_type(result: Symbol) -> str:
+    return f"buffer({result.dtype})" if isinstance(result, Buffer) else str(result.dtype)
 
 
 def _parameter(item: Symbol | ArrayInput) -> str:

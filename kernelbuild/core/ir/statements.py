@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from kernelbuild.core.errors import Position
-from kernelbuild.core.ir.expressions import TRUE, Buffer, Expr, Symbol, Var
+from kernelbuild.core.ir.expressions import TRUE, Buffer, Const, Expr, Symbol, Var
 
 
 @dataclass(frozen=True)
@@ -268,19 +269,66 @@ class Release(Stmt):
 
 
 @dataclass(frozen=True)
-class Call(Stmt):
-    """Run one of the function's routines, and define its results. It may raise.
+class Summary:
+    """What a routine may do, so that a call is analysed without its body. The tuples are positions of arguments."""
 
-    A buffer among the arguments has one axis, and comes from an `Allocate` inside every loop that holds the call.
+    reads: tuple[int, ...] = ()
+    writes: tuple[int, ...] = ()
+    returns: tuple[int, ...] = ()
+    """The buffers whose memory a result may show. A result may also show new memory."""
+    raises: bool = False
+    allocates: bool = False
+    loops: bool = False
+    endless: bool = False
+    """Whether it holds a loop that may never end."""
+    host: bool = False
+    """Whether it does what only the host program can."""
+    launches: bool = False
+    """Whether it holds loops that run on threads or on a device."""
+    keeps: bool = False
+    """Whether it keeps or fetches buffers, and so may touch any that has been kept."""
+    cycles: float = 0.0
+    extents: tuple[int, ...] = ()
+    """A rough cost is `cycles` times the product of these ints."""
+
+
+ANYWHERE = Const(-1)
+
+
+@dataclass(frozen=True)
+class Call(Stmt):
+    """Run one of the function's routines, and define its results.
+
+    An array travels as a *descriptor*: a buffer, with ints for its offset, shape and strides, of which the receiver
+    makes a `View`. The buffer brings its owner along. An argument is lent until the call returns, and arguments may
+    share memory. A result is a buffer cell, which holds its memory. A routine that fails releases all that it holds,
+    and the call then fails as a `Check` does.
     """
 
     routine: str
     arguments: tuple[Expr, ...]
-    results: tuple[Var, ...]
+    results: tuple[Symbol, ...]
+    windows: tuple[tuple[Expr, ...], ...] = ()
+    """For each buffer among the arguments, the indices of all that the routine may touch, with `ANYWHERE` for the axes
+    along which it is free. If there are none, each buffer has one axis."""
+    summary: Summary | None = None
+    """None if nothing is known."""
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return tuple(argument for argument in self.arguments if isinstance(argument, Buffer))
+
+    @property
+    def may(self) -> Summary:
+        """The summary, or one that fears the worst of the arguments."""
+        if self.summary is not None:
+            return self.summary
+        every = tuple(at for at, argument in enumerate(self.arguments) if isinstance(argument, Buffer))
+        owns = any(isinstance(result, Buffer) for result in self.results)
+        return Summary(every, every, every, raises=True, allocates=True, host=owns)
+
+    def chosen(self, positions: Iterable[int]) -> list[Buffer]:
+        return [argument for at in positions if isinstance(argument := self.arguments[at], Buffer)]
 
 
 @dataclass(frozen=True)

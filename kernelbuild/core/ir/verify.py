@@ -29,7 +29,6 @@ class InvalidIR(Exception):
 
 def verify(function: Function, level: Level) -> None:
     """Raise `InvalidIR`, naming the statement and the rule, unless the function is legal at this level."""
-    tables = [table.buffer for table in function.tables]
     host = _Unit(function, level, function.name, host=True)
     host.need(host.split or not function.kernels, "kernels are not allowed")
     host.ranks |= {item.buffer: len(item.shape) for item in function.inputs if isinstance(item, ArrayInput)}
@@ -39,8 +38,9 @@ def verify(function: Function, level: Level) -> None:
             host.need(len(item.shape) == len(item.strides), f"{item.buffer.name} needs a stride for each extent")
     host.block(function.body, host.define(walk.input_symbols(function)), ())
     for routine in function.routines:
-        unit = _Unit(function, level, routine.name)
-        unit.block(routine.body, unit.define([*tables, *routine.parameters, *routine.results]), ())
+        unit = _Unit(function, level, routine.name, host=routine.place != "kernel")
+        unit.need(not any(isinstance(stmt, s.Push) for stmt in walk.statements(routine.body)), "a routine cannot push")
+        unit.block(routine.body, unit.define([*routine.parameters, *routine.results]), ())
     for kernel in function.kernels:
         unit = _Unit(function, level, kernel.name)
         unit.ranks |= {layout.buffer: len(layout.shape) for layout in kernel.layouts}
@@ -140,6 +140,21 @@ class _Unit:
                 )
             scope.update(walk.exported(stmt))
 
+    def call(self, stmt: s.Call) -> None:
+        def types(*items: Expr) -> list[object]:
+            return [(item.dtype, isinstance(item, Buffer)) for item in items]
+
+        called = [routine for routine in self.function.routines if routine.name == stmt.routine]
+        fits = [(types(*routine.parameters), types(*routine.results)) for routine in called]
+        self.need(fits == [(types(*stmt.arguments), types(*stmt.results))], "no routine fits the call")
+        owned = [result for result in stmt.results if isinstance(result, Buffer)]
+        self.need(all(result.role == "cell" for result in owned), "a buffer result is not a cell")
+        self.need(all(buffer.role != "cell" for buffer in stmt.buffers), "a buffer cell is passed without a view")
+        self.need(self.host or not (owned or called[0].place == "host"), "only the host program may do this")
+        self.need(len(stmt.windows) in (0, len(stmt.buffers)), "each buffer needs a window")
+        for buffer, window in zip(stmt.buffers, stmt.windows, strict=False):
+            self.access(Load(buffer, window))
+
     def statement(self, stmt: s.Stmt, labels: tuple[str, ...]) -> None:
         match stmt:
             case s.Let(var, value) | s.Assign(var, value):
@@ -182,9 +197,8 @@ class _Unit:
                 expected = [letter in "RW" for letter in rule.operands]
                 self.need([isinstance(x, Buffer) for x in given] == expected, f"{name} takes other operands")
                 self.integers(*(x for x, letter in zip(given, rule.operands, strict=True) if letter == "I"))
-            case s.Call(name, arguments, results):
-                known = {r.name: [v.dtype for v in (*r.parameters, *r.results)] for r in self.function.routines}
-                self.need(known.get(name) == [v.dtype for v in (*arguments, *results)], "no routine fits the call")
+            case s.Call():
+                self.call(stmt)
             case s.Launch(name, given, begin, end, work, shared):
                 known = {k.name: [v.dtype for v in k.parameters] for k in self.function.kernels}
                 self.need(known.get(name) == [v.dtype for v in given], "no kernel fits the launch")

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.memory import Memory, table_layout
+from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.errors import Position
-from kernelbuild.core.ir import Body, Function, Kernel, Names, Routine, Table
+from kernelbuild.core.ir import Body, Function, Kernel, Names, Routine
 from kernelbuild.core.options import Options
 from kernelbuild.core.program import Loop, Remark
 from kernelbuild.core.target import Capabilities, InstructionSet
@@ -58,18 +57,24 @@ class Pass:
         raise NotImplementedError
 
 
+def roles(owner: Function | Routine | Kernel, context: Context) -> tuple[type, ...]:
+    """What a body counts as. A routine gets the passes of the place where it runs."""
+    if not isinstance(owner, Routine):
+        return (type(owner),)
+    if owner.place != "kernel":
+        return Routine, Function
+    return (Routine, Kernel) if context.capabilities.takes_routines else (Routine,)
+
+
 class Unit:
     """One body under a pass: the function's own, a routine's or a kernel's. Analyses are made when first asked for."""
 
-    def __init__(
-        self, owner: Function | Routine | Kernel, context: Context, source: str, tables: Sequence[Table] = ()
-    ) -> None:
-        self._tables = tables
+    def __init__(self, owner: Function | Routine | Kernel, context: Context, source: str) -> None:
         self.owner, self.context, self._source = owner, context, source
         self.names, self.math = context.names, context.options.math
         general = isinstance(owner, Kernel) and owner.general
         self.facts = context.facts.generalised() if general else context.facts
-        self.instruction_set = context.instruction_set if isinstance(owner, Kernel) and not general else SCALAR
+        self.instruction_set = context.instruction_set if Kernel in roles(owner, context) and not general else SCALAR
 
     @cached_property
     def memory(self) -> Memory:
@@ -77,7 +82,7 @@ class Unit:
             return Memory.of_function(self.owner)
         if isinstance(self.owner, Kernel):
             return Memory.of_kernel(self.owner)
-        return Memory(self.owner.body, map(table_layout, self._tables))
+        return Memory.of_routine(self.owner)
 
     def remark(self, at: Position | None, text: str, *, applied: bool = True) -> None:
         self.context.remarks.append(Remark(self._source, text, at, applied))
@@ -96,9 +101,10 @@ class BodyPass(Pass):
 
     def run(self, function: Function, context: Context) -> Function:
         def body(owner: Function | Routine | Kernel) -> Body:
-            opaque = owner is function and function.kernels and not self.knows_launches
-            wanted = owner.body and isinstance(owner, self.owners) and not opaque
-            return self.rewrite(owner.body, Unit(owner, context, self.name, function.tables)) if wanted else owner.body
+            kinds = roles(owner, context)
+            opaque = Function in kinds and function.kernels and not self.knows_launches
+            wanted = owner.body and any(kind in self.owners for kind in kinds) and not opaque
+            return self.rewrite(owner.body, Unit(owner, context, self.name)) if wanted else owner.body
 
         return replace(
             function,

@@ -18,6 +18,7 @@ from kernelbuild.core.ir import (
     Assign,
     Body,
     Buffer,
+    Call,
     Const,
     Expr,
     For,
@@ -92,6 +93,8 @@ class FlattenAccesses(BodyPass):
             stmt = map_operands(map_operands(stmt, replacer(cells)) if cells else stmt, flat)
             if isinstance(stmt, Store | Prefetch):
                 stmt = replace(stmt, indices=(offset(stmt.buffer, stmt.indices),))
+            elif isinstance(stmt, Call):
+                stmt = replace(stmt, windows=())
             elif isinstance(stmt, View):
                 stmt = replace(stmt, shape=(), strides=())
             return tuple(map_operands(new, spell) for new in (*before, stmt))

@@ -9,6 +9,7 @@ from kernelbuild.core.analysis.cost import work
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts, conjuncts
 from kernelbuild.core.analysis.memory import Memory, dense
+from kernelbuild.core.analysis.routines import calls_in
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.ir import (
     F64,
@@ -113,6 +114,7 @@ class _Packer:
             return (stmt,)
         parts = list(conjuncts(stmt.condition))
         viewed = {item.source for item in statements(stmt.then) if isinstance(item, View | Point | Keep)}
+        viewed.update(buffer for call in calls_in(self.with_kernels(stmt.then)) for buffer in call.buffers)
         used = free_symbols(stmt.then)
         # A view would still show the original, and code that asks for a stride must get the original's.
         viewed.update(item for b in used if isinstance(b, Buffer) for item in self.memory.sources(b) - {b})
@@ -167,9 +169,12 @@ class _Packer:
         names = {stmt.kernel for stmt in statements(body) if isinstance(stmt, Launch)}
         return [kernel for kernel in self.function.kernels if kernel.name in names]
 
+    def with_kernels(self, body: Body) -> Body:
+        return (*body, *(stmt for kernel in self.launched(body) for stmt in kernel.body))
+
     def operands_of(self, body: Body) -> set[Expr]:
         """The symbols that statements and their kernels compute with, as opposed to those that only locate elements."""
-        everything = statements([*body, *(stmt for kernel in self.launched(body) for stmt in kernel.body)])
+        everything = statements(self.with_kernels(body))
         found = (item for stmt in everything if not isinstance(stmt, Launch) for item in operands(stmt))
         return {symbol for item in found for symbol in item.free}
 

@@ -73,6 +73,8 @@ def _holding(body: Body) -> Symbols:
                         found.add(buffer)
                 case Pointer(buffer):
                     found.add(buffer)
+                case Call(results=results):
+                    found.update(result for result in results if isinstance(result, Buffer))
                 case View(buffer, source) if source in found:
                     found.add(buffer)
             for inner in bodies(stmt):

@@ -10,6 +10,7 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import contraction, is_independent, only_loop
 from kernelbuild.core.analysis.ranges import distance
+from kernelbuild.core.analysis.routines import called_routines, calls_in, rewrite_calls, summarised
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import (
     F64,
@@ -37,6 +38,7 @@ from kernelbuild.core.ir import (
     Let,
     Load,
     Op,
+    Routine,
     Stmt,
     Store,
     Symbol,
@@ -72,34 +74,81 @@ class SplitKernels(Pass):
     optional = False
 
     def run(self, function: Function, context: Context) -> Function:
-        splitter = _Splitter(function, Unit(function, context, self.name))
-        body = rewrite_outermost(function.body, splitter.unit.facts, splitter.visit)
-        return replace(function, body=body, kernels=tuple(splitter.kernels))
+        function, kernels = summarised(function), list[Kernel]()
+
+        def split(owner: Function | Routine) -> Body:
+            splitter = _Splitter(function, Unit(owner, context, self.name), kernels)
+            return rewrite_outermost(owner.body, splitter.unit.facts, splitter.visit)
+
+        body, routines = split(function), {routine.name: routine for routine in function.routines}
+        on_host: dict[str, Routine] = {}
+        pending = calls_in(body)
+        while pending:
+            if (routine := routines[pending.pop().routine]).name not in on_host:
+                own = routine if routine.place == "kernel" else replace(routine, body=split(routine), place="host")
+                on_host[routine.name] = own
+                pending += calls_in(own.body)
+        in_kernels = called_routines([kernel.body for kernel in kernels], function.routines)
+        names = {one.name: context.names.fresh(one.name) if one.name in on_host else one.name for one in in_kernels}
+
+        def redirect(call: Call) -> Body:
+            return (replace(call, routine=names[call.routine]),)
+
+        copies = [
+            replace(one, name=names[one.name], body=rewrite_calls(_on_one_thread(one.body), redirect), place="kernel")
+            for one in in_kernels
+        ]
+        kernels = [replace(one, body=rewrite_calls(one.body, redirect)) for one in kernels] if copies else kernels
+        return replace(function, body=body, routines=(*on_host.values(), *copies), kernels=tuple(kernels))
 
 
 def _is_threaded(stmt: Stmt) -> bool:
-    return isinstance(stmt, For) and stmt.is_threaded
+    return (isinstance(stmt, For) and stmt.is_threaded) or (isinstance(stmt, Call) and stmt.may.launches)
+
+
+def _on_one_thread(body: Body) -> Body:
+    """A routine that is called in a threaded loop keeps its sums' parts, and so their bits."""
+
+    def visit(stmt: Stmt) -> Body:
+        return (replace(stmt, kind="independent") if isinstance(stmt, For) and stmt.is_threaded else stmt,)
+
+    return rewrite_statements(body, visit)
 
 
 class _Splitter:
-    def __init__(self, function: Function, unit: Unit) -> None:
-        self.function, self.unit, self.names = function, unit, unit.names
-        self.kernels: list[Kernel] = []
+    def __init__(self, function: Function, unit: Unit, kernels: list[Kernel]) -> None:
+        self.function, self.unit, self.names, self.kernels = function, unit, unit.names, kernels
 
     def visit(self, stmt: Stmt, facts: Facts) -> Body | None:
         if self.unit.context.capabilities.grid:
             return self.whole(stmt, facts) if is_grid(stmt) else None
         if isinstance(stmt, For) and stmt.is_threaded:
             return self.launch(stmt, facts)
-        if isinstance(stmt, Call) and stmt.buffers:
-            return self.launch(stmt, facts.generalised())
-        if not isinstance(stmt, For | While) or effects(stmt).host_only or any(map(_is_threaded, statements([stmt]))):
+        if not isinstance(stmt, For | While | Call) or effects(stmt).host_only:
             return None
+        if any(map(_is_threaded, statements([stmt]))):
+            return None
+        if isinstance(stmt, Call):
+            return self.call(stmt, facts)
         # A few cheap iterations, such as those that combine partial sums, cost less than a launch.
         cheap = isinstance(stmt, For) and not effects(*stmt.body).loops and size([stmt]) < 32
         if isinstance(stmt, For) and cheap and facts.interval(facts.simplify(stmt.stop - stmt.start))[1] <= 64:
             return (stmt,)
         return self.in_turns(stmt, facts) if isinstance(stmt, While) else self.whole(stmt, facts)
+
+    def call(self, stmt: Call, facts: Facts) -> Body | None:
+        """A routine that works on arrays gets a kernel to run in, as that is compiled with more care than the host."""
+        called = called_routines([(stmt,)], self.function.routines)
+        refused = "recursion" in self.unit.context.capabilities.unsupported.features
+        if not stmt.buffers or (refused and any(routine.may_recurse for routine in called)):
+            return None
+        results = [result for result in stmt.results if isinstance(result, Var)]
+        cells = [self.names.var(result.name, result.dtype, "cell") for result in results]
+        own = tuple(map(self.names.like, results))
+        inner = Block(self.names.fresh("call"), (replace(stmt, results=own), *map(Assign, cells, own)), at=stmt.at)
+        # The routine has guards of its own.
+        launch = self.launch(inner, facts.generalised() if called[0].shared else self.unit.facts)
+        return (*(Let(cell, Const(0, cell.dtype)) for cell in cells), *launch, *map(Let, results, cells))
 
     def in_turns(self, loop: While, facts: Facts) -> Body:
         """Launch a loop of unknown length for more trips each time, so that the host learns when to release the GIL."""
@@ -174,8 +223,9 @@ class _Splitter:
         memory, done = self.unit.memory, effects(loop)
         used = done.reads | done.writes
         pairs = [(a, b) for a in done.writes for b in used if a is not b and memory.may_alias(a, b, facts)]
+        arguments = memory.shared & memory.layouts.keys()
         written, others = (
-            in_order({root for pair in pairs for root in memory.roots(pair[side]) & memory.shared}) for side in (0, 1)
+            in_order({root for pair in pairs for root in memory.roots(pair[side]) & arguments}) for side in (0, 1)
         )
         every = dict.fromkeys([*written, *others])
         return ~op("tangled", len(written), *every) if written and len(every) > 1 else TRUE

@@ -146,7 +146,7 @@ def _computes(stmt: Stmt) -> bool:
         return sum(effects(inner).loops for inner in stmt.body) == 1 and any(
             isinstance(inner, For | While) for inner in stmt.body
         )
-    return effects(stmt).loops and not isinstance(stmt, If)
+    return effects(stmt).loops and not isinstance(stmt, If | Call)
 
 
 def _sizes(stmt: Stmt) -> list[Expr]:

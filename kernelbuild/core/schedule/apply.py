@@ -89,6 +89,8 @@ class ApplySchedule(BodyPass):
     owners = (Function,)
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
+        if not isinstance(unit.owner, Function):
+            return body
         for _ in range(min(unit.context.options.cpu.openmp.collapse or 0, 32) - 2):
             body = rewrite_outermost(body, unit.facts, partial(_collapse_outermost, unit))
         named = self.with_names(body, unit)

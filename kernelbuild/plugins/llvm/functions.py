@@ -205,8 +205,8 @@ class _Function:
                 passed = ", ".join(map(str, [_CONTEXT, self.depth, *map(value, arguments), *slots]))
                 status = b.emit("i32", f"call i32 @routine.{routine}({passed})")
                 b.branch(b.compare("icmp eq", status, i32(0)), b.fresh("returned"), "failed", "likely")
-                for var, slot in zip(results, slots, strict=True):
-                    self.define(var, b.load(type_of(var.dtype), slot))
+                for result, slot in zip(results, slots, strict=True):
+                    self.define(result, b.load(type_of(result.dtype), slot))
             case _:
                 raise ValueError(f"a kernel cannot hold this {type(stmt).__name__}: {ir.format_ir((stmt,))}")
 

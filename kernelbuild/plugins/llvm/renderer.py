@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernelbuild import sdk
-from kernelbuild.codegen.linear import called_routines
+from kernelbuild.core.analysis.routines import called_routines
 from kernelbuild.core.ir import Kernel, Routine
 from kernelbuild.plugins.llvm.builder import Module
 from kernelbuild.plugins.llvm.functions import kernel_functions, routine_function

@@ -143,7 +143,7 @@ kb_mirror *kb_new_mirror(kb_session *session, void *base, int64_t bytes, unsigne
 kb_owner *kb_mirror_table(kb_call *call, void *memory, int64_t bytes);
 void *kb_renew_mirrored(kb_call *call, kb_owner **owner, int64_t bytes);
 void *kb_touch(kb_mirror *mirror, void *address, int bytes, _Bool writes);
-void *kb_take(kb_owner *owner, void *address);
+void *kb_take(kb_owner *owner, void *address, _Bool writes);
 int kb_may_write(kb_owner *owner);
 int kb_bring_home(kb_mirror *mirror);
 int kb_place_block(kb_mirror *mirror, int device);

@@ -222,11 +222,11 @@ void *kb_touch(kb_mirror *mirror, void *address, int bytes, _Bool writes) {
     return (char *)address + mirror->delta;
 }
 
-void *kb_take(kb_owner *owner, void *address) {
+void *kb_take(kb_owner *owner, void *address, _Bool writes) {
     kb_mirror *mirror = owner ? owner->mirror : 0;
     if (!mirror) return address;
     mirror->touches = MOST_TOUCHES;
-    return mirror->direct > 1 ? (char *)address + mirror->delta : kb_touch(mirror, address, 0, 1);
+    return mirror->direct > writes ? (char *)address + mirror->delta : kb_touch(mirror, address, 0, writes);
 }
 
 int kb_declare(kb_owner *owner, void *first, void *end, _Bool writes) {

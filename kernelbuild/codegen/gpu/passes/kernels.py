@@ -37,7 +37,8 @@ class SizeLaunches(Pass):
         def visit(stmt: Stmt) -> Body:
             return (self.sized(stmt, kernels[stmt.kernel]) if isinstance(stmt, ir.Launch) else stmt,)
 
-        return replace(function, body=rewrite_statements(function.body, visit))
+        routines = tuple(replace(one, body=rewrite_statements(one.body, visit)) for one in function.routines)
+        return replace(function, body=rewrite_statements(function.body, visit), routines=routines)
 
     def sized(self, launch: ir.Launch, kernel: Kernel) -> ir.Launch:
         loops = [stmt for stmt in statements(kernel.body) if isinstance(stmt, For)]

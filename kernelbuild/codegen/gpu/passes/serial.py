@@ -139,7 +139,7 @@ class PlaceSerialParts(BodyPass):
     def place(self, stmt: Stmt, facts: Facts, unit: Unit, on_device: bool, repeated: bool) -> Body:
         if is_grid(stmt):
             return (stmt,)
-        if isinstance(stmt, ir.Call) and any(isinstance(argument, ir.Buffer) for argument in stmt.arguments):
+        if isinstance(stmt, ir.Call) and stmt.buffers and not stmt.may.host:
             tell(unit, facts, stmt, f"runs on the host, as it has no parallelism: {_COPIED}", False)
         if not isinstance(stmt, For | While):
             return (descend(stmt, facts, lambda inner, held: self.block(inner, held, unit, on_device, repeated)),)

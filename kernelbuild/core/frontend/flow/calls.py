@@ -14,7 +14,7 @@ from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import limits, registry, values
 from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Closure, Context, Frame, Refused
-from kernelbuild.core.frontend.flow import control, expressions, recursion, statements, variables
+from kernelbuild.core.frontend.flow import control, expressions, outlining, statements, variables
 from kernelbuild.core.frontend.numba import divergence
 from kernelbuild.core.frontend.numbers import casts, mixing
 from kernelbuild.core.frontend.numpy import nested
@@ -200,13 +200,9 @@ def call_source(
     ctx: Context, callee: SourceFunction | Closure, args: Sequence[Value], keywords: Mapping[str, Value], name: str = ""
 ) -> Value:
     given = bind_arguments(ctx, callee, args, keywords, name)
-    function = callee.function if isinstance(callee, Closure) else callee
-    active = [frame for frame in ctx.frames if frame.liveness is liveness_of(function.node)]
-    if active and not function.is_library and recursion.accepts(given):
-        return recursion.call(ctx, callee, given)
     if len(ctx.frames) > limits.INLINING:
         raise Refused(_too_deep(ctx))
-    return inline(ctx, callee, given)
+    return outlining.call(ctx, callee, given)
 
 
 def _too_deep(ctx: Context) -> BuildError:
@@ -215,8 +211,8 @@ def _too_deep(ctx: Context) -> BuildError:
     for frame in ctx.frames:
         if frame.liveness is liveness_of(frame.function.node) and frame.caller is not None:
             if frame.function.node in seen:
-                complaint = f"{frame.function.name} calls itself with arrays or lists more than {limits.INLINING} deep"
-                advice = "only functions of numbers can be recursive: use a loop, with a list as its stack"
+                complaint = f"{frame.function.name} calls itself with more than {limits.INLINING} kinds of arguments"
+                advice = "keep their types, their ranks and the lengths of tuples the same: pass a list for a tuple"
                 return BuildError(complaint, frame.caller[0].position(frame.caller[1]), help=advice)
             seen.add(frame.function.node)
     return BuildError(f"helpers call one another more than {limits.INLINING} deep", ctx.at)
@@ -231,7 +227,7 @@ def enter(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Va
     if not function.is_library:
         ctx[Called][function] = None
         ctx.warnings |= {(one.message, one.at): one for one in divergence.decorator_warnings(function, ctx.options)}
-    frame.prototypes = divergence.prototypes_for(function, given)
+    frame.arguments, frame.prototypes = tuple(given.values()), divergence.prototypes_for(function, given)
     frame.caller = None if function.is_library else frame.caller
     ctx.state |= {(frame, name): value for name, value in given.items()}
     frame.assigned = {

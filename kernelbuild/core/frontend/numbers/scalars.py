@@ -20,7 +20,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.frontend import limits, values
 from kernelbuild.core.frontend.builder import Region, escape
 from kernelbuild.core.frontend.context import Context, Restart
-from kernelbuild.core.frontend.flow import recursion
+from kernelbuild.core.frontend.flow import routines
 from kernelbuild.core.frontend.numbers import mixing
 from kernelbuild.core.frontend.numpy import arrays
 from kernelbuild.core.frontend.values import Mixed, Scalar, ScalarType, Value, lists
@@ -190,7 +190,7 @@ def _forget(ctx: Context) -> None:
     """Drop what was decided while more types were taken."""
     for kind in ctx.decisions[lists.Types].values():
         kind.element = None
-    ctx.decisions[recursion.Results].clear()
+    ctx.decisions[routines.Results].clear()
 
 
 def narrow(ctx: Context, codes: frozenset[str], kept: int) -> None:
@@ -221,7 +221,7 @@ def give_up(ctx: Context) -> bool:
 
 def repeats(ctx: Context) -> bool:
     """Whether what is being translated may run many times."""
-    return bool(ctx.loop_depth or ctx.pure or ctx.depth is not ir.ZERO)
+    return bool(ctx.loop_depth or ctx.pure or ctx[routines.Routines].open)
 
 
 def is_of_inputs(ctx: Context, *exprs: Expr) -> bool:

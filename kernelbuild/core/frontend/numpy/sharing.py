@@ -14,7 +14,8 @@ from typing import Literal
 
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.memory import Memory
+from kernelbuild.core.analysis.memory import FOREIGN, Memory
+from kernelbuild.core.analysis.routines import map_code
 from kernelbuild.core.frontend.builder import Nest, Region
 from kernelbuild.core.frontend.context import Context, Restart
 from kernelbuild.core.frontend.numpy import arrays, orders
@@ -133,11 +134,17 @@ def settle(ctx: Context, function: ir.Function) -> ir.Function:
             exposed.update(*(a & b for a, b in combinations(each, 2)))
         elif doubt.kind == "always" or (doubt.kind == "shared" and is_seen(at, each[0] | each[1], loops)):
             exposed |= each[0]
-    sites = {site for buffer in exposed for site in ctx[orders.NewArrays].sites.get(buffer, ())}
+    for routine in function.routines:
+        # What its callers do afterwards is out of sight, so every doubt matters.
+        own = Memory.of_routine(routine)
+        notes = (ctx[_Doubts][s.var] for s in walk.statements(routine.body) if _is_note(ctx, s))  # type: ignore[attr-defined]
+        exposed.update(root for doubt in notes for root in own.roots(doubt.buffers[0]))
+    noted = ctx[orders.NewArrays].sites
+    sites = {site for buffer in (noted if FOREIGN in exposed else exposed) for site in noted.get(buffer, ())}
     if not sites <= ctx.decisions[orders.ExactSites]:
         ctx.decisions[orders.ExactSites].update(sites)
         raise Restart
-    return replace(function, body=walk.rewrite_statements(function.body, lambda s: () if _is_note(ctx, s) else (s,)))
+    return map_code(function, lambda body: walk.rewrite_statements(body, lambda s: () if _is_note(ctx, s) else (s,)))
 
 
 def _is_note(ctx: Context, stmt: ir.Stmt) -> bool:

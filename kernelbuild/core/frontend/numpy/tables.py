@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core import ir
+from kernelbuild.core.analysis.routines import bodies_of
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context
@@ -63,17 +64,9 @@ def element(ctx: Context, buffer: ir.Buffer, place: Sequence[ir.Expr]) -> ir.Con
 
 
 def attach(ctx: Context, function: ir.Function, uses: list[TableUse]) -> ir.Function:
-    """Give a function its tables. A routine sees nothing of the call, so it reads a constant copy of a global's."""
-    found = ctx[Globals]
-    in_routines = walk.free_symbols([stmt for routine in function.routines for stmt in routine.body])
-    copies = {buffer: ctx.table(ctx.tables[buffer]) for buffer in found.sources if buffer in in_routines}
-    used = walk.free_symbols(function.body)
+    """Give a function the tables that it reads."""
+    found, used = ctx[Globals], walk.free_symbols(stmt for body in bodies_of(function) for stmt in body)
     for buffer, table in found.sources.items():
-        folded = buffer in found.folded or buffer in copies
-        uses.append(TableUse(table, buffer.name if buffer in used else None, folded))
-    used |= {copies.get(symbol, symbol) if isinstance(symbol, ir.Buffer) else symbol for symbol in in_routines}
+        uses.append(TableUse(table, buffer.name if buffer in used else None, buffer in found.folded))
     tables = (ir.Table(buffer, data.shape, data.tobytes()) for buffer, data in ctx.tables.items() if buffer in used)
-    routines = (
-        replace(one, body=walk.rewrite_expressions(one.body, walk.substituter(copies))) for one in function.routines
-    )
-    return replace(function, tables=tuple(tables), routines=tuple(routines) if copies else function.routines)
+    return replace(function, tables=tuple(tables))

@@ -1,0 +1,47 @@
+"""The variables of enclosing functions that a call can reach, which a routine is given as further arguments."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from functools import lru_cache
+
+from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend.context import Closure, Context, Frame, Key
+from kernelbuild.core.frontend.source.liveness import liveness_of, mentioned_in
+from kernelbuild.core.frontend.source.sources import Definition
+from kernelbuild.core.frontend.values import UNBOUND, StaticDict, Union, Value
+
+
+def reachable(ctx: Context, roots: Iterable[Value]) -> dict[Key, bool]:
+    """The variables and dicts that code among these values can read, each with whether it may also assign them."""
+    found: dict[Key, bool] = {}
+    pending = list(roots)
+    for value in pending:
+        for leaf in values.leaves(value):
+            pending += leaf.alternatives if isinstance(leaf, Union) else ()
+            for key, assigned in _keys(leaf):
+                pending += [] if key in found else [ctx.state.get(key, UNBOUND)]
+                found[key] = found.get(key, False) or assigned
+    return found
+
+
+def _keys(value: Value) -> list[tuple[Key, bool]]:
+    if isinstance(value, StaticDict) and value.frozen is None:
+        return [(value, False)]
+    if not isinstance(value, Closure):
+        return []
+    node = value.function.node
+    owners = ((_owner(value.frame, name), name) for name in sorted(mentioned_in(node) - liveness_of(node).locals))
+    return [((frame, name), name in _nonlocals(node)) for frame, name in owners if frame]
+
+
+def _owner(frame: Frame | None, name: str) -> Frame | None:
+    while frame is not None and name not in frame.liveness.locals:
+        frame = frame.parent
+    return frame
+
+
+@lru_cache(maxsize=4096)
+def _nonlocals(node: Definition) -> frozenset[str]:
+    return frozenset(name for item in ast.walk(node) if isinstance(item, ast.Nonlocal) for name in item.names)

@@ -1,0 +1,172 @@
+"""Decides which calls stay calls, and keeps what is known of them up to date."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.cost import size
+from kernelbuild.core.analysis.routines import bodies_of, calls_in, rewrite_all_calls, rewrite_calls, summarised
+from kernelbuild.core.ir import (
+    Body,
+    Buffer,
+    Call,
+    Const,
+    Expr,
+    For,
+    Function,
+    Let,
+    Map,
+    Names,
+    Pointer,
+    Routine,
+    Var,
+    While,
+)
+from kernelbuild.core.ir.functions import Place
+from kernelbuild.core.ir.walk import (
+    clone,
+    expressions,
+    reductions,
+    rewrite_expressions,
+    statements,
+    substitute,
+    substituter,
+)
+from kernelbuild.core.passes.base import Context, Pass
+from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.target import Capabilities
+
+
+@dataclass(frozen=True)
+class SummariseCalls(Pass):
+    """Note on each call what its routine reads and writes, and whether it may raise, as passes have left it."""
+
+    optional = False
+
+    def run(self, function: Function, context: Context) -> Function:
+        return summarised(function)
+
+
+@dataclass(frozen=True)
+class InlineCalls(Pass):
+    """Replace a call by its routine's body where that pays, or where the target's kernels cannot hold the call.
+
+        [y] = call(f, [x])                      p = x; r: cell = 0
+        def f(p): r = p * p         =>          r = p * p; y = r
+
+    It pays for a small routine, and for one that is called once. In a loop an array's view would hide from the passes
+    which elements an iteration touches, which the call's windows tell. What no kernel can hold goes to the host.
+    """
+
+    optional = False
+
+    small: int = 24
+    """The size of a body that is hardly more code than a call."""
+
+    def run(self, function: Function, context: Context) -> Function:
+        if not function.routines:
+            return function
+        function, takes = summarised(function), context.capabilities.takes_routines
+        routines = {routine.name: routine for routine in function.routines}
+        everything = [stmt for body in bodies_of(function) for stmt in statements(body)]
+        sites = Counter(stmt.routine for stmt in everything if isinstance(stmt, Call))
+        loops = [stmt for stmt in everything if isinstance(stmt, For | While)]
+        on_arrays_in_loops = {call.routine for call in calls_in(loops) if call.buffers}
+
+        def pays(routine: Routine) -> bool:
+            cheap = sites[routine.name] == 1 or size(routine.body) <= self.small
+            return context.options.optimize and cheap and routine.name not in on_arrays_in_loops
+
+        chosen = {
+            name for name, one in routines.items() if not (one.may_recurse or one.shared) and (not takes or pays(one))
+        }
+
+        def expand(call: Call) -> Body:
+            if call.routine not in chosen:
+                return (call,)
+            return rewrite_calls(inlined(call, routines[call.routine], context.names), expand)
+
+        function = summarised(rewrite_all_calls(function, expand))
+        return function if takes else _placed(function, context.capabilities)
+
+
+def inlined(call: Call, routine: Routine, names: Names) -> Body:
+    values: dict[Expr, Expr] = {}
+    before, afterwards = list[Let | Pointer](), list[Let]()
+    for parameter, argument in zip(routine.parameters, call.arguments, strict=True):
+        values[parameter] = argument
+        if isinstance(parameter, Var):
+            values[parameter] = own = names.like(parameter)
+            before.append(Let(own, argument, at=call.at))
+    for cell, result in zip(routine.results, call.results, strict=True):
+        if isinstance(result, Buffer):
+            values[cell] = result
+            before.append(Pointer(result, at=call.at))
+        elif isinstance(result, Var) and isinstance(cell, Var):
+            values[cell] = own = names.like(cell)
+            before.append(Let(own, Const(0, own.dtype), at=call.at))
+            afterwards.append(Let(result, own, at=call.at))
+    return (*before, *clone(routine.body, names, values), *afterwards)
+
+
+def _placed(function: Function, capabilities: Capabilities) -> Function:
+    """For a target whose kernels take only the library's routines and recursion on numbers, or no calls at all."""
+
+    def needs_host(routine: Routine) -> bool:
+        if not capabilities.grid:
+            return any(isinstance(parameter, Buffer) for parameter in routine.parameters)
+        whole = any(isinstance(stmt, Map) for stmt in statements(routine.body))
+        return whole or bool(reductions(*expressions(routine.body)))
+
+    def moved(place: Place, names: set[str]) -> Function:
+        routines = (replace(one, place=place) if one.name in names else one for one in function.routines)
+        return summarised(replace(function, routines=tuple(routines)))
+
+    function = moved("host", {one.name for one in function.routines if not one.shared and needs_host(one)})
+    if not capabilities.grid:
+        return function
+    # The others run on the host too, but on its own copy of each array, with no test at each element.
+    calls = [call for body in bodies_of(function) for call in calls_in(body)]
+    function = moved("host", {call.routine for call in calls if call.may.host})
+    return moved("kernel", {call.routine for call in calls if not call.may.host})
+
+
+@dataclass(frozen=True)
+class SpecialiseRoutines(Pass):
+    """Make a constant of a parameter that is given the same one by every call, as the stride of a new array is.
+
+    call(f, [a, 1, n]); call(f, [b, 1, m])      =>      call(f, [a, n]); call(f, [b, m])
+    def f(p, stride, length): ...                       def f(p, length): ... 1 ...
+    """
+
+    def run(self, function: Function, context: Context) -> Function:
+        if not function.routines:
+            return function
+        routines = {routine.name: routine for routine in function.routines}
+        known: dict[str, dict[Expr, Expr]] = {}
+        pending: list[tuple[Body, dict[Expr, Expr]]] = [(function.body, {})]
+        while pending:
+            body, constants = pending.pop()
+            for call in calls_in(body):
+                routine = routines[call.routine]
+                given = zip(
+                    routine.parameters, (simplify(substitute(x, constants)) for x in call.arguments), strict=True
+                )
+                found: dict[Expr, Expr] = {p: x for p, x in given if isinstance(x, Const) and not routine.shared}
+                found = {p: x for p, x in found.items() if known.get(routine.name, found).get(p) is x}
+                if known.get(routine.name) != found:
+                    known[routine.name] = found
+                    pending.append((routine.body, found))
+
+        def shorten(call: Call) -> Body:
+            pairs = zip(routines[call.routine].parameters, call.arguments, strict=True)
+            return (replace(call, arguments=tuple(x for p, x in pairs if p not in known.get(call.routine, ()))),)
+
+        def specialise(routine: Routine) -> Routine:
+            constants = known.get(routine.name, {})
+            rest = tuple(parameter for parameter in routine.parameters if parameter not in constants)
+            return replace(routine, parameters=rest, body=rewrite_expressions(routine.body, substituter(constants)))
+
+        function = rewrite_all_calls(function, shorten)
+        return summarised(replace(function, routines=tuple(map(specialise, function.routines))))
