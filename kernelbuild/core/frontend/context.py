@@ -161,8 +161,8 @@ class Context(Builder, Notes):
             self.site = self.frame.function.file, node
 
     def contents(self, container: Mutable) -> tuple[Value, ...]:
-        found: tuple[Value, ...] | None = self.state.get(container, container.frozen)
-        if found is None:
+        found = self.state.get(container, container.frozen)
+        if not isinstance(found, tuple):
             raise BuildError("this list or dict was made in a loop or branch that has ended")
         return found
 

@@ -48,9 +48,9 @@ def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict
         actual = outcome_of(compiled, given.arguments(kernel))
         if plain.long_integer and isinstance(actual.error, OverflowError):
             return Verdict("raised", "a Python integer leaves 64 bits")
-        if _declines_a_byte(actual):
-            return Verdict("declined", "a `uint8` that is passed for `int` needs its own signature")
-        if isinstance(actual.error, OverflowError) and not expected.error and _overflows_as_int(kernel, given):
+        if _asks_for_signature(actual):
+            return Verdict("declined", "a narrow integer that is passed for `int` needs its own signature")
+        if isinstance(actual.error, OverflowError) and _overflows_as_int(kernel, given):
             return Verdict("declined", "an `int64` that is passed for `int` would wrap")
         if expected.error or actual.error:
             return _errors(kernel, given, plain, expected, actual)
@@ -77,10 +77,11 @@ def first_difference(kernel: Kernel, one: Outcome, other: Outcome) -> str | None
     return next((place for (place, _), a, b in parts if _differs(a, b).any()), None)
 
 
-def _declines_a_byte(actual: Outcome) -> bool:
-    """Whether a call asked for a signature of the rare type that it was given. The usual types never need one."""
+def _asks_for_signature(actual: Outcome) -> bool:
+    """Whether a call declined a rare type, or an `int32` that would wrap. The usual values never need a signature."""
     asked = isinstance(actual.error, TypeError | OverflowError) and ", or list it" in str(actual.error)
-    return asked and any(type(argument) is np.uint8 for argument in actual.arguments)
+    narrow = (np.uint8, np.int32) if isinstance(actual.error, OverflowError) else (np.uint8,)
+    return asked and any(type(argument) in narrow for argument in actual.arguments)
 
 
 def _overflows_as_int(kernel: Kernel, given: Input) -> bool:

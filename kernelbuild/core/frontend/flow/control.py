@@ -300,9 +300,7 @@ def fork(
     if merge.can_select():
         return merge.select(condition)
     if not (on_type and on_type.weak):
-        by_arrays = (
-            all(isinstance(path.value, values.Array) for path in paths) and paths[0].value.dtype != paths[1].value.dtype
-        )
+        by_arrays = len({path.value.dtype for path in paths if isinstance(path.value, values.Array)}) > 1
         scalars.blame(ctx, condition, on_type, by_arrays)
     read = merge.declare()
     ctx.emit_if(condition, *regions)
@@ -398,7 +396,7 @@ def _replaced(value: Value, union: Union, alternative: Value) -> Value:
     if isinstance(value, tuple):
         return values.retuple(value, [_replaced(item, union, alternative) for item in value])
     if isinstance(value, slice):
-        return slice(*_replaced((value.start, value.stop, value.step), union, alternative))
+        return slice(*(_replaced(bound, union, alternative) for bound in (value.start, value.stop, value.step)))
     return alternative if value is union else value
 
 
@@ -417,7 +415,7 @@ def split(ctx: Context, action: Callable[..., Value], *operands: Value, deep: bo
         if alternative is UNBOUND:
             raise ctx.fail("UnboundLocalError", "cannot access a local variable that is not associated with a value")
         try:
-            made = split(ctx, action, *_replaced(operands, union, alternative), deep=deep, mixed=mixed)
+            made = split(ctx, action, *(_replaced(x, union, alternative) for x in operands), deep=deep, mixed=mixed)
             return casts.settle(ctx, made)
         except Misuse as misuse:
             if (

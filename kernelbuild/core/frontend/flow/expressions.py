@@ -42,8 +42,8 @@ def unsettled(ctx: Context, node: ast.expr) -> Value:
 
 def _evaluate(ctx: Context, node: ast.expr) -> Value:
     match node:
-        case ast.Constant(value):
-            return variables.adopt(ctx, value)
+        case ast.Constant(constant):
+            return variables.adopt(ctx, constant)
         case ast.Name(name):
             return variables.read(ctx, name)
         case ast.BinOp():
@@ -92,7 +92,7 @@ def _evaluate(ctx: Context, node: ast.expr) -> Value:
         case ast.Call():
             return _call(ctx, node)
         case ast.JoinedStr(pieces):
-            return text.concatenate([evaluate(ctx, piece) for piece in pieces])
+            return text.concatenate([text.formatted(ctx, evaluate(ctx, piece)) for piece in pieces])
         case ast.FormattedValue(source, conversion, spec):
             value = evaluate(ctx, source)
             how = "" if conversion < 0 else chr(conversion)
@@ -199,7 +199,7 @@ def _call(ctx: Context, node: ast.Call) -> Value:
     keywords: dict[str, Value] = {}
     for keyword in node.keywords:
         if keyword.arg is None:
-            keywords |= {key.value: value for key, value in _pairs(ctx, keyword.value)}
+            keywords |= {values.expect(key.value, str): value for key, value in _pairs(ctx, keyword.value)}
         else:
             keywords[keyword.arg] = evaluate(ctx, keyword.value)
     try:

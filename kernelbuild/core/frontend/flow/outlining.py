@@ -99,7 +99,7 @@ def _bulk(ctx: Context, *items: Value) -> int:
     count = 0
     for leaf in values.leaves(items):
         count += 1 + (leaf.ndim if isinstance(leaf, Array) else 0)
-        count += len(ctx.state.get(leaf, leaf.frozen) or ()) if isinstance(leaf, values.Mutable) else 0
+        count += len([*values.kind_of(leaf).parts(ctx, leaf)]) if isinstance(leaf, values.Mutable) else 0
     return count
 
 

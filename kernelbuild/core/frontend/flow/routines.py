@@ -87,7 +87,7 @@ def call(ctx: Context, invocation: Invocation) -> Value:
             return forms.Place(output, ir.ZERO)
         return ctx.let("length", output, "size") if slot.is_size else output
 
-    value, *changed = result.rebuild(ctx, map(received, slots, outputs))
+    value, *changed = values.expect(result.rebuild(ctx, map(received, slots, outputs)), tuple)
     ctx.state |= zip(invocation.assigned, changed, strict=True)
     return value
 
@@ -104,7 +104,8 @@ def _define(ctx: Context, invocation: Invocation) -> None:
     results: list[ir.Symbol] = []
     try:
         with apart(ctx) as region:
-            value = _run(ctx, invocation, invocation.form.rebuild(ctx, _receive(ctx, invocation.form, parameters)))
+            received = invocation.form.rebuild(ctx, _receive(ctx, invocation.form, parameters))
+            value = _run(ctx, invocation, values.expect(received, tuple))
             if len(ctx.errors) > errors:
                 raise Abandoned
             _hand_over(ctx, value)

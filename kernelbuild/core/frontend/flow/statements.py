@@ -199,7 +199,7 @@ def bind(ctx: Context, target: ast.expr, value: Value) -> None:
         case ast.Tuple(targets) | ast.List(targets):
             ctx.visit(target)
             items = control.split(ctx, partial(_unpack, ctx, targets), value, deep=False)
-            for inner, item in zip(targets, items, strict=True):
+            for inner, item in zip(targets, values.expect(items, tuple), strict=True):
                 bind(ctx, inner.value if isinstance(inner, ast.Starred) else inner, item)
 
 

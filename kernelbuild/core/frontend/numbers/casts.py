@@ -35,7 +35,7 @@ def settle(ctx: Context, value: Value) -> Value:
 
 def fits(number: Value, dtype: DType) -> bool:
     """Whether a dtype holds a Python constant exactly, and is of its kind or above."""
-    if np.result_type(type(number)(0), dtype) != dtype:
+    if not isinstance(number, int | float | complex | np.generic) or np.result_type(type(number)(0), dtype) != dtype:
         return False
     try:
         with np.errstate(all="ignore"):
@@ -67,7 +67,7 @@ def _cast(value: Expr, dtype: ir.DType) -> Expr:
 def convert(ctx: Context, value: Value, target: ScalarType) -> Parts:
     """A number as an operand of another type. A Python int must be in its range."""
     if not isinstance(value, Scalar):
-        if target.weak and target.kind == "i" and not -(1 << 63) <= value < 1 << 63:
+        if target.weak and target.kind == "i" and isinstance(value, int) and not -(1 << 63) <= value < 1 << 63:
             raise ctx.fail("OverflowError", OVERFLOW)
         try:
             with np.errstate(all="ignore"), ignoring_warnings():

@@ -139,7 +139,7 @@ def as_index(ctx: Context, value: Value) -> Value:
     if isinstance(value, tuple):
         return values.retuple(value, [as_index(ctx, item) for item in value])
     if isinstance(value, slice):
-        return slice(*as_index(ctx, (value.start, value.stop, value.step)))
+        return slice(*(as_index(ctx, bound) for bound in (value.start, value.stop, value.step)))
     if isinstance(value, Mixed) and all(kind.kind in "iu" for kind in value.types):
         return values.integer(index(ctx, value))
     return value

@@ -32,7 +32,7 @@ def binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
     if name in ("lt", "le", "gt", "ge", "eq", "ne"):
         return values.boolean(_compare(ctx, _MIRRORED[name], b, a) if name in _MIRRORED else _compare(ctx, name, a, b))
     if kind.kind in "bi":
-        if name == "pow" and not isinstance(b, Scalar) and b < 0:
+        if name == "pow" and isinstance(b, int) and b < 0:
             return binary(ctx, name, a, float(b))
         return _integers(ctx, name, *casts.convert(ctx, a, INT), *casts.convert(ctx, b, INT))
     x, y = casts.convert(ctx, a, kind), casts.convert(ctx, b, kind)
@@ -68,7 +68,8 @@ def _unsettled(exact: Expr, wrapped: Expr, overflows: Sequence[Expr]) -> Value:
 def _open(ctx: Context, value: Value) -> tuple[Expr, Expr, tuple[Expr, ...]]:
     """An int's value, its low 64 bits, and the conditions under which only those are right."""
     if not isinstance(value, Scalar):
-        return Const(value), Const(value, ir.I64), () if _LOW <= value <= _HIGH else (ir.TRUE,)
+        known = values.expect(value, int)
+        return Const(known), Const(known, ir.I64), () if _LOW <= known <= _HIGH else (ir.TRUE,)
     exact = ir.cast(value.expr, ir.INT)
     return exact, ir.cast(exact, ir.I64) if value.wrapped is None else value.wrapped, value.overflows
 
@@ -179,7 +180,7 @@ def _compare(ctx: Context, name: str, a: Value, b: Value) -> Expr:
         return equal if name == "eq" else ~equal
     if "f" not in kinds:
         for constant, sign in ((a, 1), (b, -1)):
-            if not isinstance(constant, Scalar) and not _LOW <= constant <= _HIGH:
+            if isinstance(constant, int) and not _LOW <= constant <= _HIGH:
                 return op(name, 1 if constant * sign > 0 else -1, 0)
         return op(name, *casts.convert(ctx, a, INT), *casts.convert(ctx, b, INT))
     (x,), (y,) = casts.convert(ctx, a, FLOAT), casts.convert(ctx, b, FLOAT)
@@ -187,7 +188,7 @@ def _compare(ctx: Context, name: str, a: Value, b: Value) -> Expr:
     if "i" not in kinds or (isinstance(real, Const) and abs(real.value) < _EXACT_IN_FLOAT):
         return op(name, x, y)
     exact = _open(ctx, whole)[0]
-    if not isinstance(whole, Scalar) and (float(whole) == whole or _open(ctx, whole)[2]):
+    if isinstance(whole, int) and (float(whole) == whole or _open(ctx, whole)[2]):
         return op(name, x, y)
     if max(map(abs, interval(exact))) <= _EXACT_IN_FLOAT:
         return op(name, x, y)

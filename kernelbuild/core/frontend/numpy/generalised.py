@@ -161,7 +161,7 @@ class _Application:
     def _snapshot(self, value: Value) -> Value:
         if not isinstance(value, Array):
             return value
-        return replace(calls.call(self.ctx, np.copy, value), writable=value.writable)
+        return replace(values.expect(calls.call(self.ctx, np.copy, value), Array), writable=value.writable)
 
     def _leaves(self, result: Value) -> list[DType]:
         if isinstance(result, values.Mixed):
@@ -207,7 +207,8 @@ def inner_loop(
         for dtype in dtypes:
             core = ("", *layout.operands[len(operands)])
             kind = types.ArrayType(dtype, (types.Axis(),) * len(core))
-            array = application.shared(boundary.receive(ctx, names[len(operands)], kind, inputs), core, False)
+            received = values.expect(boundary.receive(ctx, names[len(operands)], kind, inputs), Array)
+            array = application.shared(received, core, False)
             operands.append(replace(array, writable=ir.Const(len(operands) >= len(layout.inputs), ir.BOOL)))
         return operands
 
@@ -251,13 +252,15 @@ def call(ctx: Context, function: SourceFunction, args: Sequence[Value], keywords
     further = [one for one in function.parameters.parameters.values() if one.kind is not one.KEYWORD_ONLY][count:]
     if args[count:] and further and further[0].default is not further[0].empty and further[0].name != "out":
         raise BuildError(f"{function.name} is a ufunc, in which `{further[0].name}` keeps its default")
-    if not all(isinstance(item, Array) for item in outs):
+    targets = [item for item in outs if isinstance(item, Array)]
+    if len(targets) < len(outs):
         raise values.Misuse(f"the outputs of {function.name} must be arrays")
     given = [item if values.is_number(item) else nested.as_array(ctx, item) for item in args[:count]]
-    kinds = _chosen_types(function, layout, given, outs)
+    kinds = _chosen_types(function, layout, given, targets)
     application = _Application(ctx, function, layout, kinds)
-    operands = [calls.call(ctx, np.asarray, item, _dtype(kind)) for item, kind in zip(given, kinds, strict=False)]
-    operands = [application.shared(x, core, True) for x, core in zip([*operands, *outs], layout.operands, strict=False)]
+    cast = [calls.call(ctx, np.asarray, item, _dtype(kind)) for item, kind in zip(given, kinds, strict=False)]
+    pairs = zip([*cast, *targets], layout.operands, strict=False)
+    operands = [application.shared(values.expect(x, Array), core, True) for x, core in pairs]
     ranks = [x.ndim - len(core) for x, core in zip(operands, layout.operands, strict=False)]
     leading = [arrays.derive(x, x.shape[:rank], x.steps[:rank]) for x, rank in zip(operands, ranks, strict=True)]
     shape = arrays.broadcast(ctx, [x.shape for x in leading])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeGuard, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from kernelbuild.core.frontend.values import Array, Misuse, ScalarType, Shape, V
 from kernelbuild.core.ir import ONE, ZERO, Const, Expr, op, select
 from kernelbuild.core.rewrite import simplify
 
+Held = TypeVar("Held")
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis %d with size {}"
 
 
@@ -126,7 +128,7 @@ def _items(ctx: Context, key: Value) -> list[Value]:
     return items
 
 
-def _is_mask(item: Value) -> bool:
+def _is_mask(item: Value) -> TypeGuard[Array]:
     return isinstance(item, Array) and item.dtype.kind == "b"
 
 
@@ -261,7 +263,7 @@ def scatter(
     """Replace each selected element in turn, by a function of it and of the value's element, cast to `kind`."""
     view = selection.view
 
-    def apart(item: Value) -> Value:
+    def apart(item: Held) -> Held | Array:
         return arrays.copy(ctx, item) if isinstance(item, Array) and arrays.may_alias(ctx, item, view) else item
 
     picks = {axis: apart(pick) for axis, pick in selection.picks.items()}

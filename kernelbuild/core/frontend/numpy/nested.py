@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
@@ -32,7 +34,7 @@ def dtype_of(value: Value) -> DType:
     if not values.is_static(value):
         raise BuildError(f"a dtype must be known at build time, and this is {values.describe(value)}")
     try:
-        return values.native(np.dtype(value))
+        return values.native(np.dtype(cast("DTypeLike", value)))
     except TypeError as error:
         raise Misuse(str(error)) from None
 
@@ -49,8 +51,7 @@ def array_like(ctx: Context, value: Value) -> Value:
 
 def as_array(ctx: Context, value: Value, dtype: DType | None = None) -> Array:
     """The same for a user that needs one kind of array. The call raises if the items would give another."""
-    made: Array = _convert(ctx, value, dtype, exactly=False)
-    return made
+    return values.expect(_convert(ctx, value, dtype, exactly=False), Array)
 
 
 def as_indices(ctx: Context, value: Value) -> Array:
@@ -100,7 +101,7 @@ def _convert(ctx: Context, value: Value, dtype: DType | None, exactly: bool) -> 
     return choose(0)
 
 
-def _constant(ctx: Context, value: Value) -> Value:
+def _constant(ctx: Context, value: Value) -> Any:
     """Nested tuples of numbers, if all are known and the nesting is regular."""
     if isinstance(value, tuple | values.StaticList):
         items = [_constant(ctx, item) for item in (value if isinstance(value, tuple) else ctx.contents(value))]
@@ -126,7 +127,8 @@ def _shape(ctx: Context, value: Value, axis: int, open_axes: set[int]) -> Shape:
     def none() -> Value:
         return tuple(extent.value if isinstance(extent, ir.Const) else 0 for extent in (seen[0] if seen else ()))
 
-    return items.count, *(casts.index(ctx, extent) for extent in control.fork(ctx, items.count > 0, first, none))
+    extents = values.expect(control.fork(ctx, items.count > 0, first, none), tuple)
+    return items.count, *(casts.index(ctx, extent) for extent in extents)
 
 
 def _dtypes(ctx: Context, value: Value) -> dict[DType, ir.Expr]:

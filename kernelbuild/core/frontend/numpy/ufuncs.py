@@ -15,7 +15,7 @@ from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.numbers import casts, mixing, scalars
 from kernelbuild.core.frontend.numpy import arrays, complexes, elements, nested, orders
 from kernelbuild.core.frontend.numpy.arrays import Index
-from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Mixed, Parts, Scalar, ScalarType, Shape, Value
+from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Mixed, Parts, ScalarType, Shape, Value
 
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _POWERS = ("power", "float_power")
@@ -117,7 +117,7 @@ def _operand_type(name: str, value: Value, dtype: DType) -> ScalarType:
     """An integer array is compared with any Python int, in range or not."""
     if name not in COMPARISONS or dtype.kind not in "iu" or values.type_of(value) != INT:
         return ScalarType(dtype)
-    if isinstance(value, Scalar):
+    if not isinstance(value, int):
         return INT
     return ScalarType(dtype) if casts.fits(value, dtype) else INT if value < 1 << 63 else ScalarType(np.dtype("u8"))
 
@@ -134,10 +134,11 @@ def apply(
     name = ufunc.__name__
     if not ufunc.nin <= len(given) <= ufunc.nargs:
         raise Misuse(f"numpy.{name} takes {ufunc.nin} operands, but was given {len(given)}")
-    outs = list(given[ufunc.nin :] or (out if isinstance(out, tuple) else (out,)))
-    outs += [None] * (ufunc.nout - len(outs))
-    if not all(item is None or isinstance(item, Array) for item in outs):
+    named = given[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
+    outs = [item for item in named if item is None or isinstance(item, Array)]
+    if len(outs) < len(named):
         raise Misuse(f"the output of numpy.{name} must be an array")
+    outs += [None] * (ufunc.nout - len(outs))
     inputs = [operand(ctx, item) for item in given[: ufunc.nin]]
     keys = [*map(promotion_key, inputs), *(item and item.dtype for item in outs)]
     types = resolve(ufunc, keys, None if dtype is None else nested.dtype_of(dtype), casting)

@@ -31,7 +31,7 @@ COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _LARGEST_CONSTANT = 1 << 16
 
 
-def fold(ctx: Context, function: Callable[..., Any], *args: Value, **keywords: Value) -> Value:
+def fold(ctx: Context, function: Callable[..., Any], *args: Value, **keywords: Value) -> Any:
     """Call a pure function now. A fault of the values is raised at run time, and one of their types at once."""
     given = [*values.leaves((*args, *keywords.values()))]
     reads = next((reads for reads in ctx.reads if any(map(reads.knows, given))), None)

@@ -14,7 +14,7 @@ from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control
 from kernelbuild.core.frontend.numbers import casts, mixing
 from kernelbuild.core.frontend.numpy import arrays, indexing, nested, orders, sharing, ufuncs
-from kernelbuild.core.frontend.operations import iteration, operators
+from kernelbuild.core.frontend.operations import iteration, operators, subscripts
 from kernelbuild.core.frontend.primitives import python
 from kernelbuild.core.frontend.registry import primitive
 from kernelbuild.core.frontend.values import OMITTED, Array, DType, Misuse, Mixed, ScalarType, Shape, Value
@@ -130,13 +130,14 @@ def _as_asked(ctx: Context, object: Value, copy: Value, order: Value, ndmin: int
     fresh = made is not object
     needed = simplify(ir.Const(not fresh, ir.BOOL) & operators.truth(ctx, copy))
     if order not in ("C", "F") or needed is ir.TRUE:
-        result = control.fork(ctx, needed | (fresh and order == "A"), duplicate, lambda: made)
+        result = values.expect(control.fork(ctx, needed | (fresh and order == "A"), duplicate, lambda: made), Array)
     else:
         turned = arrays.transposed(made, range(made.ndim)[:: -1 if order == "F" else 1])
         if copy is False:
             ctx.check(orders.is_contiguous(ctx, turned), "ValueError", _NO_COPY)
         stored = made if made.numpy_strides is None else replace(made, numpy_strides=None)
-        result = control.fork(ctx, needed | ~arrays.is_contiguous(ctx, turned), duplicate, lambda: stored)
+        needed |= ~arrays.is_contiguous(ctx, turned)
+        result = values.expect(control.fork(ctx, needed, duplicate, lambda: stored), Array)
         if not fresh:
             sharing.may_share(ctx, made, result)
     return indexing.get(ctx, result, (None,) * (ndmin - made.ndim)) if ndmin > made.ndim else result
@@ -152,7 +153,7 @@ def _astype(
     ctx: Context, a: Value, dtype: Value, order: Value = "K", casting: Value = "unsafe", copy: Value = True
 ) -> Value:
     target = nested.dtype_of(dtype)
-    if not np.can_cast(values.type_of(a).dtype, target, casting):
+    if not operators.fold(ctx, np.can_cast, values.type_of(a).dtype, target, casting):
         raise Misuse(f"Cannot cast array data from {values.type_of(a).dtype} to {target} under the rule {casting!r}")
     if isinstance(a, Array):
         return _array(ctx, a, target, copy=copy or None, order=order)
@@ -169,7 +170,7 @@ def _construct(ctx: Context, kind: type, value: Value = 0, /) -> Value:
         return ufuncs.operand(ctx, nested.as_array(ctx, value, target.dtype))
     weak = values.type_of(value).weak
     return values.scalar(
-        target, *(casts.for_storing(ctx, value, target.dtype) if weak else casts.cast(value.parts, target))
+        target, *(casts.for_storing(ctx, value, target.dtype) if weak else casts.cast(values.parts_of(value), target))
     )
 
 
@@ -184,7 +185,7 @@ def _item(ctx: Context, a: Value, /, *index: Value) -> Value:
         a = arrays.read(ctx, a, (ir.ZERO,) * a.ndim)
     elif index:
         key = index[0] if len(index) == 1 else index
-        a = indexing.get(ctx, a, key) if isinstance(key, tuple) else calls.call_named(ctx, "flat.__getitem__", a, key)
+        a = subscripts.get(ctx, a, key) if isinstance(key, tuple) else calls.call_named(ctx, "flat.__getitem__", a, key)
     kind = values.type_of(a).kind
     if kind in "iu":
         return python.to_int(ctx, a)

@@ -57,8 +57,9 @@ def _ordered(ctx: Context, result: Value, *operands: Value, core: int = 0, summe
 
 @primitive("intrinsic.ordered_like")
 def _ordered_like(ctx: Context, result: Value, prototype: Value, order: str = "K") -> Value:
-    is_like = isinstance(result, Array) and isinstance(prototype, Array) and result.ndim == prototype.ndim
-    return orders.relabelled(ctx, result, order_of_copy(ctx, order, prototype)) if is_like else result
+    if isinstance(result, Array) and isinstance(prototype, Array) and result.ndim == prototype.ndim:
+        return orders.relabelled(ctx, result, order_of_copy(ctx, order, prototype))
+    return result
 
 
 @primitive("intrinsic.empty_joined")
@@ -67,13 +68,13 @@ def _empty_joined(ctx: Context, shape: Value, dtype: Value, pieces: Value) -> Ar
     rank, usual = len(extents), list[orders.Votes]()
     so_far = orders.pooled([], rank)
 
-    def vote(piece: Value) -> tuple[Value, ...]:
+    def vote(piece: Array) -> tuple[Value, ...]:
         mine, expected = orders.votes(ctx, piece, rank, zeros_count=True) if piece.ndim == rank else ({}, {})
         usual.append(expected)
         return tuple(values.boolean(one) for both in orders.pooled([mine], rank).values() for one in both)
 
     def votes_of(index: ir.Expr) -> list[ir.Expr]:
-        return [values.parts_of(one)[0] for one in control.split(ctx, vote, items.get(index))]
+        return [values.parts_of(one)[0] for one in values.expect(control.split(ctx, vote, items.get(index)), tuple)]
 
     if rank < 2:
         found = []
@@ -94,7 +95,10 @@ def _empty_joined(ctx: Context, shape: Value, dtype: Value, pieces: Value) -> Ar
 @primitive("intrinsic.raw")
 def _raw(ctx: Context, name: str, *operands: Value) -> Value:
     letters = OPS[name].operands
-    given = [item if type(item) in (bool, int, float) else values.parts_of(item)[0] for item in operands]
+    given = [
+        item if isinstance(item, int | float) and values.is_python_number(item) else values.parts_of(item)[0]
+        for item in operands
+    ]
     if not any(isinstance(item, ir.Expr) for item in given):
         given[letters.find("T")] = values.parts_of(operands[letters.find("T")])[0]
     result = ir.op(name, *given)

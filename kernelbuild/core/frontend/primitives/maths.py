@@ -14,6 +14,7 @@ from kernelbuild.core.frontend.numbers import casts, pynumbers
 from kernelbuild.core.frontend.numpy import complexes, elements
 from kernelbuild.core.frontend.numpy.complex_functions import any_inf
 from kernelbuild.core.frontend.numpy.elements import is_finite, is_inf, is_nan
+from kernelbuild.core.frontend.operations import operators
 from kernelbuild.core.frontend.primitives.python import number, to_int
 from kernelbuild.core.frontend.registry import primitive
 from kernelbuild.core.frontend.values import COMPLEX, FLOAT, OMITTED, Parts, Value
@@ -95,7 +96,8 @@ def _log(ctx: Context, x: Value, base: Value = OMITTED, /) -> Value:
     result = _function("log", ctx, x)
     if base is OMITTED:
         return result
-    divisor = math.log(base) if values.is_static(base) and base > 0 else _function("log", ctx, base)
+    is_known = isinstance(base, int | float) and base > 0
+    divisor = operators.fold(ctx, math.log, base) if is_known else _function("log", ctx, base)
     return pynumbers.binary(ctx, "truediv", result, divisor)
 
 

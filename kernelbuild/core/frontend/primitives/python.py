@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,8 +69,8 @@ def number(ctx: Context, value: Value, complex_too: bool = False) -> Value:
 @primitive("builtins.int")
 def to_int(ctx: Context, value: Value, /) -> Value:
     value = number(ctx, value)
-    if values.is_static(value):
-        return operators.fold(ctx, int, value.real)
+    if not isinstance(value, values.Scalar):
+        return operators.fold(ctx, int, operators.fold(ctx, np.real, value))
     x = value.expr
     if x.dtype is ir.U64:
         ctx.check_range(x <= ir.INT.limits[1], "OverflowError", casts.OVERFLOW)
@@ -165,7 +166,7 @@ primitive("intrinsic.append", mixed=True)(lists.append)
 
 
 @primitive("intrinsic.resize")
-def _resize(ctx: Context, items: Value, count: Value) -> None:
+def _resize(ctx: Context, items: lists.List, count: Value) -> None:
     lists.resize(ctx, items, casts.index(ctx, count))
 
 
@@ -178,12 +179,12 @@ def _new_deque(ctx: Context, limit: Value) -> Value:
 
 
 @primitive("intrinsic.limit_of")
-def _limit_of(ctx: Context, items: Value) -> Value:
+def _limit_of(ctx: Context, items: values.DynamicList) -> Value:
     return values.integer(lists.limit_of(ctx, items))
 
 
 @primitive("tuple._replace")
-def _replace(ctx: Context, record: Value, /, **fields: Value) -> Value:
+def _replace(ctx: Context, record: NamedTuple, /, **fields: Value) -> Value:
     return operators.fold(ctx, lambda: record._replace(**fields))
 
 

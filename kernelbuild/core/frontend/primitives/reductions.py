@@ -67,6 +67,8 @@ def _reduce(
     source, name = nested.as_array(ctx, array), ufunc.__name__
     if not isinstance(keepdims, int):
         raise BuildError("keepdims must be known at build time")
+    if not (out is None or isinstance(out, Array)):
+        raise values.Misuse("output must be an array")
     axes = sorted(axes_of(ctx, None if not source.ndim and axis in (0, -1) else axis, source.ndim))
     kept = [k for k in range(source.ndim) if k not in axes]
     if dtype is None and out is not None and name in ("add", "multiply"):
@@ -81,7 +83,8 @@ def _reduce(
             )
         complaint = f"zero-size array to reduction operation {name} which has no identity"
         ctx.check(arrays.all_of(*(extent > 0 for extent in inner)), "ValueError", complaint)
-    mask = None if where is True else calls.call(ctx, np.broadcast_to, where, tuple(map(values.integer, source.shape)))
+    shape = tuple(map(values.integer, source.shape))
+    mask = None if where is True else values.expect(calls.call(ctx, np.broadcast_to, where, shape), Array)
     order = orders.iterated(ctx, source.shape, [source, mask] if len(kept) > 1 else []).of(kept)
     # Whether a product of floats overflows depends on the order of its factors, which NumPy takes as they lie.
     in_order = name == "multiply" and kind.kind in "fc" and len(axes) > 1
@@ -95,8 +98,8 @@ def _reduce(
     # A product of floats starts from `initial`: multiplied in last, that could come too late to prevent an overflow.
     if how is None or (kind.kind == "c" and how != "add") or (kind.kind == "f" and how == "mul" and has_initial):
         start = initial if has_initial else ufunc.identity
-        result = calls.call_named(ctx, "ufunc.reduce_in_order", ufunc, source, len(kept), kind.dtype, start, mask)
-        result = orders.relabelled(ctx, result, order)
+        made = calls.call_named(ctx, "ufunc.reduce_in_order", ufunc, source, len(kept), kind.dtype, start, mask)
+        result = orders.relabelled(ctx, values.expect(made, Array), order)
     else:
         first = casts.for_storing(ctx, initial, kind.dtype) if has_initial else None
 
@@ -116,7 +119,8 @@ def _reduce(
         else:
             return values.scalar(kind, *(ctx.let(how, part) for part in element(())))
     if keepdims:
-        result = indexing.get(ctx, result, (*(None if k in axes else slice(None) for k in range(source.ndim)), ...))
+        key = (*(None if k in axes else slice(None) for k in range(source.ndim)), ...)
+        result = values.expect(indexing.get(ctx, result, key), Array)
     if out is None:
         return ufuncs.operand(ctx, result)
     arrays.require_writable(ctx, out, "output array")

@@ -138,7 +138,7 @@ def _viewed(ctx: Context, array: Array, shape: Shape, strides: Shape | None = No
     return replace(made, writable=array.writable)
 
 
-def _reshaped(ctx: Context, array: Array, shape: Shape, only_if_contiguous: bool = False) -> Value:
+def _reshaped(ctx: Context, array: Array, shape: Shape, only_if_contiguous: bool = False) -> Array:
     real = [step for extent, step in zip(array.shape, array.steps, strict=True) if extent is not ONE]
     if [n for n in array.shape if n is not ONE] == [n for n in shape if n is not ONE] and not only_if_contiguous:
         return arrays.derive(array, shape, [arrays.still(array) if n is ONE else real.pop(0) for n in shape])
@@ -151,14 +151,15 @@ def _reshaped(ctx: Context, array: Array, shape: Shape, only_if_contiguous: bool
     return replace(made, numpy_strides=tuple(simplify(select(possible, a, b)) for a, b in pairs))
 
 
-def _view_or_copy(ctx: Context, array: Array, shape: Shape, only_if_contiguous: bool) -> Value:
+def _view_or_copy(ctx: Context, array: Array, shape: Shape, only_if_contiguous: bool) -> Array:
     contiguous, own = arrays.is_contiguous(ctx, array), arrays.strides_of(ctx, array)
     if contiguous is ir.TRUE:
         return _viewed(ctx, array, shape) if shape != array.shape else arrays.derive(array, shape, array.steps)
     possible, strides = (contiguous, None) if only_if_contiguous else _strides_in_place(array, own, shape)
-    return control.fork(
+    made = control.fork(
         ctx, possible, lambda: _viewed(ctx, array, shape, strides), lambda: _viewed(ctx, arrays.copy(ctx, array), shape)
     )
+    return values.expect(made, Array)
 
 
 def _reversed(array: Array) -> Array:

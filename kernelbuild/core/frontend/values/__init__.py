@@ -13,7 +13,7 @@ import pkgutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -24,7 +24,9 @@ from kernelbuild.core.rewrite import simplify
 if TYPE_CHECKING:
     from kernelbuild.core.frontend.values.protocol import Kind
 
-Value = Any
+Value = object
+"""What may be done with one is asked of its kind, or follows from a test of its class."""
+T = TypeVar("T")
 DType = np.dtype[Any]
 Parts = tuple[ir.Expr, ...]
 """A number in the IR: one expression, or the real and the imaginary part."""
@@ -260,6 +262,13 @@ def kind_of(value: Value) -> Kind[Any]:
     return known.get(type(value)) or next(known[base] for base in type(value).__mro__ if base in known)
 
 
+def expect(value: Value, kind: type[T]) -> T:
+    """A value that can be of this class alone."""
+    if not isinstance(value, kind):
+        raise BuildError(f"a kernel cannot use {describe(value)} here")
+    return value
+
+
 def is_number(value: Value) -> bool:
     return isinstance(value, Scalar | int | float | complex | np.number | np.bool_)
 
@@ -320,7 +329,7 @@ def parts_of(value: Value) -> Parts:
     if isinstance(value, Scalar):
         return value.parts
     kind = type_of(value)
-    if kind is INT and not -(1 << 63) <= value < 1 << 63:
+    if isinstance(value, int) and not -(1 << 63) <= value < 1 << 63:
         raise BuildError(f"{value} does not fit in a Python int, which has 64 bits in a kernel", help="use np.uint64")
     return constant_parts(value, kind.ir, kind.width)
 

@@ -160,13 +160,14 @@ class ArrayForm(Form):
         return [*[forms.SIZE] * self.ndim, forms.FLAG, forms.INT, *([forms.INT] * self.home[2] if self.home else place)]
 
     def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
+        value = values.expect(value, Array)
         common = [*value.shape, value.writable, value.argument]
         if self.home:
             return [*common, *value.origin]
         strides = [*arrays.strides_of(ctx, value), *(orders.strides_of(ctx, value) if self.reordered else ())]
         return [*common, Place(value.buffer, arrays.offset_of(ctx, value)), *strides]
 
-    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+    def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Array:
         shape, (writable, argument) = forms.take(leaves, self.ndim), forms.take(leaves, 2)
         if self.home:
             buffer, steps, rank, strides = self.home

@@ -44,7 +44,9 @@ def spelling_of(kind: type[BaseException]) -> str:
     return kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}:{kind.__name__}"
 
 
-def make(kind: Value, args: Sequence[Value], keywords: Mapping[str, Value]) -> ExceptionValue:
+def make(
+    kind: ExceptionClass | type[BaseException], args: Sequence[Value], keywords: Mapping[str, Value]
+) -> ExceptionValue:
     if keywords:
         raise BuildError("a kernel cannot give an exception keyword arguments", help="pass them by position")
     return ExceptionValue(kind.spelling if isinstance(kind, ExceptionClass) else spelling_of(kind), tuple(args))

@@ -140,7 +140,7 @@ class UnionForm(Form):
         return [INT, *(slot for form in self.alternatives for slot in form.slots())]
 
     def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
-        given = value.alternatives if type(value) is Union else (value,)
+        given, own = (value.alternatives, value.tag) if type(value) is Union else ((value,), ir.ZERO)
         found: dict[int, list[Leaf]] = {}
         tag: ir.Expr | None = None
         for old, item in enumerate(given):
@@ -149,13 +149,13 @@ class UnionForm(Form):
             if tag is None:
                 tag = ir.Const(new)
             else:
-                chosen = ir.op("eq", value.tag, old)
+                chosen = ir.op("eq", own, old)
                 tag = ir.select(chosen, new, tag)
                 if new in found:
                     leaves = [ir.select(chosen, a, b) for a, b in zip(leaves, found[new], strict=True)]  # type: ignore[arg-type]
             found[new] = leaves
         if len(given) > 1 and list(found) == list(range(len(given))):
-            tag = value.tag
+            tag = own
         parts = [found[k] if k in found else form.absent(ctx) for k, form in enumerate(self.alternatives)]
         return [tag, *(leaf for leaves in parts for leaf in leaves)]
 

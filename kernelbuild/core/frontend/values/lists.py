@@ -172,7 +172,7 @@ class ListForm(Form):
         return _store_form(self.type).slots()
 
     def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
-        return _store_form(self.type).flatten(ctx, value.store)
+        return _store_form(self.type).flatten(ctx, values.expect(value, DynamicList).store)
 
     def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
         return DynamicList(self.type, _store_form(self.type).rebuild(ctx, leaves))
@@ -187,7 +187,9 @@ class ListForm(Form):
 def _unify(ctx: Context, form: _Separate | ListForm, other: Form) -> Form | None:
     if not isinstance(other, _Separate | ListForm):
         return None
-    first, second = (one.type if isinstance(one, ListForm) else one.value for one in (form, other))
+    first, second = (
+        one.type if isinstance(one, ListForm) else values.expect(one.value, StaticList) for one in (form, other)
+    )
     if first is not second:
         raise share_type(ctx, first, second)
     return form
@@ -239,7 +241,7 @@ def replace_contents(ctx: Context, container: Mutable, items: Iterable[Value]) -
     ctx.state[container] = tuple(items)
 
 
-def new_list(ctx: Context, items: Sequence[Value], site: object = None) -> Value:
+def new_list(ctx: Context, items: Sequence[Value], site: object = None) -> List:
     site = site or (ctx.path, ctx.node)
     if site not in ctx.decisions[Types]:
         made = StaticList(site)
@@ -319,7 +321,7 @@ def _places(kind: ListType) -> list[ir.DType]:
     return [slot.dtype for slot in _slots(kind) if slot.is_place]
 
 
-def _store_form(kind: ListType) -> forms.Form:
+def _store_form(kind: ListType) -> array.ArrayForm:
     return array.ArrayForm(_WORD, 1, None) if kind.growable else array.ArrayForm(_layout(kind)[0], 2, None)
 
 

@@ -130,7 +130,7 @@ class _TextForm(Form):
         return [forms.INT]
 
     def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
-        return [value.code]
+        return [values.expect(value, Text).code]
 
     def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
         return Text(*forms.take(leaves, 1))
@@ -232,8 +232,8 @@ def one_type(ctx: Context, value: Value) -> Scalar | Text:
 
 def message(ctx: Context, text: str | Formatted) -> ir.Message:
     text = as_formatted(text)
-    text = Formatted(text.template, tuple(one_type(ctx, value) for value in text.values))
-    parts = tuple(x for value in text.values for x in ((value.code,) if isinstance(value, Text) else value.parts))
+    shown = [one_type(ctx, value) for value in text.values]
+    parts = tuple(x for value in shown for x in ((value.code,) if isinstance(value, Text) else value.parts))
     if len(parts) > MAX_MESSAGE_VALUES:
         raise BuildError(f"a message can hold at most {MAX_MESSAGE_VALUES} run-time values")
-    return ir.Message(text.template, tuple("str" if isinstance(x, Text) else str(x.type) for x in text.values), parts)
+    return ir.Message(text.template, tuple("str" if isinstance(x, Text) else str(x.type) for x in shown), parts)
