@@ -39,6 +39,8 @@ class Caps:
     guard_depth: int = _cap(8)
     """How many varying parts of an index are replaced by their extremes."""
 
+    access_pairs: int = _cap(256)
+    """How many pairs from two families of accesses are tested, where the families as wholes may meet."""
     remembered_elements: int = _cap(64, least=1)
     """How many elements of a buffer are kept in mind across a store to it. Each costs a dependence test."""
 
@@ -65,7 +67,7 @@ PASS_CAPS = {
     "peel-boundaries": {"budget": 0},
     "predict-indices": {"budget": 0},
     "prefetch-rows": {"most": 1},
-    "rangeify": {"stencil_budget": 0, "window_budget": 0, "shared_budget": 0},
+    "rangeify": {"stencil_budget": 0, "window_budget": 0, "shared_budget": 0, "operations": 0},
     "roll-overlaps": {"reach": 0, "bands": 1},
     "simplify": {"select_cost": 0},
     "skew-recurrences": {"budget": 0},

@@ -47,6 +47,7 @@ from kernelbuild.core.passes.rolling import RollOverlaps
 from kernelbuild.core.passes.rotations import UnrollRotations
 from kernelbuild.core.passes.routines import InlineCalls, SpecialiseRoutines, SummariseCalls
 from kernelbuild.core.passes.row_sums import BlockRowSums
+from kernelbuild.core.passes.share_kernels import ShareKernels
 from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.passes.sink import SinkUpdates
@@ -110,7 +111,7 @@ STAGES = (
     Stage("schedule", "loops", (
         ApplySchedule(), TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),
     )),
-    Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers())),
+    Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers(), ShareKernels())),
     Stage("tile", "kernels", (
         TileContractions(), TileTransposes(), JoinRows(), BatchMath(), BlockRowSums(), JamRows(),
         ForwardValues(), HoistLoads(), CarryStores(), LimitStreams(), PrefetchRows(), PrefetchAhead(),
@@ -194,28 +195,25 @@ class Pipeline:
         def through(function: Function, context: Context, machine: InstructionSet | None) -> Function:
             level: verifier.Level = "kernels" if machine else "array"
             flat = False
-            idle: set[Pass] = set()
             for stage in self.stages:
                 if stage.per_instruction_set != (machine is not None):
                     continue
                 for at, step in enumerate(stage.passes, 1):
                     before, chosen = function, configured.get(step.name, capped(step, f"{step.name}."))
-                    if chosen and (options.optimize or not step.optional) and not (step in TIDY and step in idle):
+                    if chosen and (options.optimize or not step.optional):
                         function = chosen.run(function, context)
-                    # Tidying that found nothing to do will find nothing until the function changes.
-                    changed = function != before
-                    idle = set() if changed else idle | ({step} if step in TIDY else set())
                     # Nodes that a stage removes may last until its end; those that it brings in are legal at once.
                     if at == len(stage.passes) or stage.level == "kernels":
                         level = stage.level
                     # No level describes what lies between flattening and linearising.
                     flat = flat or isinstance(step, FlattenAccesses)
                     level = "linear" if isinstance(step, Linearise) else level
-                    due = (changed or at == len(stage.passes)) and (level == "linear" or not flat)
-                    if due and (verify or step in self._guests):
+                    due = (verify or step in self._guests) and (level == "linear" or not flat)
+                    if due and (at == len(stage.passes) or function != before):
                         _verify(function, level, step)
                     if observe:
                         observe(stage.name, step.name, function, machine)
+            context.forget()
             return function
 
         split = through(function, shared, None)

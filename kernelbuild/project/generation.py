@@ -12,6 +12,7 @@ from kernelbuild.core.errors import BuildError, InternalError
 from kernelbuild.core.frontend import SourceFunction, translate
 from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.ir import Function, Kernel, Routine
+from kernelbuild.core.ir.interning import INTERNED
 from kernelbuild.core.limits import UnsupportedError, refuse_unsupported
 from kernelbuild.core.options import Options
 from kernelbuild.core.pipeline import Pipeline
@@ -42,7 +43,7 @@ def compiling(what: str) -> Iterator[None]:
         raise internal from error
 
 
-_OBJECTS_PER_COLLECTION = 100_000
+_OBJECTS_PER_COLLECTION = 1_000_000
 
 
 def verifying() -> bool:
@@ -81,7 +82,7 @@ class Variant:
         return f"{self.function.name}({spell(self.signature)})"
 
     def translate(self, registry: Registry, findings: Findings | None = None, may_fold: bool = True) -> Function:
-        with compiling(str(self)), _seldom_collecting():
+        with compiling(str(self)), _seldom_collecting(), INTERNED.holding():
             made = translate(
                 self.function,
                 self.signature,
@@ -108,7 +109,7 @@ class Variant:
             if observe:
                 observe(stage, step, result, instruction_set)
 
-        with compiling(str(self)), self._locating(), _seldom_collecting():
+        with compiling(str(self)), self._locating(), _seldom_collecting(), INTERNED.holding():
             placements = registry.placements(self.target, self.options)
             pipeline = Pipeline(capabilities, self.instruction_sets, placements)
             options = self.tuned.laid_over(self.options) if self.tuned else self.options

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
+from dataclasses import fields
 from typing import Any
 
 from kernelbuild.core import ir
@@ -30,6 +31,9 @@ class _Pickler(pickle.Pickler):
                 return ir.Load, (value.buffer, value.indices, value.mask)
             case ir.Reduce():
                 return ir.Reduce, (value.name, value.axes, value.extents, value.body, value.order)
+            case ir.Stmt():
+                # What analyses have noted on it is left behind.
+                return object.__new__, (type(value),), {one.name: getattr(value, one.name) for one in fields(value)}
         return NotImplemented
 
 

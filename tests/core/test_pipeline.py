@@ -24,8 +24,9 @@ def test_registration_order_does_not_matter():
         Placement(Late, "split", before=("pack-arguments",)),
         Placement(Loose, "split"),
     ]
+    rest = "release-buffers", "share-kernels"
     for shuffled in itertools.permutations(placements):
-        assert order(*shuffled) == ["split-kernels", "early", "late", "pack-arguments", "release-buffers", "loose"]
+        assert order(*shuffled) == ["split-kernels", "early", "late", "pack-arguments", *rest, "loose"]
 
 
 @pytest.mark.parametrize(

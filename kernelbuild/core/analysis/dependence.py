@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, product, starmap
 from math import gcd
 
 from kernelbuild.core.analysis.effects import KEPT
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.analysis.polynomial import polynomial, slope
-from kernelbuild.core.ir import ZERO, Buffer, Call, Expr, For, Load, Map, Stmt, Store, Symbol, Var
+from kernelbuild.core.caps import CAPS
+from kernelbuild.core.ir import INT, MAX_SIZE, ZERO, Buffer, Call, Const, Expr, For, Load, Map, Stmt, Store, Symbol, Var
 from kernelbuild.core.ir.statements import ANYWHERE
 from kernelbuild.core.ir.walk import bodies, defined, operands, outside_reductions, statements, substituter
+from kernelbuild.core.rewrite import simplify
 
 Range = tuple[Var, Expr, Expr]
 
@@ -82,9 +87,10 @@ def twin(symbol: Symbol) -> Var:
     return Var(symbol.name + "'", symbol.dtype, symbol.role)
 
 
-def may_meet(a: Access, b: Access, facts: Facts, varying: Iterable[Symbol] = ()) -> bool:
+def may_meet(a: Access, b: Access, facts: Facts, varying: Container[Symbol] = ()) -> bool:
     """Whether two accesses to one buffer may touch the same element. Each has its own values of `varying`."""
-    own = {*varying, *(var for var, _, _ in b.loops)}
+    parts = (*b.indices, *(bound for _, *bounds in b.loops for bound in bounds))
+    own = {symbol for part in parts for symbol in part.free if symbol in varying}.union(var for var, _, _ in b.loops)
     rename = substituter({symbol: twin(symbol) for symbol in own if isinstance(symbol, Var)})
     pairs = [(x, rename(y)) for x, y in zip(a.indices, b.indices, strict=True) if x.stable and y.stable]
     gaps = [polynomial(x) - polynomial(y) for x, y in pairs]
@@ -96,13 +102,67 @@ def may_meet(a: Access, b: Access, facts: Facts, varying: Iterable[Symbol] = ())
         facts = facts.within(var, start, stop)
     for var, start, stop in b.loops:
         facts = facts.within(twin(var), rename(start), rename(stop))
-    for x, y in pairs:
+    for at, (x, y) in enumerate(pairs, 1):
         gap = polynomial(facts.simplify(x)) - polynomial(facts.simplify(y))
         if facts.nonnegative(gap - 1) or facts.nonnegative(-gap - 1):
             return False
         # They can only meet if this axis matches, which may rule out the next.
-        facts = facts.assume(x <= y, y <= x)
+        if at < len(pairs):
+            facts = facts.assume(x <= y, y <= x)
     return True
+
+
+class _Family:
+    """Accesses that differ only by constants in their indices, as a stencil's do."""
+
+    def __init__(self, members: list[Access]) -> None:
+        self.members = members
+
+    @cached_property
+    def hull(self) -> Access:
+        """One access, in a loop over each axis's constants, that touches all that the members do."""
+        first = self.members[0]
+        indices, loops = list(first.indices), list(first.loops)
+        for axis, index in enumerate(first.indices):
+            offsets = [polynomial(member.indices[axis]).offset for member in self.members]
+            if (width := max(offsets) - min(offsets)) > 0:
+                loops.append((shift := Var(f"shift {axis}"), ZERO, Const(width + 1)))
+                indices[axis] = simplify(index + (min(offsets) - offsets[0]) + shift)
+        return Access(first.buffer, tuple(indices), first.writes, tuple(loops))
+
+
+def _families(found: Iterable[Access]) -> dict[Buffer, list[_Family]]:
+    def varying_part(index: Expr) -> object:
+        whole = index.dtype is not INT or abs(polynomial(index).offset) > MAX_SIZE
+        return index if whole else frozenset(item for item in polynomial(index).terms.items() if item[0])
+
+    groups: dict[Buffer, dict[object, list[Access]]] = defaultdict(lambda: defaultdict(list))
+    for access in found:
+        groups[access.buffer][access.writes, access.loops, *map(varying_part, access.indices)].append(access)
+    return {buffer: list(map(_Family, own.values())) for buffer, own in groups.items()}
+
+
+def clashes(
+    these: Iterable[Access], those: Iterable[Access], test: Callable[[Access, Access], bool]
+) -> Iterator[tuple[Access, Access]]:
+    """For each two buffers, one pair of accesses that `test` cannot keep apart, of which at least one writes.
+
+    Whole families are tested first, so the tests do not grow with the square of the number of accesses.
+    """
+
+    def clash(one: _Family, other: _Family) -> tuple[Access, Access] | None:
+        a, b = one.members[0], other.members[0]
+        if not (a.writes or b.writes):
+            return None
+        if a.buffer is not b.buffer:
+            return (a, b) if test(a, b) else None
+        if len(one.members) * len(other.members) > 2 and not test(one.hull, other.hull):
+            return None
+        pairs = enumerate(product(one.members, other.members))
+        return next((pair for tried, pair in pairs if tried >= CAPS.access_pairs or test(*pair)), None)
+
+    for ones, others in product(_families(these).values(), _families(those).values()):
+        yield from islice(filter(None, starmap(clash, product(ones, others))), 1)
 
 
 class Iterations:
@@ -111,8 +171,12 @@ class Iterations:
     def __init__(self, loop: For, facts: Facts, memory: Memory) -> None:
         self.loop, self.facts, self.memory = loop, facts, memory
         self.locals = local_symbols(loop.body)
-        var = loop.var
-        self._ordered = facts.within(var, loop.start, loop.stop).within(twin(var), var + 1, loop.stop)
+        self._varying = {*self.locals, loop.var}
+
+    @cached_property
+    def _ordered(self) -> Facts:
+        loop = self.loop
+        return self.facts.within(loop.var, loop.start, loop.stop).within(twin(loop.var), loop.var + 1, loop.stop)
 
     def private(self, buffer: Buffer) -> bool:
         return self.memory.roots(buffer) <= self.locals
@@ -123,9 +187,11 @@ class Iterations:
             return False
         if earlier.buffer is not later.buffer or earlier.buffer in self.locals:
             return self.memory.may_alias(earlier.buffer, later.buffer, self.facts)
-        if any(a is b and self._tells_apart(a) for a, b in zip(earlier.indices, later.indices, strict=True)):
+        inner = [var for var, _, _ in earlier.loops]
+        axes = zip(earlier.indices, later.indices, strict=True)
+        if any(a is b and a.free.isdisjoint(inner) and self._tells_apart(a) for a, b in axes):
             return False
-        return may_meet(earlier, later, self._ordered, {*self.locals, self.loop.var})
+        return may_meet(earlier, later, self._ordered, self._varying)
 
     def _tells_apart(self, index: Expr) -> bool:
         """Whether an index has a different value in each iteration."""
@@ -135,6 +201,6 @@ class Iterations:
         return self.facts.at_most(ZERO, step, 1) or self.facts.at_most(step, ZERO, 1)
 
     def carried(self, among: Collection[Buffer] | None = None) -> Iterator[tuple[Access, Access]]:
-        """Each pair of accesses, to any buffers or to some, that forbids running the iterations in another order."""
+        """The `clashes`, among all buffers or some, that forbid running the iterations in another order."""
         found = [access for access in accesses(self.loop.body) if among is None or access.buffer in among]
-        return ((earlier, later) for earlier in found for later in found if self.conflict(earlier, later))
+        return clashes(found, found, self.conflict)

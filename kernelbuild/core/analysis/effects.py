@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernelbuild.core.ir import (
     U8,
@@ -19,6 +19,7 @@ from kernelbuild.core.ir import (
     Intrinsic,
     Keep,
     Launch,
+    Let,
     Map,
     Point,
     Pointer,
@@ -38,8 +39,7 @@ KEPT = Buffer("<kept>", U8)
 """Stands for every buffer that has been kept, here or in a caller, among what a call reads and writes."""
 
 
-@dataclass(frozen=True)
-class Effects:
+class Effects(NamedTuple):
     reads: frozenset[Buffer] = frozenset()
     writes: frozenset[Buffer] = frozenset()
     assigns: frozenset[Symbol] = frozenset()
@@ -51,28 +51,26 @@ class Effects:
     host_only: bool = False
     """Whether it needs the interpreter or owns memory, which a kernel cannot."""
 
-    def __or__(self, other: Effects) -> Effects:
-        return Effects(
-            self.reads | other.reads,
-            self.writes | other.writes,
-            self.assigns | other.assigns,
-            self.exits | other.exits,
-            self.raises or other.raises,
-            self.loops or other.loops,
-            self.host_only or other.host_only,
-        )
+
+_NONE = Effects()
 
 
 def effects(*body: Stmt) -> Effects:
-    total: Effects | None = None
+    parts = []
     for stmt in body:
-        if "_effects" not in stmt.__dict__:
-            stmt.__dict__["_effects"] = _effects(stmt)
-        total = stmt.__dict__["_effects"] if total is None else total | stmt.__dict__["_effects"]
-    return total or Effects()
+        if (own := stmt.__dict__.get("_effects")) is None:
+            own = _effects(stmt)
+            own = stmt.__dict__["_effects"] = _NONE if own == _NONE else own
+        if own is not _NONE:
+            parts.append(own)
+    if len(parts) < 2:
+        return parts[0] if parts else _NONE
+    return Effects._make([any(x) if isinstance(x[0], bool) else frozenset.union(*x) for x in zip(*parts, strict=True)])
 
 
 def _effects(stmt: Stmt) -> Effects:
+    if isinstance(stmt, Let) and stmt.value.stable:
+        return _NONE
     if isinstance(stmt, Intrinsic):
         rule = INTRINSICS[stmt.name]
         uses = {x: letter for x, letter in zip(stmt.operands, rule.operands, strict=True) if isinstance(x, Buffer)}

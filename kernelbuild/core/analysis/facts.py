@@ -7,7 +7,6 @@ so nothing that runs later can falsify them.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from copy import copy
 
 from kernelbuild.core.analysis import ranges
 from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
@@ -73,25 +72,26 @@ class Facts:
         self.depths: dict[Expr, int] = {}
         """For each loop variable in scope, how many were entered before it, counting from 1."""
         self._values: dict[Expr, Expr] = {}
-        self._limits: dict[Expr, ranges.Interval] = {}
+        self._limits = ranges.Limited()
         self._choices: tuple[tuple[Expr, Expr], ...] = ()
         self._untangled: tuple[tuple[frozenset[Expr], frozenset[Expr]], ...] = ()
         """Some buffers, and all those that they are apart from."""
-        self._forget()
+        self.forget()
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
+        """Drop all that has been worked out from these facts."""
         self._derived: dict[object, Facts] = {}
         """Successive passes walk the same loops and guards, and so find the facts, and all their proofs, ready."""
         self._simplest: dict[Expr, Expr] = {}
-        self._intervals: dict[Expr, ranges.Interval] = {}
-        self._assumed: dict[Expr, Facts] = {}
+        self._assumed: dict[Expr, Facts | None] = {}
+        """None stands for these very facts. With no cycle among them, all are freed without the garbage collector."""
         self._prover: Prover | None = None
 
     def _copy(self) -> Facts:
-        facts = copy(self)
+        facts = object.__new__(Facts)
+        vars(facts).update(vars(self))
         facts.inequalities, facts._values = dict(self.inequalities), dict(self._values)
-        facts._limits = dict(self._limits)
-        facts._forget()
+        facts.forget()
         return facts
 
     def generalised(self) -> Facts:
@@ -132,8 +132,9 @@ class Facts:
         facts = self
         for condition in conditions:
             if condition not in facts._assumed:
-                facts._assumed[condition] = facts._assume(condition)
-            facts = facts._assumed[condition]
+                more = facts._assume(condition)
+                facts._assumed[condition] = None if more is facts else more
+            facts = facts._assumed[condition] or facts
         return facts
 
     def _assume(self, condition: Expr) -> Facts:
@@ -175,9 +176,11 @@ class Facts:
             factor, rest = value.split(atom)
             if step := factor.constant:
                 low, high = self.interval(atom)
-                most = ranges.span(rest, self.interval)[1]
-                self._limits[atom] = (max(low, -(most // step)), high) if step > 0 else (low, min(high, most // -step))
-                self._forget()
+                most = ranges.span(rest, self._limits.interval)[1]
+                narrower = (max(low, -(most // step)), high) if step > 0 else (low, min(high, most // -step))
+                if narrower != (low, high):
+                    self._limits = self._limits.narrowed(atom, narrower)
+                self.forget()
         self._prover = None
 
     def _equate(self, zero: Polynomial) -> None:
@@ -196,23 +199,16 @@ class Facts:
                 self._bound(value - low)
                 self._bound(-value + high)
                 self._values[atom] = value.expression()
-                self._forget()
+                self.forget()
                 return
 
     def interval(self, expr: Expr) -> ranges.Interval:
         """Constant bounds on an integer."""
-        if found := self._intervals.get(expr):
-            return found
-        anywhere = ranges.interval(expr)
-        for node in nodes(expr, enter=lambda node: node.dtype.is_integer and node not in self._intervals):
-            low, high = ranges.step(node, self.interval) if node.args else ranges.interval(node)
-            least, greatest = self._limits.get(node, (low, high))
-            self._intervals[node] = max(low, least), min(high, greatest)
-        return self._intervals.get(expr, anywhere)
+        return self._limits.interval(expr)
 
     def nonnegative(self, value: Polynomial) -> bool:
         if self._prover is None:
-            self._prover = Prover(self.inequalities, self.depths, self.interval)
+            self._prover = Prover(self.inequalities, self.depths, self._limits.interval)
         return self._prover.proves(value)
 
     def at_most(self, a: Expr, b: Expr, gap: int = 0) -> bool:

@@ -59,6 +59,7 @@ class Memory:
         self._order: dict[Buffer, int] = {}
         self._sources: dict[Buffer, set[Buffer]] = defaultdict(set)
         self._roots: dict[Buffer, frozenset[Buffer]] = {}
+        self._offsets: dict[tuple[Expr, ...], Expr] = {}
         kept: set[Buffer] = set()
         for stmt in statements(body):
             match stmt:
@@ -151,8 +152,11 @@ class Memory:
 
     def offset(self, buffer: Buffer, indices: Sequence[Expr]) -> Expr:
         """The flat position of an element."""
-        strides = self.layouts[buffer].strides
-        return simplify(fold("add", (index * stride for index, stride in zip(indices, strides, strict=True)), ZERO))
+        if (key := (buffer, *indices)) not in self._offsets:
+            pairs = zip(indices, self.layouts[buffer].strides, strict=True)
+            terms = (index if stride is ONE else index * stride for index, stride in pairs if index is not ZERO)
+            self._offsets[key] = simplify(fold("add", terms, ZERO))
+        return self._offsets[key]
 
     def holds(self, buffer: Buffer, indices: Sequence[Expr], facts: Facts) -> bool:
         """Whether an element is certain to be in range."""

@@ -2,49 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from itertools import chain
+from operator import attrgetter
 
 from kernelbuild.core.caps import CAPS
-from kernelbuild.core.ir import INT, ZERO, Const, Expr, Op, fold
+from kernelbuild.core.ir import INT, ZERO, Const, Expr, Op
 from kernelbuild.core.ir.walk import nodes
 
 Monomial = tuple[Expr, ...]
 
 _RING = ("add", "sub", "mul", "neg")
+_LEAST, _GREATEST = INT.limits
+_KEY = attrgetter("key")
 
 
 class Polynomial:
-    """Integer coefficients by monomial. Its arithmetic is exact."""
+    """Integer coefficients by monomial, none of them 0. Its arithmetic is exact."""
 
-    __slots__ = ("terms",)
+    __slots__ = ("_slopes", "terms")
 
-    def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        self.terms = terms if all(terms.values()) else {monomial: n for monomial, n in terms.items() if n}
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = terms
+
+    @staticmethod
+    def of(number: int) -> Polynomial:
+        return Polynomial({(): number} if number else {})
+
+    def plus(self, other: Polynomial, times: int) -> Polynomial:
+        """This, and a multiple of another."""
+        terms = self.terms.copy()
+        for monomial, factor in other.terms.items():
+            if total := terms.get(monomial, 0) + factor * times:
+                terms[monomial] = total
+            else:
+                terms.pop(monomial, None)
+        return Polynomial(terms)
 
     def __add__(self, other: Polynomial | int) -> Polynomial:
-        terms = dict(self.terms)
-        for monomial, factor in _terms(other).items():
-            terms[monomial] = terms.get(monomial, 0) + factor
-        return Polynomial(terms)
+        if isinstance(other, int):
+            return self.plus(_ONE, other) if other else self
+        return self.plus(other, 1)
 
     def __sub__(self, other: Polynomial | int) -> Polynomial:
-        terms = dict(self.terms)
-        for monomial, factor in _terms(other).items():
-            terms[monomial] = terms.get(monomial, 0) - factor
-        return Polynomial(terms)
+        return self + -other if isinstance(other, int) else self.plus(other, -1)
 
     def __neg__(self) -> Polynomial:
-        return Polynomial({monomial: -factor for monomial, factor in self.terms.items()})
+        return self * -1
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
         if isinstance(other, int):
-            return self if other == 1 else Polynomial({monomial: n * other for monomial, n in self.terms.items()})
+            return self if other == 1 else Polynomial({m: n * other for m, n in self.terms.items() if other})
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in other.terms.items():
-                monomial = tuple(sorted(left + right, key=lambda atom: atom.key)) if left and right else left + right
+                monomial = tuple(sorted(left + right, key=_KEY)) if left and right else left + right
                 terms[monomial] = terms.get(monomial, 0) + a * b
-        return Polynomial(terms)
+        return Polynomial(terms if all(terms.values()) else {monomial: n for monomial, n in terms.items() if n})
 
     @property
     def offset(self) -> int:
@@ -52,7 +66,7 @@ class Polynomial:
 
     @property
     def constant(self) -> int | None:
-        return None if any(self.terms) else self.offset
+        return None if any(self.terms) else self.terms.get((), 0)
 
     @property
     def degree(self) -> int:
@@ -60,12 +74,12 @@ class Polynomial:
 
     @property
     def atoms(self) -> list[Expr]:
-        return list(dict.fromkeys(atom for monomial in self.terms for atom in monomial))
+        return list(dict.fromkeys(chain.from_iterable(self.terms)))
 
     @property
     def representable(self) -> bool:
         """Whether every coefficient fits in an `int`."""
-        return all(INT.limits[0] <= factor <= INT.limits[1] for factor in self.terms.values())
+        return not self.terms or (min(self.terms.values()) >= _LEAST and max(self.terms.values()) <= _GREATEST)
 
     def split(self, atom: Expr) -> tuple[Polynomial, Polynomial]:
         """`slope` and `rest` such that this is `slope * atom + rest`, with the atom not in `rest`."""
@@ -78,6 +92,12 @@ class Polynomial:
                 rest[monomial] = factor
         return Polynomial(slope), Polynomial(rest)
 
+    def slope(self, atom: Expr) -> Polynomial:
+        """The first part of `split`, which is remembered: the prover asks each fact for it again and again."""
+        if not hasattr(self, "_slopes"):
+            self._slopes: dict[Expr, Polynomial] = {}
+        return self._slopes.get(atom) or self._slopes.setdefault(atom, self.split(atom)[0])
+
     def divide(self, divisor: int) -> tuple[Polynomial, Polynomial]:
         """`whole` and `rest` such that this is `whole * divisor + rest`, with no term of `rest` a multiple."""
         whole = Polynomial({monomial: n // divisor for monomial, n in self.terms.items() if n % divisor == 0})
@@ -89,19 +109,20 @@ class Polynomial:
         return sum_of(order)
 
 
+_ONE = Polynomial.of(1)
+
+
 def sum_of(terms: Iterable[tuple[Monomial, int]]) -> Expr:
     """The terms added from left to right."""
     total: Expr | None = None
     for monomial, factor in terms:
-        subtract = total is not None and INT.limits[0] < factor < 0
+        subtract = total is not None and _LEAST < factor < 0
         factor = -factor if subtract else factor
-        term = fold("mul", monomial if monomial and factor == 1 else (*monomial, Const(factor)), ZERO)
-        total = term if total is None else total - term if subtract else total + term
+        term, *others = monomial if monomial and factor == 1 else (*monomial, Const(factor))
+        for other in others:
+            term = Op("mul", (term, other), INT)
+        total = term if total is None else Op("sub" if subtract else "add", (total, term), INT)
     return ZERO if total is None else total
-
-
-def _terms(value: Polynomial | int) -> Mapping[Monomial, int]:
-    return {(): value} if isinstance(value, int) else value.terms
 
 
 def is_ring(expr: Expr) -> bool:
@@ -114,7 +135,7 @@ def polynomial(expr: Expr) -> Polynomial:
     if known is not None:
         return known
     if not is_ring(expr):
-        return Polynomial({(): expr.value} if isinstance(expr, Const) else {(expr,): 1})
+        return Polynomial.of(expr.value) if isinstance(expr, Const) else Polynomial({(expr,): 1})
     for node in nodes(expr, enter=lambda node: is_ring(node) and "polynomial" not in node.memo):
         assert isinstance(node, Op)
         first, second = polynomial(node.args[0]), polynomial(node.args[-1])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cache, partial
 from itertools import chain
 
 from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
@@ -12,12 +11,15 @@ from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import INT, ZERO, Expr, Op
 from kernelbuild.core.ir.walk import nodes
 
+_DEFINED = ("min", "max", "floordiv", "mod", "wrap")
+"""The operations whose results the prover can bound by their operands."""
+
 
 def rank(atom: Expr, depths: Mapping[Expr, int]) -> tuple[int, int, int]:
     """A total order in which an atom comes after the loops outside it and after its own operands."""
     if "size" not in atom.memo:
         atom.memo["size"] = len(nodes(atom))
-    return max((depths.get(symbol, 0) for symbol in atom.free), default=0), atom.memo["size"], atom.key
+    return max(map(depths.__getitem__, depths.keys() & atom.free), default=0), atom.memo["size"], atom.key
 
 
 def alternatives(atom: Expr) -> list[Expr]:
@@ -39,7 +41,7 @@ class Prover:
         self.inequalities, self.depths, self.bounds = inequalities, depths, bounds
         self.steps = 0
         self._answers: dict[frozenset[object], bool] = {}
-        self._rank = cache(partial(rank, depths=depths))
+        self._ranks: dict[Expr, tuple[int, int, int]] = {}
 
     def proves(self, value: Polynomial) -> bool:
         question = frozenset(value.terms.items())
@@ -65,10 +67,11 @@ class Prover:
         for fact in self.known(atom, deeper) if sign else ():
             if fact in used:
                 continue
-            factor = fact.split(atom)[0]
+            factor = fact.slope(atom)
             # Taking away a multiple of a fact cancels the atom. Over the integers, k * v > -k is enough for v >= 0.
             if (k := (factor.constant or 0) * sign) > 0:
-                if self.nonnegative(value * k - fact * (step or slope) * sign + (k - 1), (*used, fact)):
+                left = (value * k).plus(fact, -abs(step)) if step else (value * k).plus(fact * slope, -sign)
+                if self.nonnegative(left + (k - 1), (*used, fact)):
                     return True
             elif factor.terms == slope.terms and self.nonnegative(value - fact, (*used, fact)):
                 return True
@@ -77,10 +80,13 @@ class Prover:
             return True
         return sign != 0 and self.nonnegative(slope * self.bounds(atom)[sign < 0] + rest, deeper)
 
+    def _rank(self, atom: Expr) -> tuple[int, int, int]:
+        return self._ranks.get(atom) or self._ranks.setdefault(atom, rank(atom, self.depths))
+
     def known(self, atom: Expr, used: tuple[Polynomial | None, ...]) -> Iterator[Polynomial]:
         """Polynomials that mention the atom and are not negative."""
         yield from self.inequalities.get(atom, ())[: CAPS.facts_per_atom]
-        if not isinstance(atom, Op) or atom.args[0].dtype is not INT:
+        if not isinstance(atom, Op) or atom.args[0].dtype is not INT or atom.name not in _DEFINED:
             return
         this, a, b = polynomial(atom), polynomial(atom.args[0]), polynomial(atom.args[-1])
         match atom.name:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 
 from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
 from kernelbuild.core.ir import INT, MAX_SIZE, Const, Expr, Op, Symbol, op
@@ -21,6 +22,37 @@ def interval(expr: Expr) -> Interval:
     return found
 
 
+class Limited:
+    """Bounds on integer expressions, given tighter ones for some atoms."""
+
+    def __init__(self) -> None:
+        self._limits: dict[Expr, Interval] = {}
+        self._symbols: frozenset[Symbol] = frozenset()
+        """Those that the limits mention. What has none of them is bounded as it is anywhere."""
+        self._found: dict[Expr, Interval] = {}
+
+    def narrowed(self, atom: Expr, bounds: Interval) -> Limited:
+        other = Limited()
+        other._limits, other._symbols = {**self._limits, atom: bounds}, self._symbols | atom.free
+        return other
+
+    def interval(self, expr: Expr) -> Interval:
+        if found := self._found.get(expr):
+            return found
+        anywhere = interval(expr)
+        if not expr.dtype.is_integer or self._symbols.isdisjoint(expr.free):
+            self._found[expr] = anywhere
+            return anywhere
+        for node in nodes(expr, enter=self._is_new) if expr.args else (expr,):
+            low, high = step(node, self.interval) if node.args else interval(node)
+            least, greatest = self._limits.get(node, (low, high))
+            self._found[node] = max(low, least), min(high, greatest)
+        return self._found[expr]
+
+    def _is_new(self, node: Expr) -> bool:
+        return node not in self._found and node.dtype.is_integer and not self._symbols.isdisjoint(node.free)
+
+
 def _product(a: Interval, b: Interval) -> Interval:
     corners = a[0] * b[0], a[0] * b[1], a[1] * b[0], a[1] * b[1]
     return min(corners), max(corners)
@@ -30,10 +62,13 @@ def span(value: Polynomial, bounds: Bounds = interval) -> Interval:
     """Bounds on a polynomial. They are exact integers, and may lie beyond 64 bits."""
     low = high = 0
     for monomial, factor in value.terms.items():
-        term = bounds(monomial[0]) if monomial else (1, 1)
-        for atom in monomial[1:]:
-            term = _product(term, bounds(atom))
-        low, high = low + factor * term[factor < 0], high + factor * term[factor > 0]
+        least, most = bounds(monomial[0]) if monomial else (1, 1)
+        if len(monomial) > 1:
+            least, most = reduce(_product, map(bounds, monomial))
+        if factor < 0:
+            least, most = most, least
+        low += factor * least
+        high += factor * most
     return low, high
 
 

@@ -7,15 +7,15 @@ same value wherever its variables are in scope.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, Literal, Self
-from weakref import WeakValueDictionary
 from zlib import crc32
 
 import numpy as np
 
 from kernelbuild.core.ir.dtypes import BOOL, F64, INT, SCALARS, DType
+from kernelbuild.core.ir.interning import INTERNED
 from kernelbuild.core.ir.ops import OPS
-from kernelbuild.core.process import fork_safe_lock
 
 Number = bool | int | float
 Role = Literal["value", "size", "cell", "type"]
@@ -24,9 +24,16 @@ Order = Literal["sequential", "any", "accurate"]
 MAX_SIZE = 1 << 56
 """No extent is greater. The binding and the allocator see to that."""
 
-_interned: WeakValueDictionary[Any, Any] = WeakValueDictionary()
-_interning = fork_safe_lock()
 _NOTHING: frozenset[Symbol] = frozenset()
+
+
+def _absent() -> None:
+    """What a dead entry of the table gives, for one that it lacks."""
+
+
+@lru_cache(maxsize=4096)
+def _checksum(label: str, dtype: DType) -> int:
+    return crc32(f"{label} {dtype}".encode())
 
 
 class Expr:
@@ -46,29 +53,19 @@ class Expr:
     """Where context-free analyses keep their results."""
 
     @classmethod
-    def _intern(cls, dtype: DType, args: tuple[Expr, ...], label: str, **fields: object) -> Self:
-        identity = (cls, dtype, args, label)
-        node: Self | None = _interned.get(identity)
-        if node is None:
-            node = object.__new__(cls)
-            node.dtype, node.args, node.memo = dtype, args, {}
-            node.free, node.loads, node.stable = _NOTHING, False, True
-            for arg in args:
-                if not arg.free <= node.free:
-                    node.free = node.free | arg.free if node.free else arg.free
-                node.loads |= arg.loads
-                node.stable &= arg.stable
-            node.key = hash((crc32(f"{label} {dtype}".encode()), *[arg.key for arg in args]))
-            for name, value in fields.items():
-                setattr(node, name, value)
-            node._finish()
-            with _interning:
-                winner: Self = _interned.setdefault(identity, node)
-            return winner
+    def _new(cls, dtype: DType, args: tuple[Expr, ...], label: str) -> Self:
+        """A node with the summaries of its operands, which is not in the table yet."""
+        node = object.__new__(cls)
+        free, loads, stable, keys = _NOTHING, False, True, [_checksum(label, dtype)]
+        for arg in args:
+            if not arg.free <= free:
+                free = arg.free if free <= arg.free else free | arg.free
+            loads |= arg.loads
+            stable &= arg.stable
+            keys.append(arg.key)
+        node.dtype, node.args, node.memo, node.key = dtype, args, {}, hash(tuple(keys))
+        node.free, node.loads, node.stable = free, loads, stable
         return node
-
-    def _finish(self) -> None:
-        """Correct the summaries that were gathered from the operands."""
 
     def with_args(self, args: Sequence[Expr]) -> Expr:
         return self
@@ -148,13 +145,22 @@ class Const(Expr):
             value = bool(value)
         elif dtype.is_integer:
             low, high = dtype.limits
-            value = (int(value) - low) % (high - low + 1) + low
+            value = int(value)
+            if not low <= value <= high:
+                value = (value - low) % (high - low + 1) + low
         elif dtype is F64:
             value = float(value)
         else:
             with np.errstate(all="ignore"):
                 value = float(dtype.numpy.type(value))
-        return cls._intern(dtype, (), repr(value), value=value)
+        label = repr(value)
+        key = label, dtype
+        node: Const | None = INTERNED.entries.get(key, _absent)()
+        if node is None:
+            node = cls._new(dtype, (), label)
+            node.value = value
+            return INTERNED.add(key, node)
+        return node
 
 
 class Symbol(Expr):
@@ -169,11 +175,13 @@ class Symbol(Expr):
     """
 
     def __new__(cls, name: str, dtype: DType = INT, role: Role = "value") -> Self:
-        return cls._intern(dtype, (), f"{name} {role}", name=name, role=role)
-
-    def _finish(self) -> None:
-        self.free = frozenset({self})
-        self.stable = self.role != "cell"
+        key = cls, name, role, dtype
+        node: Self | None = INTERNED.entries.get(key, _absent)()
+        if node is None:
+            node = cls._new(dtype, (), f"{name} {role}")
+            node.name, node.role, node.free, node.stable = name, role, frozenset({node}), role != "cell"
+            return INTERNED.add(key, node)
+        return node
 
 
 class Var(Symbol):
@@ -197,7 +205,13 @@ class Op(Expr):
     name: str
 
     def __new__(cls, name: str, args: Sequence[Expr], dtype: DType) -> Op:
-        return cls._intern(dtype, tuple(args), name, name=name)
+        key = (name, dtype, id(args[0]), id(args[1])) if len(args) == 2 else (name, dtype, *map(id, args))
+        node: Op | None = INTERNED.entries.get(key, _absent)()
+        if node is None:
+            node = cls._new(dtype, tuple(args), name)
+            node.name = name
+            return INTERNED.add(key, node)
+        return node
 
     def with_args(self, args: Sequence[Expr]) -> Expr:
         return Op(self.name, args, self.dtype)
@@ -218,11 +232,13 @@ class Load(Expr):
     def __new__(cls, buffer: Buffer, indices: Sequence[Expr], mask: Expr | None = None) -> Load:
         indices = tuple(indices)
         args = (buffer, *indices) if mask is None else (buffer, *indices, mask)
-        dtype = buffer.dtype.vector(max(arg.dtype.lanes for arg in args))
-        return cls._intern(dtype, args, "load", buffer=buffer, indices=indices, mask=mask)
-
-    def _finish(self) -> None:
-        self.loads, self.stable = True, False
+        key = (cls, mask is None, *map(id, args))
+        node: Load | None = INTERNED.entries.get(key, _absent)()
+        if node is None:
+            node = cls._new(buffer.dtype.vector(max(arg.dtype.lanes for arg in args)), args, "load")
+            node.buffer, node.indices, node.mask, node.loads, node.stable = buffer, indices, mask, True, False
+            return INTERNED.add(key, node)
+        return node
 
     def with_args(self, args: Sequence[Expr]) -> Expr:
         assert isinstance(args[0], Buffer)
@@ -247,13 +263,15 @@ class Reduce(Expr):
         cls, name: str, axes: Sequence[Var], extents: Sequence[Expr], body: Expr, order: Order = "any"
     ) -> Reduce:
         label = " ".join([name, order, *(f"{axis.name}:{axis.role}" for axis in axes)])
-        fields = {"name": name, "axes": tuple(axes), "extents": tuple(extents), "body": body, "order": order}
-        return cls._intern(body.dtype, (body, *extents), label, **fields)
-
-    def _finish(self) -> None:
-        self.free = self.free.difference(self.axes)
-        # It stands for a loop, which must stay where it was written.
-        self.stable = False
+        key = (cls, label, id(body), *map(id, extents))
+        node: Reduce | None = INTERNED.entries.get(key, _absent)()
+        if node is None:
+            node = cls._new(body.dtype, (body, *extents), label)
+            node.name, node.axes, node.extents, node.body, node.order = name, tuple(axes), tuple(extents), body, order
+            # It stands for a loop, which must stay where it was written.
+            node.free, node.stable = node.free.difference(axes), False
+            return INTERNED.add(key, node)
+        return node
 
     def with_args(self, args: Sequence[Expr]) -> Expr:
         return Reduce(self.name, self.axes, args[1:], args[0], self.order)
@@ -265,7 +283,7 @@ ZERO, ONE = Const(0), Const(1)
 
 def forget_analyses() -> None:
     """Drop what analyses have kept on expressions."""
-    for node in list(_interned.values()):
+    for node in INTERNED.nodes():
         node.memo.clear()
 
 
@@ -275,6 +293,8 @@ def op(name: str, *operands: Expr | Number) -> Expr:
     if signature.operands == "TT" and len(operands) == 2 and isinstance(first := operands[0], Expr):
         second = operands[1] if isinstance(operands[1], Expr) else constant(operands[1], first.dtype)
         return Op(name, (first, second), first.dtype if signature.result == "T" else BOOL.vector(first.dtype.lanes))
+    if signature.operands == signature.result == "T" and isinstance(first := operands[0], Expr):
+        return Op(name, (first,), first.dtype)
     letters = signature.operands.ljust(len(operands), "I")
     typed = [x for x, letter in zip(operands, letters, strict=True) if letter == "T" and isinstance(x, Expr)]
     lanes = max((x.dtype.lanes for x in operands if isinstance(x, Expr)), default=1)

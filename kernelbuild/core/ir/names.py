@@ -5,6 +5,7 @@ from __future__ import annotations
 import keyword
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TypeVar
 
 from kernelbuild.core.ir.dtypes import INT, DType
@@ -18,6 +19,11 @@ def stem(name: str) -> str:
     return re.sub(r"_\d+$", "", name)
 
 
+@lru_cache(maxsize=4096)
+def _identifier(hint: str) -> str:
+    return re.sub(r"^[\d_]+|_\d+$", "", re.sub(r"\W", "", hint, flags=re.ASCII))[:32] or "t"
+
+
 class Names:
     """Hands out ASCII identifiers that start with a letter, whatever the hints hold, and never one twice."""
 
@@ -26,8 +32,7 @@ class Names:
         self._counts: dict[str, int] = {}
 
     def fresh(self, hint: str) -> str:
-        stem = re.sub(r"^[\d_]+|_\d+$", "", re.sub(r"\W", "", hint, flags=re.ASCII))[:32] or "t"
-        name = stem
+        name = stem = _identifier(hint)
         while name in self._taken or keyword.iskeyword(name):
             self._counts[stem] = self._counts.get(stem, 0) + 1
             name = f"{stem}_{self._counts[stem]}"

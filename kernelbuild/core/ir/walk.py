@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from operator import is_not
+from itertools import chain
+from operator import attrgetter, is_
 from typing import Any, TypeVar
 
 from kernelbuild.core.ir.expressions import Expr, Load, Reduce, Symbol, Var
@@ -30,8 +31,11 @@ from kernelbuild.core.ir.statements import (
 
 T = TypeVar("T", bound=Stmt)
 
+_LOADS = attrgetter("loads")
 _BODIES = ("body", "then", "otherwise")
 _SINGLE_BODY = (For, While, Block)
+COMPOUND = (*_SINGLE_BODY, If)
+"""The statements that have bodies."""
 _OPERANDS: dict[type, tuple[str, ...]] = {}
 _DEFINES: dict[type, str] = {
     Let: "var",
@@ -69,7 +73,7 @@ def nodes(*roots: Expr, enter: Callable[[Expr], bool] | None = None) -> list[Exp
 
 
 def loads(*roots: Expr) -> list[Load]:
-    return [node for node in nodes(*roots, enter=lambda node: node.loads) if isinstance(node, Load)]
+    return [node for node in nodes(*roots, enter=_LOADS) if isinstance(node, Load)]
 
 
 def reductions(*roots: Expr) -> list[Reduce]:
@@ -96,6 +100,8 @@ def transformer(change: Callable[[Expr], Expr], enter: Callable[[Expr], bool] | 
     def transform(root: Expr) -> Expr:
         if root in done:
             return done[root]
+        if enter is not None and not enter(root):
+            return root
         for node in nodes(root, enter=lambda node: node not in done and (enter is None or enter(node))):
             args = tuple([done.get(arg, arg) for arg in node.args])
             done[node] = change(node if args == node.args else node.with_args(args))
@@ -175,10 +181,11 @@ def _rebuild(value: Any, change: Callable[[Expr], Expr]) -> Any:
 
 def map_operands(stmt: T, change: Callable[[Expr], Expr]) -> T:
     """The statement with `change` applied to its own operands, and its bodies untouched."""
-    changed = {operand: change(operand) for operand in operands(stmt)}
-    if all(old is new for old, new in changed.items()):
+    old = operands(stmt)
+    new = [change(operand) for operand in old]
+    if new == old:
         return stmt
-    result: T = _rebuild(stmt, changed.__getitem__)
+    result: T = _rebuild(stmt, dict(zip(old, new, strict=True)).__getitem__)
     return result
 
 
@@ -188,25 +195,37 @@ def bodies(stmt: Stmt) -> tuple[Body, ...]:
     return (stmt.then, stmt.otherwise) if isinstance(stmt, If) else ()
 
 
+def same(these: Sequence[object], those: Sequence[object]) -> bool:
+    """Whether two sequences hold the very same objects. Comparing statements with `==` would look inside them."""
+    return len(these) == len(those) and all(map(is_, these, those))
+
+
 def map_bodies(stmt: T, change: Callable[[Body], Iterable[Stmt]]) -> T:
     if not (inner := bodies(stmt)):
         return stmt
     changed: dict[str, Any] = {}
     for name, old in zip(("then", "otherwise") if isinstance(stmt, If) else ("body",), inner, strict=True):
         new = tuple(change(old))
-        if len(new) != len(old) or any(map(is_not, new, old)):
+        if not same(new, old):
             changed[name] = new
     return replace(stmt, **changed) if changed else stmt
 
 
 def statements(body: Iterable[Stmt]) -> Iterator[Stmt]:
     """Every statement at any depth, in source order."""
-    stack = list(body)[::-1]
-    while stack:
-        stmt = stack.pop()
-        yield stmt
-        for inner in reversed(bodies(stmt)):
-            stack += reversed(inner)
+    pending: list[Iterator[Stmt]] = []
+    current = iter(body)
+    while True:
+        for stmt in current:
+            yield stmt
+            if isinstance(stmt, COMPOUND):
+                pending.append(current)
+                current = chain(*bodies(stmt))
+                break
+        else:
+            if not pending:
+                return
+            current = pending.pop()
 
 
 def expressions(body: Iterable[Stmt]) -> list[Expr]:
@@ -216,9 +235,12 @@ def expressions(body: Iterable[Stmt]) -> list[Expr]:
 
 def rewrite_statements(body: Iterable[Stmt], change: Callable[[Stmt], Iterable[Stmt]]) -> Body:
     """Replace each statement by any number, innermost first."""
-    return tuple(
-        new for stmt in body for new in change(map_bodies(stmt, lambda inner: rewrite_statements(inner, change)))
-    )
+    result: list[Stmt] = []
+    for stmt in body:
+        if isinstance(stmt, COMPOUND):
+            stmt = map_bodies(stmt, lambda inner: rewrite_statements(inner, change))
+        result += change(stmt)
+    return tuple(result)
 
 
 def rewrite_blocks(body: Body, change: Callable[[Body], Iterable[Stmt]]) -> Body:

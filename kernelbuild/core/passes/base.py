@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import ClassVar
+from functools import cache, cached_property
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import Body, Function, Kernel, Names, Routine
+from kernelbuild.core.ir.walk import same, statements
 from kernelbuild.core.options import Options
 from kernelbuild.core.program import Loop, Remark
 from kernelbuild.core.target import Capabilities, InstructionSet
 
 SCALAR = InstructionSet("scalar", 0)
+
+T = TypeVar("T")
+Owner = Function | Routine | Kernel
+Owned = TypeVar("Owned", Function, Routine, Kernel)
+
+
+class _Analyses(NamedTuple):
+    owner: Owner
+    results: dict[object, Any]
 
 
 @dataclass(frozen=True)
@@ -28,10 +39,38 @@ class Context:
     instruction_set: InstructionSet = SCALAR
     remarks: list[Remark] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
+    echoes: dict[tuple[str, Position | None], list[Position | None]] = field(default_factory=dict)
+    """For a kernel's name and a position in it, the other positions whose work it does."""
 
     @cached_property
     def facts(self) -> Facts:
         return Facts(self.options.math)
+
+    @cached_property
+    def _analyses(self) -> dict[tuple[type, str], _Analyses]:
+        return {}
+
+    def analyses(self, owner: Owner) -> dict[object, Any]:
+        """What has been worked out about a function, routine or kernel since a pass last changed it."""
+        key = type(owner), owner.name
+        if key not in self._analyses or self._analyses[key].owner is not owner:
+            self._analyses[key] = _Analyses(owner, {})
+        return self._analyses[key].results
+
+    def forget(self) -> None:
+        """Free the analyses now. Passes leave cycles that reach them, which the garbage collector is slow to undo."""
+        self.facts.forget()
+        self._analyses.clear()
+
+    def echo_remarks(self, kernel: Kernel, twin: Kernel) -> None:
+        """Whatever is remarked on a kernel from now on holds for another of the same form."""
+        for own, other in zip(statements(kernel.body), statements(twin.body), strict=True):
+            self.echoes.setdefault((kernel.name, own.at), []).append(other.at)
+
+
+@cache
+def _hyphenated(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "-", name).lower()
 
 
 @dataclass(frozen=True)
@@ -47,7 +86,7 @@ class Pass:
 
     @property
     def name(self) -> str:
-        return re.sub(r"(?<!^)(?=[A-Z])", "-", type(self).__name__).lower()
+        return _hyphenated(type(self).__name__)
 
     @property
     def summary(self) -> str:
@@ -57,7 +96,7 @@ class Pass:
         raise NotImplementedError
 
 
-def roles(owner: Function | Routine | Kernel, context: Context) -> tuple[type, ...]:
+def roles(owner: Owner, context: Context) -> tuple[type, ...]:
     """What a body counts as. A routine gets the passes of the place where it runs."""
     if not isinstance(owner, Routine):
         return (type(owner),)
@@ -69,15 +108,26 @@ def roles(owner: Function | Routine | Kernel, context: Context) -> tuple[type, .
 class Unit:
     """One body under a pass: the function's own, a routine's or a kernel's. Analyses are made when first asked for."""
 
-    def __init__(self, owner: Function | Routine | Kernel, context: Context, source: str) -> None:
+    def __init__(self, owner: Owner, context: Context, source: str) -> None:
         self.owner, self.context, self._source = owner, context, source
         self.names, self.math = context.names, context.options.math
         general = isinstance(owner, Kernel) and owner.general
         self.facts = context.facts.generalised() if general else context.facts
         self.instruction_set = context.instruction_set if Kernel in roles(owner, context) and not general else SCALAR
 
+    def analysis(self, analyse: Callable[[Unit], T]) -> T:
+        """A function of the unit, which later passes share for as long as none changes the owner."""
+        results = self.context.analyses(self.owner)
+        if analyse not in results:
+            results[analyse] = analyse(self)
+        result: T = results[analyse]
+        return result
+
     @cached_property
     def memory(self) -> Memory:
+        return self.analysis(Unit._memory)
+
+    def _memory(self) -> Memory:
         if isinstance(self.owner, Function):
             return Memory.of_function(self.owner)
         if isinstance(self.owner, Kernel):
@@ -85,7 +135,8 @@ class Unit:
         return Memory.of_routine(self.owner)
 
     def remark(self, at: Position | None, text: str, *, applied: bool = True) -> None:
-        self.context.remarks.append(Remark(self._source, text, at, applied))
+        for place in dict.fromkeys([at, *self.context.echoes.get((self.owner.name, at), ())]):
+            self.context.remarks.append(Remark(self._source, text, place, applied))
 
 
 @dataclass(frozen=True)
@@ -100,15 +151,27 @@ class BodyPass(Pass):
         raise NotImplementedError
 
     def run(self, function: Function, context: Context) -> Function:
-        def body(owner: Function | Routine | Kernel) -> Body:
+        def body(owner: Owner) -> Body:
             kinds = roles(owner, context)
             opaque = Function in kinds and function.kernels and not self.knows_launches
             wanted = owner.body and any(kind in self.owners for kind in kinds) and not opaque
-            return self.rewrite(owner.body, Unit(owner, context, self.name)) if wanted else owner.body
+            if not wanted or self in (idle := context.analyses(owner).setdefault(BodyPass, [])):
+                return owner.body
+            new = self.rewrite(owner.body, Unit(owner, context, self.name))
+            # A pass that found nothing to do will find nothing until the body changes.
+            if new == owner.body:
+                idle.append(self)
+                return owner.body
+            return new
 
-        return replace(
-            function,
-            body=body(function),
-            routines=tuple(replace(routine, body=body(routine)) for routine in function.routines),
-            kernels=tuple(replace(kernel, body=body(kernel)) for kernel in function.kernels),
-        )
+        own = body(function)
+        routines = tuple(_with_body(routine, body(routine)) for routine in function.routines)
+        kernels = tuple(_with_body(kernel, body(kernel)) for kernel in function.kernels)
+        if not (same(routines, function.routines) and same(kernels, function.kernels)):
+            function = replace(function, routines=routines, kernels=kernels)
+        return _with_body(function, own)
+
+
+def _with_body(owner: Owned, body: Body) -> Owned:
+    """An owner that has not changed stays the same object, and so keeps its analyses."""
+    return owner if same(body, owner.body) else replace(owner, body=body)

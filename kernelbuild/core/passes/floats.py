@@ -37,7 +37,7 @@ from kernelbuild.core.ir.walk import (
 )
 from kernelbuild.core.library import vector_math
 from kernelbuild.core.passes.base import BodyPass, Unit
-from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops
+from kernelbuild.core.schedule.widths import VectorPlan, vector_loops
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class BlockSums(BodyPass):
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         errors: dict[Var, Var] = {}
-        plans = choose_vector_loops(body, unit)
+        plans = unit.analysis(vector_loops)
         tiled = {
             stmt.var
             for tile in statements(body)

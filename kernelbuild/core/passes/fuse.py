@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from kernelbuild.core.analysis.accumulators import buffer_accumulator, cell_accumulators
 from kernelbuild.core.analysis.cost import size
-from kernelbuild.core.analysis.dependence import Iterations, accesses
+from kernelbuild.core.analysis.dependence import Iterations, accesses, clashes
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import hides_error
 from kernelbuild.core.analysis.facts import Facts
@@ -40,15 +41,17 @@ class FuseLoops(BodyPass):
         if facts.general:
             return body
         result: list[Stmt] = []
+        started = False
         for stmt in body:
-            partners = [at for at, earlier in enumerate(result) if isinstance(earlier, For)][: -self.lookback - 1 : -1]
-            for at in partners if isinstance(stmt, For) else ():
+            loops = (at for at in reversed(range(len(result))) if isinstance(result[at], For))
+            for at in list(islice(loops, self.lookback)) if isinstance(stmt, For) else ():
                 if merged := self.merge(result[at:], stmt, facts, unit):
                     result[at:] = merged
                     break
             else:
                 result.append(stmt)
-            if not any(isinstance(earlier, For) for earlier in result):
+            started |= isinstance(stmt, For)
+            if not started:
                 facts = after(stmt, facts)
         return tuple(result)
 
@@ -56,8 +59,8 @@ class FuseLoops(BodyPass):
         """The statements from the first loop to the second, reordered round the fused loop."""
         first, *between = earlier
         assert isinstance(first, For) and isinstance(second, For)
-        one, two = effects(first), effects(second)
-        if (first.start, first.stop) != (second.start, second.stop) or (one | two).exits or (one | two).host_only:
+        one, two, both = effects(first), effects(second), effects(first, second)
+        if (first.start, first.stop) != (second.start, second.stop) or both.exits or both.host_only:
             return None
         if (one.reads | one.writes).isdisjoint(two.reads | two.writes) or size([first, second]) > self.budget:
             return None
@@ -75,8 +78,8 @@ class FuseLoops(BodyPass):
         kind = first.kind if first.kind == second.kind else "serial"
         fused = replace(second, body=head + second.body, kind=kind)
         iterations = Iterations(fused, facts, unit.memory)
-        pairs = [(a, b) for a in accesses(head) for b in accesses(second.body)]
-        if any(iterations.conflict(a, b) or iterations.conflict(b, a) for a, b in pairs):
+        own, others = accesses(head), accesses(second.body)
+        if any(clashes(own, others, lambda a, b: iterations.conflict(a, b) or iterations.conflict(b, a))):
             return None
         if contraction(first, facts, unit.memory) or contraction(second, facts, unit.memory):
             return None

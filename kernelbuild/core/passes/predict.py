@@ -37,7 +37,7 @@ from kernelbuild.core.ir.dtypes import integer
 from kernelbuild.core.ir.walk import clone, exported, expressions, nodes
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.simplify import Simplify
-from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops
+from kernelbuild.core.schedule.widths import VectorPlan, vector_loops
 
 _MODEST = 2.0**62
 
@@ -60,7 +60,7 @@ class PredictIndices(BodyPass):
     def rewrite(self, body: Body, unit: Unit) -> Body:
         if unit.facts.general or not any(_is_wrap(node) for node in nodes(*expressions(body))):
             return body
-        plans = choose_vector_loops(body, unit)
+        plans = unit.analysis(vector_loops)
 
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
             if not isinstance(stmt, For):

@@ -32,6 +32,7 @@ from kernelbuild.core.ir import (
 )
 from kernelbuild.core.ir.walk import (
     free_symbols,
+    nodes,
     operands,
     reductions,
     rewrite_expressions,
@@ -61,12 +62,17 @@ class Rangeify(BodyPass):
     """The same, where a few rows of the value could be kept instead."""
     shared_budget: int = 8
     """The same, for a value that several statements read. Loop fusion can often share those for nothing."""
+    operations: int = 160
+    """The most that a value may have and still be moved. Each move copies it, so a long chain is cut in pieces."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         private = temporaries(body)
-        return rewrite_each_block(
-            body, unit.facts, lambda block, facts: _Block(self, unit, block, facts, private).run()
-        )
+
+        def fuse(block: Body, facts: Facts) -> Body:
+            worth_it = any(isinstance(stmt, Allocate) for stmt in block) and any(isinstance(s, Map) for s in block)
+            return _Block(self, unit, block, facts, private).run() if worth_it else block
+
+        return rewrite_each_block(body, unit.facts, fuse) if private else body
 
 
 class _Block:
@@ -160,6 +166,8 @@ class _Block:
 
     def pays(self, producer: Map, consumers: list[Stmt], duplicate: bool) -> bool:
         store = producer.stores[0]
+        if len(nodes(store.value, enter=_computes)) > self.options.operations:
+            return False
         sites = [use for stmt in consumers for use in accesses([stmt]) if use.buffer is store.buffer]
         own = cost(store.value, varying=producer.axes)
         in_while = any(isinstance(stmt, While) for stmt in statements(consumers))
@@ -200,6 +208,10 @@ class _Block:
             and (in_order or not self.options.shared)
             and all(roots(read).isdisjoint(roots(other)) for read in effects(producer).reads for other in written)
         )
+
+
+def _computes(node: Expr) -> bool:
+    return node.loads and not isinstance(node, Load)
 
 
 def _repeats(site: Access, everywhere: bool = False) -> bool:

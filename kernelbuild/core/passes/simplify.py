@@ -65,6 +65,8 @@ class _Simplifier:
     def resolve(self, expr: Expr) -> Expr:
         """Put in the values of variables. Each is defined before any use, so earlier results stay right."""
         done, known = self._resolved, self.values.keys()
+        if known.isdisjoint(expr.free):
+            return expr
         for node in nodes(expr, enter=lambda node: node not in done and not known.isdisjoint(node.free)):
             if isinstance(node, Symbol):
                 done[node] = self.values[node]

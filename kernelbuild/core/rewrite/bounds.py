@@ -16,7 +16,7 @@ from typing import Protocol
 from kernelbuild.core.analysis import ranges
 from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
 from kernelbuild.core.ir import INT, Const, Expr, Op
-from kernelbuild.core.rewrite.patterns import Bindings, Node, Pattern, Rule, instantiate, matches, parse
+from kernelbuild.core.rewrite.patterns import Bindings, Node, Pattern, Rule, head, instantiate, parse
 
 
 class Knowledge(Protocol):
@@ -59,18 +59,17 @@ class BoundedRule(Rule):
         return tuple(node for node in found if isinstance(node, Node))
 
     def apply_with(self, expr: Op, known: Knowledge) -> Expr | None:
-        before, after = self.sides
-        for bound in matches(before, expr):
+        for bound in self.match(expr, {}):
             if (found := self.find(known, **bound) if self.find else {}) is not None:
                 bound |= found
                 if all(_holds(condition, bound, known) for condition in self.conditions):
-                    return instantiate(after, bound, expr.dtype)
+                    return instantiate(self.sides[1], bound, expr.dtype)
         return None
 
 
 def _exact(pattern: Pattern, bound: Bindings, read: Callable[[Expr], Polynomial]) -> Polynomial:
     if not isinstance(pattern, Node):
-        return read(bound[pattern]) if isinstance(pattern, str) else Polynomial({(): int(pattern)})
+        return read(bound[pattern]) if isinstance(pattern, str) else Polynomial.of(int(pattern))
     if pattern.name not in ("add", "sub", "mul"):
         return read(instantiate(pattern, bound, INT))
     a, b = (_exact(operand, bound, read) for operand in pattern.operands)
@@ -84,16 +83,15 @@ def _whole(expr: Expr) -> Polynomial:
 def _holds(condition: Node, bound: Bindings, known: Knowledge) -> bool:
     if condition.name == "ne":
         return known.differ(*(instantiate(side, bound, INT) for side in condition.operands))
-    sides = [_exact(side, bound, polynomial) for side in condition.operands]
-    if condition.name == "eq":
-        return sides[0].terms == sides[1].terms
+    first = _exact(condition.operands[0], bound, polynomial)
     if condition.name != "fits":
-        return known.nonnegative(sides[1] - sides[0] - int(condition.name == "lt"))
+        gap = _exact(condition.operands[1], bound, polynomial) - first
+        return not gap.terms if condition.name == "eq" else known.nonnegative(gap - int(condition.name == "lt"))
     least, greatest = bound["x"].dtype.limits
     # That each operand fits is lost once it is multiplied out.
     low, high = ranges.span(_exact(condition.operands[0], bound, _whole), known.interval)
-    return (low >= least or known.nonnegative(sides[0] - least)) and (
-        high <= greatest or known.nonnegative(-sides[0] + greatest)
+    return (low >= least or known.nonnegative(first - least)) and (
+        high <= greatest or known.nonnegative(-first + greatest)
     )
 
 
@@ -169,14 +167,14 @@ RULES = (
 
 
 @cache
-def _rules(name: str) -> list[BoundedRule]:
-    return [rule for rule in RULES if rule.sides[0].name == name]
+def _rules(name: str, heads: tuple[str, ...]) -> list[BoundedRule]:
+    return [rule for rule in RULES if rule.may_apply(name, heads)]
 
 
 def decide(expr: Op, known: Knowledge) -> Expr | None:
     """What the first rule that applies makes of an operation on scalar integers."""
     if expr.args[0].dtype.is_integer and expr.args[0].dtype.lanes == 1:
-        for rule in _rules(expr.name):
+        for rule in _rules(expr.name, tuple(map(head, expr.args))):
             if (result := rule.apply_with(expr, known)) is not None:
                 return result
     return None

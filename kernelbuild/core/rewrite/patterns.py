@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from kernelbuild.core.ir import BOOL, Const, DType, Expr, Op, op
 from kernelbuild.core.ir.expressions import Number
-from kernelbuild.core.ir.ops import COMMUTATIVE
+from kernelbuild.core.ir.ops import COMMUTATIVE, OPS
 from kernelbuild.core.options import MathMode
 
 Bindings = dict[str, Expr]
@@ -53,32 +53,70 @@ def parse(tree: ast.expr) -> Pattern:
     raise ValueError(f"not a pattern: {ast.unparse(tree)}")
 
 
-def _match(pattern: Pattern, expr: Expr, bound: Bindings) -> Iterator[Bindings]:
-    if isinstance(pattern, str):
-        suits = isinstance(expr, Const) if pattern in "cd" else expr.dtype is BOOL if pattern in "pq" else True
-        if suits and bound.get(pattern, expr) is expr:
-            yield {**bound, pattern: expr}
-    elif not isinstance(pattern, Node):
-        same = isinstance(expr, Const) and expr.value == pattern
-        if isinstance(expr, Const) and same and math.copysign(1, expr.value) == math.copysign(1, pattern):
-            yield bound
-    elif isinstance(expr, Op) and expr.name == pattern.name:
-        yield from _match_each(pattern.operands, expr.args, bound)
-        if expr.name in COMMUTATIVE:
-            yield from _match_each(pattern.operands, expr.args[::-1], bound)
+Matcher = Callable[[Expr, Bindings], list[Bindings]]
+"""Gives each way in which an expression fits a pattern, that agrees with the names that are bound already."""
 
 
-def matches(pattern: Node, expr: Expr) -> Iterator[Bindings]:
-    """Each way in which an expression fits a pattern."""
-    return _match(pattern, expr, {})
+def matcher(pattern: Pattern) -> Matcher:
+    if isinstance(pattern, Node):
+        return _operation(pattern.name, [matcher(operand) for operand in pattern.operands])
+    return _name(pattern) if isinstance(pattern, str) else _number(pattern)
 
 
-def _match_each(patterns: tuple[Pattern, ...], exprs: tuple[Expr, ...], bound: Bindings) -> Iterator[Bindings]:
-    if not patterns:
-        yield bound
-        return
-    for first in _match(patterns[0], exprs[0], bound):
-        yield from _match_each(patterns[1:], exprs[1:], first)
+def _name(name: str) -> Matcher:
+    constant, boolean = name in "cd", name in "pq"
+
+    def match(expr: Expr, bound: Bindings) -> list[Bindings]:
+        suits = isinstance(expr, Const) if constant else not boolean or expr.dtype is BOOL
+        return [{**bound, name: expr}] if suits and bound.get(name, expr) is expr else []
+
+    return match
+
+
+def _number(number: Number) -> Matcher:
+    def match(expr: Expr, bound: Bindings) -> list[Bindings]:
+        if not isinstance(expr, Const) or expr.value != number:
+            return []
+        return [bound] if math.copysign(1, expr.value) == math.copysign(1, number) else []
+
+    return match
+
+
+def _operation(name: str, operands: list[Matcher]) -> Matcher:
+    def each(args: tuple[Expr, ...], bound: Bindings) -> list[Bindings]:
+        ways = operands[0](args[0], bound)
+        for at in range(1, len(operands)):
+            if len(ways) == 1:
+                ways = operands[at](args[at], ways[0])
+            elif ways:
+                ways = [more for way in ways for more in operands[at](args[at], way)]
+        return ways
+
+    def match(expr: Expr, bound: Bindings) -> list[Bindings]:
+        if not isinstance(expr, Op) or expr.name != name:
+            return []
+        return each(expr.args, bound) + each(expr.args[::-1], bound) if name in COMMUTATIVE else each(expr.args, bound)
+
+    return match
+
+
+def head(expr: Expr) -> str:
+    """All that a pattern can tell of an operand at a glance."""
+    return expr.name if isinstance(expr, Op) else "constant" if isinstance(expr, Const) else ""
+
+
+def _may_fit(pattern: Pattern, head: str) -> bool:
+    if isinstance(pattern, Node):
+        return head == pattern.name
+    return head == "constant" or (isinstance(pattern, str) and pattern not in "cd")
+
+
+def _has_one_type(pattern: Pattern) -> bool:
+    """Whether all its parts have the type of the whole."""
+    if not isinstance(pattern, Node):
+        return True
+    signature = OPS[pattern.name]
+    return set(signature.operands + signature.result) == {"T"} and all(map(_has_one_type, pattern.operands))
 
 
 def instantiate(pattern: Pattern, bound: Bindings, dtype: DType) -> Expr:
@@ -108,9 +146,22 @@ class Rule:
         assert isinstance(before, Node)
         return before, after
 
+    @cached_property
+    def match(self) -> Matcher:
+        return matcher(self.sides[0])
+
+    def may_apply(self, name: str, heads: tuple[str, ...]) -> bool:
+        """Whether it could match an operation whose operands have these heads."""
+        before = self.sides[0]
+        orders = (heads, heads[::-1]) if name in COMMUTATIVE else (heads,)
+        return before.name == name and any(all(map(_may_fit, before.operands, order)) for order in orders)
+
+    def may_give(self, kind: str) -> bool:
+        """Whether it could match an operation whose result is of this kind."""
+        return kind in self.kinds or not _has_one_type(self.sides[0])
+
     def apply(self, expr: Expr) -> Expr | None:
-        before, after = self.sides
-        for bound in matches(before, expr):
+        for bound in self.match(expr, {}):
             if bound.get("x", expr).dtype.kind in self.kinds and (self.when is None or self.when(**bound)):
-                return instantiate(after, bound, expr.dtype)
+                return instantiate(self.sides[1], bound, expr.dtype)
         return None

@@ -25,7 +25,7 @@ from kernelbuild.core.ir.walk import (
 )
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule import actions
-from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops
+from kernelbuild.core.schedule.widths import VectorPlan, vector_loops
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class BatchMath(BodyPass):
     def rewrite(self, body: Body, unit: Unit) -> Body:
         if unit.facts.general or not unit.instruction_set.vector_bits or not _calls(*expressions(body)):
             return body
-        vectorised = [plan.loop for plan in choose_vector_loops(body, unit).values() if isinstance(plan, VectorPlan)]
+        vectorised = [plan.loop for plan in unit.analysis(vector_loops).values() if isinstance(plan, VectorPlan)]
         wide = local_symbols(vectorised)
 
         def visit(stmt: Stmt, facts: Facts) -> Body:

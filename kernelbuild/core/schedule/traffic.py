@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 from kernelbuild.core.analysis.cost import estimate, size
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
@@ -38,7 +37,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.walk import map_bodies, rewrite_statements, statements, substitute, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops, first_address
+from kernelbuild.core.schedule.widths import VectorPlan, first_address, vector_loops
 
 _LINE = 64
 
@@ -127,13 +126,13 @@ class LimitStreams(BodyPass):
     """How many stores of a loop may stream, however they are aligned."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        plans = cache(lambda: choose_vector_loops(body, unit))
-
         def visit(stmt: Stmt) -> Body:
             if not isinstance(stmt, For):
                 return (stmt,)
             streams = [item for item in stmt.body if isinstance(item, Store) and item.streaming is not None]
-            if len(streams) <= self.outputs or not isinstance(plan := plans().get(stmt.var), VectorPlan):
+            if len(streams) <= self.outputs or not isinstance(
+                plan := unit.analysis(vector_loops).get(stmt.var), VectorPlan
+            ):
                 return (stmt,)
 
             def place(store: Store) -> Expr:
@@ -248,7 +247,7 @@ class PrefetchAhead(BodyPass):
     """The least code for each prefetch."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        own, plans = local_symbols(body) - unit.memory.views, cache(lambda: choose_vector_loops(body, unit))
+        own = local_symbols(body) - unit.memory.views
 
         def visit(stmt: Stmt, facts: Facts) -> Body:
             if not isinstance(stmt, For) or facts.general or effects(*stmt.body).loops:
@@ -274,7 +273,7 @@ class PrefetchAhead(BodyPass):
                     leading[key] = row.offset, hint
             always = sum(isinstance(hint, Prefetch) for _, hint in leading.values())
             if not 0 < (always + len(leading)) * self.code // 2 <= size(stmt.body) or not isinstance(
-                plans().get(stmt.var), VectorPlan
+                unit.analysis(vector_loops).get(stmt.var), VectorPlan
             ):
                 return (stmt,)
             return (replace(stmt, body=(*(hint for _, hint in leading.values()), *stmt.body)),)

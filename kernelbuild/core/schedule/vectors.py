@@ -31,7 +31,7 @@ from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.totals import empty_total
 from kernelbuild.core.schedule.widen import Widener
-from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops, first_address, lane_step
+from kernelbuild.core.schedule.widths import VectorPlan, first_address, lane_step, vector_loops
 
 _WORTH_ALIGNING = 8
 """The fewest vectors in a loop for which one more is a fair price for alignment."""
@@ -51,7 +51,7 @@ class VectoriseLoops(BodyPass):
     owners = (Kernel,)
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        decisions = choose_vector_loops(body, unit)
+        decisions = unit.analysis(vector_loops)
 
         def visit(stmt: Stmt) -> Body:
             decision = decisions.get(stmt.var) if isinstance(stmt, For) else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kernelbuild.core.analysis.accumulators import why_order_shows
 from kernelbuild.core.analysis.cost import node_cost
-from kernelbuild.core.analysis.dependence import accesses, local_symbols, may_meet, twin
+from kernelbuild.core.analysis.dependence import Access, accesses, clashes, local_symbols, may_meet, twin
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import may_hang, waits_to_raise
 from kernelbuild.core.analysis.facts import Facts
@@ -92,7 +92,12 @@ def _varying(loop: For, accumulators: Iterable[Var]) -> frozenset[Symbol]:
     return frozenset(found)
 
 
-def choose_vector_loops(body: Body, unit: Unit, known: Facts | None = None) -> dict[Var, VectorPlan | str]:
+def vector_loops(unit: Unit) -> dict[Var, VectorPlan | str]:
+    """The choice for a whole body. Several passes need it, so ask `Unit.analysis` for it."""
+    return choose_vector_loops(unit.owner.body, unit, unit.facts)
+
+
+def choose_vector_loops(body: Body, unit: Unit, known: Facts) -> dict[Var, VectorPlan | str]:
     """By the variable of each loop that was considered: its plan, or the reason that it has none.
 
     The innermost loop that allows it is chosen, unless that only reduces and the loop around it is as dense. Then each
@@ -120,7 +125,7 @@ def choose_vector_loops(body: Body, unit: Unit, known: Facts | None = None) -> d
     wanted = (
         unit.instruction_set.vector_bits and unit.context.options.optimize and unit.context.options.cpu.vectorize.enable
     )
-    return choose(body, known or unit.facts) if wanted else {}
+    return choose(body, known) if wanted else {}
 
 
 def lane_totals(loop: For, facts: Facts, unit: Unit) -> dict[Var, str] | str:
@@ -167,16 +172,14 @@ def _retried(loop: For, totals: dict[Var, str], facts: Facts, unit: Unit) -> int
 
 def _is_repeatable(loop: For, facts: Facts, unit: Unit) -> bool:
     found, varying = accesses(loop.body), {loop.var, *local_symbols(loop.body)}
-    within = facts.within(loop.var, loop.start, loop.stop)
-    return not any(
-        may_meet(write, read, within.within(twin(loop.var), loop.start, loop.stop), varying)
-        if write.buffer is read.buffer
-        else unit.memory.may_alias(write.buffer, read.buffer, facts)
-        for write in found
-        if write.writes
-        for read in found
-        if not read.writes
-    )
+
+    def meet(write: Access, read: Access) -> bool:
+        if write.buffer is not read.buffer:
+            return unit.memory.may_alias(write.buffer, read.buffer, facts)
+        within = facts.within(loop.var, loop.start, loop.stop)
+        return may_meet(write, read, within.within(twin(loop.var), loop.start, loop.stop), varying)
+
+    return not any(clashes((use for use in found if use.writes), (use for use in found if not use.writes), meet))
 
 
 def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:

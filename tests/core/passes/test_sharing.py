@@ -1,0 +1,41 @@
+"""Kernels that differ in their names alone are built once."""
+
+import numpy as np
+
+from kernelbuild.core.frontend import from_callable, translate
+from kernelbuild.core.options import Options
+from kernelbuild.core.pipeline import Pipeline
+from kernelbuild.core.target import Capabilities, InstructionSet
+from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.testing import assert_same, interpreted
+
+MATRICES = "f64[:, :], f64[:, :], f64[:, :], f64[:, :]"
+
+
+def products(a, b, c, d):
+    first = a @ b
+    second = c @ d
+    return first, second, b @ a
+
+
+def program(function, signature, **options):
+    [types] = parse_signatures(signature, None)
+    pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256)])
+    return pipeline.run(translate(from_callable(function), types, Options(**options)), Options(**options))
+
+
+def test_products_of_other_shapes_share_a_kernel_and_each_line_is_explained():
+    shared, apart = program(products, MATRICES), program(products, MATRICES, debug=True)
+    assert len(shared.kernels["wide"]) <= len(apart.kernels["wide"]) - 4
+
+    def tiled(one):
+        return {remark.at.line for remark in one.remarks if remark.source == "tile-contractions"}
+
+    assert tiled(shared) == tiled(apart) and len(tiled(shared)) == 3
+
+
+def test_a_shared_kernel_is_given_each_launchs_own_extents_and_strides():
+    compiled, rng = interpreted(products, MATRICES, stage="split"), np.random.default_rng(0)
+    arrays = [rng.random(shape) for shape in ((2, 3), (3, 2), (4, 5), (5, 1))]
+    assert_same(products, compiled, *arrays)
+    assert_same(products, compiled, *(np.repeat(array, k, 1)[:, ::k] for k, array in enumerate(arrays, 2)))
