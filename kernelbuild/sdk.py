@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from kernelbuild.codegen.gpu.pipeline import grid_passes
     from kernelbuild.core import ir
     from kernelbuild.core.ir.walk import rewrite_expressions, rewrite_statements, statements, transformer
+    from kernelbuild.core.library.intrinsics import extern, foreign
     from kernelbuild.core.passes.base import BodyPass, Context, Pass, Unit
 
 __all__ = [
@@ -65,6 +66,8 @@ __all__ = [
     "Workbench",
     "cpu_instruction_sets",
     "embed",
+    "extern",
+    "foreign",
     "grid_passes",
     "hookimpl",
     "ir",
@@ -89,6 +92,7 @@ _HOMES = {
         name: f"core.ir.walk:{name}"
         for name in ("rewrite_expressions", "rewrite_statements", "statements", "transformer")
     },
+    **{name: f"core.library.intrinsics:{name}" for name in ("extern", "foreign")},
     "ir": "core.ir",
 }
 

@@ -44,6 +44,8 @@ def refuse_unsupported(
 def _additions(stmt: ir.Stmt, routines: Mapping[str, ir.Routine]) -> Iterator[tuple[Addition, str]]:
     """What a target must take for a kernel to hold a statement, with a user's words for it."""
     match stmt:
+        case ir.ExternCall(name):
+            yield "externs", f"a call of {name} inside a loop"
         case ir.Call(name) if stmt.buffers and routines[name].may_recurse:
             yield "routines", "recursion on arrays inside a loop"
         case ir.Pointer():

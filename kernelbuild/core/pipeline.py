@@ -26,6 +26,7 @@ from kernelbuild.core.passes.conditions import NestConditions
 from kernelbuild.core.passes.counters import BoundCounters
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.passes.early_loads import HoistLoads, SpeculateLoads
+from kernelbuild.core.passes.externs import PlaceExterns
 from kernelbuild.core.passes.factors import StageFactors
 from kernelbuild.core.passes.flatten import FlattenAccesses
 from kernelbuild.core.passes.floats import BlockSums, ContractProducts, ExpandMath
@@ -90,7 +91,7 @@ TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
 # fmt: off
 STAGES = (
     Stage("rangeify", "array", (
-        InlineCalls(), PromoteSlots(), CheckSizes(), FoldReshapes(), Rangeify(shared=False), *TIDY,
+        PlaceExterns(), InlineCalls(), PromoteSlots(), CheckSizes(), FoldReshapes(), Rangeify(shared=False), *TIDY,
         SpecialiseRoutines(), BoundCounters(), Rangeify(shared=False), SplitRanges(tails=False),
     )),
     Stage("version", "array", (UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY)),

@@ -8,13 +8,14 @@ from typing import Literal
 Feature = Literal["recursion", "allocation", "errors", "while"]
 """A `Call` that may recurse, and the statements `Allocate`, `Check` and `While`, in a kernel."""
 
-Addition = Literal["routines", "rebinding"]
+Addition = Literal["routines", "rebinding", "externs"]
 """What a renderer is given only if its target lists it in `Capabilities.takes`.
 
 A pass that could put one in a kernel asks first, and otherwise lowers it or leaves it in the host program.
 `core/limits.py` tells each from its statements, and refuses any that reaches a target unasked.
 
 - `routines`: a kernel may call any routine, even one that has vectors, or both recurses and takes buffers.
+- `externs`: a kernel may hold the `ExternCall` of a C function.
 - `rebinding`: a kernel may hold `Pointer` and `Point`, and counts the memory that they hold.
 """
 

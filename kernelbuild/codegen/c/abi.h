@@ -64,6 +64,7 @@ void kb_share(kb_owner **holder, kb_owner *owner);
  * between the two blocks of the pair, which start as null. Fails as `kb_grow` does. */
 __attribute__((assume_aligned(64))) void *kb_alternate(kb_owner *pair[2], int64_t bytes, kb_context *context);
 
+#define KB_HIDDEN __attribute__((visibility("hidden")))
 #define KB_INLINE static inline __attribute__((always_inline, unused))
 #define KB_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define KB_MOSTLY(condition) __builtin_expect_with_probability(condition, 1, 0.99)

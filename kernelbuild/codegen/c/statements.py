@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from kernelbuild.codegen.c.expressions import Expressions
 from kernelbuild.codegen.c.messages import failure_text
 from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, string_literal
+from kernelbuild.codegen.externs import entry_symbol
 from kernelbuild.codegen.interrupts import INTERRUPTED, polls
 from kernelbuild.codegen.linear import TOO_DEEP
 from kernelbuild.core import ir
@@ -110,6 +111,23 @@ class FunctionPrinter:
         operands = [*map(self.text, stmt.arguments), *(f"&{name_of(result)}" for result in stmt.results), *further]
         self.attempt(f"routine_{stmt.routine}({', '.join(['context', self.depth, *operands])})")
 
+    def entry(self, stmt: ir.ExternCall) -> str:
+        symbol = entry_symbol(stmt)
+        self.unit.definitions[symbol] = f"extern KB_HIDDEN void *{symbol};"
+        return symbol
+
+    def call_c(self, stmt: ir.ExternCall) -> None:
+        words, types, operands = iter(stmt.arguments), [], []
+        for word in words:
+            is_pointer = isinstance(word, ir.Buffer)
+            types.append("void *" if is_pointer else element_type(word.dtype))
+            operands.append(
+                f"(void *)({self.text(word)} + {self.text(next(words))})" if is_pointer else self.text(word)
+            )
+        result = element_type(stmt.results[0].dtype) if stmt.results else "void"
+        call = f"(({result} (*)({', '.join(types) or 'void'})){self.entry(stmt)})({', '.join(operands)});"
+        self.line(f"{self.declaration(stmt.results[0])} = {call}" if stmt.results else call)
+
     def block(self, body: ir.Body) -> None:
         outer = self.place
         for stmt in body:
@@ -191,6 +209,8 @@ class FunctionPrinter:
                     self.allocate(stmt)
             case ir.Release():
                 pass
+            case ir.ExternCall():
+                self.call_c(stmt)
             case ir.Call():
                 self.call(stmt)
             case _:

@@ -132,6 +132,11 @@ class HostPrinter(FunctionPrinter):
                 self.attempt(f"kb_print(call, {string_literal(described)})")
             case ir.Push():
                 self.attempt(self.push(stmt))
+            case ir.ExternCall(is_foreign=True):
+                self.call_foreign(stmt)
+            case ir.ExternCall():
+                self.line(f"kb_spend(call, {stmt.may.cycles});")
+                self.call_c(stmt)
             case ir.For(_, start, stop):
                 length = f"(double){text(stop)} - (double){text(start)}"
                 self.line(f"kb_spend(call, {text(stop)} > {text(start)} ? {_ITERATION_CYCLES} * ({length}) : 0);")
@@ -150,6 +155,29 @@ class HostPrinter(FunctionPrinter):
         held = [f"&{self.holder(result)}" for result in stmt.results if isinstance(result, Buffer)]
         self.line(f"kb_spend(call, {_ITERATION_CYCLES});")
         super().call(stmt, *lent, *held)
+
+    def call_foreign(self, stmt: ir.ExternCall) -> None:
+        for kind, words in stmt.objects:
+            if isinstance(kind, str):
+                self.attempt(self.push(ir.Push("scalar", kind, words)))
+            else:
+                self.attempt(f"kb_lend_array({self.array(kind[0], str(int(kind[2])), words)})")
+        made = self.fresh("results")
+        holders = ", ".join(f"&{self.holder(one)}" if isinstance(one, Buffer) else "0" for one in stmt.results)
+        self.line(f"kb_slot {made}[{len(stmt.results) + 1}];")
+        operands = f"{self.entry(stmt)}, {len(stmt.objects)}, {made}, (kb_owner **const[]){{{holders or 0}}}"
+        self.attempt(f"kb_call_foreign(call, {operands})")
+        self.line(*(f"{self.declaration(one)} = {made}[{k}].{slot_member(one)};" for k, one in enumerate(stmt.results)))
+
+    def array(self, dtype: str, writable: str, descriptor: Sequence[Expr]) -> str:
+        """The arguments with which the binding makes an array."""
+        source, offset, *layout = descriptor
+        rank, letter = len(layout) // 2, type_letter("numpy." + np.dtype(dtype.removeprefix("numpy.")).name)
+        sizes = [self.text(x) + f" * {source.dtype.itemsize}" * (k >= rank) for k, x in enumerate(layout)]
+        return (
+            f"call, '{letter}', {self.text(source)} + {self.text(offset)}, {self.owners.get(source, '0')}, {writable}, "
+            f"{rank}, (const int64_t[]){{{', '.join(sizes) or 0}}}"
+        )
 
     def further_parameters(self, routine: ir.Routine) -> list[str]:
         lent = [f"kb_owner *lent_{name_of(one)}" for one in routine.parameters if isinstance(one, Buffer)]
@@ -174,14 +202,8 @@ class HostPrinter(FunctionPrinter):
         if stmt.kind != "array":
             named = f"{self.cache()}, {string_literal(stmt.tag)}" if stmt.tag else "0, 0"
             return f"kb_push_collection(call, '{stmt.kind[0]}', {self.text(stmt.values[0])}, {named})"
-        buffer, offset, argument, writable = map(self.text, stmt.values[:4])
-        source, rank = stmt.values[0], (len(stmt.values) - 4) // 2
-        layout = [self.text(x) + f" * {source.dtype.itemsize}" * (k >= rank) for k, x in enumerate(stmt.values[4:])]
-        new = (
-            f"kb_push_array(call, '{type_letter('numpy.' + np.dtype(stmt.tag.removeprefix('numpy.')).name)}', "
-            f"{buffer} + {offset}, {self.owners.get(source, '0')}, {writable}, {rank}, "
-            f"(const int64_t[]){{{', '.join(layout) or 0}}})"
-        )
+        argument, writable = map(self.text, stmt.values[2:4])
+        new = f"kb_push_array({self.array(stmt.tag, writable, (*stmt.values[:2], *stmt.values[4:]))})"
         known = self.text.behind(stmt.values[2])
         if isinstance(known, Const) and known.value < 0:
             return new

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib.resources import files
 
 from kernelbuild.codegen.c.unit import FLAGS, abi_header, string_literal, system_header
 from kernelbuild.codegen.compiler.cache import digest
 from kernelbuild.codegen.devices import device_python, runtime_text
 from kernelbuild.codegen.extension.device_host import device_host_unit
 from kernelbuild.codegen.extension.entries import Entry, Overload
+from kernelbuild.codegen.extension.externs import extern_sources
 from kernelbuild.codegen.extension.globals import globals_python
 from kernelbuild.codegen.extension.host import host_unit
 from kernelbuild.codegen.extension.tables import module_tables
@@ -41,6 +43,11 @@ def _device_parts(device: DeviceRuntime) -> tuple[str, str]:
     return "#define KB_DEVICE\n" + runtime, binding
 
 
+def _extern_parts() -> str:
+    python = (files("kernelbuild.core.ir") / "externs.py").read_text(encoding="utf-8")
+    return "#define KB_EXTERNS\n" + _text("externs_source", python) + runtime_text("externs.c")
+
+
 def extension_sources(
     module: str,
     entries: Sequence[Entry],
@@ -54,6 +61,7 @@ def extension_sources(
     headers = abi_header() + header + runtime_text("tables.h")
     on_host = runtime_text(*_HOST, *(_THREADS if threads else ["serial.c"])), runtime_text("on_host.c")
     runtime, place = _device_parts(device) if device else on_host
+    externs = extern_sources(entries, headers)
     binding = [
         runtime_text("binding.h"),
         system_header() + headers + runtime_text("process.h"),
@@ -63,7 +71,9 @@ def extension_sources(
         _text("globals_source", globals_python()),
         runtime_text("process.c", "signals.c", "objects.c", "globals.c"),
         place,
-        runtime_text("arrays.c", "match.c", "module.c"),
+        runtime_text("arrays.c"),
+        *([_extern_parts()] if externs else []),
+        runtime_text("match.c", "module.c"),
     ]
 
     def host(overload: Overload) -> Source:
@@ -83,4 +93,5 @@ def extension_sources(
         Source("tables", system_header() + headers + tables, flags=("-O1", *FLAGS)),
         *(host(overload) for entry in entries for overload in entry.overloads),
         *ufunc_sources(entries),
+        *externs,
     ]

@@ -50,7 +50,8 @@ _RECURSIVE_CYCLES = 200.0
 
 
 def calls_in(body: Iterable[Stmt]) -> list[Call]:
-    return [stmt for stmt in statements(body) if isinstance(stmt, Call)]
+    """The calls of routines, which external calls are not."""
+    return [stmt for stmt in statements(body) if type(stmt) is Call]
 
 
 def called_routines(bodies: Iterable[Body], routines: Sequence[Routine]) -> list[Routine]:
@@ -66,7 +67,7 @@ def called_routines(bodies: Iterable[Body], routines: Sequence[Routine]) -> list
 
 
 def rewrite_calls(body: Body, change: Callable[[Call], Iterable[Stmt]]) -> Body:
-    return rewrite_statements(body, lambda stmt: change(stmt) if isinstance(stmt, Call) else (stmt,))
+    return rewrite_statements(body, lambda stmt: change(stmt) if type(stmt) is Call else (stmt,))
 
 
 def bodies_of(function: Function) -> list[Body]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import ctypes
 import itertools
 import pkgutil
 import sys
@@ -13,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from kernelbuild.core.ir import externs
 from kernelbuild.core.ir import statements as s
 from kernelbuild.core.ir.calculate import Calculator, Scope
 from kernelbuild.core.ir.dtypes import type_code
 from kernelbuild.core.ir.evaluate import convert
-from kernelbuild.core.ir.expressions import TRUE, Const, Expr, Var
+from kernelbuild.core.ir.expressions import TRUE, Buffer, Const, Expr, Var
 from kernelbuild.core.ir.functions import ArrayInput, Function
 from kernelbuild.core.ir.intrinsics import INTRINSICS
 from kernelbuild.core.ir.storage import IllegalAccess, Place, c_strides
@@ -164,6 +166,9 @@ class _Machine:
             case s.Drop(holder, first, end):
                 for emptied in range(*self.values((first, end), scope)):
                     scope[holder].slots.pop(emptied, None)
+            case s.ExternCall():
+                made = (self.call_foreign if stmt.is_foreign else self.call_c)(stmt, scope)
+                scope.update(zip(stmt.results, made, strict=True))
             case s.Call():
                 self.call(stmt, scope)
             case s.Launch():
@@ -191,6 +196,34 @@ class _Machine:
         self.run(routine.body, inner)
         self.depth_left += 1
         scope.update(zip(stmt.results, self.values(routine.results, inner), strict=True))
+
+    def call_c(self, stmt: s.ExternCall, scope: Scope) -> list[Any]:
+        def c_type(one: externs.CType) -> Any:
+            return ctypes.c_void_p if one.is_pointer else np.ctypeslib.as_ctypes_type(one.dtype) if one.dtype else None
+
+        types, words = externs.c_types(stmt.signature), iter(self.values(stmt.arguments, scope))
+        address, _ = externs.c_function(stmt.routine, stmt.signature)
+        given = [word.view(word.dtype, next(words)).address if isinstance(word, Place) else word for word in words]
+        return [ctypes.CFUNCTYPE(*map(c_type, types))(address)(*given)][: len(stmt.results)]
+
+    def call_foreign(self, stmt: s.ExternCall, scope: Scope) -> list[Any]:
+        function, objects = externs.ForeignFunction(stmt.routine, stmt.signature), []
+        for kind, words in stmt.objects:
+            if isinstance(kind, str):
+                objects += self.objects([kind], words, scope)
+            else:
+                objects.append(self.array(kind[0], kind[2], self.values(words, scope)))
+        return [
+            Place.of(made.view(result.dtype.numpy).copy(), result.dtype)
+            if isinstance(result, Buffer)
+            else np.asarray(made).item()
+            for result, made in zip(stmt.results, function(*objects), strict=True)
+        ]
+
+    def array(self, dtype: str, writable: bool, descriptor: Sequence[Any]) -> Any:
+        place, offset, *layout = descriptor
+        rank = len(layout) // 2
+        return place.view(place.dtype, offset, layout[:rank], layout[rank:]).array(np.dtype(dtype), writable)
 
     def launch(self, stmt: s.Launch, scope: Scope) -> None:
         kernel = next(kernel for kernel in self.function.kernels if kernel.name == stmt.kernel)
@@ -225,7 +258,7 @@ class _Machine:
         kind, objects = _resolve(spelling), self.objects(message.types, message.values, scope)
         if not spelling.endswith(s.BY_EXPRESSION):
             return kind(self.text(message, scope)) if message.template else kind(*objects)
-        arguments, cause = eval(message.template, {"v": objects, "kind": _resolve})
+        arguments, cause = eval(message.template, {"v": objects, "kind": _resolve, "np": np})
         made = kind(*arguments)
         if cause is not ...:
             made.__cause__ = cause
@@ -240,10 +273,7 @@ class _Machine:
             return self.results[self.value(stmt.values[0], scope)]
         if stmt.kind == "array":
             place, offset, argument, writable, *layout = self.values(stmt.values, scope)
-            if argument >= 0:
-                return self.arrays[argument]
-            rank = len(layout) // 2
-            return place.view(place.dtype, offset, layout[:rank], layout[rank:]).array(np.dtype(stmt.tag), writable)
+            return self.arrays[argument] if argument >= 0 else self.array(stmt.tag, writable, (place, offset, *layout))
         count = self.value(stmt.values[0], scope) * (2 if stmt.kind == "dict" else 1)
         items = [self.results.pop() for _ in range(count)][::-1]
         if stmt.kind == "dict":

@@ -210,6 +210,11 @@ class _Parser:
             summary = s.Summary(**{one.arg: ast.literal_eval(one.value) for one in extras["summary"].keywords})
         pairs = zip(node.targets[0].elts, types.elts, strict=True)
         results = tuple(self.result(name.id, kind, "value") for name, kind in pairs)
+        if signature := extras.get("c") or extras.get("foreign"):
+            is_foreign = "foreign" in extras
+            return s.ExternCall(
+                _text(routine), arguments, results, windows, summary, _text(signature), is_foreign, at=at
+            )
         return s.Call(routine.id, arguments, results, windows, summary, at=at)
 
     def result(self, name: str, kind: Any, role: Role) -> Symbol:

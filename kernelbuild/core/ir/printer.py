@@ -84,7 +84,7 @@ class _Printer:
 
     def message(self, message: s.Message) -> str:
         return repr(message.template) + (
-            f", {list(message.types)}, [{self.join(message.values)}]" * bool(message.types)
+            f", {list(message.types)}, [{self.join(message.values)}]" * bool(message.types or message.values)
         )
 
     def simple(self, stmt: s.Stmt) -> str:
@@ -126,6 +126,9 @@ class _Printer:
                 extras = f", windows=[{', '.join(f'[{self.join(one)}]' for one in windows)}]" * bool(windows)
                 if summary is not None:
                     extras += f", summary=may({', '.join(f'{k}={v!r}' for k, v in vars(summary).items() if v)})"
+                if isinstance(stmt, s.ExternCall):
+                    routine = repr(routine)
+                    extras += f", {'foreign' if stmt.is_foreign else 'c'}={stmt.signature!r}"
                 return f"[{names}] = call({routine}, [{types}], [{self.join(arguments)}]{extras})"
             case s.Print(message):
                 return f"print({self.message(message)})"

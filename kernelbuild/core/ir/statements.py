@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Literal
 
 from kernelbuild.core.errors import Position
@@ -329,6 +331,26 @@ class Call(Stmt):
 
     def chosen(self, positions: Iterable[int]) -> list[Buffer]:
         return [argument for at in positions if isinstance(argument := self.arguments[at], Buffer)]
+
+
+@dataclass(frozen=True)
+class ExternCall(Call):
+    """Run the function that `routine` names as `module:name`, through a table that is filled at import.
+
+    Passes treat it as any other call, by its summary. For a C function the `signature` is C's, a pointer is a buffer
+    and an offset, and the call cannot fail. A *foreign* function is Python's: it is given views of the descriptors, and
+    an array comes back as a buffer, a shape and strides. `externs.ForeignFunction` describes its signature.
+    """
+
+    signature: str = ""
+    is_foreign: bool = False
+
+    @property
+    def objects(self) -> list[tuple[str | tuple[str, int, bool], tuple[Expr, ...]]]:
+        """What a foreign function is given: the type of each object, with its share of the arguments."""
+        kinds, words = ast.literal_eval(self.signature)[0], iter(self.arguments)
+        counts = (1 + ("complex" in kind) if isinstance(kind, str) else 2 + 2 * kind[1] for kind in kinds)
+        return [(kind, tuple(islice(words, count))) for kind, count in zip(kinds, counts, strict=True)]
 
 
 @dataclass(frozen=True)

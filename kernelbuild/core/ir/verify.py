@@ -144,13 +144,18 @@ class _Unit:
         def types(*items: Expr) -> list[object]:
             return [(item.dtype, isinstance(item, Buffer)) for item in items]
 
-        called = [routine for routine in self.function.routines if routine.name == stmt.routine]
-        fits = [(types(*routine.parameters), types(*routine.results)) for routine in called]
-        self.need(fits == [(types(*stmt.arguments), types(*stmt.results))], "no routine fits the call")
         owned = [result for result in stmt.results if isinstance(result, Buffer)]
+        if isinstance(stmt, s.ExternCall):
+            self.need(stmt.summary is not None, "an external call has no summary")
+            on_host = stmt.is_foreign
+        else:
+            called = [routine for routine in self.function.routines if routine.name == stmt.routine]
+            fits = [(types(*routine.parameters), types(*routine.results)) for routine in called]
+            self.need(fits == [(types(*stmt.arguments), types(*stmt.results))], "no routine fits the call")
+            on_host = called[0].place == "host"
         self.need(all(result.role == "cell" for result in owned), "a buffer result is not a cell")
         self.need(all(buffer.role != "cell" for buffer in stmt.buffers), "a buffer cell is passed without a view")
-        self.need(self.host or not (owned or called[0].place == "host"), "only the host program may do this")
+        self.need(self.host or not (owned or on_host), "only the host program may do this")
         self.need(len(stmt.windows) in (0, len(stmt.buffers)), "each buffer needs a window")
         for buffer, window in zip(stmt.buffers, stmt.windows, strict=False):
             self.access(Load(buffer, window))

@@ -17,6 +17,7 @@ from kernelbuild.core.ir.statements import (
     Body,
     Call,
     Exit,
+    ExternCall,
     For,
     If,
     Let,
@@ -44,6 +45,7 @@ _DEFINES: dict[type, str] = {
     View: "buffer",
     Pointer: "buffer",
     Call: "results",
+    ExternCall: "results",
     Map: "axes",
 }
 

@@ -95,6 +95,25 @@ def outlined(function: Callable[..., None], line: Any, *numbers: Any) -> None:
     raise NotImplementedError
 
 
+def extern(location: str, signature: str, /, *args: Any) -> Any:
+    """Call the C function that `module:name` holds: a capsule, a ctypes function, or a name that Cython exports.
+
+    The signature is C's, as in `double (const double *, int)`. A pointer takes a C-contiguous array, and the result is
+    a NumPy scalar or None. The function runs without the GIL, perhaps on several threads, and may be called more than
+    once or out of turn. So it must touch nothing but those arrays, and only read the `const` ones.
+    """
+    raise NotImplementedError
+
+
+def foreign(location: str, like: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Call the Python function `module:name`, with the GIL. What it raises passes through.
+
+    Arrays are given as views, which are read-only except under the keyword `out`. The result must have the type of
+    `like`: a number, a new array of that dtype and rank, or a tuple of those. If `like` is None, it is dropped.
+    """
+    raise NotImplementedError
+
+
 def is_constant(value: Any) -> bool:
     """Whether a value is known at build time."""
     raise NotImplementedError

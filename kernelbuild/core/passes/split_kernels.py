@@ -140,7 +140,7 @@ class _Splitter:
         """A routine that works on arrays gets a kernel to run in, as that is compiled with more care than the host."""
         called = called_routines([(stmt,)], self.function.routines)
         refused = "recursion" in self.unit.context.capabilities.unsupported.features
-        if not stmt.buffers or (refused and any(routine.may_recurse for routine in called)):
+        if not (called and stmt.buffers) or (refused and any(routine.may_recurse for routine in called)):
             return None
         results = [result for result in stmt.results if isinstance(result, Var)]
         cells = [self.names.var(result.name, result.dtype, "cell") for result in results]

@@ -12,7 +12,7 @@ from kernelbuild import sdk
 class CpuOpenMP:
     name: str = "cpu_openmp"
     summary: str = "vectorised C, threaded with OpenMP"
-    capabilities: sdk.Capabilities = field(default=sdk.Capabilities(takes=("routines", "rebinding")))
+    capabilities: sdk.Capabilities = field(default=sdk.Capabilities(takes=("routines", "rebinding", "externs")))
 
     def instruction_sets(self, machine: str) -> Sequence[sdk.InstructionSet]:
         return sdk.cpu_instruction_sets(machine)

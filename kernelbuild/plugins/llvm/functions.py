@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from kernelbuild.codegen.c.messages import failure_text
 from kernelbuild.codegen.expansions import byte_count
+from kernelbuild.codegen.externs import entry_symbol
 from kernelbuild.codegen.interrupts import INTERRUPTED, polls
 from kernelbuild.codegen.linear import TOO_DEEP
 from kernelbuild.core import ir
@@ -200,6 +201,8 @@ class _Function:
                 self.define(buffer, self.on_stack(stmt) or self.on_heap(stmt))
             case ir.Release():
                 pass
+            case ir.ExternCall():
+                self.call_c(stmt)
             case ir.Call(routine, arguments, results):
                 slots = [b.slot(var.name, type_of(var.dtype)) for var in results]
                 passed = ", ".join(map(str, [_CONTEXT, self.depth, *map(value, arguments), *slots]))
@@ -209,6 +212,24 @@ class _Function:
                     self.define(result, b.load(type_of(result.dtype), slot))
             case _:
                 raise ValueError(f"a kernel cannot hold this {type(stmt).__name__}: {ir.format_ir((stmt,))}")
+
+    def call_c(self, stmt: ir.ExternCall) -> None:
+        b, symbol, words = self.builder, entry_symbol(stmt), iter(stmt.arguments)
+        b.module.declarations[symbol] = f"@{symbol} = external hidden global ptr"
+        operands = []
+        for word in words:
+            if isinstance(word, ir.Buffer):
+                operands.append(str(self.value.element(word, next(words))))
+            else:
+                # Some ABIs have the caller widen a small integer.
+                widen = {"i": "signext ", "u": "zeroext "}.get(word.dtype.kind, "") * (word.dtype.bits < 32)
+                operands.append(str(self.value(word)).replace(" ", f" {widen}", 1))
+        target = b.emit("ptr", f"load ptr, ptr @{symbol}").name
+        if stmt.results:
+            kind = type_of(stmt.results[0].dtype)
+            self.define(stmt.results[0], b.emit(kind, f"call {kind} {target}({', '.join(operands)})"))
+        else:
+            b.do(f"call void {target}({', '.join(operands)})")
 
     def loop(self, stmt: ir.For) -> None:
         b = self.builder

@@ -43,7 +43,7 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
     call->thread = call->shelves = 0;
     call->session = 0;
     f->result_count = 0;
-    f->results = f->local_results;
+    f->results = f->local_results, f->kept = 0;
     f->result_capacity = LOCAL_RESULTS;
 
     int failed = f->overload->host(call, inputs);
@@ -55,6 +55,7 @@ static PyObject *run_host(frame *f, const kb_slot *inputs) {
     PyObject *result = failed ? 0 : f->result_count ? f->results[--f->result_count] : Py_NewRef(Py_None);
     while (f->result_count) Py_DECREF(f->results[--f->result_count]);
     if (f->results != f->local_results) PyMem_Free(f->results);
+    Py_XDECREF(f->kept);
     return result;
 }
 
@@ -148,6 +149,9 @@ KB_COLD static int prepare(const kb_module *module) {
     memmap_type = numpy ? PyObject_GetAttrString(numpy, "memmap") : 0;
     Py_XDECREF(numpy);
     if (!memmap_type || prepare_handler()) return 1;
+#ifdef KB_EXTERNS
+    if (fill_externs()) return 1;
+#endif
     if (!(objects = evaluate(module->objects)) || join_process()) return Py_XDECREF(objects), objects = 0, 1;
     kb_add_chore(&alerting);
     kb_start_threads();

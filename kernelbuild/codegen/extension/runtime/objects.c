@@ -13,6 +13,7 @@ typedef struct {
     _Bool convert, overflowed;
     PyObject **results, *local_results[LOCAL_RESULTS];
     int64_t result_count, result_capacity;
+    PyObject *kept; /* a list of the views that foreign functions have kept, or null */
 } frame;
 
 static frame *with_gil(kb_call *call) {

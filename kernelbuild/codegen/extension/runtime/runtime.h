@@ -82,7 +82,12 @@ int kb_push_again(kb_call *call, int64_t index);
 /* `layout` is the shape, then the strides in bytes. */
 int kb_push_array(kb_call *call, char type, void *memory, kb_owner *owner, _Bool writable, int rank,
                   const int64_t *layout);
-/* `kind` is 't', 'l' or 'd'. A tuple with a tag is a named one. */
+/* The same for a foreign call, which gets a view even of our own memory. */
+int kb_lend_array(kb_call *call, char type, void *memory, kb_owner *owner, _Bool writable, int rank,
+                  const int64_t *layout);
+/* Pops `count` objects for the function. A result that is a buffer has a holder, and the others null. */
+int kb_call_foreign(kb_call *call, void *function, int count, kb_slot *results, kb_owner **const *holders);
+/* `kind` is 't', 'l' or 'd', or 'c' to call what the tag names. A tuple with a tag is a named one. */
 int kb_push_collection(kb_call *call, char kind, int64_t count, void **cache, const char *tag);
 
 KB_INLINE void kb_release(kb_owner *owner) {

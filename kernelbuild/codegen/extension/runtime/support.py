@@ -28,7 +28,7 @@ def fail(literal: str, values: tuple[object, ...]) -> NoReturn:
     exception, template = ast.literal_eval(literal)
     kind = resolve(exception.removesuffix("(...)"))
     if exception.endswith("(...)"):
-        arguments, cause = eval(template, {"v": values, "kind": resolve})
+        arguments, cause = eval(template, {"v": values, "kind": resolve, "np": np})
         if cause is ...:
             raise kind(*arguments)
         raise kind(*arguments) from cause

@@ -40,6 +40,13 @@ typedef struct {
     int64_t bytes;
 } kb_table;
 
+/* An external function. The table ends with a null entry. */
+typedef struct {
+    void **entry;
+    const char *expression; /* in Python, for its address and an object to keep */
+} kb_extern;
+extern const kb_extern kb_externs[];
+
 enum { KB_REQUIRED = -1, KB_OPAQUE = -2 /* a default that has no literal */ };
 
 typedef struct {

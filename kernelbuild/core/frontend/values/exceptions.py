@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend import quoting, values
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control
-from kernelbuild.core.frontend.numbers import casts
-from kernelbuild.core.frontend.values import ExceptionClass, Formatted, Misuse, RunTime, Scalar, Text, Value, text
+from kernelbuild.core.frontend.values import ExceptionClass, Formatted, Misuse, RunTime, Text, Value, text
 from kernelbuild.core.frontend.values.protocol import Kind
 from kernelbuild.core.ir.statements import BY_EXPRESSION
 
@@ -72,34 +68,11 @@ def _throw(ctx: Context, exception: Value, cause: Value) -> None:
         if cause is values.OMITTED and (is_text or not args):
             ctx.check(ir.FALSE, made.spelling, text.message(ctx, text.formatted(ctx, args[0]) if args else ""))
         found: list[Value] = []
-        source = f"({_source(ctx, args, found)}, {'...' if cause is values.OMITTED else _source(ctx, cause, found)})"
-        ctx.check(ir.FALSE, made.spelling + BY_EXPRESSION, text.message(ctx, Formatted(source, tuple(found))))
+        given = quoting.source(ctx, args, found)
+        template = f"({given}, {'...' if cause is values.OMITTED else quoting.source(ctx, cause, found)})"
+        if odd := next((x for x in found if isinstance(x, values.Array)), None):
+            advice = "give it numbers, strings, or tuples of those"
+            raise BuildError(f"a kernel cannot put {values.describe(odd)} in an exception", help=advice)
+        ctx.check(ir.FALSE, made.spelling + BY_EXPRESSION, text.message(ctx, Formatted(template, tuple(found))))
 
     control.split(ctx, emit, made.args)
-
-
-def _source(ctx: Context, value: Value, found: list[Value]) -> str:
-    """A Python expression for a value. What is known only at run time is added to `found`, which it calls `v`."""
-    match value:
-        case None | str() | bool():
-            return ascii(value)
-        case int() if type(value) is int:
-            return hex(value)
-        case float() if type(value) is float and math.isfinite(value):
-            return repr(value)
-        case Formatted():
-            found += value.values
-            return f"{value.template!a}.format(*v[{len(found) - len(value.values)}:{len(found)}])"
-        case Scalar() | Text():
-            found.append(casts.settle(ctx, value))
-            return f"v[{len(found) - 1}]"
-        case float() | complex() | np.number() | np.bool_():
-            return _source(ctx, Scalar(values.type_of(value), values.parts_of(value)), found)
-        case tuple() if type(value) is tuple:
-            return f"({''.join(f'{_source(ctx, item, found)}, ' for item in value)})"
-        case values.StaticList():
-            return f"[{', '.join(_source(ctx, item, found) for item in ctx.contents(value))}]"
-        case ExceptionValue():
-            return f"kind({value.spelling!a})(*{_source(ctx, value.args, found)})"
-    advice = "give it numbers, strings, or tuples of those"
-    raise BuildError(f"a kernel cannot put {values.describe(value)} in an exception", help=advice)
