@@ -32,6 +32,7 @@ from kernelbuild.core.passes.flatten import FlattenAccesses
 from kernelbuild.core.passes.floats import BlockSums, ContractProducts, ExpandMath
 from kernelbuild.core.passes.forward import ForwardValues
 from kernelbuild.core.passes.fuse import FuseColumnSums, FuseLoops
+from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.passes.interleave import InterleaveChannels
 from kernelbuild.core.passes.linearise import Linearise
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
@@ -91,8 +92,9 @@ TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
 # fmt: off
 STAGES = (
     Stage("rangeify", "array", (
-        PlaceExterns(), InlineCalls(), PromoteSlots(), CheckSizes(), FoldReshapes(), Rangeify(shared=False), *TIDY,
-        SpecialiseRoutines(), BoundCounters(), Rangeify(shared=False), SplitRanges(tails=False),
+        LowerHandlers(), PlaceExterns(), InlineCalls(), PromoteSlots(), CheckSizes(), FoldReshapes(),
+        Rangeify(shared=False), *TIDY, SpecialiseRoutines(), BoundCounters(), Rangeify(shared=False),
+        SplitRanges(tails=False),
     )),
     Stage("version", "array", (UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY)),
     Stage("simplify", "array", (

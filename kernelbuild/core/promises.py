@@ -11,7 +11,7 @@ from kernelbuild.core.analysis.dependence import Iterations
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.races import Race, races
 from kernelbuild.core.analysis.routines import bodies_of, map_code
-from kernelbuild.core.analysis.scopes import rewrite_outermost
+from kernelbuild.core.analysis.scopes import is_unusual_exit, rewrite_outermost
 from kernelbuild.core.errors import BuildWarning
 from kernelbuild.core.ir import Body, Check, For, Function, Stmt, Store, Var
 from kernelbuild.core.ir.names import stem
@@ -23,6 +23,7 @@ from kernelbuild.core.passes.conditions import NestConditions
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.passes.early_loads import SpeculateLoads
 from kernelbuild.core.passes.forward import ForwardValues
+from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
 from kernelbuild.core.passes.promote import MergeStores
 from kernelbuild.core.passes.rangeify import Rangeify
@@ -32,7 +33,7 @@ from kernelbuild.core.passes.version import VersionRegions
 from kernelbuild.core.recursion import deep_recursion
 
 _TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
-_TO_LOOPS = (*_TIDY, VersionRegions(), *_TIDY, Rangeify(), LowerMaps(), LowerReductions(), *_TIDY)
+_TO_LOOPS = (LowerHandlers(), *_TIDY, VersionRegions(), *_TIDY, Rangeify(), LowerMaps(), LowerReductions(), *_TIDY)
 _TO_REDUCTIONS = (
     CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), *_TIDY, NestConditions(), *_TIDY,
 )  # fmt: skip
@@ -88,7 +89,8 @@ def _loops(function: Function, context: Context, counters: set[Var]) -> list[tup
 
 def _warning(loop: For, found: list[Race], facts: Facts, unit: Unit) -> BuildWarning | None:
     # Whether a reduction may be reordered is another matter, as is a test that its total does not overflow.
-    loop = replace(loop, body=rewrite_statements(loop.body, lambda stmt: () if isinstance(stmt, Check) else (stmt,)))
+    body = rewrite_statements(loop.body, lambda x: () if isinstance(x, Check) or is_unusual_exit(x) else (x,))
+    loop = replace(loop, body=body)
     advice = "make it a plain `range`, or a sum, product, minimum or maximum whose result is used only after the loop"
     for cell in carried_cells(loop):
         if cell_accumulator(loop, cell, "fast") is None:

@@ -59,7 +59,7 @@ def test_python_agrees_with_itself_and_mostly_returns():
 
 
 def test_arguments_come_in_every_layout():
-    kernels = [generate(seed) for seed in range(40)]
+    kernels = [generate(seed) for seed in range(80)]
     calls = [given.arguments(kernel) for kernel in kernels for given in inputs(kernel, 8, Budget(1000, 2000))]
     arrays = [one for call in calls for one in call if np.ndim(one) and min(one.shape) > 1]
     assert any(0 in one.strides for one in arrays) and max(map(len, calls)) > 10

@@ -26,6 +26,7 @@ from kernelbuild.core.ir import (
     Print,
     Push,
     Release,
+    Reraise,
     Stmt,
     Store,
     Symbol,
@@ -91,7 +92,7 @@ def _effects(stmt: Stmt) -> Effects:
         inner.writes.union([store.buffer for store in stores]),
         inner.assigns.union(assigned),
         exits - {stmt.label} if isinstance(stmt, Block) else exits,
-        inner.raises or isinstance(stmt, Check),
+        inner.raises or isinstance(stmt, Check | Reraise),
         inner.loops or isinstance(stmt, For | While | Map) or bool(reductions(*operands(stmt))),
         inner.host_only
         or carried

@@ -21,6 +21,14 @@ def leaves(body: Body) -> bool:
     return False
 
 
+def is_unusual_exit(stmt: Stmt) -> bool:
+    """Whether a statement is a branch that stands for a check, whose failure a handler catches."""
+    match stmt:
+        case If(_, [*_, Exit(unusual=True)], ()):
+            return True
+    return False
+
+
 def inside(stmt: Stmt, facts: Facts) -> list[Facts]:
     """The facts at the start of each of a statement's bodies."""
     match stmt:

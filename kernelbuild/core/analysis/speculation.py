@@ -13,13 +13,14 @@ from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
 from kernelbuild.core.analysis.prover import rank
 from kernelbuild.core.analysis.ranges import fits, span
-from kernelbuild.core.analysis.scopes import after, inside, leaves
+from kernelbuild.core.analysis.scopes import after, inside, is_unusual_exit, leaves
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import (
     FALSE,
     INT,
     TRUE,
     ZERO,
+    Block,
     Body,
     Buffer,
     Check,
@@ -28,6 +29,7 @@ from kernelbuild.core.ir import (
     For,
     If,
     Map,
+    Message,
     Op,
     Stmt,
     Symbol,
@@ -80,6 +82,8 @@ class Speculation:
         self.entry, self.memory = facts, memory
         self.locals = local_symbols(region)
         self.counters = {stmt.var for stmt in statements(region) if isinstance(stmt, For)}
+        self.departures = effects(*region).exits.union(stmt.label for stmt in region if isinstance(stmt, Block))
+        """The labels that lie beyond all its loops. A handler inside one may be there because its error is usual."""
         self.outside = [x for x in in_order(free_symbols(region)) if isinstance(x, Buffer) and x in memory.layouts]
         self.room = CAPS.guard_conditions + CAPS.guard_conditions_per_array * len(self.outside)
         done = effects(*region)
@@ -112,6 +116,8 @@ class Speculation:
         """Checks add no facts here: a bound that one gives is far from the usual case, and would make a bad guard."""
         seen = len(self.conditions)
         for stmt in body:
+            if isinstance(stmt, If) and is_unusual_exit(stmt) and effects(stmt).exits <= self.departures:
+                stmt = Check(simplify(~stmt.condition), "", Message(""))
             place = replace(place, facts=place.facts.assume(*self.conditions[seen:]))
             seen = len(self.conditions)
             self._statement(stmt, place)

@@ -27,6 +27,10 @@ class Unreachable(Exception):
     """Control does not get past this point: the path has raised or jumped."""
 
 
+class Limit(str):
+    """The message of an error that Python would not have raised. No handler catches it, lest it hide a wrong result."""
+
+
 class Region:
     def __init__(self) -> None:
         self.items: list[ir.Stmt | Region | Nest] = []
@@ -73,6 +77,10 @@ class Builder:
         """Conditions that hold here, oldest first, and whether each is what chose this path."""
         self.pure = False
         """Whether one expression is being built: then nothing is bound, checked or emitted."""
+        self.catches = False
+        """Whether the kernel has a handler anywhere, so that it matters which errors are Python's own."""
+        self.intercept: Callable[[ir.Check | ir.Call | ir.Reraise], ir.Stmt | Nest] | None = None
+        """Within a `try`, what to emit for a statement that may raise."""
         self._table_of: dict[object, ir.Buffer] = {}
 
     @property
@@ -109,7 +117,10 @@ class Builder:
     def emit(self, item: ir.Stmt | Nest) -> None:
         if self.pure:
             raise BuildError("this needs statements, but only a single expression is allowed here")
-        self.region.items.append(replace(item, at=self.at) if isinstance(item, ir.Stmt) else item)
+        item = replace(item, at=self.at) if isinstance(item, ir.Stmt) else item
+        if self.intercept and isinstance(item, ir.Check | ir.Call | ir.Reraise):
+            item = self.intercept(item)
+        self.region.items.append(item)
 
     def let(self, hint: str, value: ir.Expr, role: ir.expressions.Role = "value") -> ir.Expr:
         """A stable expression for the value that this one has now."""
@@ -133,7 +144,7 @@ class Builder:
         if condition is ir.TRUE or condition in self.known:
             return
         message = ir.Message(text, ("int",) * len(numbers), numbers) if isinstance(text, str) else text
-        self.emit(ir.Check(condition, exception, message))
+        self.emit(ir.Check(condition, exception, message, caught_as=_caught_as(text)))
         if condition is ir.FALSE:
             raise Unreachable
         self.assume(condition)
@@ -151,7 +162,7 @@ class Builder:
             self.check(condition, exception, text, *numbers)
 
     def fail(self, exception: str, text: str) -> Unreachable:
-        self.emit(ir.Check(ir.FALSE, exception, ir.Message(escape(text))))
+        self.emit(ir.Check(ir.FALSE, exception, ir.Message(escape(text)), caught_as=_caught_as(text)))
         return Unreachable()
 
     def forget(self, count: int) -> None:
@@ -207,6 +218,10 @@ class Builder:
         self.emit(Nest(make, (region,)))
         with self.inside(region):
             yield axes
+
+
+def _caught_as(text: str | ir.Message) -> tuple[str, ...] | None:
+    return () if isinstance(text, Limit) else None
 
 
 def escape(text: str) -> str:

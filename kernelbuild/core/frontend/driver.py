@@ -15,7 +15,7 @@ from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.frontend import boundary, limits, values
 from kernelbuild.core.frontend.builder import Unreachable, block
 from kernelbuild.core.frontend.context import Abandoned, Context, Frame, Notes, Refused, Restart
-from kernelbuild.core.frontend.flow import calls, control, loops, outlining, routines, statements, variables
+from kernelbuild.core.frontend.flow import calls, control, handlers, loops, outlining, routines, statements, variables
 from kernelbuild.core.frontend.numba import overloads, parallel
 from kernelbuild.core.frontend.numbers import casts, mixing, scalars
 from kernelbuild.core.frontend.numpy import generalised, sharing, tables
@@ -55,6 +55,7 @@ def translate(
     """The errors of recursion as routines. Inlining is tried afterwards, and may only find that it never ends."""
     for _ in range(limits.RESTARTS):
         ctx = Context(options, functions, decisions)
+        handlers.prepare(ctx)
         ctx.reads.append(function.namespace.reads)
         try:
             with deep_recursion():

@@ -5,6 +5,7 @@ import ast
 import ctypes
 import pkgutil
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -61,22 +62,37 @@ class ForeignFunction:
     The signature is the literal `(inputs, template, result)`. `inputs` has the type of each object. The template is an
     expression for the positional and the keyword arguments, in which `v` is those objects. `result` is a type, a list
     for a tuple, or None if it is dropped. A type is spelt as in `Message`, or is `(dtype, rank, writable)`.
+
+    Any further items of the signature are classes of exceptions to catch. There is then one more result: the position
+    of the first that caught one, from 1, or else 0.
     """
 
     def __init__(self, location: str, signature: str) -> None:
         module, _, self.name = location.partition(":")
         self.location, self.module = location.replace(":", "."), pkgutil.resolve_name(module + ":")
-        self.inputs, template, self.result = ast.literal_eval(signature)
+        self.inputs, template, self.result, *self.catches = ast.literal_eval(signature)
         self.arguments = eval(f"lambda v: {template}", {"np": np})
         getattr(self.module, self.name)
 
     def __call__(self, *objects: object) -> tuple[Any, ...]:
-        args, keywords = self.arguments(objects)
-        found: list[Any] = []
-        self._take(getattr(self.module, self.name)(*args, **keywords), self.result, objects, found)
-        return tuple(found)
+        return self.results(objects, *self.run(objects))
 
-    def _take(self, value: Any, wanted: Any, objects: tuple[object, ...], found: list[Any]) -> None:
+    def run(self, objects: Sequence[object]) -> tuple[Any, int]:
+        args, keywords = self.arguments(objects)
+        try:
+            return getattr(self.module, self.name)(*args, **keywords), 0
+        except Exception as error:
+            classes = lineage(type(error))
+            if not (caught := next((at for at, name in enumerate(self.catches, 1) if name in classes), 0)):
+                raise
+            return _placeholder(self.result), caught
+
+    def results(self, objects: Sequence[object], value: Any, caught: int) -> tuple[Any, ...]:
+        found: list[Any] = []
+        self._take(value, self.result, objects, found)
+        return (*found, caught) if self.catches else tuple(found)
+
+    def _take(self, value: Any, wanted: Any, objects: Sequence[object], found: list[Any]) -> None:
         if type(wanted) is tuple:
             dtype, rank, _ = wanted
             if type(value) is not np.ndarray or value.ndim != rank or value.dtype != dtype:
@@ -101,6 +117,20 @@ class ForeignFunction:
 
     def _refuse(self, found: str, wanted: str) -> NoReturn:
         raise TypeError(f"{self.location} gave {found}, where the kernel expects {wanted}")
+
+
+def lineage(kind: type[BaseException]) -> tuple[str, ...]:
+    """A class of exceptions, and then all that it derives from."""
+    bases = [base for base in kind.__mro__ if issubclass(base, BaseException)]
+    return tuple(f"{base.__module__}:{base.__name__}".removeprefix("builtins:") for base in bases)
+
+
+def _placeholder(wanted: Any) -> Any:
+    if type(wanted) is tuple:
+        return np.zeros((0,) * wanted[1], wanted[0])
+    if type(wanted) is list:
+        return tuple(map(_placeholder, wanted))
+    return wanted and pkgutil.resolve_name(wanted if "." in wanted else f"builtins.{wanted}")(0)
 
 
 def _spell(value: object) -> str:

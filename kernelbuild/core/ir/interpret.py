@@ -6,7 +6,6 @@ import ast
 import builtins
 import ctypes
 import itertools
-import pkgutil
 import sys
 from collections import namedtuple
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,8 @@ from kernelbuild.core.ir import statements as s
 from kernelbuild.core.ir.calculate import Calculator, Scope
 from kernelbuild.core.ir.dtypes import type_code
 from kernelbuild.core.ir.evaluate import convert
-from kernelbuild.core.ir.expressions import TRUE, Buffer, Const, Expr, Var
+from kernelbuild.core.ir.exceptions import class_of, clause_for
+from kernelbuild.core.ir.expressions import FALSE, TRUE, Buffer, Const, Expr, Var
 from kernelbuild.core.ir.functions import ArrayInput, Function
 from kernelbuild.core.ir.intrinsics import INTRINSICS
 from kernelbuild.core.ir.storage import IllegalAccess, Place, c_strides
@@ -36,9 +36,13 @@ def interpret(function: Function, arguments: Sequence[Any], level: Level = "arra
     `arguments` are arrays, numbers, strings and tuples of them, without those that the signature makes constants.
     """
     machine = _Machine(function, level == "linear", sys.getrecursionlimit())
-    with deep_recursion():
-        machine.run(function.body, machine.bind(arguments))
-    return machine.results[-1] if machine.results else None
+    try:
+        with deep_recursion():
+            machine.run(function.body, machine.bind(arguments))
+        return machine.results[-1] if machine.results else None
+    except _Failure as failure:
+        exception = failure.exception
+    raise exception
 
 
 def _flatten(arguments: Sequence[Any]) -> Iterator[Any]:
@@ -58,9 +62,16 @@ def _inputs(function: Function, arguments: Sequence[Any]) -> list[Any]:
     return given
 
 
-def _resolve(spelling: str) -> Any:
-    own = spelling.removesuffix(s.BY_EXPRESSION).partition("|")[0]
-    return pkgutil.resolve_name(own) if ":" in own else getattr(builtins, own)
+class _Failure(Exception):
+    """A check has failed. Only these are caught, and not what the interpreter itself may raise."""
+
+    def __init__(self, check: s.Check, exception: BaseException) -> None:
+        self.check, self.exception = check, exception
+
+
+def _failure_of(clause: Var) -> Var:
+    """Where a scope keeps what a `Try` caught."""
+    return Var(f"<{clause.name}>")
 
 
 class _Machine:
@@ -107,7 +118,10 @@ class _Machine:
                         place.write(position, element)
                 case s.Check(condition, exception, message):
                     if not self.value(condition, scope):
-                        raise self.exception(exception, message, scope)
+                        raise _Failure(stmt, self.exception(exception, message, scope))
+                case s.Try():
+                    if label := self.attempt(stmt, scope):
+                        return label
                 case s.If(condition, then, otherwise):
                     if label := self.run(then if self.value(condition, scope) else otherwise, scope):
                         return label
@@ -128,6 +142,16 @@ class _Machine:
                 case _:
                     self.perform(stmt, scope)
         return None
+
+    def attempt(self, stmt: s.Try, scope: Scope) -> str | None:
+        depth, scope[stmt.clause] = self.depth_left, -1
+        try:
+            return self.run(stmt.body, scope)
+        except _Failure as failure:
+            if (clause := clause_for(failure.check, stmt.clauses)) is None:
+                raise
+            self.depth_left, scope[stmt.clause], scope[_failure_of(stmt.clause)] = depth, clause, failure
+            return None
 
     def writes(self, store: s.Store, scope: Scope) -> list[tuple[Place, int, Any]]:
         mask = TRUE if store.mask is None else store.mask
@@ -171,6 +195,8 @@ class _Machine:
                 scope.update(zip(stmt.results, made, strict=True))
             case s.Call():
                 self.call(stmt, scope)
+            case s.Reraise(clause):
+                raise scope[_failure_of(clause)]
             case s.Launch():
                 self.launch(stmt, scope)
             case s.Intrinsic(name, operands):
@@ -213,11 +239,16 @@ class _Machine:
                 objects += self.objects([kind], words, scope)
             else:
                 objects.append(self.array(kind[0], kind[2], self.values(words, scope)))
+        try:
+            outcome = function.run(objects)
+        except Exception as error:
+            failed = s.Check(FALSE, "", s.Message(""), caught_as=externs.lineage(type(error)))
+            raise _Failure(failed, error) from None
         return [
             Place.of(made.view(result.dtype.numpy).copy(), result.dtype)
             if isinstance(result, Buffer)
             else np.asarray(made).item()
-            for result, made in zip(stmt.results, function(*objects), strict=True)
+            for result, made in zip(stmt.results, function.results(objects, *outcome), strict=True)
         ]
 
     def array(self, dtype: str, writable: bool, descriptor: Sequence[Any]) -> Any:
@@ -255,10 +286,10 @@ class _Machine:
         return message.template.format(*self.objects(message.types, message.values, scope))
 
     def exception(self, spelling: str, message: s.Message, scope: Scope) -> Any:
-        kind, objects = _resolve(spelling), self.objects(message.types, message.values, scope)
+        kind, objects = class_of(spelling), self.objects(message.types, message.values, scope)
         if not spelling.endswith(s.BY_EXPRESSION):
             return kind(self.text(message, scope)) if message.template else kind(*objects)
-        arguments, cause = eval(message.template, {"v": objects, "kind": _resolve, "np": np})
+        arguments, cause = eval(message.template, {"v": objects, "kind": class_of, "np": np})
         made = kind(*arguments)
         if cause is not ...:
             made.__cause__ = cause
@@ -279,7 +310,7 @@ class _Machine:
         if stmt.kind == "dict":
             return dict(zip(items[::2], items[1::2], strict=True))
         if stmt.kind == "call":
-            return _resolve(stmt.tag)(*items)
+            return class_of(stmt.tag)(*items)
         if stmt.kind == "list":
             return items
         name, _, fields = stmt.tag.partition(" ")

@@ -56,6 +56,10 @@ def _call(node: Any) -> tuple[str, list[Any]]:
     return "", []
 
 
+def _texts(node: Any) -> tuple[str, ...]:
+    return tuple(map(_text, node.elts))
+
+
 def _number(node: Any) -> Any:
     match node:
         case ast.Constant(bool() | int() | float() as value):
@@ -193,6 +197,9 @@ class _Parser:
                 return s.While(self.block(body), at=at)
             case ast.With([ast.withitem(ast.Call(ast.Name("block"), [ast.Name(label)]))], body):
                 return s.Block(label, self.block(body), at=at)
+            case ast.With([ast.withitem(ast.Call(ast.Name("catching"), given), ast.Name(name))], body):
+                clauses, guarded = tuple(map(_texts, given)), self.block(body)
+                return s.Try(self.define(Var(name)), clauses, guarded, at=at)
             case ast.If(test, then, otherwise):
                 name, args = _call(test)
                 condition = self.expr(args[0] if name == "guard" else test)
@@ -246,11 +253,16 @@ class _Parser:
         return s.Let(self.define(Var(name, value.dtype)), value, at=at)
 
     def effect(self, node: ast.Call, at: Position) -> s.Stmt | None:
+        named = {keyword.arg: keyword.value for keyword in node.keywords}
         match _call(node):
             case "exit", [label]:
-                return s.Exit(label.id, at=at)
+                return s.Exit(label.id, unusual="unusual" in named and self.expr(named["unusual"]) is TRUE, at=at)
+            case "reraise", [clause]:
+                return s.Reraise(self.symbol(clause, Var), at=at)
             case "check", [condition, exception, *message]:
-                return s.Check(self.expr(condition), _text(exception), self.message(message), at=at)
+                caught_as = _texts(named["caught_as"]) if "caught_as" in named else None
+                failure = _text(exception), self.message(message)
+                return s.Check(self.expr(condition), *failure, caught_as=caught_as, at=at)
             case "point", [cell, base, offset]:
                 return s.Point(self.symbol(cell, Buffer), self.symbol(base, Buffer), self.expr(offset), at=at)
             case "keep", [holder, slot, base, offset]:
@@ -270,7 +282,6 @@ class _Parser:
             case "push", [kind, tag, values]:
                 return s.Push(_text(kind, *_RESULTS), _text(tag), self.each(values), at=at)
             case "launch", [kernel, given, *sizes]:
-                named = {keyword.arg: keyword.value for keyword in node.keywords}
                 grid, block = (self.each(named.pop(name, [])) for name in ("grid", "block"))
                 extras = {name: self.expr(value) for name, value in named.items()}
                 arguments = tuple(self.symbol(name, Symbol) for name in given.elts)

@@ -99,9 +99,12 @@ class _Printer:
             case s.Prefetch(buffer, indices):
                 return f"prefetch({self.element(buffer, indices, None)})"
             case s.Exit(label):
-                return f"exit({label})"
+                return f"exit({label}{', unusual=True' * stmt.unusual})"
+            case s.Reraise(clause):
+                return f"reraise({clause.name})"
             case s.Check(condition, exception, message):
-                return f"check({self.text(condition)}, {exception!r}, {self.message(message)})"
+                caught = "" if stmt.caught_as is None else f", caught_as={stmt.caught_as!r}"
+                return f"check({self.text(condition)}, {exception!r}, {self.message(message)}{caught})"
             case s.Allocate(buffer, shape, space):
                 return f"{buffer.name} = allocate({buffer.dtype}, [{self.join(shape)}]{f', {space!r}' * bool(space)})"
             case s.Intrinsic(name, given):
@@ -166,6 +169,9 @@ class _Printer:
                 self.block(body, inner)
             case s.Block(label, body):
                 line(f"with block({label}):")
+                self.block(body, inner)
+            case s.Try(clause, clauses, body):
+                line(f"with catching({', '.join(repr(list(classes)) for classes in clauses)}) as {clause.name}:")
                 self.block(body, inner)
             case s.If(condition, then, otherwise, versioned):
                 line(f"if guard({self.text(condition)}):" if versioned else f"if {self.text(condition)}:")

@@ -137,9 +137,10 @@ class Block(Stmt):
 
 @dataclass(frozen=True)
 class Exit(Stmt):
-    """Go on after the enclosing block that has this label."""
+    """Go on after the enclosing block that has this label. A guard may assume that an `unusual` one is not reached."""
 
     label: str
+    unusual: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -184,6 +185,30 @@ class Check(Stmt):
     condition: Expr
     exception: str
     message: Message
+    caught_as: tuple[str, ...] | None = field(default=None, kw_only=True)
+    """The classes that catch it, if they are not those that its own class, Python's or NumPy's, derives from. There are
+    none for an error that Python would not have raised, such as that of an int which outgrows 64 bits."""
+
+
+@dataclass(frozen=True)
+class Try(Stmt):
+    """Run the body until a check fails that one of the `clauses` catches, there or in a routine that it calls.
+
+    Each clause is some classes. `clause` is defined as the position of the first that caught the failure, or -1 if the
+    body ran to its end. All that came before the failure has then happened, and nothing that comes after it has.
+    An interrupt, and running out of memory or stack, are never caught.
+    """
+
+    clause: Var
+    clauses: tuple[tuple[str, ...], ...]
+    body: Body
+
+
+@dataclass(frozen=True)
+class Reraise(Stmt):
+    """Fail again, as the check did that was caught by the `Try` which defined `clause`."""
+
+    clause: Var
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,7 @@ class _Unit:
         self.ranks = {table.buffer: len(table.shape) for table in function.tables}
         self.names: set[str] = set()
         self.seen: set[Expr] = set()
+        self.clauses: set[Symbol] = set()
         self.current: s.Body = ()
 
     def need(self, holds: bool, fault: str) -> None:
@@ -182,6 +183,13 @@ class _Unit:
                 self.integers(var, start, stop, stable=True)
             case s.Exit(label):
                 self.need(label in labels, f"no enclosing block is named {label}")
+            case s.Try(clause):
+                self.need(self.level == "array", "handlers are not allowed")
+                self.need(clause not in walk.free_symbols(stmt.body), f"{clause.name} is used before it is defined")
+                self.integers(clause, stable=True)
+                self.clauses.add(clause)
+            case s.Reraise(clause):
+                self.need(clause in self.clauses, f"no handler defines {clause.name}")
             case s.If(condition) | s.Check(condition):
                 self.need(condition.dtype is BOOL, "a condition is not a scalar bool")
             case s.Allocate(buffer, shape):

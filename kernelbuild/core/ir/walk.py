@@ -26,6 +26,7 @@ from kernelbuild.core.ir.statements import (
     Pointer,
     Stmt,
     Store,
+    Try,
     View,
     While,
 )
@@ -34,13 +35,14 @@ T = TypeVar("T", bound=Stmt)
 
 _LOADS = attrgetter("loads")
 _BODIES = ("body", "then", "otherwise")
-_SINGLE_BODY = (For, While, Block)
+_SINGLE_BODY = (For, While, Block, Try)
 COMPOUND = (*_SINGLE_BODY, If)
 """The statements that have bodies."""
 _OPERANDS: dict[type, tuple[str, ...]] = {}
 _DEFINES: dict[type, str] = {
     Let: "var",
     For: "var",
+    Try: "clause",
     Allocate: "buffer",
     View: "buffer",
     Pointer: "buffer",
@@ -304,7 +306,7 @@ def names_in(function: Function) -> Names:
     symbols += [symbol for stmt in statements(body) for symbol in defined(stmt)]
     symbols += [axis for node in reductions(*expressions(body)) for axis in node.axes]
     labels = [stmt.label for stmt in statements(body) if isinstance(stmt, Block)]
-    return Names([*(symbol.name for symbol in symbols), *labels])
+    return Names([*(symbol.name for symbol in symbols), *labels, *(routine.name for routine in function.routines)])
 
 
 def clone(body: Iterable[Stmt], names: Names, values: Mapping[Any, Expr] | None = None) -> Body:

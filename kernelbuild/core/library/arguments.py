@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import axes_of, reindex
+from kernelbuild.core.library.intrinsics import axes_of, give_up, reindex
 
 
 def items_of(value: Any) -> Any:
@@ -26,7 +26,7 @@ def exactly(formula: Any, *numbers: Any) -> Any:
     """A size or an offset that NumPy works out in the types of its arguments. Where those wrap, its result is junk."""
     result = formula(*[operator.index(n) for n in numbers])
     if any([isinstance(n, np.integer) for n in numbers]) and formula(*numbers) != result:
-        raise OverflowError("a size or an offset wraps around in its NumPy integer type: convert it with int()")
+        give_up(OverflowError, "a size or an offset wraps around in its NumPy integer type: convert it with int()")
     return result
 
 

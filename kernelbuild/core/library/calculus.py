@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import along_axis, inexact, one_axis, others, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, build, is_constant, ordered_like, reduce, refuse, reindex
+from kernelbuild.core.library.intrinsics import (
+    axes_of,
+    build,
+    give_up,
+    is_constant,
+    ordered_like,
+    reduce,
+    refuse,
+    reindex,
+)
 from kernelbuild.core.library.registry import implements
 
 
@@ -125,7 +134,7 @@ def polyval(p: Any, x: Any) -> Any:
     if is_constant(count) and count == 0:
         return np.zeros_like(points)
     if count == 0 and (dtype != points.dtype or points.ndim == 0):
-        raise ValueError("a kernel needs at least one coefficient here, as the type of polyval's result depends on it")
+        give_up(ValueError, "a kernel needs at least one coefficient here, as polyval's type depends on it")
 
     def horner(point: Any) -> Any:
         total = dtype.type(0)

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import into, others, outline, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, build, is_constant, ordered, raw, reduce, refuse, reindex
+from kernelbuild.core.library.intrinsics import (
+    axes_of,
+    build,
+    give_up,
+    is_constant,
+    ordered,
+    raw,
+    reduce,
+    refuse,
+    reindex,
+)
 from kernelbuild.core.library.registry import implements
 
 
@@ -205,7 +215,7 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     if is_constant((u.shape[-1], v.shape[-1])) and u.shape[-1] == v.shape[-1] == 2:
         return np.asarray(u[..., 0] * v[..., 1] - u[..., 1] * v[..., 0], dtype)
     if u.shape[-1] != 3 or v.shape[-1] != 3:
-        raise ValueError("a kernel takes cross products only of vectors of 3 elements")
+        give_up(ValueError, "a kernel takes cross products only of vectors of 3 elements")
     result = np.empty((*np.broadcast_shapes(u.shape[:-1], v.shape[:-1]), 3), dtype)
     for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
         result[..., i] = u[..., j] * v[..., k] - u[..., k] * v[..., j]

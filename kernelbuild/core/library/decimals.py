@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import element_at, strong
-from kernelbuild.core.library.intrinsics import is_constant, ordered_like, raw, refuse
+from kernelbuild.core.library.intrinsics import give_up, is_constant, ordered_like, raw, refuse
 from kernelbuild.core.library.registry import implements
 
 _EXACT = 22
@@ -58,7 +58,7 @@ def _round_int(number: Any, places: Any) -> Any:
         return number
     if places < -18:
         if places == -19 and not -5 * 10**18 <= number <= 5 * 10**18:
-            raise OverflowError("Python int does not fit in 64 bits")
+            give_up(OverflowError, "Python int does not fit in 64 bits")
         return 0
     unit = 10**-places
     quotient, rest = divmod(number, unit)

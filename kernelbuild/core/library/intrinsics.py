@@ -122,3 +122,8 @@ def is_constant(value: Any) -> bool:
 def refuse(message: str, help: str | None = None) -> NoReturn:
     """Stop the build, with an error at the user's call."""
     raise NotImplementedError
+
+
+def give_up(kind: type[Exception], message: str) -> NoReturn:
+    """Raise at run time, where NumPy would have gone on. No handler in the kernel catches it."""
+    raise NotImplementedError

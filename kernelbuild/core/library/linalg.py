@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import inexact, stack_of, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, is_constant, ordered, refuse
+from kernelbuild.core.library.intrinsics import axes_of, give_up, is_constant, ordered, refuse
 from kernelbuild.core.library.registry import implements
 
 SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
@@ -207,7 +207,7 @@ def matrix_power(a: Any, n: Any) -> Any:
     if n < 0:
         # The dtype would hang on the sign.
         if a.dtype.kind not in "fc" and not is_constant(n):
-            raise ValueError("a kernel can raise only a matrix of floats to a negative power")
+            give_up(ValueError, "a kernel can raise only a matrix of floats to a negative power")
         a = inv(a)
     if n == 0:
         return np.full_like(a, np.eye(a.shape[-1], dtype=a.dtype))

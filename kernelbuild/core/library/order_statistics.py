@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import inexact, into, one_axis, others, outline, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, is_constant, ordered_like, refuse
+from kernelbuild.core.library.intrinsics import axes_of, give_up, is_constant, ordered_like, refuse
 from kernelbuild.core.library.quicksort import arrange, gather_numbers
 from kernelbuild.core.library.registry import implements
 from kernelbuild.core.library.sorting import wants_stable
@@ -158,7 +158,7 @@ def _quantiles(a: Any, q: Any, full: Any, axis: Any, method: Any, keepdims: Any,
         and a.size == 0
         and (levels.ndim > 0 or dtype.kind != "f" or (a.dtype.kind != "f" and dtype != np.float64))
     ):
-        raise ValueError("a kernel cannot take these quantiles of an empty array: NumPy's result has another type")
+        give_up(ValueError, "a kernel cannot take these quantiles of an empty array: NumPy's result has another type")
     if lines.shape[-1] == 0 and not skips_nan:
         raise IndexError("cannot take a quantile of no elements")
     result = np.full(levels.shape + lines.shape[:-1], np.nan if dtype.kind == "f" else 0, dtype)

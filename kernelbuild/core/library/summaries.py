@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import inexact, one_axis, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, is_constant
+from kernelbuild.core.library.intrinsics import axes_of, give_up, is_constant
 from kernelbuild.core.library.registry import implements
 
 
@@ -91,7 +91,7 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
         return np.squeeze(result)
     # NumPy drops both axes then, and a rank cannot hang on a value.
     if len(x) == 1:
-        raise ValueError("a kernel needs the observations of a single variable in a 1-d array")
+        give_up(ValueError, "a kernel needs the observations of a single variable in a 1-d array")
     return result
 
 

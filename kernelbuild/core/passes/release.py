@@ -23,6 +23,7 @@ from kernelbuild.core.ir import (
     Point,
     Pointer,
     Release,
+    Routine,
     Stmt,
     Symbol,
     Var,
@@ -43,12 +44,15 @@ class ReleaseBuffers(BodyPass):
     A temporary of a loop that nothing else can hold is not released, so that the next trip finds its memory.
     """
 
-    owners = (Function,)
+    owners = (Function, Routine)
     optional = False
     knows_launches = True
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        holding = _holding(body)
+        owner = unit.owner
+        if isinstance(owner, Routine) and owner.place != "host":
+            return body
+        holding, results = _holding(body), frozenset(owner.results if isinstance(owner, Routine) else ())
 
         def uses(stmt: Stmt) -> set[Symbol]:
             allocates = any(isinstance(inner, Allocate | Call) for inner in statements([stmt]))
@@ -57,7 +61,7 @@ class ReleaseBuffers(BodyPass):
                 read.discard(stmt.buffer)
             return read | ({_ALLOCATOR} if allocates else set())
 
-        return _release(body, frozenset(), Future(uses), holding) if holding else body
+        return _release(body, frozenset(), Future(uses, results), holding) if holding else body
 
 
 def _holding(body: Body) -> Symbols:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.nests import contraction
 from kernelbuild.core.analysis.polynomial import is_ring, polynomial
+from kernelbuild.core.analysis.routines import map_code
 from kernelbuild.core.ir import (
     Body,
     Buffer,
@@ -75,7 +76,7 @@ class ShareKernels(Pass):
             own, chosen = shared[stmt.kernel]
             return own.launch_of(chosen, stmt, context.names)
 
-        return replace(function, body=rewrite_statements(function.body, redirect), kernels=tuple(kernels))
+        return map_code(replace(function, kernels=tuple(kernels)), lambda body: rewrite_statements(body, redirect))
 
 
 class _Numbered(Names):

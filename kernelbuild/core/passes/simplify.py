@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.analysis.cost import cost
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.scopes import after, descend, leaves
+from kernelbuild.core.analysis.scopes import after, descend, is_unusual_exit, leaves
 from kernelbuild.core.ir import (
     FALSE,
     TRUE,
@@ -152,7 +152,9 @@ def _without_last_exits(body: Body, label: str) -> Body:
         rest = body[at + 1 :]
         if isinstance(stmt, Exit):
             return body[:at]
-        if not isinstance(stmt, If) or stmt.versioned or (rest and not (leaves(stmt.then) or leaves(stmt.otherwise))):
+        if not isinstance(stmt, If) or stmt.versioned or is_unusual_exit(stmt):
+            break
+        if rest and not (leaves(stmt.then) or leaves(stmt.otherwise)):
             break
         then, otherwise = (
             _without_last_exits(side if leaves(side) else side + rest, label) for side in (stmt.then, stmt.otherwise)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.signature import dtype_name
-from kernelbuild.testing.corpus import failure_cases, failures, trap_cases, traps, workload_cases, workloads
+from kernelbuild.testing.corpus import failure_cases, failures, handlers, trap_cases, traps, workload_cases, workloads
 
 Calls = Sequence[tuple[Any, ...]]
 
@@ -48,4 +48,5 @@ _REPEATS = {"axpby": 300, "black_scholes": 50, "heat3d": 4, "limited_diffusion":
 
 TRAPS = _cases(traps, trap_cases.CASES)
 FAILURES = _cases(failures, failure_cases.CASES)
+HANDLERS = _cases(handlers, handlers.CASES)
 WORKLOADS = _cases(workloads, {name: partial(_workload_calls, name) for name in workload_cases.CASES})

@@ -21,7 +21,7 @@ from kernelbuild.core.limits import UnsupportedError
 from kernelbuild.registry import installed
 from kernelbuild.testing import assert_same, copy_arguments, require_target
 from kernelbuild.testing.conformance import linear, operations
-from kernelbuild.testing.conformance.cases import FAILURES, TRAPS, WORKLOADS, Case
+from kernelbuild.testing.conformance.cases import FAILURES, HANDLERS, TRAPS, WORKLOADS, Case
 from kernelbuild.testing.conformance.subject import Built, Subject, usable
 
 _PYPROJECT = """\
@@ -156,6 +156,12 @@ class Conformance:
             if any(word in inspect.getsource(case.function) for word in ("raise", "assert", "index")):
                 ours, theirs = _outcome(compiled, arguments), _outcome(case.function, arguments)
                 assert ours == theirs, f"it gave {ours!r}, not {theirs!r}"
+
+    @_cases(HANDLERS, "handlers")
+    def test_handler(self, subject: Subject, name: str) -> None:
+        compiled = usable(subject.shared("handlers", lambda: HANDLERS)[name])
+        for arguments in HANDLERS[name].calls():
+            assert_same(HANDLERS[name].function, compiled, *arguments)
 
     @_cases(WORKLOADS, "workloads")
     def test_workload(self, subject: Subject, name: str) -> None:

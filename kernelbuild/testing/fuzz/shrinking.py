@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from kernelbuild.testing.fuzz.kernels import Kernel
 from kernelbuild.testing.fuzz.oracle import Verdict
 from kernelbuild.testing.fuzz.trials import attempt, build, call
 
-_GLOBALS = ("np", "abs", "min", "max", "range", "int", "float", "complex", "divmod")
+_GLOBALS = ("np", *vars(builtins))
 _INTERPRETABLE = 5000
 """The most elements of an argument that the reference interpreter gets through quickly."""
 
@@ -124,7 +125,9 @@ def smaller(kernel: Kernel) -> Iterator[Kernel]:
     tree = ast.parse(kernel.body)
     nodes = list(ast.walk(tree))
     for node in nodes:
-        if not isinstance(node, ast.Module | ast.FunctionDef | ast.If | ast.For | ast.While):
+        if not isinstance(
+            node, ast.Module | ast.FunctionDef | ast.If | ast.For | ast.While | ast.Try | ast.ExceptHandler
+        ):
             continue
         for block in (node.body, node.orelse) if isinstance(node, ast.If) else (node.body,):
             whole = list(block)
@@ -153,6 +156,8 @@ def _statements_for(statement: ast.stmt) -> Iterator[Sequence[ast.stmt]]:
     match statement:
         case ast.If(_, body, other):
             yield from (body, other)
+        case ast.Try(body, handlers, other, final):
+            yield from (body, [ast.Try(body, handlers, [], [])] if handlers and (other or final) else final)
         case ast.For(body=body) | ast.While(body=body):
             yield body
         case ast.Return(ast.Tuple(items)):

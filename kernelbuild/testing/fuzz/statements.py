@@ -28,6 +28,12 @@ _POOLS = {
 }
 """Where each of a kernel's dtypes is drawn from, with how common that mix is."""
 _DEEPEST = 3
+_CLAUSES = ("IndexError", "IndexError", "ValueError", "LookupError", "(ZeroDivisionError, IndexError)", "Exception")
+_REMOVALS = ("{0}.pop()", "{0}.pop(0)", "del {0}[len({0}) // 2]", "del {0}[1:]", "{0} = {0}[:-1]")
+_ADDITIONS = (
+    *("{0}.append({1})", "{0}.append({1})", "{0}.insert(0, {1})", "{0}[-1] = {1}", "{0} = [{0}[-1], {1}]"),
+    "{0}.clear(); {0}.append({1})",
+)
 
 
 def generate(seed: int) -> Kernel:
@@ -66,6 +72,8 @@ class _Writer(Expressions):
         self.level, self.numbers = 0, count()
         self.local: set[str] = set()
         self.returns_early = self.chance(0.12)
+        self.guarded = 0
+        """How many `try` statements hold this line."""
         self.mixed: list[str] = []
         """Results whose type depends on the path that was taken."""
         for one in parameters:
@@ -152,6 +160,9 @@ class _Writer(Expressions):
             self._branch: (2.5 if inside else 0.7) * room,
             self._while: 0.6 * room,
             self._iterate: 1.2 * (self.level == 0),
+            self._try: 1.2 * room,
+            self._fail: 4 * bool(self.guarded),
+            self._list: 0.7 * room,
         }
         self.random.choices(list(weights), list(weights.values()))[0]()
 
@@ -392,6 +403,62 @@ class _Writer(Expressions):
         if self.chance(0.4):
             with self.block("else:"):
                 self.statements()
+
+    def _fail(self) -> None:
+        """Something that raises for some inputs, or from some iteration on."""
+        if self.chance(0.4):
+            with self.block(f"if {self.test(1)}:"):
+                self.emit(f"raise {self.random.choice(('ValueError', 'IndexError', 'KeyError'))}(p)")
+            return
+        place = self.random.choice([one.name for one in self.scope.counters] or ["1"])
+        array = self.random.choice(self.scope.arrays).text
+        forms = ("{0}[{1} + 1]", "{0}[2 * {1}]", "{0}[{1} + p % 3]", "7 // (len({0}) // 2 - {1})")
+        self.emit(self.random.choice(forms).format(array, place))
+
+    def _try(self) -> None:
+        self.guarded += 1
+        with self.block("try:"):
+            self.statements()
+            if self.chance(0.5):
+                self._fail()
+        self.guarded -= 1
+        clauses = self.random.sample(_CLAUSES, self.random.choice((0, 1, 1, 1, 2)))
+        for clause in clauses:
+            with self.block(f"except {clause}:"):
+                self.statement()
+                if self.chance(0.15):
+                    self.emit("raise")
+        if clauses and self.chance(0.25):
+            with self.block("else:"):
+                self.statement()
+        if not clauses or self.chance(0.2):
+            with self.block("finally:"):
+                self._update() if self.scope.variables and self.chance(0.5) else self._store()
+
+    def _list(self) -> None:
+        """A list of arrays, or of tuples that hold one, which is never empty. Some are views of other arrays."""
+        first, name, paired = self.value(self.shape(), 1), self.fresh("u"), self.chance(0.3)
+
+        def item() -> str:
+            text = convert(self.value(first.shape, self.random.randint(0, 1)), first.type).text
+            return f"(p, {text})" if paired else text
+
+        self.emit(f"{name} = [{item()} for _ in range(p % 3 + 1)]")
+        with self.block(f"for _ in range({self.random.choice(('p % 5', 'p % 5 + 4'))}):", "8"):
+            for _ in range(self.random.randint(1, 4)):
+                held = Value(self.fresh("t"), first.type, first.shape)
+                self.emit(f"{held.text} = {name}[{self.random.choice((0, -1))}]{'[1]' * paired}")
+                self.scope.arrays.append(held)
+                if self.chance(0.3):
+                    with self.block(f"if len({name}) > 1:"):
+                        self.emit(self.random.choice(_REMOVALS).format(name))
+                else:
+                    self.emit(self.random.choice(_ADDITIONS).format(name, item()))
+            if self.chance(0.4):
+                self.statement()
+        last = Value(self.fresh("t"), first.type, first.shape)
+        self.emit(f"{last.text} = {name}[len({name}) // 2]{'[1]' * paired}")
+        self.scope.arrays.append(last)
 
     def _while(self) -> None:
         name = self.fresh("w")

@@ -58,7 +58,7 @@ def test_independent_errors_are_reported_together(refusal):
         for _ in range(len(x)):
             try:
                 x = x + 1
-            finally:
+            except* ValueError:
                 pass
         return helper(TABLE)
 

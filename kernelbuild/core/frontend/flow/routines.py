@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
-from kernelbuild.core.frontend.builder import Region, Unreachable
+from kernelbuild.core.frontend.builder import Limit, Region, Unreachable
 from kernelbuild.core.frontend.context import Abandoned, Closure, Context, Restart
-from kernelbuild.core.frontend.flow import calls, captures
+from kernelbuild.core.frontend.flow import calls, captures, handlers
 from kernelbuild.core.frontend.numpy import arrays, sharing
 from kernelbuild.core.frontend.source.sources import Definition, SourceFunction
 from kernelbuild.core.frontend.values import UNBOUND, Array, Value, forms, kind_of, lists
@@ -66,6 +66,9 @@ class Invocation:
 
 def call(ctx: Context, invocation: Invocation) -> Value:
     routines, variant = ctx[Routines], invocation.variant
+    if invocation.assigned and handlers.is_guarded(ctx):
+        complaint = f"{invocation.function.name} is recursive and assigns outer variables, so it cannot be in `try`"
+        raise BuildError(complaint, help="return those values, or keep them in an array")
     _hand_over(ctx, invocation.values)
     if variant in routines.open:
         routines.open[variant] = True
@@ -80,7 +83,7 @@ def call(ctx: Context, invocation: Invocation) -> Value:
     ctx.emit(ir.Call(routines.names[variant], tuple(arguments), tuple(outputs), windows))
     if result is None:
         # No path returns, as far as is known yet.
-        raise ctx.fail("RecursionError", "maximum recursion depth exceeded")
+        raise ctx.fail("RecursionError", Limit("maximum recursion depth exceeded"))
 
     def received(slot: forms.Slot, output: ir.Symbol) -> forms.Leaf:
         if isinstance(output, ir.Buffer):
@@ -145,7 +148,7 @@ def apart(ctx: Context) -> Iterator[Region]:
     outer = ctx.state, ctx.known, ctx.short_loops, ctx.loop_depth, ctx.unrolled
     ctx.state, ctx.known, ctx.short_loops, ctx.loop_depth, ctx.unrolled = dict(ctx.state), {}, [], 0, 1
     try:
-        with ctx.inside(Region()) as region, suppress(Unreachable):
+        with handlers.suspended(ctx), ctx.inside(Region()) as region, suppress(Unreachable):
             yield region
     finally:
         ctx.state, ctx.known, ctx.short_loops, ctx.loop_depth, ctx.unrolled = outer

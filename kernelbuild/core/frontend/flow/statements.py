@@ -12,7 +12,7 @@ from kernelbuild.core.errors import BuildError, InternalError
 from kernelbuild.core.frontend import limits, values
 from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Abandoned, Context, Live, Refused, Restart, Unroll
-from kernelbuild.core.frontend.flow import calls, control, expressions, loops, variables
+from kernelbuild.core.frontend.flow import calls, control, expressions, handlers, loops, variables
 from kernelbuild.core.frontend.numba import divergence, parallel
 from kernelbuild.core.frontend.numbers import scalars
 from kernelbuild.core.frontend.operations import attributes, iteration, operators, subscripts
@@ -22,7 +22,7 @@ from kernelbuild.core.frontend.values import POISON, Misuse, Value, exceptions, 
 _MOST_SPLITS = 2
 _HOLDERS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.GeneratorExp, ast.Lambda)
 _ADVICE: dict[type, tuple[str, str]] = {
-    ast.Try: ("`try`", "test for the error before it happens, or catch it in the caller"),
+    ast.TryStar: ("`except*`", "use `except`"),
     ast.ClassDef: ("a class definition", "use a tuple or a module-level namedtuple"),
     ast.Match: ("`match`", "use if and elif"),
 }
@@ -149,6 +149,10 @@ def _dispatch(ctx: Context, node: ast.stmt) -> None:
             result = None if value is None else expressions.evaluate(ctx, value)
             divergence.check_result(ctx.frame.function, ctx.frame.prototypes, result)
             _return(ctx, result)
+        case ast.Try():
+            handlers.run(ctx, node)
+        case ast.Raise() if handlers.is_reraise(ctx, node):
+            handlers.reraise(ctx, node)
         case ast.Raise(ast.expr() as exception, cause):
             exceptions.throw(ctx, *(expressions.evaluate(ctx, part) for part in (exception, cause) if part))
         case ast.Assert(test, message):

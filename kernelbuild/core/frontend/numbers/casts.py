@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ import numpy as np
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.numpy import arrays
 from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Mixed, Parts, Scalar, ScalarType, Value
@@ -17,7 +19,7 @@ from kernelbuild.core.ir import Const, Expr, op
 from kernelbuild.core.process import ignoring_warnings
 from kernelbuild.core.rewrite import simplify
 
-OVERFLOW = "Python int does not fit in 64 bits"
+OVERFLOW = Limit("Python int does not fit in 64 bits")
 
 
 def settle(ctx: Context, value: Value) -> Value:
@@ -91,12 +93,15 @@ def _check_bounds(ctx: Context, value: Expr, target: ScalarType) -> None:
     ctx.check_range(holds, "OverflowError", f"Python integer {{}} out of bounds for {target.dtype.name}", shown)
 
 
-def truncate(ctx: Context, value: Expr, dtype: ir.DType = ir.INT) -> Expr:
-    """Python's `int` of a float."""
+def truncate(ctx: Context, value: Expr, dtype: ir.DType = ir.INT, stored: bool = False) -> Expr:
+    """Python's `int` of a float. Python has no limit for a finite one, unless it is to be `stored` in an array."""
     value = ir.cast(value, ir.F64)
     ctx.check(op("eq", value, value), "ValueError", "cannot convert float NaN to integer")
     inside = (value > -1.0) & (value < 2.0**64) if dtype is ir.U64 else (value >= -(2.0**63)) & (value < 2.0**63)
-    ctx.check_range(inside, "OverflowError", "cannot convert this float to an integer of 64 bits")
+    if ctx.catches:
+        ctx.check(op("ne", op("abs", value), math.inf), "OverflowError", "cannot convert float infinity to integer")
+    complaint = "cannot convert this float to an integer of 64 bits"
+    ctx.check_range(inside, "OverflowError", complaint if stored else Limit(complaint))
     return ir.cast(value, dtype)
 
 
@@ -109,7 +114,7 @@ def for_storing(ctx: Context, value: Value, dtype: DType) -> Parts:
     if source.kind in "iuf" and (target.kind == "i" or (target.kind == "u" and source.weak)) and source != INT:
         (number,) = values.parts_of(value)
         if source.kind == "f":
-            number = truncate(ctx, number, ir.U64 if target.ir is ir.U64 else ir.INT)
+            number = truncate(ctx, number, ir.U64 if target.ir is ir.U64 else ir.INT, stored=True)
         _check_bounds(ctx, number, target)
         return cast((number,), target)
     return convert(ctx, value, target)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.numbers import casts
 from kernelbuild.core.frontend.numpy import complexes, elements
@@ -122,7 +123,7 @@ def _integers(ctx: Context, name: str, x: Expr, y: Expr) -> Value:
     if name != "pow":
         raise Misuse("unsupported operand types: int and int")
     ctx.check((y >= 0) | op("ne", x, 0), "ZeroDivisionError", "0.0 cannot be raised to a negative power")
-    ctx.check(y >= 0, "ValueError", "an int to a negative power would be a float: write float(base) ** exponent")
+    ctx.check(y >= 0, "ValueError", Limit("an int to a negative power would be a float: write float(base) ** exponent"))
     low = elements.integer_power(ir.cast(x, ir.I64), simplify(ir.cast(y, ir.I64)))
     # A result that wrapped is at least 2**64 from the true one, and the estimate is far closer than that.
     estimate = op("pow", ir.cast(x, ir.F64), ir.cast(y, ir.F64))
@@ -139,7 +140,7 @@ def _floats(ctx: Context, name: str, x: Expr, y: Expr) -> Parts | None:
         return (x / y if name == "truediv" else elements.float_divmod(x, y)[name == "mod"],)
     if name == "pow":
         ctx.check(~(op("eq", x, 0) & (y < 0) & elements.is_finite(y)), "ZeroDivisionError", _ZERO_POWER)
-        return (real_power(ctx, x, y, "a negative number to a fractional power would be complex"),)
+        return (real_power(ctx, x, y, Limit("a negative number to a fractional power would be complex")),)
     return None
 
 

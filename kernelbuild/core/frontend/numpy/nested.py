@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
-from kernelbuild.core.frontend.builder import Region, Unreachable
+from kernelbuild.core.frontend.builder import Limit, Region, Unreachable
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import control, loops
 from kernelbuild.core.frontend.numbers import casts, mixing
@@ -23,7 +23,7 @@ from kernelbuild.core.frontend.values.protocol import Indexed
 from kernelbuild.core.rewrite import simplify
 
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
-_UNSETTLED = (
+_UNSETTLED = Limit(
     "a kernel cannot use this sequence as an array if it is empty or its items' types vary: call np.array on it"
 )
 _STORED_ONE_BY_ONE = 16

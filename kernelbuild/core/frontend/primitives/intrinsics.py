@@ -5,6 +5,7 @@ from __future__ import annotations
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control, outlining
 from kernelbuild.core.frontend.numbers import casts, mixing
@@ -116,3 +117,8 @@ def _is_constant(ctx: Context, value: Value) -> bool:
 @primitive("intrinsic.refuse")
 def _refuse(ctx: Context, message: str, help: str | None = None) -> None:
     raise BuildError(message, help=help)
+
+
+@primitive("intrinsic.give_up")
+def _give_up(ctx: Context, kind: type[Exception], message: str) -> Value:
+    raise ctx.fail(kind.__name__, Limit(message))

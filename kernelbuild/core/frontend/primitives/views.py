@@ -7,6 +7,7 @@ from dataclasses import replace
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control
 from kernelbuild.core.frontend.numbers import casts
@@ -239,7 +240,7 @@ def _view(ctx: Context, a: Value, dtype: Value = None) -> Value:
     offset = arrays.offset_of(ctx, a)
     start = op("address", a.buffer) + offset * size if unit > size else ZERO
     aligned = arrays.all_of(*(op("eq", x % unit, 0) for x in (start, *strides)))
-    ctx.check(aligned, "ValueError", "a kernel cannot make a view whose elements are not aligned")
+    ctx.check(aligned, "ValueError", Limit("a kernel cannot make a view whose elements are not aligned"))
     made = arrays.view(ctx, a.buffer, offset, new, shape, tuple(simplify(stride // unit) for stride in strides))
     noted = orders.strides_of(ctx, a) if a.numpy_strides and unit == size else None
     return replace(made, writable=a.writable, numpy_strides=noted)

@@ -24,6 +24,7 @@ from kernelbuild.core.frontend.numba.decorators import Declaration, live_type, u
 from kernelbuild.core.frontend.source.reads import GlobalTable, NDArray, Reads
 from kernelbuild.core.frontend.source.sources import TRUSTED, Definition, Namespace, SourceFile, SourceFunction
 from kernelbuild.core.frontend.values import ExceptionClass, retuple
+from kernelbuild.core.ir.externs import lineage
 from kernelbuild.core.process import fork_safe_lock
 from kernelbuild.core.watches import MISSING, Watches
 
@@ -164,9 +165,10 @@ class LiveReads(Reads):
             return value if value.__name__.partition(".")[0] in TRUSTED else LiveModule(vars(value), {}, self)
         if isinstance(value, type) and issubclass(value, BaseException) and value.__module__ != "builtins":
             module, name = value.__module__, value.__qualname__
+            found = ExceptionClass(f"{module}:{name}", lineage(value))
             if getattr(sys.modules.get(module), name, None) is not value:
                 raise BuildError(f"the exception {name} is not defined at the top level of a module")
-            return ExceptionClass(f"{module}:{name}")
+            return found
         if isinstance(value, FunctionType):
             package = (value.__module__ or "").partition(".")[0]
             installed = value.__code__.co_filename.startswith((*_INSTALLED, "<frozen"))

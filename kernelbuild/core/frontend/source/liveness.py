@@ -29,7 +29,7 @@ def stored(*roots: ast.AST) -> Names:
     for node in own_nodes(*roots):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
-        elif isinstance(node, ast.FunctionDef):
+        elif isinstance(node, ast.FunctionDef | ast.ExceptHandler) and node.name:
             names.add(node.name)
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
@@ -62,6 +62,7 @@ class Liveness:
 
     def __init__(self, node: Definition | Comprehension) -> None:
         self.after: dict[ast.stmt, Names] = {}
+        self.before: dict[ast.stmt, Names] = {}
         self.head: dict[ast.stmt, Names] = {}
         """What is live each time that a loop comes round."""
         self.captured = _NONE
@@ -69,6 +70,8 @@ class Liveness:
         self.yields: ast.AST | None = None
         self.is_comprehension = not isinstance(node, Definition)
         self._exposed: dict[ast.stmt, Names] = {}
+        self._raised = _NONE
+        """What may be read after an exception at this point."""
         if not isinstance(node, Definition):
             self.body: Sequence[ast.stmt] = ()
             self.locals = stored(*(generator.target for generator in node.generators))
@@ -87,10 +90,13 @@ class Liveness:
         self._block(self.body, _NONE, _NONE, _NONE, True)
 
     def _block(self, body: Sequence[ast.stmt], live: Names, broken: Names, continued: Names, record: bool) -> Names:
+        live |= self._raised
         for statement in reversed(body):
             if record:
                 self.after[statement] = live | self.captured
-            live = self._statement(statement, live, broken, continued, record)
+            live = self._statement(statement, live, broken, continued, record) | self._raised
+            if record:
+                self.before[statement] = live | self.captured
         return live
 
     def _statement(self, node: ast.stmt, live: Names, broken: Names, continued: Names, record: bool) -> Names:
@@ -114,7 +120,24 @@ class Liveness:
                 return mentioned(*items) | self._block(body, live, broken, continued, record)
             case ast.For() | ast.While():
                 return self._loop(node, live, broken, continued, record)
+            case ast.Try():
+                return self._try(node, live, broken, continued, record)
         return live | mentioned(node)
+
+    def _try(self, node: ast.Try, live: Names, broken: Names, continued: Names, record: bool) -> Names:
+        outer = self._raised
+        if node.finalbody:
+            onward = live, broken, continued, outer
+            self._block(node.finalbody, _NONE.union(*onward), broken, continued, record)
+            live, broken, continued, self._raised = (
+                self._block(node.finalbody, names, broken, continued, False) for names in onward
+            )
+        handled = [self._block(handler.body, live, broken, continued, record) for handler in node.handlers]
+        live = self._block(node.orelse, live, broken, continued, record)
+        self._raised = self._raised.union(*handled)
+        live = self._block(node.body, live, broken, continued, record)
+        self._raised = outer
+        return live.union(*(mentioned(handler.type) for handler in node.handlers if handler.type))
 
     def _loop(self, node: ast.For | ast.While, live: Names, broken: Names, continued: Names, record: bool) -> Names:
         if node not in self._exposed:

@@ -21,6 +21,8 @@ from kernelbuild.core.frontend.source import constants
 from kernelbuild.core.frontend.source.portraits import FileReads
 from kernelbuild.core.frontend.source.sources import TRUSTED, Namespace, SourceFile, SourceFunction, suggestion
 from kernelbuild.core.frontend.values import ExceptionClass, Foreign
+from kernelbuild.core.ir.exceptions import is_exception_class
+from kernelbuild.core.ir.externs import lineage
 from kernelbuild.core.watches import MISSING
 
 _DECISIVE = (*decorators.POSITIONAL, "locals", "writable_args", "layout")
@@ -334,10 +336,11 @@ class FileModule(Namespace):
 
     def _class(self, node: ast.ClassDef) -> Any:
         bases = [constants.evaluate(self, self.file, base) for base in node.bases]
-        for base in bases:
-            if isinstance(base, ExceptionClass) or (isinstance(base, type) and issubclass(base, BaseException)):
-                inherited = base.spelling if isinstance(base, ExceptionClass) else f"{base.__module__}:{base.__name__}"
-                return ExceptionClass(f"{self.name}:{node.name}" + f"|{inherited}" * self.imports_compiler)
+        if parents := [x for x in bases if isinstance(x, ExceptionClass) or is_exception_class(x)]:
+            first, own = parents[0], f"{self.name}:{node.name}"
+            inherited = first.spelling if isinstance(first, ExceptionClass) else f"{first.__module__}:{first.__name__}"
+            above = [name for x in parents for name in (x.lineage if isinstance(x, ExceptionClass) else lineage(x))]
+            return ExceptionClass(own + f"|{inherited}" * self.imports_compiler, tuple(dict.fromkeys([own, *above])))
         if bases == [typing.NamedTuple] and not any(isinstance(item, ast.FunctionDef) for item in node.body):
             fields = [item for item in node.body if isinstance(item, ast.AnnAssign)]
             defaults = [constants.evaluate(self, self.file, item.value) for item in fields if item.value]

@@ -235,6 +235,8 @@ class ExceptionClass:
     """One of the project's own exception classes, as `module:name`; with `|base` if its module needs a compiler."""
 
     spelling: str
+    lineage: tuple[str, ...]
+    """The names that catch it: its own, and then those of all that it derives from."""
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ from functools import partial
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import quoting, values
+from kernelbuild.core.frontend.builder import Unreachable
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control
 from kernelbuild.core.frontend.values import ExceptionClass, Formatted, Misuse, RunTime, Text, Value, text
 from kernelbuild.core.frontend.values.protocol import Kind
+from kernelbuild.core.ir.exceptions import spelling_of
 from kernelbuild.core.ir.statements import BY_EXPRESSION
 
 
@@ -20,6 +22,8 @@ from kernelbuild.core.ir.statements import BY_EXPRESSION
 class ExceptionValue(RunTime):
     spelling: str
     args: tuple[Value, ...]
+    caught_as: tuple[str, ...] | None
+    """As in a `Check`."""
 
 
 class Exceptions(Kind[ExceptionValue], of=ExceptionValue):
@@ -34,18 +38,14 @@ class Exceptions(Kind[ExceptionValue], of=ExceptionValue):
         return False
 
 
-def spelling_of(kind: type[BaseException]) -> str:
-    """A class as a `Check` names it. A private one goes by its public base."""
-    kind = next(base for base in kind.__mro__ if not base.__name__.startswith("_"))
-    return kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}:{kind.__name__}"
-
-
 def make(
     kind: ExceptionClass | type[BaseException], args: Sequence[Value], keywords: Mapping[str, Value]
 ) -> ExceptionValue:
     if keywords:
         raise BuildError("a kernel cannot give an exception keyword arguments", help="pass them by position")
-    return ExceptionValue(kind.spelling if isinstance(kind, ExceptionClass) else spelling_of(kind), tuple(args))
+    if isinstance(kind, ExceptionClass):
+        return ExceptionValue(kind.spelling, tuple(args), kind.lineage)
+    return ExceptionValue(spelling_of(kind), tuple(args), None)
 
 
 def _instance(ctx: Context, value: Value) -> ExceptionValue:
@@ -63,16 +63,21 @@ def _throw(ctx: Context, exception: Value, cause: Value) -> None:
     made = _instance(ctx, exception)
     cause = cause if cause is None or cause is values.OMITTED else _instance(ctx, cause)
 
+    def fail(spelling: str, message: ir.Message) -> None:
+        if not ctx.pure:
+            ctx.emit(ir.Check(ir.FALSE, spelling, message, caught_as=made.caught_as))
+            raise Unreachable
+
     def emit(args: tuple[Value, ...]) -> None:
         is_text = len(args) == 1 and isinstance(args[0], str | Formatted | Text) and args[0] != ""
         if cause is values.OMITTED and (is_text or not args):
-            ctx.check(ir.FALSE, made.spelling, text.message(ctx, text.formatted(ctx, args[0]) if args else ""))
+            fail(made.spelling, text.message(ctx, text.formatted(ctx, args[0]) if args else ""))
         found: list[Value] = []
         given = quoting.source(ctx, args, found)
         template = f"({given}, {'...' if cause is values.OMITTED else quoting.source(ctx, cause, found)})"
         if odd := next((x for x in found if isinstance(x, values.Array)), None):
             advice = "give it numbers, strings, or tuples of those"
             raise BuildError(f"a kernel cannot put {values.describe(odd)} in an exception", help=advice)
-        ctx.check(ir.FALSE, made.spelling + BY_EXPRESSION, text.message(ctx, Formatted(template, tuple(found))))
+        fail(made.spelling + BY_EXPRESSION, text.message(ctx, Formatted(template, tuple(found))))
 
     control.split(ctx, emit, made.args)

@@ -18,6 +18,7 @@ import numpy as np
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import boundary, values
+from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context, Restart, Unroll
 from kernelbuild.core.frontend.flow import calls, loops, variables
 from kernelbuild.core.frontend.numbers import casts, scalars
@@ -301,7 +302,7 @@ def _gather(ctx: Context, items: Indexed) -> Value:
 
 def _repeat(ctx: Context, sequence: Value, count: Expr) -> Value:
     items = iteration.indexed(ctx, sequence)
-    ctx.check(~ir.op("mul_overflows", items.count, ir.op("max", count, 0)), "MemoryError", "")
+    ctx.check(~ir.op("mul_overflows", items.count, ir.op("max", count, 0)), "MemoryError", Limit(""))
     total = simplify(items.count * ir.op("max", count, 0))
     return _gather(ctx, Indexed(total, lambda index: items.get(simplify(index % items.count))))
 

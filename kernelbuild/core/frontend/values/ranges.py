@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls
 from kernelbuild.core.frontend.numbers import casts, mixing
@@ -81,7 +82,7 @@ class Ranges(Kind[Range], of=Range):
         if step is not ONE or not by_bounds:
             low, high = ir.select(step > 0, start, stop), ir.select(step > 0, stop, start)
             fits = simplify(~op("sub_overflows", high, low) & op("ne", step, ir.INT.limits[0]))
-            ctx.check_range(fits, "OverflowError", "the span or the step of a range does not fit in 64 bits")
+            ctx.check_range(fits, "OverflowError", Limit("the span or the step of a range does not fit in 64 bits"))
         size, span = op("abs", step), ir.select(step > 0, stop - start, start - stop)
         count = simplify(op("max", span, 0) if step in (ONE, Const(-1)) else op("max", (span - 1) // size + 1, 0))
         return Indexed(count, lambda i: values.integer(start + i * step), bounds=(start, stop) if step is ONE else None)
