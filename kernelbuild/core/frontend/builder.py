@@ -81,6 +81,7 @@ class Builder:
         """Whether the kernel has a handler anywhere, so that it matters which errors are Python's own."""
         self.intercept: Callable[[ir.Check | ir.Call | ir.Reraise], ir.Stmt | Nest] | None = None
         """Within a `try`, what to emit for a statement that may raise."""
+        self._half_done = False
         self._table_of: dict[object, ir.Buffer] = {}
 
     @property
@@ -118,6 +119,8 @@ class Builder:
         if self.pure:
             raise BuildError("this needs statements, but only a single expression is allowed here")
         item = replace(item, at=self.at) if isinstance(item, ir.Stmt) else item
+        if self._half_done and isinstance(item, ir.Check):
+            item = replace(item, caught_as=())
         if self.intercept and isinstance(item, ir.Check | ir.Call | ir.Reraise):
             item = self.intercept(item)
         self.region.items.append(item)
@@ -186,6 +189,15 @@ class Builder:
             yield
         finally:
             self.pure = outer
+
+    @contextmanager
+    def half_done(self, whether: bool) -> Iterator[None]:
+        """Checks that NumPy makes after it has written part of its output. No handler may see that we had not."""
+        outer, self._half_done = self._half_done, self._half_done or whether
+        try:
+            yield
+        finally:
+            self._half_done = outer
 
     def hole(self) -> Region:
         """An empty region at this point."""

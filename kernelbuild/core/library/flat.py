@@ -11,6 +11,12 @@ from kernelbuild.core.library.intrinsics import refuse
 from kernelbuild.core.library.registry import implements
 
 
+def _any_outside(a: Any, keys: Any) -> Any:
+    if keys.dtype.kind not in "iu":
+        refuse("a kernel can index .flat only with integers and slices", "use .ravel()")
+    return ((keys < -a.size) | (keys >= a.size)).any()
+
+
 def _unravelled(a: Any, key: Any) -> Any:
     position: Any
     if isinstance(key, slice):
@@ -22,9 +28,7 @@ def _unravelled(a: Any, key: Any) -> Any:
         position = int(key) + a.size if key < 0 else int(key)
     else:
         key = np.asarray(key)
-        if key.dtype.kind not in "iu":
-            refuse("a kernel can index .flat only with integers and slices", "use .ravel()")
-        if ((key < -a.size) | (key >= a.size)).any():
+        if _any_outside(a, key):
             raise IndexError(f"an index is out of bounds for size {a.size}")
         position = key.astype(np.int64) % a.size
     return tuple([position // math.prod(a.shape[k + 1 :]) % a.shape[k] for k in range(a.ndim)])
@@ -39,6 +43,11 @@ def flat_get(a: Any, key: Any) -> Any:
 @implements("flat.__setitem__")
 def flat_set(a: Any, key: Any, value: Any) -> None:
     a = a[None] if a.ndim == 0 else a
+    if not isinstance(key, (slice, int, np.integer)) and _any_outside(a, np.asarray(key)):
+        # NumPy writes until it comes to the bad index, and a handler can see that.
+        keys, first = np.ravel(key), np.asarray(value, a.dtype)
+        for k in range(keys.size if first.size else 0):
+            a[_unravelled(a, keys[k])] = first.flat[k % first.size]
     index = _unravelled(a, key)
     if np.isscalar(value) or np.isscalar(index[0]):
         a[index] = value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 from kernelbuild.core.library.intrinsics import append, limit_of, move_start, new_deque, resize
@@ -36,7 +37,7 @@ def deque_appendleft(items: Any, value: Any, /) -> None:
 @implements("deque.extend")
 def deque_extend(items: Any, more: Any, /) -> None:
     # A copy, since it may be the same deque.
-    for item in list(more):
+    for item in list(more) if isinstance(more, collections.deque) else more:
         items.append(item)
 
 

@@ -1,6 +1,7 @@
 """`try`, in the interpreter before and after the passes."""
 
 import math
+from collections import deque
 
 import numpy as np
 import pytest
@@ -150,6 +151,15 @@ def whole_statements_fail_first(x, n):
     return x
 
 
+def some_statements_fail_halfway(x, n):
+    queue = deque([0.5])
+    try:
+        np.put(x, [1, n, 3], [7.0, 9.0])
+        queue.extend(x[k] for k in range(n + 3))
+    except IndexError:
+        return list(queue)
+
+
 def _spectrum(x, n, depth):
     if depth:
         return _spectrum(x, n, depth - 1)
@@ -180,7 +190,8 @@ def conversions(x, n):
 
 KERNELS = [
     jittered_cholesky, variables_as_they_were, maybe_unbound, own_classes, else_is_not_guarded, every_way_out,
-    finally_has_the_last_word, across_recursion, whole_statements_fail_first, foreign_errors, conversions,
+    finally_has_the_last_word, across_recursion, whole_statements_fail_first, some_statements_fail_halfway,
+    foreign_errors, conversions,
 ]  # fmt: skip
 
 
@@ -223,6 +234,19 @@ def test_an_error_that_python_would_not_raise_is_not_caught(n, error):
 
     with pytest.raises(error):
         interpreted(limits, "f64[:], int", stage="linearise")(X, n)
+
+
+@pytest.mark.parametrize(("n", "error"), [(0, OverflowError), (1, ValueError)])
+def test_an_error_that_leaves_numpys_output_half_written_is_not_caught(n, error):
+    def halfway(x, n):
+        try:
+            x[:] = [1, 300 - 299 * n]
+            x **= x[::-1] - np.arange(2, dtype=np.int8) * 2
+        except Exception:
+            return x
+
+    with pytest.raises(error):
+        interpreted(halfway, "int8[:], int")(np.zeros(2, np.int8), n)
 
 
 def out_of_memory(x):

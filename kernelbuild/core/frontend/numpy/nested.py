@@ -203,7 +203,8 @@ def assign(ctx: Context, target: Array, value: Value) -> None:
         parts = casts.for_storing(ctx, value, target.dtype)
         arrays.fill(ctx, [target], lambda _: [parts])
         return
-    source = value if isinstance(value, Array) else as_array(ctx, value, target.dtype)
+    with ctx.half_done(target.dtype.kind in "iu"):
+        source = value if isinstance(value, Array) else as_array(ctx, value, target.dtype)
     complaint = "could not broadcast input array from shape %s into shape %s"
     arrays.require_broadcasts_to(ctx, source.shape, target.shape, complaint)
     if all(getattr(source, name) == getattr(target, name) for name in ("buffer", "origin", "steps", "shape")):

@@ -150,7 +150,8 @@ def apply(
     readers = [reader(ctx, x, _operand_type(name, x, kind), shape) for x, kind in zip(inputs, types, strict=False)]
     mask = reader(ctx, masks[0], values.BOOL, shape) if masks else lambda _: (ir.TRUE,)
     if name == "power" and types[1].kind == "i":
-        _check_exponent(ctx, inputs[1], readers[1], mask, shape)
+        with ctx.half_done(bool(outs) and isinstance(inputs[1], Array)):
+            _check_exponent(ctx, inputs[1], readers[1], mask, shape)
 
     def element(index: Index) -> list[Parts]:
         parts = [read(index) for read in readers]
