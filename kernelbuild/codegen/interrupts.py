@@ -21,7 +21,8 @@ _UNBOUNDED = float("inf")
 
 def may_last(program: Program) -> bool:
     """Whether anything in a program may look. Other programs are spared the cost of asking for alerts."""
-    code = [program.host.body, *(kernel.body for kernels in program.kernels.values() for kernel in kernels)]
+    library = [unit.kernels for units in program.library.values() for unit in units.values()]
+    code = [program.host.body, *(one.body for kernels in (*program.kernels.values(), *library) for one in kernels)]
     loops = (stmt for body in code for stmt in statements(body) if isinstance(stmt, ir.For | ir.While))
     return (
         bool(program.host.routines)

@@ -30,6 +30,9 @@ class Caps:
     facts_per_atom: int = _cap(8)
     """How many of the newest facts about an atom the prover tries."""
 
+    copied_loops: int = _cap(23)
+    """The loops and whole-array operations of a helper that is inlined at each of several calls."""
+
     guard_conditions: int = _cap(200)
     """The conditions on indices, extents and views in one guard. Those on strides and on arguments are never cut."""
     guard_conditions_per_array: int = _cap(8)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from kernelbuild.core import linkage
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.analysis.routines import called_routines
-from kernelbuild.core.caps import capped
+from kernelbuild.core.caps import CAPS, capped
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.ir import ArrayInput, Buffer, Function, Routine
 from kernelbuild.core.ir import verify as verifier
@@ -18,7 +20,7 @@ from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.options import Options
 from kernelbuild.core.passes.alternate import AlternateBuffers
 from kernelbuild.core.passes.axes import ReorderAxes
-from kernelbuild.core.passes.base import Context, Pass
+from kernelbuild.core.passes.base import SCALAR, Context, Echoes, Pass
 from kernelbuild.core.passes.boundaries import PeelBoundaries
 from kernelbuild.core.passes.coalesce import CoalesceCells
 from kernelbuild.core.passes.collapse import CollapseLoads
@@ -61,7 +63,7 @@ from kernelbuild.core.passes.split_ranges import SplitRanges
 from kernelbuild.core.passes.swap import SwapReductions
 from kernelbuild.core.passes.unroll import UnrollShortAxes
 from kernelbuild.core.passes.version import VersionRegions
-from kernelbuild.core.program import Program
+from kernelbuild.core.program import Loop, Program, Remark
 from kernelbuild.core.schedule.apply import ApplySchedule, configure
 from kernelbuild.core.schedule.batches import BatchMath
 from kernelbuild.core.schedule.jam import JamRows
@@ -181,7 +183,7 @@ class Pipeline:
             if placement.stage not in known:
                 message = f"the pass {placement.step.name} names an unknown stage, {placement.stage}"
                 raise BuildError(message, help=f"the stages are {', '.join(known)}")
-        self._guests = [placement.step for placement in placements]
+        self.guests = [placement.step for placement in placements]
         """Plugins' passes, which are always verified."""
         ordered = sorted(placements, key=lambda placement: placement.step.name)
         self.stages = tuple(_with_plugins(s, [p for p in ordered if p.stage == s.name]) for s in STAGES)
@@ -189,52 +191,101 @@ class Pipeline:
             self.stages = tuple(map(_for_grid, self.stages, STAGES))
 
     def run(
-        self, function: Function, options: Options, observe: Observer | None = None, verify: bool = False
+        self,
+        function: Function,
+        options: Options,
+        observe: Observer | None = None,
+        verify: bool = False,
+        link: bool = False,
     ) -> Program:
-        shared = Context(names_in(function), options, self.capabilities)
+        """With `link`, what other functions may have too is left to units of its own, where nothing observes it."""
+        remarks = list[Remark]()
         steps = [capped(step, f"{step.name}.") for stage in (*STAGES, *self.stages) for step in stage.passes]
-        configured = configure(steps, options.schedule, shared.remarks)
-
-        def through(function: Function, context: Context, machine: InstructionSet | None) -> Function:
-            level: verifier.Level = "kernels" if machine else "array"
-            flat = False
-            for stage in self.stages:
-                if stage.per_instruction_set != (machine is not None):
-                    continue
-                for at, step in enumerate(stage.passes, 1):
-                    before, chosen = function, configured.get(step.name, capped(step, f"{step.name}."))
-                    if chosen and (options.optimize or not step.optional):
-                        function = chosen.run(function, context)
-                    # Nodes that a stage removes may last until its end; those that it brings in are legal at once.
-                    if at == len(stage.passes) or stage.level == "kernels":
-                        level = stage.level
-                    # No level describes what lies between flattening and linearising.
-                    flat = flat or isinstance(step, FlattenAccesses)
-                    level = "linear" if isinstance(step, Linearise) else level
-                    due = (verify or step in self._guests) and (level == "linear" or not flat)
-                    if due and (at == len(stage.passes) or function != before):
-                        _verify(function, level, step)
-                    if observe:
-                        observe(stage.name, step.name, function, machine)
-            context.forget()
-            return function
-
-        split = through(function, shared, None)
-        special = replace(split, body=(), kernels=tuple(kernel for kernel in split.kernels if not kernel.general))
-        special = replace(special, routines=_called_by_kernels(special))
-        lowered = {
-            machine.name: through(
-                special if at else split, replace(shared, names=names_in(split), instruction_set=machine), machine
-            )
+        run = _Run(self, options, configure(steps, options.schedule, remarks), verify, observe, remarks)
+        recipe = repr((replace(options, layout=None, convert=False), self.capabilities, steps, CAPS))
+        if self.capabilities.takes_routines:
+            function = linkage.with_library_optimised(function, recipe, run.unseen().optimise)
+        own, units = run.split(function), list[Function]()
+        if link and not (options.debug or self.capabilities.grid):
+            own, units = linkage.separated(own, recipe, run.context(own))
+        lowered = {machine.name: run.lower(own, machine) for machine in self.instruction_sets}
+        library = {
+            machine.name: {
+                unit.name: linkage.once(partial(run.unseen().lower, machine=machine), unit, machine, at == 0)
+                for unit in linkage.needed(units, lowered[machine.name])
+            }
             for at, machine in enumerate(self.instruction_sets)
         }
-        first = lowered[self.instruction_sets[0].name]
-        host = replace(first, kernels=(), routines=tuple(called_routines([first.body], first.routines)))
-        routines = {name: _called_by_kernels(result) for name, result in lowered.items()}
-        kernels = {name: result.kernels for name, result in lowered.items()}
-        remarks, unwritten = tuple(dict.fromkeys(shared.remarks)), _unwritten(function)
-        convertible = unwritten if options.convert else ()
-        return Program(host, kernels, remarks, convertible, tuple(shared.loops), unwritten=unwritten, routines=routines)
+        first, unwritten = lowered[self.instruction_sets[0].name], _unwritten(function)
+        return Program(
+            replace(first, kernels=(), routines=tuple(called_routines([first.body], first.routines))),
+            {name: result.kernels for name, result in lowered.items()},
+            tuple(dict.fromkeys(remarks)),
+            convertible=unwritten if options.convert else (),
+            loops=tuple(run.loops),
+            unwritten=unwritten,
+            routines={name: _called_by_kernels(result) for name, result in lowered.items()},
+            library=library,
+        )
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The passes of a pipeline, as the options of one function set them."""
+
+    pipeline: Pipeline
+    options: Options
+    configured: Mapping[str, Pass | None]
+    verify: bool
+    observe: Observer | None = None
+    remarks: list[Remark] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
+    echoes: Echoes = field(default_factory=dict)
+
+    def unseen(self) -> _Run:
+        return _Run(self.pipeline, self.options, self.configured, self.verify)
+
+    def context(self, function: Function, machine: InstructionSet = SCALAR) -> Context:
+        notes = self.remarks, self.loops, self.echoes
+        return Context(names_in(function), self.options, self.pipeline.capabilities, machine, *notes)
+
+    def optimise(self, function: Function) -> Function:
+        return self.through(function, [stage for stage in self.pipeline.stages if stage.level in ("array", "loops")])
+
+    def split(self, function: Function) -> Function:
+        return self.through(function, [stage for stage in self.pipeline.stages if not stage.per_instruction_set])
+
+    def lower(self, function: Function, machine: InstructionSet) -> Function:
+        """The host program and the general kernels are lowered with the first instruction set alone."""
+        if machine is not self.pipeline.instruction_sets[0]:
+            function = replace(function, body=(), kernels=tuple(one for one in function.kernels if not one.general))
+            exported = (routine for routine in function.routines if routine.external and routine.body)
+            function = replace(function, routines=(*exported, *_called_by_kernels(function)))
+        stages = [stage for stage in self.pipeline.stages if stage.per_instruction_set]
+        return linkage.for_instruction_set(self.through(function, stages, machine), machine.name)
+
+    def through(self, function: Function, stages: Sequence[Stage], machine: InstructionSet | None = None) -> Function:
+        context, options = self.context(function, machine or SCALAR), self.options
+        level: verifier.Level = "kernels" if machine else "array"
+        flat = False
+        for stage in stages:
+            for at, step in enumerate(stage.passes, 1):
+                before, chosen = function, self.configured.get(step.name, capped(step, f"{step.name}."))
+                if chosen and (options.optimize or not step.optional):
+                    function = chosen.run(function, context)
+                # Nodes that a stage removes may last until its end; those that it brings in are legal at once.
+                if at == len(stage.passes) or stage.level == "kernels":
+                    level = stage.level
+                # No level describes what lies between flattening and linearising.
+                flat = flat or isinstance(step, FlattenAccesses)
+                level = "linear" if isinstance(step, Linearise) else level
+                due = (self.verify or step in self.pipeline.guests) and (level == "linear" or not flat)
+                if due and (at == len(stage.passes) or function != before):
+                    _verify(function, level, step)
+                if self.observe:
+                    self.observe(stage.name, step.name, function, machine)
+        context.forget()
+        return function
 
 
 def _called_by_kernels(function: Function) -> tuple[Routine, ...]:

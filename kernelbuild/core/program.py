@@ -53,3 +53,6 @@ class Program:
 
     routines: Mapping[str, tuple[Routine, ...]] = field(default_factory=dict)
     """Those that the kernels call, by instruction set. The host program has its own."""
+
+    library: Mapping[str, Mapping[str, Function]] = field(default_factory=dict)
+    """By instruction set and by name, the units that hold the kernels and routines which have no body above."""

@@ -10,7 +10,7 @@ from kernelbuild.core.analysis.accumulators import buffer_accumulator, carried_c
 from kernelbuild.core.analysis.dependence import Iterations
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.races import Race, races
-from kernelbuild.core.analysis.routines import bodies_of, map_code
+from kernelbuild.core.analysis.routines import map_code
 from kernelbuild.core.analysis.scopes import is_unusual_exit, rewrite_outermost
 from kernelbuild.core.errors import BuildWarning
 from kernelbuild.core.ir import Body, Check, For, Function, Stmt, Store, Var
@@ -46,7 +46,8 @@ def review(function: Function, options: Options) -> tuple[Function, list[BuildWa
 
     The passes thread an ordinary loop where they can prove that safe, so they find a reduction for themselves.
     """
-    loops = (stmt for body in bodies_of(function) for stmt in statements(body) if isinstance(stmt, For))
+    written = [function.body, *(routine.body for routine in function.routines if not routine.shared)]
+    loops = (stmt for body in written for stmt in statements(body) if isinstance(stmt, For))
     if not (promised := {loop.var for loop in loops if loop.kind == "independent"}):
         return function, []
     context = Context(names_in(function), options)
@@ -82,7 +83,8 @@ def _loops(function: Function, context: Context, counters: set[Var]) -> list[tup
         if isinstance(stmt, For) and stmt.var in counters:
             found.append((stmt, facts, unit))
 
-    for unit in (Unit(function, context, "review"), *(Unit(one, context, "review") for one in function.routines)):
+    routines = (Unit(routine, context, "review") for routine in function.routines if not routine.shared)
+    for unit in (Unit(function, context, "review"), *routines):
         rewrite_outermost(unit.owner.body, unit.facts, partial(note, unit))
     return found
 

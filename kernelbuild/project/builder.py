@@ -73,7 +73,7 @@ def build_project(project: Project, toolchain: Toolchain, headers: Headers, say:
             texts, extensions = plan.python_files(module), []
             with compiling(module.name):
                 for name in plan.targets:
-                    paths = tuple(unit.result() for unit in units[module.name, name])
+                    paths = tuple(dict.fromkeys(unit.result() for unit in units[module.name, name]))
                     extensions.append(Extension(name, paths, binders[name].link_flags, binders[name].openmp.bundled))
                 header = c_header(module.name, plan.entries(module, plan.targets[0]))
             packages.append(Package(module.name, texts, tuple(extensions), header))

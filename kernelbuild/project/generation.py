@@ -60,7 +60,7 @@ _seldom_collecting = SharedSetting(
 class Generated:
     program: Program
     sources: dict[str, Source]
-    """By instruction set."""
+    """By instruction set, or by name for a unit that other functions may have too, and a module needs once."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,10 @@ class Variant:
             )
             return replace(made, name=self.symbol)
 
-    def generate(self, function: Function, registry: Registry, observe: Observer | None = None) -> Generated:
+    def generate(
+        self, function: Function, registry: Registry, observe: Observer | None = None, link: bool = False
+    ) -> Generated:
+        """With `link`, the library's large routines and kernels get sources of their own, which the cache may know."""
         capabilities, checked = self.target.capabilities, False
 
         def refuse(kernels: Sequence[Kernel], routines: Sequence[Routine]) -> None:
@@ -113,17 +116,18 @@ class Variant:
             placements = registry.placements(self.target, self.options)
             pipeline = Pipeline(capabilities, self.instruction_sets, placements)
             options = self.tuned.laid_over(self.options) if self.tuned else self.options
-            program = pipeline.run(function, options, watch, verify=verifying())
+            program = pipeline.run(function, options, watch, verifying(), link)
             if self.tuned and not options.optimize:
                 program = replace(program, remarks=(lock.IDLE, *program.remarks))
-            for name, kernels in program.kernels.items():
-                refuse(kernels, program.routines[name])
-            renderer = registry.renderer(self.target, self.options)
-            sources = {
-                one.name: renderer.render(f"{self.symbol}_{one.name}", kernels, program.routines[one.name], one)
-                for one in self.instruction_sets
-                if (kernels := program.kernels[one.name])
-            }
+            sources, renderer = {}, registry.renderer(self.target, self.options)
+            for one in self.instruction_sets:
+                own = tuple(kernel for kernel in program.kernels[one.name] if kernel.body)
+                units = {self.symbol: (own, program.routines[one.name])} if own else {}
+                units |= {name: (unit.kernels, unit.routines) for name, unit in program.library[one.name].items()}
+                for name, (kernels, routines) in units.items():
+                    refuse(kernels, routines)
+                    source = renderer.render(f"{name}_{one.name}", kernels, routines, one)
+                    sources[one.name if name == self.symbol else source.name] = source
             return Generated(replace(program, debug=options.debug), sources)
 
     @contextmanager

@@ -133,7 +133,7 @@ class LiveModule:
         source, overloads, objects = translation.overloads[0][0].function, [], list[Future[Path]]()
         compiler = self.registry.compiler(self.target, self.toolchain, self.options)
         for variant, function, findings in translation.overloads:
-            generated = variant.generate(function, self.registry)
+            generated = variant.generate(function, self.registry, link=True)
             overloads.append(Overload(variant.signature, generated.program, globals_of(findings)))
             objects += [self._batch.submit(compiler, unit) for unit in generated.sources.values()]
         entry = Entry(source.name, source.docstring, source.parameters, tuple(overloads))

@@ -58,10 +58,10 @@ def write_sources(project: Project, toolchain: Toolchain, directory: Path, say: 
             with compiling(f"the binding of {name}"):
                 sets = plan.instruction_sets(module, target)
                 binding = extension_sources(name, plan.entries(module, target), sets, threads=threads)
-            kernels = (unit for task in plan.group(module, target) for unit in units[task])
+            kernels = {unit.name: unit for task in plan.group(module, target) for unit in units[task]}
             sources = [
                 _add(files, f"c/{name}/{unit.name}", unit, dialect.spell([*common, *unit.flags]))
-                for unit in (*binding, *kernels)
+                for unit in (*binding, *kernels.values())
             ]
             flags = [*[dialect.openmp_library] * threads, *dialect.last_link_flags]
             extensions.append({"name": name, "destination": place, "sources": sources, "link_flags": flags})

@@ -140,7 +140,7 @@ def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, Rep
         if variant.options.debug:
             code = (function.body, *(routine.body for routine in function.routines))
             key += [os.getcwd(), *(repr(stmt.at) for body in code for stmt in statements(body))]
-        path = store.obtain(key, ".generated", lambda: pack(variant.generate(function, registry)))
+        path = store.obtain(key, ".generated", lambda: pack(variant.generate(function, registry, link=True)))
     return path, report
 
 

@@ -12,7 +12,7 @@ from kernelbuild.core.ir import format_ir
 from kernelbuild.core.ir.parser import parse_ir
 from kernelbuild.core.options import Options
 from kernelbuild.project.signatures import parse_signatures
-from kernelbuild.testing import assert_same, interpreted
+from kernelbuild.testing import assert_same, interpreted, require_target
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = np.arange(100.0)
@@ -199,15 +199,23 @@ def check(function, compiled):
         assert_same(function, compiled, *arguments)
 
 
-@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
+def name(function):
+    return function.__name__
+
+
+SLOW = (subsets, sort_list, fft)
+
+
+@pytest.mark.parametrize("function", [pytest.param(f, marks=[pytest.mark.slow] * (f in SLOW)) for f in CASES], ids=name)
 def test_the_optimised_ir_agrees(function):
     check(function, interpreted(function, CASES[function][0], stage="linearise"))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["cpu_openmp", "llvm", "opencl"])
-@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
+@pytest.mark.parametrize("function", CASES, ids=name)
 def test_each_target_agrees(function, target):
+    require_target(target)
     check(function, kernelbuild.compile(function, CASES[function][0], target=target))
 
 
@@ -247,6 +255,7 @@ def _grow(a, n):
     return a.sum() if n == 0 else _grow(a[None], n - 1)
 
 
+@pytest.mark.slow
 def test_types_that_never_repeat_are_refused():
     with pytest.raises(BuildError, match="_grow calls itself with more than 48 kinds of arguments"):
         interpreted(lambda a, n: _grow(a, n), "f64[:], int")

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from kernelbuild.codegen.c.statements import FunctionPrinter, slot_member
 from kernelbuild.codegen.c.unit import Unit
-from kernelbuild.core.analysis.routines import called_routines
 from kernelbuild.core.ir import Kernel, Routine
 from kernelbuild.core.target import InstructionSet
 
@@ -16,10 +15,9 @@ def render_kernels(
 ) -> str:
     """C that exports each kernel as `<kernel.name>_<instruction_set.name>`."""
     unit = Unit(instruction_set, debug)
-    routines = called_routines((kernel.body for kernel in kernels), routines)
     return unit.text(
         *(FunctionPrinter(unit).routine_head(routine) + ";" for routine in routines),
-        *(FunctionPrinter(unit, routine.body).routine(routine) for routine in routines),
+        *(FunctionPrinter(unit, routine.body).routine(routine) for routine in routines if not routine.is_elsewhere),
         *(_kernel(unit, kernel, f"{kernel.name}_{instruction_set.name}") for kernel in kernels),
     )
 

@@ -79,8 +79,10 @@ class FunctionPrinter:
 
     def routine_head(self, routine: Routine) -> str:
         results = [f"{self.type_of(result)}*result{k}" for k, result in enumerate(routine.results)]
-        parameters = ["kb_context *context", "int64_t depth", *map(self.declaration, routine.parameters), *results]
-        return f"static int routine_{routine.name}({', '.join([*parameters, *self.further_parameters(routine)])})"
+        given = [self.declaration(parameter, "restrict " * routine.shared) for parameter in routine.parameters]
+        parameters = ["kb_context *context", "int64_t depth", *given, *results]
+        head = f"int routine_{routine.name}({', '.join([*parameters, *self.further_parameters(routine)])})"
+        return head if routine.external else f"static {head}"
 
     def further_parameters(self, routine: Routine) -> list[str]:
         return []

@@ -65,6 +65,7 @@ class CCompiler:
 
     def link(self, objects: Sequence[Path], flags: Sequence[str], store: Cache) -> Path:
         """A shared library in the cache. The objects are in the cache too, so their names stand for their contents."""
+        objects = list(dict.fromkeys(objects))
         rest = [*environment_flags("LDFLAGS"), *flags, *self.dialect.last_link_flags]
         key, suffix = [self._identity, *(path.name for path in objects), *rest], self.dialect.library_suffix
         arguments = partial(self.dialect.linking, objects, rest)

@@ -113,7 +113,9 @@ class Memory:
     @classmethod
     def of_routine(cls, routine: Routine) -> Memory:
         lent = {parameter for parameter in routine.parameters if isinstance(parameter, Buffer)}
-        return cls(routine.body, (), lent, lent)
+        memory = cls(routine.body, (), lent, lent)
+        memory.shared = frozenset() if routine.shared else memory.shared
+        return memory
 
     def sources(self, buffer: Buffer) -> set[Buffer]:
         """A buffer, and all that it may be a view of, directly or not."""

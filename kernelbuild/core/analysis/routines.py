@@ -88,8 +88,9 @@ def rewrite_all_calls(function: Function, change: Callable[[Call], Iterable[Stmt
 def with_inputs_passed(function: Function) -> Function:
     """A routine sees nothing but its parameters, so it gets one more for each table or input that it reads."""
     inputs, layouts = set(input_symbols(function)), {table.buffer: table_layout(table) for table in function.tables}
+    read = {one.name: inputs & free_symbols(one.body) for one in function.routines if not one.shared}
     needs = {
-        routine.name: in_order(inputs & free_symbols(stmt for one in (routine, *called) for stmt in one.body))
+        routine.name: in_order({symbol for one in (routine, *called) for symbol in read.get(one.name, ())})
         for routine in function.routines
         for called in [called_routines([routine.body], function.routines)]
     }
@@ -118,6 +119,9 @@ def with_inputs_passed(function: Function) -> Function:
 
 
 def without_unused(function: Function) -> Function:
+    """A function that has no body stands for its routines, and keeps them."""
+    if not function.body:
+        return function
     bodies = [function.body, *(kernel.body for kernel in function.kernels)]
     used = {routine.name for routine in called_routines(bodies, function.routines)}
     return replace(function, routines=tuple(routine for routine in function.routines if routine.name in used))

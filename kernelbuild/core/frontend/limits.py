@@ -38,9 +38,6 @@ MESSAGE_TYPES = 64
 RESTARTS = 200
 """How often the types of lists and of recursive functions may be revised."""
 
-LARGE_HELPER = 24
-"""Loops and whole-array operations in a helper that is compiled once, and not at each call."""
-
 CONSTANT_STEPS = 2_000_000
 """Calls and loop trips spent on evaluating one module-level constant."""
 

@@ -51,7 +51,14 @@ class Routine:
     """A `host` routine is part of the host program, and may launch kernels. A `kernel` routine does only what a kernel
     can. Passes treat a routine of `any` place as they do a function, until the kernels are split from that."""
     shared: bool = False
-    """Whether it is one of the library's, which is the same for all its callers. It calls no other."""
+    """Whether it is one of the library's, which is the same for all callers. It calls no other, and its buffers do not
+    overlap."""
+    external: bool = False
+    """Whether other units may call it by its name. If it then has no body, it lies in one of them."""
+
+    @property
+    def is_elsewhere(self) -> bool:
+        return self.external and not self.body
 
 
 @dataclass(frozen=True)

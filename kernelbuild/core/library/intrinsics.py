@@ -90,8 +90,12 @@ def limit_of(items: Any) -> Any:
     raise NotImplementedError
 
 
-def outlined(function: Callable[..., None], line: Any, *numbers: Any) -> None:
-    """`function(line, *numbers)` for a writable 1-d array and ints, compiled once however often it is used."""
+def outlined(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)`, compiled once for each dtype and shared by all kernels, so it knows none of their constants.
+
+    It takes ints, and arrays that share no memory. It returns an int or None, and neither raises nor uses `outlined`
+    itself. Its indices and ints are not checked.
+    """
     raise NotImplementedError
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import inexact, stack_of, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, give_up, is_constant, ordered, refuse
+from kernelbuild.core.library.intrinsics import axes_of, give_up, is_constant, ordered, outlined, refuse
 from kernelbuild.core.library.registry import implements
 
 SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
@@ -78,6 +78,11 @@ def _size(x: Any) -> Any:
     return abs(x.real) + abs(x.imag) if x.dtype.kind == "c" else abs(x)
 
 
+def _shared(function: Any, *matrices: Any) -> Any:
+    """Matrices of a constant size get code of their own, whose loops can be unrolled."""
+    return function(*matrices) if is_constant(matrices[0].shape) else outlined(function, *matrices)
+
+
 def _eliminate(m: Any) -> Any:
     """Gaussian elimination with row exchanges, in place, of a matrix that may have more columns than rows.
 
@@ -113,7 +118,7 @@ def _solved(a: Any, b: Any, dtype: Any, work: Any) -> Any:
     for index in np.ndindex(batch):
         m = np.empty((n, n + width), work)
         m[:, :n], m[:, n:] = a[index], b[index]
-        if _eliminate(m) == 0:
+        if _shared(_eliminate, m) == 0:
             raise np.linalg.LinAlgError("Singular matrix")
         for k in range(n - 1, -1, -1):
             for j in range(n, n + width):
@@ -148,7 +153,7 @@ def _signs_and_logs(a: Any, work: Any) -> Any:
     signs, logs = ordered(np.empty(a.shape[:-2], work), stack_of(a)), ordered(np.empty(a.shape[:-2]), stack_of(a))
     for index in np.ndindex(signs.shape):
         m = a[index].astype(work, "C")
-        sign, total = work.type(_eliminate(m)), np.float64(0)
+        sign, total = work.type(_shared(_eliminate, m)), np.float64(0)
         if sign == 0:
             total = np.float64(-np.inf)
         else:
@@ -175,16 +180,18 @@ def slogdet(a: Any) -> Any:
     return SlogdetResult(unwrapped(signs.astype(dtype)), unwrapped(logs.astype(np.finfo(dtype).dtype)))
 
 
-def _factorise(a: Any, lower: Any) -> None:
+def _factorise(a: Any, lower: Any) -> Any:
+    """It gives 0 if the matrix is not positive definite, and otherwise 1."""
     for i in range(len(a)):
         for j in range(i + 1):
             rest = a[i, j] - lower[i, :j] @ lower[j, :j].conj()
             if j < i:
                 lower[i, j] = rest / lower[j, j].real
             elif rest.real <= 0:
-                raise np.linalg.LinAlgError("Matrix is not positive definite")
+                return 0
             else:
                 lower[i, i] = np.sqrt(rest.real)
+    return 1
 
 
 @implements("numpy.linalg.cholesky")
@@ -194,7 +201,8 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
     result = ordered(np.zeros(a.shape, work), stack_of(a), core=2)
     source, lower = (a.mT, result.mT) if upper else (a, result)
     for index in np.ndindex(a.shape[:-2]):
-        _factorise(source[index], lower[index])
+        if _shared(_factorise, source[index], lower[index]) == 0:
+            raise np.linalg.LinAlgError("Matrix is not positive definite")
     return result.astype(dtype, copy=False)
 
 

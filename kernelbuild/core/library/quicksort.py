@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import element_at, set_element
-from kernelbuild.core.library.intrinsics import outlined, raw, refuse
+from kernelbuild.core.library.intrinsics import outlined, raw, refuse, reindex
 
 _SHORT = 16
 """A range of at most this many elements is sorted by insertion."""
@@ -88,20 +88,22 @@ def _insertion_sort(line: Any, low: Any, high: Any) -> None:
 
 
 def _heap_sort(line: Any, low: Any, high: Any) -> None:
-    heap = line[low:high]
-    size, unbuilt = len(heap), len(heap) // 2
+    heap = reindex(line, (high - low,), (low,), ((1,),))
+    size, unbuilt = high - low, (high - low) // 2
     while size > 1:
         if unbuilt > 0:
             unbuilt -= 1
+            x = element_at(heap, unbuilt)
         else:
             size -= 1
-            heap[0], heap[size] = heap[size], heap[0]
-        hole, x = unbuilt, heap[unbuilt]
+            x = element_at(heap, size)
+            set_element(heap, size, element_at(heap, 0))
+        hole = unbuilt
         while (child := 2 * hole + 1) < size:
-            if child + 1 < size and heap[child] < heap[child + 1]:
+            if child + 1 < size and element_at(heap, child) < element_at(heap, child + 1):
                 child += 1
-            if not x < heap[child]:
+            if not x < element_at(heap, child):
                 break
-            heap[hole] = heap[child]
+            set_element(heap, hole, element_at(heap, child))
             hole = child
-        heap[hole] = x
+        set_element(heap, hole, x)

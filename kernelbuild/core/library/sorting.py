@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import axes_of, is_constant, ordered_like, refuse
+from kernelbuild.core.library.arguments import element_at, set_element
+from kernelbuild.core.library.intrinsics import axes_of, is_constant, ordered_like, outlined, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -15,24 +16,33 @@ def _before(a: Any, b: Any) -> Any:
     return (a < b) | ((b != b) & (a == a))
 
 
-def _stable_order(line: Any) -> Any:
-    """A merge sort of the positions, from the bottom up."""
-    count, width = len(line), 1
-    order, merged = np.arange(count), np.empty(count, np.intp)
+def _merge_positions(line: Any, orders: Any) -> Any:
+    """A merge sort from the bottom up, to and fro between two rows of positions. It tells which holds the result."""
+    count, width, side = len(line), 1, 0
     while width < count:
+        order, merged = orders[side], orders[1 - side]
         for start in range(0, count, 2 * width):
             middle, end = min(start + width, count), min(start + 2 * width, count)
             i, j = start, middle
             for k in range(start, end):
-                if i >= middle or (j < end and _before(line[order[j]], line[order[i]])):
-                    merged[k] = order[j]
+                if i >= middle or (j < end and _before(_item(line, order, j), _item(line, order, i))):
+                    set_element(merged, k, element_at(order, j))
                     j += 1
                 else:
-                    merged[k] = order[i]
+                    set_element(merged, k, element_at(order, i))
                     i += 1
-        order, merged = merged, order
-        width *= 2
-    return order
+        width, side = 2 * width, 1 - side
+    return side
+
+
+def _item(line: Any, order: Any, k: Any) -> Any:
+    return element_at(line, int(element_at(order, k)))
+
+
+def _stable_order(line: Any) -> Any:
+    orders = np.empty((2, len(line)), np.intp)
+    orders[0] = np.arange(len(line))
+    return orders[outlined(_merge_positions, line, orders)]
 
 
 def _each_line(function: Any, a: Any, axis: Any, dtype: Any) -> Any:

@@ -22,6 +22,8 @@ SCALAR = InstructionSet("scalar", 0)
 T = TypeVar("T")
 Owner = Function | Routine | Kernel
 Owned = TypeVar("Owned", Function, Routine, Kernel)
+Echoes = dict[tuple[str, Position | None], list[Position | None]]
+"""For a kernel's name and a position in it, the other positions whose work it does."""
 
 
 class _Analyses(NamedTuple):
@@ -39,8 +41,7 @@ class Context:
     instruction_set: InstructionSet = SCALAR
     remarks: list[Remark] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
-    echoes: dict[tuple[str, Position | None], list[Position | None]] = field(default_factory=dict)
-    """For a kernel's name and a position in it, the other positions whose work it does."""
+    echoes: Echoes = field(default_factory=dict)
 
     @cached_property
     def facts(self) -> Facts:
@@ -154,7 +155,9 @@ class BodyPass(Pass):
         def body(owner: Owner) -> Body:
             kinds = roles(owner, context)
             opaque = Function in kinds and function.kernels and not self.knows_launches
-            wanted = owner.body and any(kind in self.owners for kind in kinds) and not opaque
+            # The library's routines come with the passes before `split` done, on their own.
+            done = isinstance(owner, Routine) and owner.shared and owner.place == "any" and function.body
+            wanted = owner.body and any(kind in self.owners for kind in kinds) and not (opaque or done)
             if not wanted or self in (idle := context.analyses(owner).setdefault(BodyPass, [])):
                 return owner.body
             new = self.rewrite(owner.body, Unit(owner, context, self.name))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.nests import contraction
@@ -20,6 +21,7 @@ from kernelbuild.core.ir import (
     Let,
     Names,
     Stmt,
+    Store,
     Symbol,
     Var,
 )
@@ -57,13 +59,11 @@ class ShareKernels(Pass):
         # A debugger must find each kernel at its own lines.
         if context.options.debug:
             return function
-        groups: dict[Kernel, list[_Instance]] = defaultdict(list)
+        groups: dict[Kernel, list[Instance]] = defaultdict(list)
         for kernel in function.kernels:
-            unit = Unit(kernel, context, self.name)
-            loose = kernel.general or _is_product(kernel, unit)
-            instance = _opened(kernel, context.names) if loose else _Instance(kernel, kernel, {})
+            instance = instance_of(kernel, context)
             groups[instance.form()].append(instance)
-        kernels, shared = [], dict[str, tuple[_Instance, _Instance]]()
+        kernels, shared = [], dict[str, tuple[Instance, Instance]]()
         for first, *others in groups.values():
             kernels.append(first.kernel if others else first.original)
             shared |= {one.original.name: (one, first) for one in (first, *others) if others}
@@ -74,9 +74,17 @@ class ShareKernels(Pass):
             if not isinstance(stmt, Launch) or stmt.kernel not in shared:
                 return (stmt,)
             own, chosen = shared[stmt.kernel]
-            return own.launch_of(chosen, stmt, context.names)
+            mine = dict(zip(chosen.parameters, own.parameters, strict=True))
+            return own.launch_of(
+                chosen.kernel.name, [mine[one] for one in chosen.kernel.parameters], stmt, context.names
+            )
 
         return map_code(replace(function, kernels=tuple(kernels)), lambda body: rewrite_statements(body, redirect))
+
+
+def instance_of(kernel: Kernel, context: Context) -> Instance:
+    loose = kernel.general or is_product(kernel, context)
+    return _opened(kernel, context.names) if loose else Instance(kernel, kernel, {})
 
 
 class _Numbered(Names):
@@ -87,7 +95,9 @@ class _Numbered(Names):
 
 
 @dataclass
-class _Instance:
+class Instance:
+    """A kernel as one case of a form."""
+
     original: Kernel
     kernel: Kernel
     values: dict[Symbol, Expr]
@@ -122,18 +132,17 @@ class _Instance:
         body = rewrite_expressions(body, tidy)
         return Kernel("", tuple(numbered.values()), begin, end, body, exclusive, kernel.general, layouts)
 
-    def launch_of(self, other: _Instance, launch: Launch, names: Names) -> Body:
-        """A launch of the original, as one of another kernel of the same form."""
+    def launch_of(self, name: str, order: Sequence[Symbol], launch: Launch, names: Names) -> Body:
+        """A launch of the original, as one of a kernel of the same form that takes `parameters` in some order."""
         given = substituter(dict(zip(self.original.parameters, launch.arguments, strict=True)))
-        own = dict(zip(other.parameters, self.parameters, strict=True))
         before, arguments = list[Stmt](), []
-        for parameter in other.kernel.parameters:
-            value = given(self.values.get(own[parameter], own[parameter]))
+        for parameter in order:
+            value = given(self.values.get(parameter, parameter))
             if not isinstance(value, Symbol):
-                before.append(Let(var := names.var("given"), value, at=launch.at))
+                before.append(Let(var := names.var("given", value.dtype), value, at=launch.at))
                 value = var
             arguments.append(value)
-        return (*before, replace(launch, kernel=other.kernel.name, arguments=tuple(arguments)))
+        return (*before, replace(launch, kernel=name, arguments=tuple(arguments)))
 
 
 def _buffer(symbol: Expr) -> Buffer:
@@ -141,12 +150,13 @@ def _buffer(symbol: Expr) -> Buffer:
     return symbol
 
 
-def _is_product(kernel: Kernel, unit: Unit) -> bool:
+def is_product(kernel: Kernel, context: Context) -> bool:
+    unit = Unit(kernel, context, "share-kernels")
     return any(isinstance(stmt, For) and contraction(stmt, unit.facts, unit.memory) for stmt in kernel.body)
 
 
-def _opened(kernel: Kernel, names: Names) -> _Instance:
-    """The kernel with a parameter of its own for each extent and stride, and each use of one in a loop's bound."""
+def _opened(kernel: Kernel, names: Names) -> Instance:
+    """The kernel with a parameter of its own for each extent, stride and hint, and each use in a loop's bound."""
     values: dict[Symbol, Expr] = {}
     outer = set(kernel.parameters)
 
@@ -161,13 +171,15 @@ def _opened(kernel: Kernel, names: Names) -> _Instance:
         numbers = [symbol for symbol in nodes(value) if isinstance(symbol, Var) and symbol in outer]
         return substitute(value, {symbol: opened(symbol, symbol.role) for symbol in numbers})
 
-    def open_bounds(stmt: Stmt) -> Body:
+    def open_statement(stmt: Stmt) -> Body:
+        if isinstance(stmt, Store) and stmt.streaming is not None:
+            return (replace(stmt, streaming=opened(stmt.streaming)),)
         return (replace(stmt, start=bound(stmt.start), stop=bound(stmt.stop)) if isinstance(stmt, For) else stmt,)
 
-    body = rewrite_statements(kernel.body, open_bounds)
+    body = rewrite_statements(kernel.body, open_statement)
     layouts = tuple(
         Layout(x.buffer, tuple(map(opened, x.shape)), tuple(map(opened, x.strides))) for x in kernel.layouts
     )
     sizes = (size for layout in layouts for size in (layout.buffer, *layout.shape, *layout.strides))
     used = free_symbols(body).union(*(size.free for size in sizes)) - {kernel.begin, kernel.end}
-    return _Instance(kernel, replace(kernel, parameters=tuple(in_order(used)), body=body, layouts=layouts), values)
+    return Instance(kernel, replace(kernel, parameters=tuple(in_order(used)), body=body, layouts=layouts), values)

@@ -146,8 +146,9 @@ class _Splitter:
         cells = [self.names.var(result.name, result.dtype, "cell") for result in results]
         own = tuple(map(self.names.like, results))
         inner = Block(self.names.fresh("call"), (replace(stmt, results=own), *map(Assign, cells, own)), at=stmt.at)
-        # The routine has guards of its own.
-        launch = self.launch(inner, facts.generalised() if called[0].shared else self.unit.facts)
+        # A routine has guards of its own. A sort gains nothing from any instruction set, so the baseline serves.
+        is_sort = called[0].shared and any(isinstance(one, While) for one in statements(called[0].body))
+        launch = self.launch(inner, facts.generalised() if is_sort else self.unit.facts)
         return (*(Let(cell, Const(0, cell.dtype)) for cell in cells), *launch, *map(Let, results, cells))
 
     def in_turns(self, loop: While, facts: Facts) -> Body:

@@ -63,8 +63,13 @@ def kernel_functions(module: Module, kernel: ir.Kernel, symbol: str) -> str:
 
 
 def routine_function(module: Module, routine: ir.Routine) -> str:
+    depth, results = Value("i64", "%depth"), [Value("ptr", f"%result{index}") for index in range(len(routine.results))]
+    parameters = ", ".join(map(str, [_CONTEXT, depth, *map(_parameter, routine.parameters), *results]))
+    head = f"{'hidden' if routine.external else 'internal'} i32 @routine.{routine.name}({parameters})"
+    if routine.is_elsewhere:
+        return f"declare {head}\n"
     function = _Function(module, routine.parameters, 0 if routine.may_recurse else CAPS.stack_array_bytes, routine.body)
-    b, depth = function.builder, Value("i64", "%depth")
+    b = function.builder
     function.depth = b.binary("add", depth, i64(1))
     limit = b.load("i64", b.offset("i64", _CONTEXT, i64(_RECURSION_LIMIT)))
     function.check(b.compare("icmp slt", depth, limit), "RecursionError", TOO_DEEP)
@@ -77,12 +82,10 @@ def routine_function(module: Module, routine: ir.Routine) -> str:
         function.define(var, zero(type_of(var.dtype)))
     function.block(routine.body)
     function.value.computed.clear()
-    results = [Value("ptr", f"%result{index}") for index in range(len(routine.results))]
     for var, result in zip(routine.results, results, strict=True):
         b.store(function.value(var), result)
     function.finish()
-    parameters = ", ".join(map(str, [_CONTEXT, depth, *map(_parameter, routine.parameters), *results]))
-    return _define(f"internal i32 @routine.{routine.name}({parameters})", b)
+    return _define(head, b)
 
 
 class _Function:

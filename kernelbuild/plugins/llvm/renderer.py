@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernelbuild import sdk
-from kernelbuild.core.analysis.routines import called_routines
 from kernelbuild.core.ir import Kernel, Routine
 from kernelbuild.plugins.llvm.builder import Module
 from kernelbuild.plugins.llvm.functions import kernel_functions, routine_function
@@ -17,7 +16,7 @@ class LlvmRenderer:
     ) -> sdk.Source:
         module = Module(instruction_set)
         functions = [
-            *(routine_function(module, one) for one in called_routines((k.body for k in kernels), routines)),
+            *(routine_function(module, one) for one in routines),
             *(kernel_functions(module, kernel, f"{kernel.name}_{instruction_set.name}") for kernel in kernels),
         ]
         attributes = "nounwind uwtable"

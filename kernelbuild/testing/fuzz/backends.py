@@ -105,7 +105,7 @@ class Native:
                     variant = Variant(source, signature, options, target, sets, symbol_for(kernel.name, 0))
                     with lowered(dict(kernel.caps)):
                         translated, refusal = variant.translate(registry), "unsupported"
-                        generated = variant.generate(translated, registry)
+                        generated = variant.generate(translated, registry, link=True)
                 except BuildError as error:
                     failed[kernel] = build_verdict(error, refusal)
                     continue

@@ -151,7 +151,7 @@ class _Writer(Expressions):
             self._update: 4 * bool(self.scope.variables),
             self._exit: 0.8 * (len(self.scope.loops) > self.scope.outer_loops),
             self._helper: 1.5 * room,
-            self._recursion: 0.15 * room,
+            self._recursion: 0.6 * room,
             self._scatter: 2 * room * bool(self.tables),
             self._nest: 4 * room,
             self._accumulate: 2 * room,
@@ -310,6 +310,31 @@ class _Writer(Expressions):
             given[0] = convert(self.leaf(shape, False), given[0].type)
 
     def _recursion(self) -> None:
+        (self._count_down if self.chance(0.25) else self._descend)()
+
+    def _descend(self) -> None:
+        """A function that passes itself views of its arrays, and may also write those of its caller."""
+        name, depth, shape = self.fresh("h"), self.fresh("v"), self.random.choice(self.scope.arrays).shape
+        given = [self.leaf(shape, False) for _ in range(2)]
+        own = [Value(self.fresh("v"), one.type, shape) for one in given]
+        inner = Value(self.fresh("t"), own[0].type, shape)
+        outer, early = self.scope, self.returns_early
+        with self.block(f"def {name}({depth}, {own[0].text}, {own[1].text}):", "4"):
+            seen, loops = [*outer.arrays] * self.chance(0.4), self.scope.loops
+            self.scope = Scope([*seen, *own], [*outer.scalars], [], [*outer.counters], loops, len(loops))
+            self.returns_early = False
+            self.statement()
+            self.emit(f"if {depth} <= 0: return {convert(self.value(shape, 1), inner.type).text}")
+            passed = (convert(self.leaf(shape, False), one.type).text for one in own)
+            self.emit(f"{inner.text} = {name}({depth} - 1, {', '.join(passed)})")
+            self.scope.arrays.append(inner)
+            self.statement()
+            self.emit(f"return {convert(self.value(shape, self.depth()), inner.type).text}")
+        self.returns_early = early
+        outer.arrays.append(made := Value(self.fresh("t"), inner.type, shape))
+        self.emit(f"{made.text} = {name}(p % 4, {given[0].text}, {given[1].text})")
+
+    def _count_down(self) -> None:
         name, depth, start = self.fresh("h"), self.fresh("v"), self.value((), 1)
         own, made = (Value(self.fresh(stem), start.type) for stem in "vs")
         step = convert(apply(self.random.choice(("({0} * {0} + 1)", "({} - 3)")), own), start.type)

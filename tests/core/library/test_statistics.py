@@ -102,11 +102,11 @@ def test_a_partition_keeps_every_element_on_its_side():
         assert [*sorted(result[:31]), result[31], *sorted(result[32:])] == list(ordered)
 
 
-def test_the_sort_of_last_resort(agrees):
-    agrees(lambda a: (_heap_sort(a, 3, 40), (np.diff(a[3:40]) >= 0).all()), [(line,) for line in LONG])
-    line = LONG[0].copy()
-    _heap_sort(line, 3, 40)
-    assert list(line) == [*LONG[0][:3], *sorted(LONG[0][3:40]), *LONG[0][40:]]
+def test_the_sort_of_last_resort():
+    heap_sort = interpreted(lambda a: _heap_sort(a, 3, 40), "f64[:]")
+    for original in LONG:
+        heap_sort(line := original.astype(float))
+        assert list(line) == [*original[:3], *sorted(original[3:40]), *original[40:]]
 
 
 def test_points_on_the_edges_of_bins_fall_as_in_numpy(agrees):

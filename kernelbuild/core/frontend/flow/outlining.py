@@ -1,4 +1,4 @@
-"""Which calls become routines: recursion, large helpers that would be copied, and the library's own."""
+"""Which calls become routines: those of recursive functions, and of large helpers that would be copied."""
 
 from __future__ import annotations
 
@@ -6,20 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.routines import bodies_of, map_code
-from kernelbuild.core.frontend import limits, values
+from kernelbuild.core.caps import CAPS
+from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.builder import Region
 from kernelbuild.core.frontend.context import Closure, Context, Restart
 from kernelbuild.core.frontend.flow import calls, captures, routines
-from kernelbuild.core.frontend.numbers import casts, scalars
-from kernelbuild.core.frontend.numpy import arrays
+from kernelbuild.core.frontend.numbers import scalars
 from kernelbuild.core.frontend.source.liveness import liveness_of
 from kernelbuild.core.frontend.source.sources import Definition, SourceFunction
-from kernelbuild.core.frontend.values import Array, Value, forms
+from kernelbuild.core.frontend.values import Array, Value
 from kernelbuild.core.ir import walk
 
 _KEPT_CONSTANTS = (bool, int)
@@ -50,10 +48,6 @@ class _Copies(dict[ir.Var, _Copy]):
     """By the variable that marks its place."""
 
 
-class _Library(dict[object, str]):
-    """The names of the library's routines."""
-
-
 def call(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Value]) -> Value:
     function, choices = callee.function if isinstance(callee, Closure) else callee, ctx.decisions[Choices]
     if function.is_library:
@@ -72,7 +66,7 @@ def call(ctx: Context, callee: SourceFunction | Closure, given: Mapping[str, Val
     wanted = choices.helpers and not (ctx.options.schedule or ctx[scalars.Passed].in_other_versions or ctx.errors)
     if wanted and sum(ctx.steps) > steps + 1 and _is_cold(ctx, callee, given) and _travels_well(value):
         (body := Region()).items = region.items[first:]
-        if (nests := _nests(body.freeze())) >= limits.LARGE_HELPER:
+        if (nests := _nests(body.freeze())) > CAPS.copied_loops:
             variant = routines.Invocation(ctx, callee, given, _KEPT_CONSTANTS).variant
             ctx[_Copies][ctx.bind("helper", ir.ZERO)] = _Copy(site, variant, nests)
     return value
@@ -164,27 +158,3 @@ def settle(ctx: Context, function: ir.Function) -> ir.Function:
         return () if isinstance(stmt, ir.Let) and stmt.var in ctx[_Copies] else (stmt,)
 
     return map_code(function, lambda body: walk.rewrite_statements(body, unmarked))
-
-
-# The library
-
-
-def call_on_line(ctx: Context, function: SourceFunction, line: Array, *numbers: Value) -> None:
-    """Call a library function that rearranges a line of real numbers, and is translated once for each dtype."""
-    if (key := (function.node, line.dtype)) not in ctx[_Library]:
-        memory, length = ctx.buffer("memory", line.buffer.dtype), ctx.var("length", role="size")
-        parameters = [ctx.var("argument") for _ in numbers]
-        with routines.apart(ctx) as region:
-            inner = arrays.view(ctx, memory, ir.ZERO, line.dtype, (length,), (ir.ONE,))
-            calls.call(ctx, function, inner, *map(values.integer, parameters))
-        name = ctx[_Library][key] = ctx.names.fresh(function.name)
-        made = ir.Routine(name, (memory, length, *parameters), (), region.freeze(), place="kernel", shared=True)
-        ctx[routines.Routines].made.append(made)
-    whole = line.steps == ((ir.ONE,),) and line.origin == (ir.ZERO,) and line.buffer in ctx.allocated
-    own = line if whole and not ctx.loop_depth else arrays.copy(ctx, line)
-    arguments = (own.buffer, *own.shape, *(casts.index(ctx, x) for x in numbers))
-    ctx.emit(
-        ir.Call(ctx[_Library][key], arguments, (), (routines.window(ctx, forms.Place(own.buffer, ir.ZERO), [own]),))
-    )
-    if own is not line:
-        calls.call(ctx, np.copyto, line, own)

@@ -106,7 +106,7 @@ def _define(ctx: Context, invocation: Invocation) -> None:
     parameters: list[ir.Symbol] = []
     results: list[ir.Symbol] = []
     try:
-        with apart(ctx) as region:
+        with _apart(ctx) as region:
             received = invocation.form.rebuild(ctx, _receive(ctx, invocation.form, parameters))
             value = _run(ctx, invocation, values.expect(received, tuple))
             if len(ctx.errors) > errors:
@@ -143,7 +143,7 @@ def _run(ctx: Context, invocation: Invocation, received: Sequence[Value]) -> tup
 
 
 @contextmanager
-def apart(ctx: Context) -> Iterator[Region]:
+def _apart(ctx: Context) -> Iterator[Region]:
     """A routine's body, in which nothing is known of its callers."""
     outer = ctx.state, ctx.known, ctx.short_loops, ctx.loop_depth, ctx.unrolled
     ctx.state, ctx.known, ctx.short_loops, ctx.loop_depth, ctx.unrolled = dict(ctx.state), {}, [], 0, 1

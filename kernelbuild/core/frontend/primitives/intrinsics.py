@@ -7,7 +7,7 @@ from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
-from kernelbuild.core.frontend.flow import calls, control, outlining
+from kernelbuild.core.frontend.flow import calls, control, library_routines
 from kernelbuild.core.frontend.numbers import casts, mixing
 from kernelbuild.core.frontend.numpy import arrays, nested, orders
 from kernelbuild.core.frontend.numpy.arrays import Index
@@ -106,7 +106,7 @@ def _raw(ctx: Context, name: str, *operands: Value) -> Value:
     return values.scalar(ScalarType(result.dtype.numpy, weak=result.dtype is ir.INT), result)
 
 
-primitive("intrinsic.outlined")(outlining.call_on_line)
+primitive("intrinsic.outlined")(library_routines.call)
 
 
 @primitive("intrinsic.is_constant", mixed=True)
