@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #endif
 
-enum { LARGE = 64 << 10, CACHE_BYTES = 256 << 20, HUGE_PAGE = 2 << 20, MOMENT_TICKS = 4 };
+enum { MIDDLING = 1 << 10, LARGE = 64 << 10, CACHE_BYTES = 256 << 20, HUGE_PAGE = 2 << 20, MOMENT_TICKS = 4 };
 
 /* An allocation does without the cache rather than wait for it. */
 static _Bool lock_cache(void) {
@@ -29,9 +29,16 @@ static _Bool suits(const kb_owner *owner, int64_t bytes) {
     return bytes <= owner->capacity && owner->capacity - bytes <= bytes / 4 + KB_HEADER;
 }
 
+/* malloc is quick only below this size, and a short call with such a result would spend a tenth of its time there. */
+static kb_owner *swap_spare(kb_owner *owner) { return __atomic_exchange_n(&kb_shared->cache.spare, owner, __ATOMIC_ACQ_REL); }
+
 /* A block that suits, or null. */
 static kb_owner *take_cached(int64_t bytes) {
-    if (bytes < LARGE || !lock_cache()) return 0;
+    if (bytes < LARGE) {
+        kb_owner *spare = bytes < MIDDLING ? 0 : swap_spare(0);
+        return !spare || suits(spare, bytes) ? spare : (free(spare->block), (kb_owner *)0);
+    }
+    if (!lock_cache()) return 0;
     kb_cache *cache = &kb_shared->cache;
     kb_owner *owner = 0;
     for (int index = cache->count - 1; index >= 0 && !owner; index--)
@@ -41,6 +48,7 @@ static kb_owner *take_cached(int64_t bytes) {
 }
 
 static void cache_or_free(kb_owner *owner) {
+    if (owner->capacity >= MIDDLING && owner->capacity < LARGE && !(owner = swap_spare(owner))) return;
     if (owner->capacity < LARGE || owner->capacity > CACHE_BYTES || !lock_cache()) return free(owner->block);
     kb_cache *cache = &kb_shared->cache;
     while (cache->count == KB_CACHE_BLOCKS || cache->bytes + owner->capacity > CACHE_BYTES)

@@ -56,6 +56,7 @@ KB_INLINE int match_ranked(frame *f, PyObject *object, const int64_t *pattern, i
 
 /* A constant rank leaves no loops, which are much of what a call with small arrays costs. */
 static int match_array(frame *f, PyObject *object, const int64_t *pattern) {
+    if (pattern[1] == 2) return match_ranked(f, object, pattern, 2);
     return pattern[1] == 1 ? match_ranked(f, object, pattern, 1) : match_ranked(f, object, pattern, (int)pattern[1]);
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     int count;
     int64_t bytes;
     kb_owner *blocks[KB_CACHE_BLOCKS]; /* oldest first */
+    kb_owner *spare; /* the last block of middling size, which needs no lock */
 } kb_cache;
 
 /* A time, and the processor time that had gone by then to all processes on our cores, and to this one. */
