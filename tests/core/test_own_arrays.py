@@ -38,6 +38,16 @@ def swapped(starts, steps):
     return out
 
 
+def stacked(starts, steps):
+    out = np.empty(len(starts))
+    for member in range(len(starts)):
+        stack = [0.0]
+        for value in starts[member]:
+            stack.append(value if value > steps else stack.pop() + value)
+        out[member] = stack[-1] + len(stack)
+    return out
+
+
 def carried(starts, steps):
     x = starts[0]
     for member in range(len(starts)):
@@ -74,7 +84,9 @@ def test_a_target_gets_no_buffer_cell_in_a_kernel_unless_it_asks():
     assert not rebinding_kernels(settle_rows, "f64[:, :], int", Capabilities())
 
 
-@pytest.mark.parametrize(("function", "threaded"), [(swapped, True), (carried, False), (through_a_cell, False)])
+@pytest.mark.parametrize(
+    ("function", "threaded"), [(swapped, True), (stacked, True), (carried, False), (through_a_cell, False)]
+)
 def test_only_what_no_other_iteration_sees_is_its_own(function, threaded):
     assert bool(rebinding_kernels(function, "f64[:, :], int", Capabilities(takes=("rebinding",)))) == threaded
     assert_same(function, interpreted(function, "f64[:, :], int", stage="linearise"), ROWS[:5, :9].copy(), 4)

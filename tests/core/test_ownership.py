@@ -96,6 +96,32 @@ def best_few(x, n):
     return heap[0][2]
 
 
+def _descend(x, trail, depth):
+    trail.append(x + depth)
+    own = [x * k for k in range(depth + 1)]
+    if depth == 0:
+        raise KeyError(len(own))
+    return _descend(own[-1], trail, depth - 1) + own[0]
+
+
+def caught(x, n):
+    for k in range(n):
+        trail = [x]
+        try:
+            _descend(x, trail, k % 6)
+        except KeyError:
+            x = trail[-1] / 9
+        print()
+    return x + 1
+
+
+def in_a_cycle(x, n):
+    ring = []
+    for k in range(n):
+        ring.append((x + k, ring))
+    return len(ring)
+
+
 def abandoned(x, n):
     rows = []
     for k in range(n):
@@ -126,7 +152,12 @@ def bytes_at_each_print(function, *arguments):
 
 @pytest.mark.parametrize(
     "function",
-    [delayed_feedback, dropped, nested, *(pytest.param(one, marks=pytest.mark.slow) for one in (taken_out, best_few))],
+    [
+        delayed_feedback,
+        nested,
+        caught,
+        *(pytest.param(x, marks=pytest.mark.slow) for x in (dropped, taken_out, best_few)),
+    ],
 )
 def test_no_more_is_held_than_python_holds(function):
     native = kernelbuild.compile(function, "f64[:], int")
@@ -136,8 +167,9 @@ def test_no_more_is_held_than_python_holds(function):
     assert compiled[-1] < X.nbytes
 
 
-def test_an_exception_releases_everything():
-    assert bytes_at_each_print(kernelbuild.compile(abandoned, "f64[:], int"), X, 60)[-1] < X.nbytes
+@pytest.mark.parametrize("function", [abandoned, in_a_cycle])
+def test_nothing_outlives_the_call(function):
+    assert bytes_at_each_print(kernelbuild.compile(function, "f64[:], int"), X, 60)[-1] < X.nbytes
 
 
 def test_nothing_is_used_after_it_is_released():

@@ -10,7 +10,10 @@ from kernelbuild.core.frontend import load_function, translate
 from kernelbuild.core.ir import format_ir
 from kernelbuild.core.ir.interpret import interpret
 from kernelbuild.core.ir.verify import verify
+from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.options import Options
+from kernelbuild.core.passes.base import Context
+from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.signature import PythonScalar
 
 
@@ -163,6 +166,23 @@ def test_a_function_that_cannot_be_loaded(load, source, complaint):
 def test_the_projects_own_exception_is_named_by_its_module(load):
     function = load("from .errors import Bad\ndef f(n):\n    raise Bad(n)", errors="class Bad(ValueError): pass")
     assert "'pkg.errors:Bad(...)'" in format_ir(translated(function))
+
+
+def test_the_projects_own_exceptions_are_caught_by_their_bases(load):
+    source = """
+        from . import errors
+        class Worse(errors.Bad, KeyError): pass
+        def f(n):
+            try:
+                raise Worse(n) if n else errors.Bad(n)
+            except LookupError:
+                return 1
+            except errors.Bad:
+                return 2
+    """
+    function = load(source, errors="class Bad(ValueError): pass")
+    lowered = LowerHandlers().run(made := translated(function), Context(names_in(made)))
+    assert [interpret(lowered, (n,)) for n in (1, 0)] == [1, 2]
 
 
 def test_an_unread_star_import_may_hide_a_built_in(load):
