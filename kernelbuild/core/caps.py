@@ -29,6 +29,10 @@ class Caps:
     prover_depth: int = _cap(8)
     facts_per_atom: int = _cap(8)
     """How many of the newest facts about an atom the prover tries."""
+    open_choices: int = _cap(32, least=1)
+    """How many of the newest facts of the form `a or b` wait for one side to be ruled out."""
+    formula_height: int = _cap(128)
+    """The tallest stable number that facts are applied within. Each new fact would walk a long formula again."""
 
     copied_loops: int = _cap(23)
     """The loops and whole-array operations of a helper that is inlined at each of several calls."""
@@ -46,6 +50,8 @@ class Caps:
     """How many pairs from two families of accesses are tested, where the families as wholes may meet."""
     remembered_elements: int = _cap(64, least=1)
     """How many elements of a buffer are kept in mind across a store to it. Each costs a dependence test."""
+    remembered_values: int = _cap(256, least=1)
+    """The same for all buffers and cells together, and for the stores that nothing has read yet."""
 
     patient_trips: int = _cap(1 << 26, least=1)
     """How long a loop that may never end is waited for, where an exception may be due instead."""
@@ -72,7 +78,7 @@ PASS_CAPS = {
     "prefetch-rows": {"most": 1},
     "rangeify": {"stencil_budget": 0, "window_budget": 0, "shared_budget": 0, "operations": 0},
     "roll-overlaps": {"reach": 0, "bands": 1},
-    "simplify": {"select_cost": 0},
+    "simplify": {"select_cost": 0, "depth": 0},
     "skew-recurrences": {"budget": 0},
     "slide-tables": {"reach": 0},
     "speculate-loads": {"most": 0},

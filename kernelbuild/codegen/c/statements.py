@@ -28,6 +28,7 @@ class FunctionPrinter:
     """Prints one function, which has `context` in scope and returns 0, or 1 once it has recorded a failure there."""
 
     interruptible = True
+    counts_bytes = "kb_bytes"
     hold = "kb_share"
 
     def __init__(self, unit: Unit, body: ir.Body = ()) -> None:
@@ -243,7 +244,7 @@ class FunctionPrinter:
 
     def byte_count(self, stmt: ir.Allocate) -> str:
         shape = ", ".join(map(self.text, stmt.shape)) or "0"
-        return f"kb_bytes({stmt.buffer.dtype.itemsize}, {len(stmt.shape)}, (const int64_t[]){{{shape}}})"
+        return f"{self.counts_bytes}({stmt.buffer.dtype.itemsize}, {len(stmt.shape)}, (const int64_t[]){{{shape}}})"
 
     def allocate(self, stmt: ir.Allocate) -> None:
         """Scratch memory, which this statement keeps from one time that it runs to the next."""

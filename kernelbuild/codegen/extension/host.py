@@ -46,6 +46,8 @@ class HostPrinter(FunctionPrinter):
 
     hold = "kb_hold"
 
+    counts_bytes = "kb_array_bytes"
+
     def __init__(self, unit: Unit, body: ir.Body) -> None:
         super().__init__(unit)
         self.pointed: set[Buffer] = set()

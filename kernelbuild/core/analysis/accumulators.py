@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Set
 from itertools import pairwise
 from typing import NamedTuple
@@ -198,12 +199,13 @@ def _buffer_steps(loop: For, buffer: Buffer) -> list[Step] | None:
     steps: list[Step] = []
     paired = 0
     for block in [loop.body, *(inner for stmt in statements(loop.body) for inner in bodies(stmt))]:
+        users = Counter(symbol for stmt in block for symbol in free_symbols([stmt]))
         for read, write in pairwise(stmt for stmt in block if buffer in free_symbols([stmt])):
             if not (isinstance(read, Let) and isinstance(place := read.value, Load) and place.buffer is buffer):
                 continue
             old = read.var
             value = _stored((write,), place, old)
-            if value is None or old.role == "cell" or uses(block, old) != uses((write,), old):
+            if value is None or old.role == "cell" or users[old] > (old in free_symbols([write])):
                 return None
             if loads(value, *place.indices) or (found := _steps(value, {old})) is None:
                 return None

@@ -11,11 +11,14 @@ from collections.abc import Iterable, Iterator
 from kernelbuild.core.analysis import ranges
 from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
 from kernelbuild.core.analysis.prover import Prover, rank
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import BOOL, FALSE, INT, TRUE, ZERO, Buffer, Const, Expr, Op, Reduce, Var
 from kernelbuild.core.ir.walk import nodes
 from kernelbuild.core.options import MathMode
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.bounds import decide
+
+_FEW_VALUES = 64
 
 
 def conjuncts(condition: Expr) -> Iterator[Expr]:
@@ -60,6 +63,10 @@ def _is_clamped(bound: Polynomial) -> bool:
     )
 
 
+def _is_too_tall(node: Expr) -> bool:
+    return node.height > CAPS.formula_height and node.stable and node.dtype is not BOOL
+
+
 class Facts:
     """An immutable set of facts. Each way of learning more returns a new one."""
 
@@ -72,6 +79,8 @@ class Facts:
         self.depths: dict[Expr, int] = {}
         """For each loop variable in scope, how many were entered before it, counting from 1."""
         self._values: dict[Expr, Expr] = {}
+        self._older: dict[Expr, Expr] = {}
+        """Values that are shared with other facts, so that learning one more does not copy them all."""
         self._limits = ranges.Limited()
         self._choices: tuple[tuple[Expr, Expr], ...] = ()
         self._untangled: tuple[tuple[frozenset[Expr], frozenset[Expr]], ...] = ()
@@ -86,13 +95,20 @@ class Facts:
         self._assumed: dict[Expr, Facts | None] = {}
         """None stands for these very facts. With no cycle among them, all are freed without the garbage collector."""
         self._prover: Prover | None = None
+        self.settled: dict[object, object] = {}
+        """See `scopes.descend_unless_settled`."""
 
     def _copy(self) -> Facts:
         facts = object.__new__(Facts)
         vars(facts).update(vars(self))
         facts.inequalities, facts._values = dict(self.inequalities), dict(self._values)
+        if len(self._values) > _FEW_VALUES:
+            facts._older, facts._values = self._older | self._values, {}
         facts.forget()
         return facts
+
+    def _value(self, expr: Expr) -> Expr | None:
+        return self._values[expr] if expr in self._values else self._older.get(expr)
 
     def generalised(self) -> Facts:
         if None not in self._derived:
@@ -160,12 +176,12 @@ class Facts:
                     if self.nonnegative(gap):
                         facts._bound(gap - 1)
             case Op("or", (a, b)):
-                facts._choices += ((a, b),)
+                facts._choices = (*facts._choices, (a, b))[-CAPS.open_choices :]
             case Op("not", (Op("tangled", (Const(count), *buffers)),)):
                 facts._untangled += ((frozenset(buffers[:count]), frozenset(buffers)),)
         for a, b in facts._choices:
             for excluded, remaining in ((a, b), (b, a)):
-                if facts._values.get(excluded) is FALSE:
+                if facts._value(excluded) is FALSE:
                     facts._choices = tuple(choice for choice in facts._choices if choice != (a, b))
                     return facts.assume(remaining)
         return facts
@@ -217,13 +233,13 @@ class Facts:
 
     def differ(self, a: Expr, b: Expr) -> bool:
         """Whether two ints have been found unequal."""
-        return self._values.get(Op("ne", (a, b), BOOL)) is TRUE
+        return self._value(Op("ne", (a, b), BOOL)) is TRUE
 
     def apart(self, a: Buffer, b: Buffer) -> bool:
         """Whether two buffers have been found to share no memory; or, of one with itself, its elements."""
         if a is not b and any({a, b} <= every and not some.isdisjoint((a, b)) for some, every in self._untangled):
             return True
-        return self._values.get(overlaps(a, b)) is FALSE
+        return self._value(overlaps(a, b)) is FALSE
 
     def proves(self, condition: Expr) -> bool:
         return self.simplify(condition) is TRUE
@@ -234,10 +250,16 @@ class Facts:
         if expr in done:
             return done[expr]
         expr = simplify(expr, self.math)
-        for node in nodes(expr, enter=lambda node: node not in done and not isinstance(node, Reduce)):
-            args = tuple([self.simplify(arg) for arg in node.args])
+        if _is_too_tall(expr):
+            return expr
+
+        def enter(node: Expr) -> bool:
+            return node not in done and not isinstance(node, Reduce) and not _is_too_tall(node)
+
+        for node in nodes(expr, enter=enter):
+            args = tuple([done[arg] if arg in done else self.simplify(arg) for arg in node.args])
             result = node if args == node.args else simplify(node.with_args(args), self.math)
-            decided = self._values.get(result)
+            decided = self._value(result)
             if decided is None and isinstance(result, Op) and result.args[0].dtype is INT:
                 decided = decide(result, self)
             # Noted first, as two equalities may lead from an expression back to itself.

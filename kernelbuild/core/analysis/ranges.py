@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import reduce
 
 from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import INT, MAX_SIZE, Const, Expr, Op, Symbol, op
 from kernelbuild.core.ir.walk import nodes
 
@@ -40,7 +41,7 @@ class Limited:
         if found := self._found.get(expr):
             return found
         anywhere = interval(expr)
-        if not expr.dtype.is_integer or self._symbols.isdisjoint(expr.free):
+        if not self._is_new(expr):
             self._found[expr] = anywhere
             return anywhere
         for node in nodes(expr, enter=self._is_new) if expr.args else (expr,):
@@ -50,7 +51,8 @@ class Limited:
         return self._found[expr]
 
     def _is_new(self, node: Expr) -> bool:
-        return node not in self._found and node.dtype.is_integer and not self._symbols.isdisjoint(node.free)
+        wanted = node not in self._found and node.dtype.is_integer and node.height <= CAPS.formula_height
+        return wanted and not self._symbols.isdisjoint(node.free)
 
 
 def _product(a: Interval, b: Interval) -> Interval:

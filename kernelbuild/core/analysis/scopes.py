@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.ir import FALSE, Body, Check, Exit, For, If, Stmt
@@ -65,6 +65,21 @@ def descend(stmt: Stmt, facts: Facts, change: Callable[[Body, Facts], Iterable[S
         return stmt
     inner = iter(inside(stmt, facts))
     return map_bodies(stmt, lambda body: change(body, next(inner)))
+
+
+def descend_unless_settled(
+    stmt: Stmt, facts: Facts, change: Callable[[Body, Facts], Iterable[Stmt]], circumstances: Hashable
+) -> Stmt:
+    """`descend`, which is skipped if it has left this statement as it was, under these facts and circumstances.
+
+    Tidying runs after most passes, which each touch few of a function's loops.
+    """
+    key = id(stmt), circumstances
+    if key in facts.settled:
+        return stmt
+    if (changed := descend(stmt, facts, change)) is stmt:
+        facts.settled[key] = stmt
+    return changed
 
 
 def rewrite_outermost(body: Body, facts: Facts, change: Callable[[Stmt, Facts], Iterable[Stmt] | None]) -> Body:

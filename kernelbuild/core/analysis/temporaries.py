@@ -20,13 +20,15 @@ from kernelbuild.core.ir.walk import (
 def temporaries(body: Body) -> dict[Buffer, tuple[Expr, ...]]:
     """The shape of each buffer that the statements allocate, and neither view, return nor keep."""
     found = {stmt.buffer: stmt.shape for stmt in statements(body) if isinstance(stmt, Allocate)}
-    return {buffer: found[buffer] for buffer in only_accessed(body, found)}
+    return {buffer: found[buffer] for buffer in only_accessed(body, found)} if found else {}
 
 
 def only_accessed(body: Body, buffers: Collection[Buffer]) -> list[Buffer]:
     """Those of the buffers that the statements do nothing with but load and store."""
     escaping = {item for stmt in statements(body) if not isinstance(stmt, Store | Map) for item in operands(stmt)}
-    escaping.update(arg for node in nodes(*expressions(body)) if isinstance(node, Op) for arg in node.args)
+    wanted = frozenset(buffers)
+    mentioning = nodes(*expressions(body), enter=lambda node: not wanted.isdisjoint(node.free))
+    escaping.update(arg for node in mentioning if isinstance(node, Op) for arg in node.args)
     return [buffer for buffer in buffers if buffer not in escaping]
 
 

@@ -122,6 +122,8 @@ class Context(Builder, Notes):
         self.path: tuple[ast.AST | None, ...] = ()
         """The calls that lead here."""
         self.errors: list[BuildError] = []
+        self.stale_since: int | None = None
+        """How many steps had been taken when a decision changed, after which this translation is of no use."""
         self.arrivals: list[Join] = []
         """The join of each jump so far, so that those of a discarded attempt can be taken back."""
         self.steps = [0, 0]
@@ -171,6 +173,11 @@ class Context(Builder, Notes):
         free = frozenset().union(*(index.free for index in indices))
         if free and free <= set(self.short_loops):
             raise Unroll(next(variable for variable in self.short_loops if variable in free), for_index=True)
+
+    def restart_soon(self) -> None:
+        """Go on for about as long again before starting anew, as the next decisions are mostly close behind."""
+        if self.stale_since is None:
+            self.stale_since = sum(self.steps)
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(dict(self.state), len(self.errors), len(self.arrivals))

@@ -44,8 +44,7 @@ def translate(
     With a layout, it is the inner loop of a ufunc. If it asks for the number of threads, that is one more input.
     With `numpy_scalars`, it takes those for Python's numbers too.
     """
-    if sum(isinstance(node, ast.stmt) for node in ast.walk(function.node)) > limits.STEPS:
-        raise limits.too_long(limits.STEPS, function.position)
+    _refuse_oversized(function)
 
     def undecided(*choices: object) -> Notes:
         return Notes(tables.Folding(may_fold), scalars.Choices(numpy_scalars), *choices)
@@ -60,7 +59,7 @@ def translate(
         try:
             with deep_recursion():
                 made = _translate_plain(ctx, function, signature)
-            if not ctx.errors:
+            if not ctx.errors and ctx.stale_since is None:
                 made = sharing.settle(ctx, summarised(outlining.settle(ctx, made)))
                 made, racing = review(with_inputs_passed(tables.attach(ctx, made, findings.tables)), options)
                 ctx.warnings.update({(warning.message, warning.at): warning for warning in racing})
@@ -82,6 +81,8 @@ def translate(
             ctx.errors.append(BuildError("this code is nested too deeply", help="split it up"))
         except Abandoned:
             pass
+        if ctx.stale_since is not None:
+            continue
         fewer = outlining.give_up(ctx)
         if not decisions[outlining.Choices].sites and scalars.give_up(ctx):
             continue
@@ -100,6 +101,18 @@ def translate(
     for found in errors:
         found.at, found.within = found.at or ctx.at or function.position, f"{function.name}({spell(signature)})"
     raise errors[0] if len(errors) == 1 else BuildErrors(errors)
+
+
+def _refuse_oversized(function: SourceFunction) -> None:
+    """What the source alone shows to be too much is refused before any time goes into it."""
+    found = [node for node in ast.walk(function.node) if isinstance(node, ast.stmt)]
+    if len(found) > limits.STEPS:
+        raise limits.too_long(limits.STEPS, function.position)
+    for statement in found:
+        own = (child for child in ast.iter_child_nodes(statement) if isinstance(child, ast.expr))
+        if sum(isinstance(node, ast.operator) for child in own for node in ast.walk(child)) > limits.OPERATIONS:
+            complaint = f"this statement has more than {limits.OPERATIONS} operators"
+            raise BuildError(complaint, function.file.position(statement), help="split it, or write it as a loop")
 
 
 def _translate_plain(ctx: Context, function: SourceFunction, signature: Signature) -> ir.Function:

@@ -5,6 +5,9 @@ from kernelbuild.core.errors import BuildError, Position
 STEPS = 20_000
 """Statements interpreted for one signature, counting each unrolled or inlined copy, and each pass over a loop."""
 
+OPERATIONS = 10_000
+"""Operators in one statement of the kernel."""
+
 LIBRARY_STEPS = 200_000
 """The same, for the statements of library functions."""
 
@@ -16,6 +19,9 @@ UNROLL = 1024
 
 SHORT_LOOP = 32
 """A constant range of at most this many trips is unrolled where that gives better code."""
+
+NESTED_ARMS = 24
+"""A longer chain of `elif` becomes a row of branches that each jump to its end, so the IR stays shallow."""
 
 FOLDED_TABLE = 512
 """Bytes of a global array whose elements may become constants. Each call then compares it."""
@@ -37,6 +43,9 @@ MESSAGE_TYPES = 64
 
 RESTARTS = 200
 """How often the types of lists and of recursive functions may be revised."""
+
+STALE_STEPS = 30
+"""The least that a translation goes on for, once it is bound to start again."""
 
 CONSTANT_STEPS = 2_000_000
 """Calls and loop trips spent on evaluating one module-level constant."""

@@ -25,6 +25,8 @@ MAX_SIZE = 1 << 56
 """No extent is greater. The binding and the allocator see to that."""
 
 _NOTHING: frozenset[Symbol] = frozenset()
+_MANY_SYMBOLS = 64
+"""A node with more takes much memory, and is seldom built again."""
 
 
 def _absent() -> None:
@@ -39,12 +41,13 @@ def _checksum(label: str, dtype: DType) -> int:
 class Expr:
     """The base of all expressions. Operators build nodes as written; `==` is identity."""
 
-    __slots__ = ("__weakref__", "args", "dtype", "free", "key", "loads", "memo", "stable")
+    __slots__ = ("__weakref__", "args", "dtype", "free", "height", "key", "loads", "memo", "stable")
 
     args: tuple[Expr, ...]
     dtype: DType
     free: frozenset[Symbol]
     """The variables and buffers that it mentions and does not bind."""
+    height: int
     loads: bool
     stable: bool
     key: int
@@ -56,15 +59,17 @@ class Expr:
     def _new(cls, dtype: DType, args: tuple[Expr, ...], label: str) -> Self:
         """A node with the summaries of its operands, which is not in the table yet."""
         node = object.__new__(cls)
-        free, loads, stable, keys = _NOTHING, False, True, [_checksum(label, dtype)]
+        free, height, loads, stable, keys = _NOTHING, 0, False, True, [_checksum(label, dtype)]
         for arg in args:
             if not arg.free <= free:
                 free = arg.free if free <= arg.free else free | arg.free
+            if arg.height >= height:
+                height = arg.height + 1
             loads |= arg.loads
             stable &= arg.stable
             keys.append(arg.key)
         node.dtype, node.args, node.memo, node.key = dtype, args, {}, hash(tuple(keys))
-        node.free, node.loads, node.stable = free, loads, stable
+        node.free, node.height, node.loads, node.stable = free, height, loads, stable
         return node
 
     def with_args(self, args: Sequence[Expr]) -> Expr:
@@ -210,7 +215,7 @@ class Op(Expr):
         if node is None:
             node = cls._new(dtype, tuple(args), name)
             node.name = name
-            return INTERNED.add(key, node)
+            return INTERNED.add(key, node, worth_holding=len(node.free) < _MANY_SYMBOLS)
         return node
 
     def with_args(self, args: Sequence[Expr]) -> Expr:

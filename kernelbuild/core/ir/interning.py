@@ -27,7 +27,7 @@ class Table:
         self._held: list[Any] = []
         self._holders = 0
 
-    def add(self, key: object, node: T) -> T:
+    def add(self, key: object, node: T, worth_holding: bool = True) -> T:
         """The node for a key: this one, unless another thread has been quicker."""
         with self._lock:
             if (entry := self.entries.get(key)) is not None and (earlier := entry()) is not None:
@@ -35,7 +35,7 @@ class Table:
             if len(self.entries) >= self._room:
                 self._sweep()
             self.entries[key] = ref(node)
-            if self._holders:
+            if self._holders and worth_holding:
                 self._held.append(node)
         return node
 

@@ -23,6 +23,7 @@ INFIX = {
 }
 _PREFIX, _ATOM = 8, 9
 _SHORT, _LONG = 24, 400
+_LARGE = 200
 
 
 class _Printer:
@@ -31,19 +32,23 @@ class _Printer:
         self.positions = positions
         self.abbreviations = 0
         self.texts: dict[Expr, tuple[str, int]] = {}
+        self.lasting: dict[Expr, str] = {}
+        """The abbreviations within large expressions, which later statements use instead of spelling them again."""
 
     def prepare(self, roots: Iterable[Expr], indent: str) -> None:
         """Work out the text of these expressions, writing the abbreviations that it needs."""
         roots = list(roots)
-        order = nodes(*roots)
+        order = nodes(*roots, enter=lambda node: node not in self.lasting)
         uses = Counter([*roots, *(arg for node in order for arg in node.args)])
-        self.texts = {}
+        self.texts = {node: (self.lasting[node], _ATOM) for node in uses if node in self.lasting}
         for node in order:
             text, binding = self.spell(node)
             if node.args and len(text) > (_SHORT if uses[node] > 1 else _LONG):
                 self.abbreviations += 1
                 self.lines.append(f"{indent}_{self.abbreviations} = {text}")
                 text, binding = f"_{self.abbreviations}", _ATOM
+                if len(order) > _LARGE and node.stable:
+                    self.lasting[node] = text
             self.texts[node] = text, binding
 
     def text(self, node: Expr, binding: int = 0) -> str:

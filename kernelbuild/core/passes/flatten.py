@@ -87,7 +87,8 @@ class FlattenAccesses(BodyPass):
         )
 
         def visit(stmt: Stmt) -> Body:
-            tests = [node for node in nodes(*operands(stmt)) if isinstance(node, Op) and node.name == "tangled"]
+            on_buffers = nodes(*operands(stmt), enter=lambda node: not memory.layouts.keys().isdisjoint(node.free))
+            tests = [node for node in on_buffers if isinstance(node, Op) and node.name == "tangled"]
             cells = {test: unit.names.var("tangled", BOOL, "cell") for test in tests}
             before = [new for test, cell in cells.items() for new in _test_pairs(test, cell, unit)]
             stmt = map_operands(map_operands(stmt, replacer(cells)) if cells else stmt, flat)

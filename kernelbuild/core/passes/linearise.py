@@ -27,6 +27,7 @@ from kernelbuild.core.ir.walk import defined, exported, map_bodies, map_operands
 from kernelbuild.core.passes.base import BodyPass, Unit
 
 _SMALL = 12
+_TALL = 500
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,8 @@ class _Lineariser:
             return known[expr]
         if regroup and is_ring(expr) and (grouped := self.outermost_first(expr)) is not expr:
             return self.atom(grouped, local, False)
+        if expr.height > _TALL:
+            self.name_tall_parts(expr, local)
         home = self.home(expr)
         if isinstance(expr, Op) and expr.name == "rarely":
             value = self.rarely(expr, home, local)
@@ -119,6 +122,16 @@ class _Lineariser:
         if expr.stable:
             home.named.append(expr)
         return var
+
+    def name_tall_parts(self, expr: Expr, local: dict[Expr, Expr]) -> None:
+        """From the bottom up, so that a formula as long as a whole kernel needs no deep recursion."""
+
+        def is_wanted(node: Expr) -> bool:
+            plain = not is_ring(node) and not (isinstance(node, Op) and node.name in ("rarely", "ramp"))
+            return plain and node.height > _TALL and node not in self.values and node not in local
+
+        for part in nodes(expr, enter=is_wanted)[:-1]:
+            self.atom(part, local)
 
     def outermost_first(self, expr: Expr) -> Expr:
         """A sum with its terms in the order of the loops that they vary with, so that a part can be hoisted."""
@@ -136,5 +149,7 @@ class _Lineariser:
 
 
 def _is_small(expr: Expr) -> bool:
+    if expr.height > _SMALL:
+        return False
     found = nodes(expr)
     return len(found) <= _SMALL and not any(isinstance(node, Op) and node.name == "rarely" for node in found)

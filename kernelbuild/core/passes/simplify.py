@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.analysis.cost import cost
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.scopes import after, descend, is_unusual_exit, leaves
+from kernelbuild.core.analysis.scopes import after, descend_unless_settled, is_unusual_exit, leaves
+from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import (
     FALSE,
     TRUE,
@@ -29,7 +30,16 @@ from kernelbuild.core.ir import (
     Var,
     select,
 )
-from kernelbuild.core.ir.walk import map_operands, nodes, substitute
+from kernelbuild.core.ir.walk import (
+    bodies,
+    free_symbols,
+    map_bodies,
+    map_operands,
+    nodes,
+    same,
+    substitute,
+    substituter,
+)
 from kernelbuild.core.passes.base import BodyPass, Unit
 
 
@@ -47,6 +57,8 @@ class Simplify(BodyPass):
 
     select_cost: int = 12
     """The most that a branch may compute and still become selects."""
+    depth: int = 32
+    """How deep branches may come to nest in place of exits."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         return self.under(body, unit.facts)
@@ -60,19 +72,8 @@ class _Simplifier:
     def __init__(self, options: Simplify) -> None:
         self.options = options
         self.values: dict[Symbol, Expr] = {}
-        self._resolved: dict[Expr, Expr] = {}
-
-    def resolve(self, expr: Expr) -> Expr:
-        """Put in the values of variables. Each is defined before any use, so earlier results stay right."""
-        done, known = self._resolved, self.values.keys()
-        if known.isdisjoint(expr.free):
-            return expr
-        for node in nodes(expr, enter=lambda node: node not in done and not known.isdisjoint(node.free)):
-            if isinstance(node, Symbol):
-                done[node] = self.values[node]
-            else:
-                done[node] = node.with_args([done.get(arg, arg) for arg in node.args])
-        return done.get(expr, expr)
+        self.resolve = substituter(self.values)
+        """Each variable is defined before any use, so what this remembers stays right as `values` grows."""
 
     def changer(self, facts: Facts) -> Callable[[Expr], Expr]:
         return lambda expr: facts.simplify(self.resolve(expr))
@@ -92,7 +93,9 @@ class _Simplifier:
             extents = tuple(map(self.changer(facts), stmt.extents))
             change = self.changer(facts.over(stmt.axes, extents))
             stores = tuple(map_operands(store, change) for store in stmt.stores)
-            return () if ZERO in extents else (replace(stmt, extents=extents, stores=stores),)
+            if extents != stmt.extents or not same(stores, stmt.stores):
+                stmt = replace(stmt, extents=extents, stores=stores)
+            return () if ZERO in extents else (stmt,)
         match stmt := map_operands(stmt, self.changer(facts)):
             case Let(var, value) if var.role != "cell" and value.stable:
                 self.values[var] = value
@@ -105,14 +108,17 @@ class _Simplifier:
                 return self.block(then if condition is TRUE else otherwise, facts)
             case For(_, start, stop) if facts.at_most(stop, start):
                 return ()
-        match stmt := descend(stmt, facts, self.block):
+        if not bodies(stmt):
+            return (stmt,)
+        circumstances = self.options, *(self.values.keys() & free_symbols([stmt]))
+        match stmt := descend_unless_settled(stmt, facts, self.block, circumstances):
             case For(body=()):
                 return ()
             case If(versioned=False):
                 return self.branch(stmt, facts)
             case Block(label, body):
-                body = _without_last_exits(body, label)
-                return (replace(stmt, body=body),) if label in effects(*body).exits else body
+                body = _without_last_exits(body, label, self.options.depth)
+                return (map_bodies(stmt, lambda _: body),) if label in effects(*body).exits else body
         return (stmt,)
 
     def branch(self, stmt: If, facts: Facts) -> Body:
@@ -122,6 +128,9 @@ class _Simplifier:
                 return (replace(check, condition=facts.simplify(~condition)),)
         then, otherwise = _assignments(stmt.then), _assignments(stmt.otherwise)
         if then is None or otherwise is None or not condition.stable:
+            return (stmt,)
+        # A cell ends a formula, which would otherwise grow with each branch and be weighed again at the next.
+        if max(value.height for value in (condition, *then.values(), *otherwise.values())) > CAPS.formula_height:
             return (stmt,)
         needed_anyway = (condition, *set(nodes(*then.values())).intersection(nodes(*otherwise.values())))
         if cost(condition, *then.values(), *otherwise.values()) - cost(*needed_anyway) > self.options.select_cost:
@@ -144,7 +153,7 @@ def _assignments(body: Body) -> dict[Var, Expr] | None:
     return values
 
 
-def _without_last_exits(body: Body, label: str) -> Body:
+def _without_last_exits(body: Body, label: str, depth: int) -> Body:
     """Turn exits to the end of a block into structure: `if c: exit; rest` becomes `if c: pass; else: rest`."""
     for at, stmt in enumerate(body):
         if label not in effects(stmt).exits:
@@ -152,12 +161,14 @@ def _without_last_exits(body: Body, label: str) -> Body:
         rest = body[at + 1 :]
         if isinstance(stmt, Exit):
             return body[:at]
-        if not isinstance(stmt, If) or stmt.versioned or is_unusual_exit(stmt):
+        if not depth or not isinstance(stmt, If) or stmt.versioned or is_unusual_exit(stmt):
             break
         if rest and not (leaves(stmt.then) or leaves(stmt.otherwise)):
             break
         then, otherwise = (
-            _without_last_exits(side if leaves(side) else side + rest, label) for side in (stmt.then, stmt.otherwise)
+            _without_last_exits(side if leaves(side) else side + rest, label, depth - 1)
+            for side in (stmt.then, stmt.otherwise)
         )
-        return (*body[:at], replace(stmt, then=then, otherwise=otherwise))
+        unchanged = same(then, stmt.then) and same(otherwise, stmt.otherwise)
+        return (*body[:at], stmt if unchanged else replace(stmt, then=then, otherwise=otherwise))
     return body

@@ -111,8 +111,15 @@ KB_INLINE void kb_spend(kb_call *call, double work) {
     if (KB_UNLIKELY(call->work >= KB_GIL_WORK) && !call->thread) kb_release_gil(call);
 }
 
-KB_INLINE int kb_launch(kb_call *call, kb_kernel *kernel, const kb_slot *arguments, int64_t begin, int64_t end,
-                        double work, _Bool shared, _Bool uneven) {
+/* A host program has hundreds of launches and allocations. Inlined, these two would double the time to compile it. */
+#define KB_OUTLINE static __attribute__((noinline, unused))
+
+KB_OUTLINE int64_t kb_array_bytes(int64_t itemsize, int rank, const int64_t *shape) {
+    return kb_bytes(itemsize, rank, shape);
+}
+
+KB_OUTLINE int kb_launch(kb_call *call, kb_kernel *kernel, const kb_slot *arguments, int64_t begin, int64_t end,
+                         double work, _Bool shared, _Bool uneven) {
     kb_spend(call, work);
     if (shared && work >= KB_THREAD_WORK && !call->serial)
         return kb_parallel_for(call, kernel, arguments, begin, end, work, uneven);

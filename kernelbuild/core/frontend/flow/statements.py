@@ -11,7 +11,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError, InternalError
 from kernelbuild.core.frontend import limits, values
 from kernelbuild.core.frontend.builder import Unreachable
-from kernelbuild.core.frontend.context import Abandoned, Context, Live, Refused, Restart, Unroll
+from kernelbuild.core.frontend.context import Abandoned, Context, Frame, Live, Refused, Restart, Unroll
 from kernelbuild.core.frontend.flow import calls, control, expressions, handlers, loops, variables
 from kernelbuild.core.frontend.numba import divergence, parallel
 from kernelbuild.core.frontend.numbers import scalars
@@ -38,6 +38,8 @@ def run(ctx: Context, body: Sequence[ast.stmt], before_each: Callable[[], None] 
         ctx.steps[is_library] += 1
         if ctx.steps[is_library] > (limit := limits.LIBRARY_STEPS if is_library else limits.STEPS):
             raise Refused(limits.too_long(limit, ctx.at))
+        if ctx.stale_since is not None and sum(ctx.steps) > 2 * ctx.stale_since + limits.STALE_STEPS:
+            raise Restart
         if is_library or ctx.pure:
             _execute(ctx, node)
         else:
@@ -124,6 +126,38 @@ def _execute(ctx: Context, node: ast.stmt) -> None:
     control.split(ctx, with_kinds, *unions, deep=False)
 
 
+class _Arms(dict[tuple[Frame, ast.If], "control.Join"]):
+    """Where each arm goes on, in the long chains of `elif` that are being translated."""
+
+
+def _branch(ctx: Context, node: ast.If) -> None:
+    live = {ctx.frame: ctx.frame.liveness.after[node]}
+    if join := ctx[_Arms].get((ctx.frame, node)):
+
+        def arm() -> None:
+            run(ctx, node.body)
+            join.arrive()
+
+        control.fork(ctx, _test(ctx, node.test), arm, lambda: None, live)
+        return
+    arms = [node]
+    while len(rest := arms[-1].orelse) == 1 and isinstance(rest[0], ast.If):
+        arms.append(rest[0])
+    if len(arms) <= limits.NESTED_ARMS:
+        control.fork(ctx, _test(ctx, node.test), partial(run, ctx, node.body), partial(run, ctx, node.orelse), live)
+        return
+    end, keys = control.Join(ctx, "chosen"), [(ctx.frame, one) for one in arms]
+    ctx[_Arms].update(dict.fromkeys(keys, end))
+    try:
+        with suppress(Unreachable):
+            run(ctx, [*arms, *rest])
+            end.arrive()
+    finally:
+        for key in keys:
+            del ctx[_Arms][key]
+    end.close(live)
+
+
 def _dispatch(ctx: Context, node: ast.stmt) -> None:
     match node:
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
@@ -138,9 +172,8 @@ def _dispatch(ctx: Context, node: ast.stmt) -> None:
             _augment(ctx, node)
         case ast.Expr(value):
             expressions.evaluate(ctx, value)
-        case ast.If(test, then, otherwise):
-            live = {ctx.frame: ctx.frame.liveness.after[node]}
-            control.fork(ctx, _test(ctx, test), partial(run, ctx, then), partial(run, ctx, otherwise), live)
+        case ast.If():
+            _branch(ctx, node)
         case ast.For() | ast.While():
             _loop(ctx, node)
         case ast.Break() | ast.Continue():

@@ -7,6 +7,7 @@ serves them all, and nothing but the flags tells them apart. Flags that nothing 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import count
 
 import numpy as np
 
@@ -21,11 +22,19 @@ from kernelbuild.core.ir import Const, Expr, Op, walk
 from kernelbuild.core.rewrite import simplify
 
 _DEPTH = 5
+_LOGIC, _MOST_LOGIC = ("and", "or", "not"), 48
 _ON_INTEGERS = ("add", "sub", "mul", "neg", "floordiv", "mod", "min", "max", "abs", "lt", "le", "eq", "ne")
 
 
 class _Equalities(dict[Expr, dict[frozenset[Expr], dict[Expr, Expr]]]):
     """What mixed numbers' main alternatives equal where some flags hold, filed under one of those flags."""
+
+
+def _premises(flag: Expr) -> list[Expr]:
+    """Conditions that all hold exactly when a flag does. One that a long chain of branches has built stays whole."""
+    budget = count()
+    walk.nodes(flag, enter=lambda node: isinstance(node, Op) and node.name in _LOGIC and next(budget) < _MOST_LOGIC)
+    return [flag] if next(budget) > _MOST_LOGIC else [*conjuncts(flag)]
 
 
 def mix(ctx: Context, flags: Sequence[Expr], numbers: Sequence[Value], main: int) -> Value:
@@ -37,7 +46,7 @@ def mix(ctx: Context, flags: Sequence[Expr], numbers: Sequence[Value], main: int
     kind = values.type_of(numbers[main])
     shared = bits(numbers[main], kind)
     for k in possible:
-        if k != main and (known := [*conjuncts(flags[k])]):
+        if k != main and (known := _premises(flags[k])):
             pairs = zip(shared, bits(numbers[k], kind), strict=True)
             # An int does not stay whole within a sum, so where the other was cast from it, that is the one to replace.
             if kind == values.INT and values.parts_of(numbers[k]) == bits(numbers[main], values.type_of(numbers[k])):
@@ -89,17 +98,18 @@ def converted(ctx: Context, value: Value, kind: ScalarType) -> Parts:
 
 def given(ctx: Context, condition: Expr, expr: Expr) -> Expr:
     """An expression that is equal to this one where a condition on flags holds."""
-    known = dict.fromkeys(conjuncts(simplify(condition))).keys()
+    known = dict.fromkeys(_premises(simplify(condition))).keys()
     facts = (fact for part in known for fact in ctx[_Equalities].get(part, {}).items())
-    equal = {a: b for premise, pairs in facts if premise <= known for a, b in pairs.items()}
-    if not equal:
+    tables = [pairs for premise, pairs in facts if premise <= known and pairs]
+    if not tables:
         return expr
     # What an operation's operands equal lies near the top. To go deeper would make a long formula take quadratic time.
-    near, level = set[Expr](), {simplify(expr)}
-    for _ in range(_DEPTH):
-        near |= level
+    near, level, equal = set[Expr](), {simplify(expr)}, dict[Expr, Expr]()
+    for _ in range(_DEPTH + 1):
+        equal |= {node: pairs[node] for pairs in tables for node in level if node in pairs}
+        near |= (last := level)
         level = {arg for node in level if node not in equal for arg in node.args} - near
-    return simplify(walk.replacer({node: node for node in level} | equal)(simplify(expr)))
+    return simplify(walk.replacer({node: node for node in last} | equal)(simplify(expr)))
 
 
 def agree(ctx: Context, condition: Expr, special: Expr, usual: Expr, checked: bool = False) -> bool:

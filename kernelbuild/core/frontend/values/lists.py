@@ -176,6 +176,7 @@ class ListForm(Form):
         return _store_form(self.type).flatten(ctx, values.expect(value, DynamicList).store)
 
     def rebuild(self, ctx: Context, leaves: Iterator[Leaf]) -> Value:
+        ctx[_InUse].add(self.type)
         return DynamicList(self.type, _store_form(self.type).rebuild(ctx, leaves))
 
     def absent(self, ctx: Context) -> list[Leaf]:
@@ -198,6 +199,10 @@ def _unify(ctx: Context, form: _Separate | ListForm, other: Form) -> Form | None
 
 class Types(dict[object, ListType]):
     """By the site that makes them, the lists that are in memory."""
+
+
+class _InUse(set[ListType]):
+    """The types that code has been made for since translation last started."""
 
 
 def _type_at(ctx: Context, site: object) -> ListType:
@@ -327,6 +332,7 @@ def _store_form(kind: ListType) -> array.ArrayForm:
 
 
 def _allocate(ctx: Context, kind: ListType, count: Expr, limit: Expr | None = None) -> DynamicList:
+    ctx[_InUse].add(kind)
     dtype, width = _layout(kind)
     rows = arrays.allocate(ctx, dtype, (count, width), "items")
     if not kind.growable:
@@ -408,8 +414,8 @@ def _admit(ctx: Context, kind: ListType, items: Sequence[Value]) -> None:
     old = kind.element
     if found := [*([old] if old else []), *(forms.form_of(ctx, item, 0) for item in items)]:
         kind.element = forms.join(ctx, *found)
-        if old is None or old.settled() != kind.element.settled():
-            raise Restart
+        if kind in ctx[_InUse] and (old is None or old.settled() != kind.element.settled()):
+            ctx.restart_soon()
 
 
 def set_item(ctx: Context, items: StaticList | DynamicList, index: Expr, value: Value) -> None:
