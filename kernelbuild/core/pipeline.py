@@ -204,6 +204,8 @@ class Pipeline:
         run = _Run(self, options, configure(steps, options.schedule, remarks), verify, observe, remarks)
         recipe = repr((replace(options, layout=None, convert=False), self.capabilities, steps, CAPS))
         if self.capabilities.takes_routines:
+            # A library routine whose errors are caught must have its jumps before it is optimised.
+            function = LowerHandlers().run(function, run.context(function))
             function = linkage.with_library_optimised(function, recipe, run.unseen().optimise)
         own, units = run.split(function), list[Function]()
         if link and not (options.debug or self.capabilities.grid):

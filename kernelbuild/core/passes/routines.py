@@ -78,7 +78,7 @@ class InlineCalls(Pass):
         function, takes = summarised(function), context.capabilities.takes_routines
         routines = {routine.name: routine for routine in function.routines}
         everything = [stmt for body in bodies_of(function) for stmt in statements(body)]
-        sites = Counter(stmt.routine for stmt in everything if isinstance(stmt, Call))
+        sites = Counter(call.routine for body in bodies_of(function) for call in calls_in(body))
         loops = [stmt for stmt in everything if isinstance(stmt, For | While)]
         on_arrays_in_loops = {call.routine for call in calls_in(loops) if call.buffers}
 

@@ -160,6 +160,16 @@ def some_statements_fail_halfway(x, n):
         return list(queue)
 
 
+def library_errors(x, n):
+    try:
+        stack = np.ones((3, 5, 5)) + np.eye(5) * (np.arange(3.0) != n)[:, None, None]
+        return np.sort(np.linalg.solve(stack, x[:, None]).ravel())[n * 3]
+    except np.linalg.LinAlgError:
+        return -1.0
+    except IndexError:
+        return -2.0
+
+
 def _spectrum(x, n, depth):
     if depth:
         return _spectrum(x, n, depth - 1)
@@ -191,7 +201,7 @@ def conversions(x, n):
 KERNELS = [
     jittered_cholesky, variables_as_they_were, maybe_unbound, own_classes, else_is_not_guarded, every_way_out,
     finally_has_the_last_word, across_recursion, whole_statements_fail_first, some_statements_fail_halfway,
-    foreign_errors, conversions,
+    library_errors, foreign_errors, conversions,
 ]  # fmt: skip
 
 
