@@ -60,7 +60,7 @@ def translate(
             with deep_recursion():
                 made = _translate_plain(ctx, function, signature)
             if not ctx.errors and ctx.stale_since is None:
-                made = sharing.settle(ctx, summarised(outlining.settle(ctx, made)))
+                made = sharing.settle(ctx, outlining.settle(ctx, summarised(made)))
                 made, racing = review(with_inputs_passed(tables.attach(ctx, made, findings.tables)), options)
                 ctx.warnings.update({(warning.message, warning.at): warning for warning in racing})
                 for named in ctx[boundary.Named]:

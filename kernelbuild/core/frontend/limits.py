@@ -42,7 +42,10 @@ MESSAGE_TYPES = 64
 """Combinations of mixed numbers' types that one `print` tells apart."""
 
 RESTARTS = 200
-"""How often the types of lists and of recursive functions may be revised."""
+"""How often the types of lists may be revised."""
+
+RESULTS = 12
+"""The same, for the result of one recursive function."""
 
 STALE_STEPS = 30
 """The least that a translation goes on for, once it is bound to start again."""

@@ -320,7 +320,9 @@ class _Writer(Expressions):
         inner = Value(self.fresh("t"), own[0].type, shape)
         outer, early = self.scope, self.returns_early
         with self.block(f"def {name}({depth}, {own[0].text}, {own[1].text}):", "4"):
-            seen, loops = [*outer.arrays] * self.chance(0.4), self.scope.loops
+            # An augmented assignment to a bare name would make it local.
+            seen = [replace(one, text=f"{one.text}[...]") for one in outer.arrays] * self.chance(0.4)
+            loops = self.scope.loops
             self.scope = Scope([*seen, *own], [*outer.scalars], [], [*outer.counters], loops, len(loops))
             self.returns_early = False
             self.statement()

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
-from kernelbuild.core.frontend import values
+from kernelbuild.core.frontend import limits, values
 from kernelbuild.core.frontend.builder import Limit, Region, Unreachable
-from kernelbuild.core.frontend.context import Abandoned, Closure, Context, Restart
+from kernelbuild.core.frontend.context import Abandoned, Closure, Context
 from kernelbuild.core.frontend.flow import calls, captures, handlers
 from kernelbuild.core.frontend.numpy import arrays, sharing
 from kernelbuild.core.frontend.source.sources import Definition, SourceFunction
@@ -101,34 +101,43 @@ def _define(ctx: Context, invocation: Invocation) -> None:
         if outer.function is variant.function:
             # This makes a list that it builds for itself like the one that it was given, or each level would be new.
             outer.form.unify(ctx, variant.form)
+    for _ in range(limits.RESULTS):
+        before, routine = dict(routines.names), None
+        routines.names[variant], routines.open[variant] = ctx.names.fresh(name), False
+        try:
+            routine = _translate(ctx, invocation)
+        finally:
+            del routines.open[variant]
+            # The routines that were made meanwhile may call this one.
+            routines.names = routines.names if routine else before
+        if routine:
+            return routines.made.append(routine)
+    raise BuildError(f"the type of {name}'s result never settles", help="return a list in place of nested tuples")
+
+
+def _translate(ctx: Context, invocation: Invocation) -> ir.Routine | None:
+    """None if it has called itself, and then turned out to give more than those calls expect."""
+    routines, variant, name = ctx[Routines], invocation.variant, invocation.function.name
     errors, assumed = len(ctx.errors), ctx.decisions[Results].get(variant)
-    routines.names[variant], routines.open[variant] = ctx.names.fresh(name), False
-    parameters: list[ir.Symbol] = []
-    results: list[ir.Symbol] = []
-    try:
-        with _apart(ctx) as region:
-            received = invocation.form.rebuild(ctx, _receive(ctx, invocation.form, parameters))
-            value = _run(ctx, invocation, values.expect(received, tuple))
-            if len(ctx.errors) > errors:
-                raise Abandoned
-            _hand_over(ctx, value)
-            if any(kind_of(x).reads_variables(x) or isinstance(x, values.StaticDict) for x in _parts(ctx, value)):
-                raise BuildError(f"{name} is recursive, so it cannot return a function, an iterator or a dict")
-            found = forms.join(ctx, *([assumed] if assumed else []), _form(ctx, value, general=False)).settled()
-            ctx.decisions[Results][variant] = found
-            if found != assumed and routines.open[variant]:
-                raise Restart
-            results += map(_give_back, [ctx] * len(found.slots()), found.slots(), found.flatten(ctx, value))
-        routine = ir.Routine(routines.names[variant], tuple(parameters), tuple(results), region.freeze())
-        if any(symbol in ctx.births for symbol in walk.free_symbols(routine.body) - {*parameters, *results}):
-            advice = "pass them as arguments"
-            raise BuildError(f"{name} is recursive, so it cannot read another function's variables", help=advice)
-    except BaseException:
-        del routines.names[variant]
-        raise
-    finally:
-        del routines.open[variant]
-    routines.made.append(routine)
+    parameters, results = list[ir.Symbol](), list[ir.Symbol]()
+    with _apart(ctx) as region:
+        received = invocation.form.rebuild(ctx, _receive(ctx, invocation.form, parameters))
+        value = _run(ctx, invocation, values.expect(received, tuple))
+        if len(ctx.errors) > errors:
+            raise Abandoned
+        _hand_over(ctx, value)
+        if any(kind_of(x).reads_variables(x) or isinstance(x, values.StaticDict) for x in _parts(ctx, value)):
+            raise BuildError(f"{name} is recursive, so it cannot return a function, an iterator or a dict")
+        found = forms.join(ctx, *([assumed] if assumed else []), _form(ctx, value, general=False)).settled()
+        ctx.decisions[Results][variant] = found
+        if found != assumed and routines.open[variant]:
+            return None
+        results += (_give_back(ctx, *pair) for pair in zip(found.slots(), found.flatten(ctx, value), strict=True))
+    body = region.freeze()
+    if any(symbol in ctx.births for symbol in walk.free_symbols(body) - {*parameters, *results}):
+        advice = "pass them as arguments"
+        raise BuildError(f"{name} is recursive, so it cannot read another function's variables", help=advice)
+    return ir.Routine(routines.names[variant], tuple(parameters), tuple(results), body)
 
 
 def _run(ctx: Context, invocation: Invocation, received: Sequence[Value]) -> tuple[Value, ...]:
