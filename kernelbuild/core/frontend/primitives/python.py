@@ -24,6 +24,7 @@ from kernelbuild.core.frontend.values import (
     Misuse,
     Value,
     kind_of,
+    list_memory,
     lists,
     objects,
     text,
@@ -180,7 +181,7 @@ def _new_deque(ctx: Context, limit: Value) -> Value:
 
 @primitive("intrinsic.limit_of")
 def _limit_of(ctx: Context, items: values.DynamicList) -> Value:
-    return values.integer(lists.limit_of(ctx, items))
+    return values.integer(list_memory.limit_of(ctx, items))
 
 
 @primitive("tuple._replace")
