@@ -16,7 +16,7 @@ from kernelbuild.core.ir import Body, Call, Function, Kernel, Launch, Routine, S
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.walk import rewrite_statements, statements
 from kernelbuild.core.passes.base import Context
-from kernelbuild.core.passes.share_kernels import Instance, instance_of, is_product
+from kernelbuild.core.passes.kernel_forms import Instance, instance_of, is_product
 
 Lowering = Callable[[Function], Function]
 

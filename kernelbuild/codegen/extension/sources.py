@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 
 from kernelbuild.codegen.c.unit import FLAGS, abi_header, string_literal, system_header
@@ -28,6 +29,7 @@ def _process_name() -> str:
     return f"_kernelbuild_process_{digest([system_header(), touching])[:16]}"
 
 
+@cache
 def _text(name: str, text: str) -> str:
     lines = "\n".join(map(string_literal, text.splitlines(keepends=True)))
     return f"static const char {name}[] =\n{lines};\n"

@@ -36,6 +36,8 @@ _FREE = ("rounded", "bitcast", "splat", "ramp", "stretch", "broadcast", "not")
 UNKNOWN_TRIPS = 16
 """The guess for a loop whose length depends on data."""
 
+_NOTHING = Const(0, F64)
+
 
 def node_cost(node: Expr) -> int:
     if isinstance(node, Op):
@@ -79,8 +81,8 @@ def estimate(body: Body, weigh: Callable[[Body], float]) -> Expr:
             if isinstance(stmt, For):
                 start, stop = (simplify(substitute(bound, middles)) for bound in (stmt.start, stmt.stop))
                 trips = simplify(stop - start) if polynomial(stop - start).representable else stop
-                count = op("max", cast(trips, F64), 0) if known(trips) else Const(UNKNOWN_TRIPS, F64)
-                total += count * block(stmt.body, {**middles, stmt.var: start + trips // 2})
+                count = cast(op("max", trips, 0), F64) if known(trips) else Const(UNKNOWN_TRIPS, F64)
+                total = _more(total, block(stmt.body, {**middles, stmt.var: start + trips // 2}), count)
             elif isinstance(stmt, Launch):
                 launched = substitute(stmt.work, middles)
                 total += launched if known(launched) else Const(UNKNOWN_TRIPS, F64)
@@ -89,13 +91,21 @@ def estimate(body: Body, weigh: Callable[[Body], float]) -> Expr:
                 counts = (cast(extent, F64) if known(extent) else Const(UNKNOWN_TRIPS, F64) for extent in extents)
                 total += fold("mul", (Const(stmt.may.cycles, F64), *counts), total)
             elif isinstance(stmt, While):
-                total += block(stmt.body, middles) * (4 * UNKNOWN_TRIPS)
+                total = _more(total, block(stmt.body, middles), Const(4 * UNKNOWN_TRIPS, F64))
             else:
                 for inner in bodies(stmt)[: 1 if isinstance(stmt, If) and stmt.versioned else 2]:
-                    total += block(inner, middles)
+                    total = _more(total, block(inner, middles))
         return total
 
     return simplify(block(body, {}))
+
+
+def _more(total: Expr, part: Expr, times: Expr | None = None) -> Expr:
+    """The host computes each estimate, and the rules for floats may not drop the terms that are 0."""
+    if part is _NOTHING:
+        return total
+    part = part if times is None else times * part
+    return part if total is _NOTHING else total + part
 
 
 def is_uneven(loop: For) -> bool:

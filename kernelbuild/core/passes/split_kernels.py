@@ -207,6 +207,11 @@ class _Splitter:
         buffers = [symbol for symbol in in_order(used) if isinstance(symbol, Buffer)]
         for layout in (memory.layouts[buffer] for buffer in buffers if buffer in memory.layouts):
             shape, strides = (tuple(map(facts.simplify, part)) for part in (layout.shape, layout.strides))
+            if facts.general and not general and layout.buffer not in done.writes:
+                # Such a product packs what it reads, so one kernel can serve for every order in memory.
+                hidden = [Let(self.names.var("stride"), stride, at=stmt.at) for stride in strides]
+                before += hidden
+                strides = tuple(one.var for one in hidden)
             layouts.append(Layout(layout.buffer, shape, strides))
             used.update(symbol for item in (*shape, *strides) for symbol in item.free)
         written = {b for b in buffers if any(b in memory.sources(w) for w in done.writes)}

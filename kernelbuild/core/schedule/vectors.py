@@ -19,6 +19,7 @@ from kernelbuild.core.ir import (
     Kernel,
     Let,
     Op,
+    Prefetch,
     Stmt,
     Store,
     Var,
@@ -91,14 +92,25 @@ def _vectorise(plan: VectorPlan, unit: Unit) -> Body:
             body += _cover(plan, loop.start, _misalignment(plan, unit), unit)
         else:
             body += (*vector_loop(loop.start, plan.copies), *_cover(plan, edge(lanes * plan.copies), ZERO, unit))
-        return (If(enough, tuple(body), (loop,), at=loop.at),)
+        return (If(enough, tuple(body), (_unhinted(loop),), at=loop.at),)
     body += vector_loop(loop.start, plan.copies)
     body += vector_loop(edge(lanes * plan.copies), 1)
     for cell, name in plan.accumulators.items():
         body.append(Assign(cell, op(name, cell, _across(name, totals[cell])), at=loop.at))
     if totals:
         body = [If(loop.start < edge(lanes), tuple(body), at=loop.at)]
-    return (*body, *([] if edge(lanes) is loop.stop else [replace(loop, start=edge(lanes))]))
+    return (*body, *([] if edge(lanes) is loop.stop else [replace(_unhinted(loop), start=edge(lanes))]))
+
+
+def _unhinted(loop: For) -> For:
+    """For less than a vector's worth of elements, hints to the caches would only make more code."""
+
+    def plain(stmt: Stmt) -> Body:
+        if isinstance(stmt, Prefetch) or (isinstance(stmt, If) and not stmt.then and not stmt.otherwise):
+            return ()
+        return (replace(stmt, streaming=None) if isinstance(stmt, Store) else stmt,)
+
+    return replace(loop, body=rewrite_statements(loop.body, plain))
 
 
 def _misalignment(plan: VectorPlan, unit: Unit) -> Expr:
