@@ -178,6 +178,14 @@ def memory_order(a, n):
     return _flattened(a * 2, n)
 
 
+def _widened(a, n):
+    return a if n == 0 else _widened(a, n - 1) + np.float64(n)
+
+
+def result_dtype(a, n):
+    return _widened(a, n)
+
+
 CASES = {
     component_labels: ("i64[:, :], int", [(RANDOM.integers(0, 30, (25, 2)), 30), (np.array([[0, 9]]), 3)]),
     merge_sort: ("f64[:]", [(RANDOM.random(n),) for n in (0, 1, 21)]),
@@ -190,6 +198,7 @@ CASES = {
     reverse_rows: ("f64[:, :]", [(RANDOM.random((9, 5)),), (RANDOM.random((2, 1)),)]),
     fft: ("c128[:]", [(RANDOM.random(8) + 1j,), (np.ones(6, complex),)]),
     pyramid: ("f64[:]", [(RANDOM.random(7),)]),
+    result_dtype: ("f32[:, :], int", [(np.ones((2, 3), np.float32).T, n) for n in (0, 2)]),
     memory_order: ("f64[:, :], int", [(RANDOM.random((3, 4)), 2), (RANDOM.random((3, 4)).T, 2)]),
 }
 

@@ -15,7 +15,6 @@ from kernelbuild.core.frontend.flow import calls, captures, handlers
 from kernelbuild.core.frontend.numpy import arrays, sharing
 from kernelbuild.core.frontend.source.sources import Definition, SourceFunction
 from kernelbuild.core.frontend.values import UNBOUND, Array, Value, forms, kind_of, lists
-from kernelbuild.core.frontend.values.array import ArrayForm
 from kernelbuild.core.ir import walk
 from kernelbuild.core.ir.statements import ANYWHERE
 
@@ -51,11 +50,12 @@ class Invocation:
         self.captured = captures.reachable(ctx, (callee, *given.values()))
         self.assigned = [key for key, assigned in self.captured.items() if assigned]
         held = {key: ctx.state.get(key, UNBOUND) for key in self.captured}
-        self.values = (*given.values(), *held.values())
+        self.given = (*given.values(), *held.values())
+        self.values = tuple(map(_as_stored, self.given))
         known = [type(value) in keeps for value in given.values()]
         known += [values.is_static(value) and not self.captured[key] for key, value in held.items()]
         pairs = zip(self.values, known, strict=True)
-        self.form = forms.Compound(tuple, tuple(forms.Fixed(x) if fixed else _form(ctx, x) for x, fixed in pairs))
+        self.form = forms.Compound(tuple, tuple(forms.Fixed(x) if fixed else _general(ctx, x) for x, fixed in pairs))
         code = forms.Compound(tuple, (forms.Fixed(callee), self.form))
         self.variant = Variant(callee.function.node if isinstance(callee, Closure) else callee, _mapped(code, _lasting))
 
@@ -69,7 +69,7 @@ def call(ctx: Context, invocation: Invocation) -> Value:
     if invocation.assigned and handlers.is_guarded(ctx):
         complaint = f"{invocation.function.name} is recursive and assigns outer variables, so it cannot be in `try`"
         raise BuildError(complaint, help="return those values, or keep them in an array")
-    _hand_over(ctx, invocation.values)
+    _hand_over(ctx, invocation.given)
     if variant in routines.open:
         routines.open[variant] = True
     elif variant not in routines.names:
@@ -128,11 +128,12 @@ def _translate(ctx: Context, invocation: Invocation) -> ir.Routine | None:
         _hand_over(ctx, value)
         if any(kind_of(x).reads_variables(x) or isinstance(x, values.StaticDict) for x in _parts(ctx, value)):
             raise BuildError(f"{name} is recursive, so it cannot return a function, an iterator or a dict")
-        found = forms.join(ctx, *([assumed] if assumed else []), _form(ctx, value, general=False)).settled()
+        stored = _as_stored(value)
+        found = forms.join(ctx, *([assumed] if assumed else []), forms.form_of(ctx, stored, 0)).settled()
         ctx.decisions[Results][variant] = found
         if found != assumed and routines.open[variant]:
             return None
-        results += (_give_back(ctx, *pair) for pair in zip(found.slots(), found.flatten(ctx, value), strict=True))
+        results += (_give_back(ctx, *pair) for pair in zip(found.slots(), found.flatten(ctx, stored), strict=True))
     body = region.freeze()
     if any(symbol in ctx.births for symbol in walk.free_symbols(body) - {*parameters, *results}):
         advice = "pass them as arguments"
@@ -180,6 +181,15 @@ def _hand_over(ctx: Context, value: Value) -> None:
             raise lists.make_dynamic(ctx, part)
         if isinstance(part, Array):
             sharing.needs_exact(ctx, part)
+
+
+def _as_stored(value: Value) -> Value:
+    """The value as it will be once translation has started again with what `_hand_over` asks for."""
+    if isinstance(value, tuple):
+        return values.retuple(value, map(_as_stored, value))
+    if type(value) is values.Union:
+        return replace(value, alternatives=tuple(map(_as_stored, value.alternatives)))
+    return replace(value, numpy_strides=None) if isinstance(value, Array) and value.numpy_strides else value
 
 
 def _words(slot: forms.Slot, leaf: forms.Leaf) -> tuple[ir.Expr, ...]:
@@ -231,13 +241,8 @@ def _mapped(form: forms.Form, change: Callable[[forms.Form], forms.Form]) -> for
     return change(form)
 
 
-def _form(ctx: Context, value: Value, general: bool = True) -> forms.Form:
-    def change(form: forms.Form) -> forms.Form:
-        if isinstance(form, ArrayForm):
-            return replace(form, reordered=False)
-        return form.general() if general else form
-
-    return _mapped(forms.form_of(ctx, value, 0), change)
+def _general(ctx: Context, value: Value) -> forms.Form:
+    return _mapped(forms.form_of(ctx, value, 0), lambda form: form.general())
 
 
 def _lasting(form: forms.Form) -> forms.Form:
