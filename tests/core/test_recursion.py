@@ -186,7 +186,31 @@ def result_dtype(a, n):
     return _widened(a, n)
 
 
+def _weighted(f, g, h, x):
+    return f(1.0) + 10 * g(1.0) + 100 * h(1.0) if len(x) < 2 else _weighted(f, g, g, x[1:]) + h(x[0])
+
+
+def _looked_up(p, q, r, x):
+    return p["k"] + 10 * q["k"] + 100 * r["k"] if len(x) < 2 else _looked_up(p, q, q, x[1:]) + r["k"]
+
+
+def _times(factor):
+    return lambda v: v * factor
+
+
+def _through(f):
+    return lambda v, f=f: f(v)
+
+
+def given_twice(x):
+    f, g, p, q = _times(x[0]), _times(x[1]), {"k": x[0]}, {"k": x[1]}
+    two, three = _through(_times(2)), _through(_times(3))
+    constants = _weighted(two, two, two, x), _weighted(three, three, three, x)
+    return _weighted(f, g, f, x), _looked_up(p, q, p, x), constants
+
+
 CASES = {
+    given_twice: ("f64[:]", [(RANDOM.random(3),)]),
     component_labels: ("i64[:, :], int", [(RANDOM.integers(0, 30, (25, 2)), 30), (np.array([[0, 9]]), 3)]),
     merge_sort: ("f64[:]", [(RANDOM.random(n),) for n in (0, 1, 21)]),
     flood_fill: ("i32[:, :]", [(np.int32(RANDOM.random((6, 7)) < 0.2),), (np.zeros((3, 4), np.int32).T,)]),

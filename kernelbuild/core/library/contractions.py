@@ -214,6 +214,8 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     dtype = np.result_type(u, v)
     if is_constant((u.shape[-1], v.shape[-1])) and u.shape[-1] == v.shape[-1] == 2:
         return np.asarray(u[..., 0] * v[..., 1] - u[..., 1] * v[..., 0], dtype)
+    if not (2 <= u.shape[-1] <= 3 and 2 <= v.shape[-1] <= 3):
+        raise ValueError("incompatible dimensions for cross product\n(dimension must be 2 or 3)")
     if u.shape[-1] != 3 or v.shape[-1] != 3:
         give_up(ValueError, "a kernel takes cross products only of vectors of 3 elements")
     result = np.empty((*np.broadcast_shapes(u.shape[:-1], v.shape[:-1]), 3), dtype)

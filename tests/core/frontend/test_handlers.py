@@ -259,6 +259,28 @@ def test_an_error_that_leaves_numpys_output_half_written_is_not_caught(n, error)
         interpreted(halfway, "int8[:], int")(np.zeros(2, np.int8), n)
 
 
+def test_a_write_to_a_global_is_not_caught():
+    def either(x, n):
+        try:
+            (X if n else x)[0] = 1
+        except ValueError:
+            return 0
+
+    with pytest.raises(ValueError, match="read-only"):
+        interpreted(either, "f64[:], int")(X.copy(), 1)
+
+
+@pytest.mark.parametrize("n", [1, 3, 300])
+def test_what_numpy_raises_for_a_length_or_a_filling_is_caught(n):
+    def attempts(x, n):
+        try:
+            return np.full(2, n, np.uint8), np.cross(x[:n], x[:3])
+        except (OverflowError, ValueError):
+            return np.full(2, n, np.int16) if n < 9 else None
+
+    assert_same(attempts, interpreted(attempts, "f64[:], int"), X[:3], n)
+
+
 def out_of_memory(x):
     try:
         return np.zeros(int(x[0]))

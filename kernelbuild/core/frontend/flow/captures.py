@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from kernelbuild.core.frontend import values
@@ -16,14 +16,27 @@ from kernelbuild.core.frontend.values import UNBOUND, StaticDict, Union, Value
 def reachable(ctx: Context, roots: Iterable[Value]) -> dict[Key, bool]:
     """The variables and dicts that code among these values can read, each with whether it may also assign them."""
     found: dict[Key, bool] = {}
-    pending = list(roots)
+    for key, assigned in _mentions(ctx, roots):
+        found[key] = found.get(key, False) or assigned
+    return found
+
+
+def wiring(ctx: Context, roots: Iterable[Value]) -> tuple[int, ...]:
+    """Which of the `reachable` each mention means. It tells `(f, g, f)` from `(f, g, g)`, which reach the same."""
+    numbers: dict[Key, int] = {}
+    return tuple(numbers.setdefault(key, len(numbers)) for key, _ in _mentions(ctx, roots))
+
+
+def _mentions(ctx: Context, roots: Iterable[Value]) -> Iterator[tuple[Key, bool]]:
+    seen, pending = set[Key](), list(roots)
     for value in pending:
         for leaf in values.leaves(value):
             pending += leaf.alternatives if isinstance(leaf, Union) else ()
+            pending += leaf.defaults.values() if isinstance(leaf, Closure) else ()
             for key, assigned in _keys(leaf):
-                pending += [] if key in found else [ctx.state.get(key, UNBOUND)]
-                found[key] = found.get(key, False) or assigned
-    return found
+                pending += [] if key in seen else [ctx.state.get(key, UNBOUND)]
+                seen.add(key)
+                yield key, assigned
 
 
 def _keys(value: Value) -> list[tuple[Key, bool]]:

@@ -29,6 +29,7 @@ class Variant:
 
     function: SourceFunction | Definition
     form: forms.Form
+    wiring: tuple[int, ...]
 
 
 @dataclass
@@ -47,7 +48,7 @@ class Invocation:
     ) -> None:
         """Constant arguments become parameters, unless they have a type that it `keeps`."""
         self.callee, self.names = callee, list(given)
-        self.captured = captures.reachable(ctx, (callee, *given.values()))
+        self.captured = captures.reachable(ctx, roots := (callee, *given.values()))
         self.assigned = [key for key, assigned in self.captured.items() if assigned]
         held = {key: ctx.state.get(key, UNBOUND) for key in self.captured}
         self.given = (*given.values(), *held.values())
@@ -57,7 +58,8 @@ class Invocation:
         pairs = zip(self.values, known, strict=True)
         self.form = forms.Compound(tuple, tuple(forms.Fixed(x) if fixed else _general(ctx, x) for x, fixed in pairs))
         code = forms.Compound(tuple, (forms.Fixed(callee), self.form))
-        self.variant = Variant(callee.function.node if isinstance(callee, Closure) else callee, _mapped(code, _lasting))
+        definition = callee.function.node if isinstance(callee, Closure) else callee
+        self.variant = Variant(definition, _mapped(code, _lasting), captures.wiring(ctx, roots))
 
     @property
     def function(self) -> SourceFunction:

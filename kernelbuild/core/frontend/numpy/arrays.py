@@ -10,6 +10,7 @@ import numpy as np
 
 from kernelbuild.core import ir
 from kernelbuild.core.errors import BuildError
+from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.numpy import tables
 from kernelbuild.core.frontend.values import (
@@ -184,7 +185,9 @@ def copy(ctx: Context, array: Array) -> Array:
 def require_writable(ctx: Context, array: Array, what: str = "assignment destination") -> None:
     if array.buffer in ctx.tables:
         raise BuildError("a kernel cannot change a module-level array", help="pass it as an argument, or copy it")
-    ctx.check(array.writable, "ValueError", f"{what} is read-only")
+    # Any other read-only array may show a global, which Python would have written.
+    complaint = f"{what} is read-only"
+    ctx.check(array.writable, "ValueError", complaint if array.buffer in ctx.inputs else Limit(complaint))
 
 
 def spelling(shape: Shape) -> str:

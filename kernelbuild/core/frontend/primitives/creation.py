@@ -84,8 +84,8 @@ def _full(ctx: Context, shape: Value, fill_value: Value, dtype: Value = None, or
         own = values.type_of(value).dtype if dtype is None else dtype
         return _fill(ctx, value, _empty(ctx, shape, own, order))
 
-    value = mixing.as_element(ctx, fill_value) if isinstance(fill_value, Mixed) else ufuncs.operand(ctx, fill_value)
-    return control.split(ctx, full, value, mixed=dtype is None)
+    value = fill_value if isinstance(fill_value, Mixed) else ufuncs.operand(ctx, fill_value)
+    return control.split(ctx, full, mixing.as_element(ctx, value) if dtype is None else value, mixed=dtype is None)
 
 
 @primitive("numpy.full_like", mixed=True)
