@@ -9,11 +9,14 @@ import shutil
 import statistics
 import sys
 import tempfile
+import tomllib
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from suites import SUITES
 
 import kernelbuild
 from kernelbuild.codegen.compiler import find_toolchain
@@ -31,6 +34,18 @@ def programs():
     return {program[0].__name__: program for module in modules for program in module.PROGRAMS}
 
 
+def workloads():
+    found = {}
+    for suite in SUITES.values():
+        [module] = tomllib.loads((suite.project / "pyproject.toml").read_text())["tool"]["kernelbuild"]["modules"]
+        for name, given in module["kernels"].items():
+            signature = given["signatures"] if isinstance(given, dict) else given
+            make = partial(lambda case, _: case(False), suite.cases[name])
+            first = signature if isinstance(signature, str) else signature[0]
+            found[name] = getattr(suite.module(suite.source.stem), name), first, make
+    return found
+
+
 def one_set(function, signature, _):
     kernelbuild.compile(function, signature)
 
@@ -44,8 +59,7 @@ def all_sets(function, signature, _):
 
 def with_numba(function, _, make):
     """The same source, with every function of its module compiled, for the types of the program's own arguments."""
-    import numba
-
+    numba = sys.modules["numba"]
     names = function.__globals__
     names.update({name: numba.njit(value) for name, value in names.items() if inspect.isfunction(value)})
     bound = inspect.signature(function).bind(*make(np.random.default_rng(0)))
@@ -60,11 +74,11 @@ def _trivial(x):
     return x[0] + 1
 
 
-def seconds(way, name, warm_cache):
+def seconds(way, load, name, warm_cache):
     """In this process and in those that it starts, or None if the program is refused."""
     with tempfile.TemporaryDirectory() as directory:
         os.environ["KERNELBUILD_CACHE_DIR"] = str(shutil.copytree(warm_cache, Path(directory, "cache")))
-        program, before = programs()[name], sum(os.times()[:4])
+        program, before = load()[name], sum(os.times()[:4])
         try:
             WAYS[way](*program)
         except kernelbuild.BuildError:
@@ -77,7 +91,7 @@ def seconds(way, name, warm_cache):
         return sum(os.times()[:4]) - before
 
 
-def measure(way, names, cache):
+def measure(way, load, names, cache):
     """Each in a process of its own, which has built one trivial kernel: imports and the runtime are not counted."""
     if way == "numba":
         importlib.import_module("numba").njit(_trivial)(np.zeros(1))
@@ -85,7 +99,7 @@ def measure(way, names, cache):
         WAYS[way](_trivial, "f64[:]", None)
     for name in names:
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-            yield pool.submit(seconds, way, name, cache).result()
+            yield pool.submit(seconds, way, load, name, cache).result()
 
 
 def summary(times):
@@ -96,13 +110,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="programs; by default, all")
     parser.add_argument("--only", nargs="+", choices=WAYS, default=list(WAYS), help="one instruction set, all, Numba")
+    parser.add_argument("--workloads", action="store_true", help="those of run.py, of which Numba refuses fewer")
     arguments = parser.parse_args()
-    names, found = arguments.names or list(programs()), {}
+    load = workloads if arguments.workloads else programs
+    names, found = arguments.names or list(load()), {}
+    if unknown := set(names) - set(load()):
+        parser.error(f"there is no program {min(unknown)}")
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["KERNELBUILD_CACHE_DIR"] = cache
         for way in arguments.only:
-            times = zip(names, measure(way, names, cache), strict=True)
+            times = zip(names, measure(way, load, names, cache), strict=True)
             found[way] = {name: time for name, time in times if time is not None}
             print(f"{way}: {summary(found[way].values()) if found[way] else 'all refused'}", flush=True)
     print(f"\n{'':26}" + "".join(f"{way:>9}" for way in found))
