@@ -209,7 +209,22 @@ def given_twice(x):
     return _weighted(f, g, f, x), _looked_up(p, q, p, x), constants
 
 
+def _asked(get, steps, x):
+    return get("k") + 10 * steps[0](1) + (_asked(get, steps, x[1:]) if len(x) else 0)
+
+
+def changed_between_calls(x):
+    table, k = {"k": 1}, 1
+    get, steps = table.get, [lambda v: v * k]
+    before = _asked(get, steps, x)
+    table["k"] = 2
+    between = _asked(get, steps, x)
+    k = 2
+    return before, between, _asked(get, steps, x)
+
+
 CASES = {
+    changed_between_calls: ("f64[:]", [(RANDOM.random(2),)]),
     given_twice: ("f64[:]", [(RANDOM.random(3),)]),
     component_labels: ("i64[:, :], int", [(RANDOM.integers(0, 30, (25, 2)), 30), (np.array([[0, 9]]), 3)]),
     merge_sort: ("f64[:]", [(RANDOM.random(n),) for n in (0, 1, 21)]),

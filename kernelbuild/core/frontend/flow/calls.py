@@ -212,7 +212,7 @@ def _too_deep(ctx: Context) -> BuildError:
         if frame.liveness is liveness_of(frame.function.node) and frame.caller is not None:
             if frame.function.node in seen:
                 complaint = f"{frame.function.name} calls itself with more than {limits.INLINING} kinds of arguments"
-                advice = "keep their types, their ranks and the lengths of tuples the same: pass a list for a tuple"
+                advice = "keep types, ranks, the lengths of tuples and what dicts hold the same: pass a list instead"
                 return BuildError(complaint, frame.caller[0].position(frame.caller[1]), help=advice)
             seen.add(frame.function.node)
     return BuildError(f"helpers call one another more than {limits.INLINING} deep", ctx.at)

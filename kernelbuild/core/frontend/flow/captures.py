@@ -6,11 +6,11 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Closure, Context, Frame, Key
 from kernelbuild.core.frontend.source.liveness import liveness_of, mentioned_in
 from kernelbuild.core.frontend.source.sources import Definition
-from kernelbuild.core.frontend.values import UNBOUND, StaticDict, Union, Value
+from kernelbuild.core.frontend.values import UNBOUND, DynamicList, ListType, Mutable, StaticDict, Value, forms, kind_of
+from kernelbuild.core.frontend.values.lists import ListForm
 
 
 def reachable(ctx: Context, roots: Iterable[Value]) -> dict[Key, bool]:
@@ -28,15 +28,30 @@ def wiring(ctx: Context, roots: Iterable[Value]) -> tuple[int, ...]:
 
 
 def _mentions(ctx: Context, roots: Iterable[Value]) -> Iterator[tuple[Key, bool]]:
-    seen, pending = set[Key](), list(roots)
+    seen, pending = set[Key | ListType](), list(roots)
     for value in pending:
-        for leaf in values.leaves(value):
-            pending += leaf.alternatives if isinstance(leaf, Union) else ()
-            pending += leaf.defaults.values() if isinstance(leaf, Closure) else ()
-            for key, assigned in _keys(leaf):
-                pending += [] if key in seen else [ctx.state.get(key, UNBOUND)]
-                seen.add(key)
-                yield key, assigned
+        if isinstance(value, DynamicList | ListForm) and value.type not in seen:
+            seen.add(value.type)
+            pending.append(value.type.element)
+        pending += _held(ctx, value)
+        for key, assigned in _keys(value):
+            pending += [] if key in seen else [ctx.state.get(key, UNBOUND)]
+            seen.add(key)
+            yield key, assigned
+
+
+def _held(ctx: Context, value: Value) -> Iterable[Value]:
+    """What a value holds that is not in the state. A function in a run-time list is held by the form of its items."""
+    match value:
+        case Closure():
+            return value.defaults.values()
+        case forms.Fixed(fixed):
+            return (fixed,)
+        case forms.Compound(items=items) | forms.UnionForm(items):
+            return items
+        case forms.Form() | Mutable():
+            return ()
+    return kind_of(value).parts(ctx, value)
 
 
 def _keys(value: Value) -> list[tuple[Key, bool]]:

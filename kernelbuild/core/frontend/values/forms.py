@@ -193,8 +193,8 @@ def compound(ctx: Context, value: Value, birth: int) -> Form:
 def confined(ctx: Context, value: Value, birth: int, contents: Value) -> Form:
     """The form of a value that cannot be taken apart, so that all that it contains must stay in scope."""
     if not ctx.predates(birth, *_symbols(contents)):
-        advice = "make it where it is used"
-        raise BuildError(f"{values.describe(value)} cannot leave the branch or loop that made it", help=advice)
+        barred = "leave the branch or loop that made it" if birth else "be kept in a list or passed in recursion"
+        raise BuildError(f"{values.describe(value)} cannot {barred}", help="make it where it is used")
     return Fixed(value)
 
 

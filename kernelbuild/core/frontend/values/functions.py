@@ -72,5 +72,8 @@ class Methods(Kind[Method], of=Method):
     def describe(self, value: Method) -> str:
         return "a method"
 
+    def parts(self, ctx: Context, value: Method) -> Sequence[Value]:
+        return (value.receiver,)
+
     def call(self, ctx: Context, value: Method, args: Sequence[Value], keywords: Keywords) -> Value:
         return calls.call_named(ctx, value.name, value.receiver, *args, **keywords)
