@@ -31,7 +31,9 @@ def module(tmp_path):
 @pytest.fixture
 def compilations(monkeypatch):
     made, generate = [], Variant.generate
-    monkeypatch.setattr(Variant, "generate", lambda self, *more: made.append(self) or generate(self, *more))
+    monkeypatch.setattr(
+        Variant, "generate", lambda self, *more, **named: made.append(self) or generate(self, *more, **named)
+    )
     return made
 
 
@@ -147,10 +149,10 @@ def test_a_recursive_function_sees_its_table_change(module):
 def test_a_change_made_while_compiling_is_seen(module, monkeypatch):
     source, generate = module("GAIN, W = 2.0, [1.0]\ndef f(x):\n    return x * GAIN + W[0]"), Variant.generate
 
-    def meanwhile(self, *more):
+    def meanwhile(self, *more, **named):
         source.GAIN += 1
         source.W[0] += 10
-        return generate(self, *more)
+        return generate(self, *more, **named)
 
     monkeypatch.setattr(Variant, "generate", meanwhile)
     fast = kernelbuild.compile(source.f, "float")
@@ -160,7 +162,9 @@ def test_a_change_made_while_compiling_is_seen(module, monkeypatch):
 
 def test_a_folded_table_that_changes_while_compiling_is_seen(module, monkeypatch):
     source, generate = module("W = np.ones(2)\ndef f():\n    return W[0]"), Variant.generate
-    monkeypatch.setattr(Variant, "generate", lambda self, *more: source.W.fill(5) or generate(self, *more))
+    monkeypatch.setattr(
+        Variant, "generate", lambda self, *more, **named: source.W.fill(5) or generate(self, *more, **named)
+    )
     assert kernelbuild.compile(source.f, "")() == 5
 
 

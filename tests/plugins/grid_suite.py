@@ -16,7 +16,7 @@ from kernelbuild.testing import assert_same, require_target
 def build(target, function, signature, table=None, **options):
     """The compiled function, and what the compiler made on the way."""
     made, generate = [], Variant.generate
-    with mock.patch.object(Variant, "generate", lambda *given: made.append(generate(*given)) or made[-1]):
+    with mock.patch.object(Variant, "generate", lambda *args, **more: made.append(generate(*args, **more)) or made[-1]):
         return kernelbuild.compile(function, signature, target, **options, **{target: table or {}}), made[0]
 
 

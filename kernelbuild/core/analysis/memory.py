@@ -9,6 +9,7 @@ from kernelbuild.core.analysis.effects import KEPT
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.ir import (
     ONE,
+    TRUE,
     ZERO,
     Allocate,
     ArrayInput,
@@ -27,6 +28,8 @@ from kernelbuild.core.ir import (
     Table,
     View,
     fold,
+    op,
+    select,
 )
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.rewrite import simplify
@@ -43,6 +46,17 @@ def dense(buffer: Buffer, shape: Sequence[Expr]) -> Layout:
 
 def table_layout(table: Table) -> Layout:
     return dense(table.buffer, [Const(extent) for extent in table.shape])
+
+
+def overlaps_itself(shape: Sequence[Expr], strides: Sequence[Expr]) -> Expr:
+    """False if each axis steps over all those whose steps are no longer, as in any view of an ordinary array."""
+    axes = [(extent, op("abs", stride)) for extent, stride in zip(shape, strides, strict=True)]
+
+    def is_clear(at: int, extent: Expr, step: Expr) -> Expr:
+        spans = (select(other <= step, other * (n - 1), 0) for k, (n, other) in enumerate(axes) if k != at)
+        return (extent <= 1) | (fold("add", spans, ZERO) < step)
+
+    return ~fold("and", (is_clear(at, *axis) for at, axis in enumerate(axes)), TRUE)
 
 
 class Memory:

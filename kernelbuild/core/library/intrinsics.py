@@ -128,6 +128,11 @@ def refuse(message: str, help: str | None = None) -> NoReturn:
     raise NotImplementedError
 
 
+def require_distinct(array: Any) -> None:
+    """Raise at run time if two indices of an array may name one element."""
+    raise NotImplementedError
+
+
 def give_up(kind: type[Exception], message: str) -> NoReturn:
     """Raise at run time, where NumPy would have gone on. No handler in the kernel catches it."""
     raise NotImplementedError

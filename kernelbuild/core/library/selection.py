@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import along_axis, into, items_of, one_axis, others, unwrapped
-from kernelbuild.core.library.intrinsics import is_constant, ordered, refuse
+from kernelbuild.core.library.intrinsics import is_constant, ordered, refuse, require_distinct
 from kernelbuild.core.library.registry import implements
 
 
@@ -104,6 +104,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         dst[...] = source
         return
     mask = np.broadcast_to(np.asarray(where).astype(bool, casting="safe", copy=False), dst.shape)
+    require_distinct(dst)
     dst[...] = np.where(mask, source.astype(dst.dtype, copy=False), dst)
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.memory import overlaps_itself
 from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.ir import (
     BOOL,
     FALSE,
     INT,
     ONE,
-    TRUE,
     U64,
     ZERO,
     Allocate,
@@ -140,7 +140,9 @@ def _spell(node: Expr, layouts: dict[Buffer, Layout]) -> Expr:
         case Op("accumulate", (total, term)):
             return total + term
         case Op("overlaps", (Buffer() as a, Buffer() as b)):
-            test = _overlaps_itself(layouts[a]) if a is b else _spans_meet(layouts[a], layouts[b])
+            test = (
+                overlaps_itself(layouts[a].shape, layouts[a].strides) if a is b else _spans_meet(layouts[a], layouts[b])
+            )
             return transformer(lambda part: _spell(part, layouts))(simplify(test))
     return node
 
@@ -175,18 +177,3 @@ def _test_pairs(test: Op, cell: Var, unit: Unit) -> Body:
         Let(cell, FALSE),
         For(one, ZERO, count, (For(other, one + 1, length, (Assign(cell, cell | meet),)),)),
     )
-
-
-def _overlaps_itself(layout: Layout) -> Expr:
-    """False if each axis steps over all the axes after it, or over all those before it."""
-
-    def nested(axes: list[tuple[Expr, Expr]]) -> Expr:
-        holds: Expr = TRUE
-        reach: Expr = ZERO
-        for extent, stride in axes:
-            holds &= (extent <= 1) | (reach < op("abs", stride))
-            reach += (extent - 1) * op("abs", stride)
-        return holds
-
-    axes = list(zip(layout.shape, layout.strides, strict=True))
-    return ~(nested(axes[::-1]) | nested(axes))

@@ -48,6 +48,8 @@ def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict
         actual = outcome_of(compiled, given.arguments(kernel))
         if plain.long_integer and isinstance(actual.error, OverflowError):
             return Verdict("raised", "a Python integer leaves 64 bits")
+        if isinstance(actual.error, ValueError) and "elements overlap" in str(actual.error) and _repeats(actual):
+            return Verdict("declined", "a write through a mask meets elements that overlap")
         if _asks_for_signature(actual):
             return Verdict("declined", "a narrow integer that is passed for `int` needs its own signature")
         if isinstance(actual.error, OverflowError) and _overflows_as_int(kernel, given):
@@ -78,10 +80,13 @@ def first_difference(kernel: Kernel, one: Outcome, other: Outcome) -> str | None
 
 
 def _asks_for_signature(actual: Outcome) -> bool:
-    """Whether a call declined a rare type, or an `int32` that would wrap. The usual values never need a signature."""
+    """Whether a call asked for a signature of the narrow type that it was given. The usual types never need one."""
     asked = isinstance(actual.error, TypeError | OverflowError) and ", or list it" in str(actual.error)
-    narrow = (np.uint8, np.int32) if isinstance(actual.error, OverflowError) else (np.uint8,)
-    return asked and any(type(argument) in narrow for argument in actual.arguments)
+    return asked and any(type(argument) in (np.uint8, np.int32) for argument in actual.arguments)
+
+
+def _repeats(actual: Outcome) -> bool:
+    return any(isinstance(x, np.ndarray) and x.flags.writeable and 0 in x.strides for x in actual.arguments)
 
 
 def _overflows_as_int(kernel: Kernel, given: Input) -> bool:

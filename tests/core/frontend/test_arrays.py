@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from kernelbuild.testing import interpreted
+
 CUBE = np.arange(24.0).reshape(2, 3, 4) * 7 % 11 - 4
 LAYOUTS = [CUBE, np.asfortranarray(CUBE), np.repeat(CUBE, 2, 2)[..., ::2], np.tile(CUBE, 2)[..., :4], CUBE[::-1]]
 I = np.array([1, -1, 0])  # noqa: E741
@@ -175,3 +177,26 @@ def test_an_empty_axis_of_a_mask_fits_any_axis(same):
 
     shapes = [(2, 0), (0, 3), (0, 0), (5, 0), (2, 3), (2, 2), (0,), (2,), (1,)]
     same(masked, *((np.zeros((2, 3)), np.ones(shape, bool)) for shape in shapes))
+
+
+def set_where(a, mask):
+    a[mask] = 9.0
+
+
+def add_where(a, mask):
+    a.reshape(a.shape)[mask] += 1.0
+
+
+def copy_where(a, mask):
+    np.copyto(a[::-1], 7.0, where=mask)
+
+
+@pytest.mark.parametrize("function", [set_where, add_where, copy_where])
+def test_a_write_through_a_mask_is_never_undone_under_another_index(same, function):
+    mask, base = np.array([[True, False], [False, True]]), np.zeros((2, 2))
+    same(function, (base, mask), (base.T, mask), (np.zeros((4, 6))[::2, ::-3], mask))
+    same(function, (CUBE.swapaxes(0, 1), CUBE.swapaxes(0, 1) > 0))
+    for strides in ((16, 0), (8, 8)):
+        with pytest.raises(ValueError, match="elements overlap"):
+            interpreted(function, "f64[:, :], bool[:, :]")(np.lib.stride_tricks.as_strided(base, strides=strides), mask)
+    assert not base.any()

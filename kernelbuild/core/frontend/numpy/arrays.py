@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core import ir
+from kernelbuild.core.analysis.memory import overlaps_itself
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
@@ -128,6 +129,19 @@ def may_alias(ctx: Context, a: Array, b: Array) -> bool:
         return False
     pair = {a.buffer, b.buffer}
     return not (len(pair) == 2 and pair & ctx.allocated and all(x in ctx.allocated or x in ctx.inputs for x in pair))
+
+
+def require_distinct(ctx: Context, array: Array) -> None:
+    """For a write through a mask. It stores the other elements back, which must not undo it under another index."""
+    if array.buffer in ctx.allocated:
+        return
+    if array.buffer in ctx.inputs:
+        # A fast path knows this, and so has no check.
+        overlaps = ir.op("overlaps", array.buffer, array.buffer)
+    else:
+        overlaps = overlaps_itself(array.shape, strides_of(ctx, array))
+    complaint = "a kernel cannot write through a mask to an array whose elements overlap: pass a copy"
+    ctx.check(~overlaps | ir.op("eq", product(array.shape), 0), "ValueError", Limit(complaint))
 
 
 def location(array: Array, index: Index) -> Shape:

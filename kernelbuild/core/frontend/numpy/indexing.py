@@ -237,6 +237,7 @@ def put(ctx: Context, array: Array, key: Value, value: Value) -> None:
             if values.type_of(value).weak
             else casts.convert(ctx, value, kind)
         )
+        arrays.require_distinct(ctx, array)
         arrays.fill(ctx, [array], lambda i: [tuple(map(select, arrays.load(mask, i) * 2, new, arrays.load(array, i)))])
         return
     selection = select_from(ctx, array, key)

@@ -10,7 +10,7 @@ from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control
 from kernelbuild.core.frontend.numbers import casts, mixing
-from kernelbuild.core.frontend.numpy import indexing
+from kernelbuild.core.frontend.numpy import arrays, indexing
 from kernelbuild.core.frontend.operations import operators
 from kernelbuild.core.frontend.values import Value, kind_of
 from kernelbuild.core.frontend.values.protocol import Kind
@@ -43,6 +43,7 @@ def update(ctx: Context, container: Value, key: Value, name: str, operand: Calla
     value = operand()
     if values.is_number(value) and count == len(ctx.region.items):
         covered, mask = masked
+        arrays.require_distinct(ctx, covered)
         calls.call(ctx, operators.BINARY[name], covered, value, out=covered, where=mask)
         return
     known, ctx.known = ctx.known, {}

@@ -119,6 +119,9 @@ def _refuse(ctx: Context, message: str, help: str | None = None) -> None:
     raise BuildError(message, help=help)
 
 
+primitive("intrinsic.require_distinct")(arrays.require_distinct)
+
+
 @primitive("intrinsic.give_up")
 def _give_up(ctx: Context, kind: type[Exception], message: str) -> Value:
     raise ctx.fail(kind.__name__, Limit(message))
