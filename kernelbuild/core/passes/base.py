@@ -136,6 +136,9 @@ class Unit:
         return Memory.of_routine(self.owner)
 
     def remark(self, at: Position | None, text: str, *, applied: bool = True) -> None:
+        if isinstance(self.owner, Routine) and self.owner.shared:
+            # The author has no line for a loop of the library's, and cannot change it.
+            return
         for place in dict.fromkeys([at, *self.context.echoes.get((self.owner.name, at), ())]):
             self.context.remarks.append(Remark(self._source, text, place, applied))
 

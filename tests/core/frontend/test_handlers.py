@@ -313,9 +313,20 @@ def loses_an_assignment(x):
         return count
 
 
+NESTED = (KeyError, (IndexError, ValueError))
+
+
+def nested_classes(x):
+    try:
+        return x[9]
+    except NESTED:
+        return 0.0
+
+
 @pytest.mark.parametrize(
     ("function", "words"),
     [
+        (nested_classes, "takes classes"),
         (out_of_memory, "cannot catch MemoryError"),
         (reads_the_exception, "but raise it again"),
         (nothing_to_raise, "only in a handler"),

@@ -157,8 +157,8 @@ def _with_handlers(ctx: Context, node: ast.Try) -> None:
 def _classes(ctx: Context, handler: ast.ExceptHandler) -> tuple[str, ...]:
     if handler.type is None:
         return _ANYTHING
-    names = []
-    for kind in values.leaves(expressions.evaluate(ctx, handler.type)):
+    names, given = [], expressions.evaluate(ctx, handler.type)
+    for kind in given if isinstance(given, tuple) else (given,):
         ctx.visit(handler.type)
         if isinstance(kind, ExceptionClass):
             names.append(kind.lineage[0])
