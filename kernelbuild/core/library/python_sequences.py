@@ -43,12 +43,13 @@ def python_all(iterable: Any, /) -> Any:
 
 def _extreme(beats: Any, args: Any, key: Any, default: Any) -> Any:
     items = args[0] if len(args) == 1 else args
-    best = best_key = None
+    best = None
+    best_key: Any = ...
     for item in items:
         item_key = item if key is None else key(item)
-        if best_key is None or beats(item_key, best_key):
+        if best_key is ... or beats(item_key, best_key):
             best, best_key = item, item_key
-    if best_key is not None:
+    if best_key is not ...:
         return best
     if default is ...:
         raise ValueError("arg is an empty sequence")

@@ -281,6 +281,31 @@ def test_what_numpy_raises_for_a_length_or_a_filling_is_caught(n):
     assert_same(attempts, interpreted(attempts, "f64[:], int"), X[:3], n)
 
 
+@pytest.mark.parametrize("n", range(5))
+def test_none_for_a_number_is_caught_where_python_refuses_it(n):
+    def attempts(x, n):
+        missing = None if n < 4 else x[0]
+        try:
+            if n == 0:
+                return x[1] + missing
+            return math.sqrt(missing) if n == 1 else max(missing, 1.0) if n == 2 else min([missing])
+        except TypeError:
+            return -1
+
+    assert_same(attempts, interpreted(attempts, "f64[:], int"), X, n)
+
+
+def test_none_that_numpy_would_store_as_nan_is_not_caught():
+    def store(x, n):
+        try:
+            x[0] = 1.0 if n else None
+        except TypeError:
+            return -1
+
+    with pytest.raises(TypeError, match="not None"):
+        interpreted(store, "f64[:], int")(X.copy(), 0)
+
+
 def out_of_memory(x):
     try:
         return np.zeros(int(x[0]))

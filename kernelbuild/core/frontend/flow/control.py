@@ -426,7 +426,8 @@ def split(ctx: Context, action: Callable[..., Value], *operands: Value, deep: bo
             ):
                 raise
             misuses.append(misuse)
-            ctx.emit(ir.Check(ir.FALSE, misuse.exception, ir.Message(escape(misuse.message))))
+            caught_as = () if isinstance(misuse, values.NoNumber) else None
+            ctx.emit(ir.Check(ir.FALSE, misuse.exception, ir.Message(escape(misuse.message)), caught_as=caught_as))
             raise Unreachable from None
 
     def supposed(holds: ir.Expr, alternative: Value) -> Value:

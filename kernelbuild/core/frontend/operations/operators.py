@@ -77,7 +77,10 @@ def _binary(ctx: Context, name: str, a: Value, b: Value) -> Value:
     divergence.note_arithmetic(ctx, name, a, b)
     if not (values.is_python_number(a) and values.is_python_number(b)):
         a, b = casts.settle(ctx, a), casts.settle(ctx, b)
-    for kind in sorted(dict.fromkeys(map(kind_of, (a, b))), key=lambda kind: -kind.priority):
+    kinds = sorted(dict.fromkeys(map(kind_of, (a, b))), key=lambda kind: -kind.priority)
+    # A ufunc cannot tell whether NumPy would take None, but no operator on a number does.
+    lacks_a_number = (a is None and values.is_number(b)) or (b is None and values.is_number(a))
+    for kind in () if lacks_a_number and name not in ("eq", "ne") else kinds:
         if (made := kind.binary(ctx, name, a, b)) is not NotImplemented:
             return made
     if name not in ("eq", "ne"):

@@ -62,6 +62,8 @@ def number(ctx: Context, value: Value, complex_too: bool = False) -> Value:
         raise Misuse(
             "only 0-dimensional arrays can be converted to Python scalars", help="index it, or use NumPy's function"
         )
+    if value is None:
+        raise Misuse("expected a number, not None")
     if values.type_of(value) == COMPLEX and not complex_too:
         raise Misuse("expected a real number, not a complex one")
     return value

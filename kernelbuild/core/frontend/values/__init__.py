@@ -44,6 +44,10 @@ class Misuse(BuildError):
         self.exception = exception
 
 
+class NoNumber(Misuse):
+    """Python may reject this too, or NumPy may make a NaN or an array of objects of it. So no handler catches it."""
+
+
 class RunTime:
     """A value that is not the Python object itself, so that nothing may be worked out from it at build time."""
 
@@ -323,7 +327,7 @@ def type_of(value: Value) -> ScalarType:
     for python, found in _WEAK.items():
         if isinstance(value, python):
             return found
-    raise Misuse(f"expected a number or an array, not {describe(value)}")
+    raise NoNumber(f"expected a number or an array, not {describe(value)}")
 
 
 def parts_of(value: Value) -> Parts:
