@@ -46,7 +46,7 @@ count = "float, int"
 orbits = "f64[:], int"
 relax = "f64[:], int"
 fibonacci = "int"
-depths = { signatures = "int[::1]", cpu.openmp.schedule = "static" }
+depths = { signatures = "int[::1]", schedule = ["thread i"] }
 forced = "f64[::1], int, float"
 decay = "f64[::1], float"
 swirl = "f64[::1], int"

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from kernelbuild.testing.fuzz.inputs import Input
 from kernelbuild.testing.fuzz.kernels import Kernel
-from kernelbuild.testing.fuzz.reference import Outcome, Perturbed, Run, Unspecified, outcome_of
+from kernelbuild.testing.fuzz.reference import Outcome, Perturbed, Run, Unreused, Unspecified, outcome_of
 
 _WITNESSES = 40
 _WITNESS_OPERATIONS = 100_000
@@ -65,6 +65,8 @@ def judge(kernel: Kernel, compiled: Callable[..., Any], given: Input) -> Verdict
                     return Verdict("undecided", _TURNED)
                 return Verdict("wrong type", f"{place} is {_describe(own, actual)}, not {_describe(right, expected)}")
             if _strides(own) != _strides(right):
+                if _orders(kernel, actual) == _orders(kernel, Unreused(kernel)(given.arguments(kernel))):
+                    return Verdict("undecided", "NumPy reuses a large temporary, and with it its memory order")
                 return Verdict("wrong order", f"{place} has strides {own.strides}, not {right.strides}")
         return _values(kernel, given, plain, expected, actual)
     except Unspecified as reason:
@@ -140,6 +142,10 @@ def _same_error(actual: Exception | None, expected: Exception | None) -> bool:
 
 def _witness_count(plain: Run) -> int:
     return min(max(_WITNESS_OPERATIONS // (plain.operations + 1), 2), _WITNESSES)
+
+
+def _orders(kernel: Kernel, outcome: Outcome) -> list[object]:
+    return [_strides(part) for _, part in _parts(kernel, outcome)]
 
 
 def _witnesses(kernel: Kernel, given: Input, plain: Run) -> Iterator[Outcome]:

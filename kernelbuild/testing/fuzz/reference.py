@@ -199,6 +199,14 @@ class Run:
         return result
 
 
+class Unreused(Run):
+    """A call in which each operand has a second reference, so that NumPy never writes a result into it."""
+
+    def operate(self, name: str, *args: Any) -> Any:
+        held = list(args)
+        return super().operate(name, *held)
+
+
 class Perturbed(Run):
     """A call in which each operation that may round otherwise is done in extended precision, and given an error."""
 

@@ -28,6 +28,7 @@ def harness(tmp_path_factory):
             os.environ.get("CC", "cc"),
             "-shared",
             "-fPIC",
+            "-O1",
             *FLAGS,
             *flags,
             "-xc",
