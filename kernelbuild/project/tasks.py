@@ -18,11 +18,12 @@ import numpy as np
 from kernelbuild.codegen.compiler import Cache
 from kernelbuild.codegen.compiler.batch import job_count
 from kernelbuild.codegen.compiler.cache import digest
+from kernelbuild.core.analysis.routines import bodies_of
 from kernelbuild.core.errors import BuildError, BuildErrors, BuildWarning, InternalError
 from kernelbuild.core.frontend import SourceFunction, load_function
 from kernelbuild.core.frontend.source.portraits import Globals, globals_of
 from kernelbuild.core.frontend.source.reads import Findings
-from kernelbuild.core.ir import Function, format_ir
+from kernelbuild.core.ir import ExternCall, Function, format_ir
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.signature import spell
 from kernelbuild.core.target import InstructionSet
@@ -114,9 +115,15 @@ def translate_task(task: Task) -> tuple[Variant, Function, Report]:
 
 def check_task(task: Task) -> Sequence[BuildWarning]:
     variant, function, report = translate_task(task)
-    if variant.target.capabilities.unsupported:
+    if _passes_may_refuse(variant, function):
         variant.generate(function, installed())
     return report.warnings
+
+
+def _passes_may_refuse(variant: Variant, function: Function) -> bool:
+    """Other kernels can fail only in the frontend, so checking them need not wait for the passes."""
+    calls_out = any(isinstance(stmt, ExternCall) for body in bodies_of(function) for stmt in statements(body))
+    return bool(calls_out or variant.options.schedule or variant.target.capabilities.unsupported)
 
 
 def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, Report]:
@@ -138,8 +145,7 @@ def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, Rep
         )
         key = [fingerprint, format_ir(function), repr(steering), repr(registry.placements(target, variant.options))]
         if variant.options.debug:
-            code = (function.body, *(routine.body for routine in function.routines))
-            key += [os.getcwd(), *(repr(stmt.at) for body in code for stmt in statements(body))]
+            key += [os.getcwd(), *(repr(stmt.at) for body in bodies_of(function) for stmt in statements(body))]
         path = store.obtain(key, ".generated", lambda: pack(variant.generate(function, registry, link=True)))
     return path, report
 

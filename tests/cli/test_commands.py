@@ -73,6 +73,30 @@ def test_check_reports_all_errors_in_one_run(command, project):
     assert "no errors in 1 signature" in command("check", project())
 
 
+EIGENVALUES = """\
+import numpy as np
+def plain(a):
+    return np.linalg.eigvalsh(a)
+def tidy(a):
+    try:
+        return plain(a)
+    finally:
+        a[0, 0] = 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("kernels", "top", "complaint"),
+    [
+        ('tidy = "f64[:, :]"', "", "cannot raise again what a call into Python has raised"),
+        ('plain = "f64[:, :]"', 'targets = ["opencl"]', "a GPU target cannot call numpy.linalg.eigvalsh"),
+        ('plain = { signatures = "f64[:, :]", schedule = ["swap absent"] }', "", "names no loop"),
+    ],
+)
+def test_check_reports_what_only_the_passes_find(command, project, kernels, top, complaint):
+    assert complaint in command("check", project(kernels, EIGENVALUES, top), status=1)
+
+
 @pytest.mark.parametrize(
     ("stage", "expected"),
     [

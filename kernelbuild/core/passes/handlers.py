@@ -175,7 +175,7 @@ class _Lowerer:
                     landing = next((one for one in landings if _blank(stmt) in one.record.codes), None)
                     result += landing.take(stmt) if landing else (stmt,)
                 case Reraise(clause) if any(failure.exception == _FOREIGN for failure in records[clause].codes):
-                    complaint = "a kernel cannot raise again what a call into Python has raised, as this would"
+                    complaint = "a kernel cannot raise again what a call into Python has raised"
                     raise BuildError(complaint, stmt.at, help="do without `finally`, or raise an exception of your own")
                 case Reraise(clause):
                     result += self.block(tuple(records[clause].fail_again()), landings, {})
