@@ -25,8 +25,8 @@ Each function means what it means in NumPy 2 or in Python, except as noted. A fu
 is a build error. A plugin can add functions through the `kernelbuild_functions` hook.
 
 - `axis` may be an integer that is known only at run time. The function is then compiled once for each axis, and the
-  call picks one. A tuple of axes, `keepdims`, and the axes of `transpose`, `swapaxes`, `moveaxis` and `diagonal` must
-  be known at build time.
+  call picks one. A tuple of axes, `keepdims`, and the axes of `transpose`, `swapaxes`, `moveaxis`, `diagonal`, `trace`
+  and `rot90` must be known at build time.
 - `dtype` is a constant, or a choice among constants, as in `np.float32 if small else np.float64`.
 - Complex numbers cannot be sorted, searched or partitioned.
 - Results may differ [where NumPy does not specify them](semantics.md#what-numpy-leaves-open), as for ties in `argsort`.
@@ -41,12 +41,14 @@ TABLES = {
     "Methods of arrays": ("ndarray", "a."),
     "Methods of ufuncs": ("ufunc", "ufunc."),
 }
+RECEIVERS = {"ndarray": np.ndarray, "ufunc": np.ufunc}
 MODULES = ("builtins", "math", "cmath", "operator", "functools", "itertools", "collections", "heapq", "bisect")
 CLASSES: dict[str, tuple[type, ...]] = {
     "number": (int, float, complex),
     "list": (list,),
     "deque": (deque,),
     "tuple": (tuple,),
+    "range": (range,),
     "dict": (dict,),
     "str": (str,),
 }
@@ -62,7 +64,7 @@ def row(owner: str, spelling: str, name: str) -> str:
     function = written or registry.find(f"{owner}.{name}")
     assert callable(function)
     # A primitive takes the context first, and a method its receiver.
-    hidden = (written is None) + (owner in ("ndarray", "ufunc"))
+    hidden = (written is None) + (owner in RECEIVERS)
     parameters = list(inspect.signature(function).parameters.values())[hidden:]
     bare = inspect.Signature([item.replace(annotation=item.empty, default=item.empty) for item in parameters])
     note = " ".join((written.__doc__ or "").split()) if written else ""
@@ -79,8 +81,8 @@ def page() -> str:
     }
     parts = [INTRODUCTION.rstrip(), "## NumPy's ufuncs", UFUNCS, listing(sorted(supported))]
     for title, (owner, spelling) in TABLES.items():
-        # A ufunc has entries that serve only the frontend.
-        names = [name for name in members(owner) if owner != "ufunc" or hasattr(np.ufunc, name)]
+        # Some entries of a class serve only the frontend, or only NumPy's scalars.
+        names = [name for name in members(owner) if owner not in RECEIVERS or hasattr(RECEIVERS[owner], name)]
         rows = ["| Call | Notes |", "|---|---|", *(row(owner, spelling, name) for name in names)]
         parts += [f"## {title}", "\n".join(rows)]
     subscripted = [name.partition(".")[0] for name in registry.names() if name.endswith(".__getitem__")]
