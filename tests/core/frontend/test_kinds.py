@@ -132,3 +132,12 @@ def test_a_new_kind_needs_no_change_elsewhere(monkeypatch):
 
     run = interpreted(uses_a_new_kind, "int")
     assert [run(n) for n in (0, 3, 6)] == [(10, 10, True), (4, 4, True), (-2, 0, False)]
+
+
+def asks_an_array(x):
+    return x.is_integer()
+
+
+def test_a_method_of_scalars_is_no_method_of_arrays(same, refusal):
+    same(asks_an_array, (np.float64(2.0),), (np.float32(2.5),))
+    assert "has no attribute is_integer" in refusal(asks_an_array, "f64[:]").message

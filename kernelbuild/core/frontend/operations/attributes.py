@@ -22,7 +22,8 @@ def _get(ctx: Context, name: str, owner: Value) -> Value:
     if (found := kind.attribute(ctx, owner, name)) is not NotImplemented:
         return found
     prefix, real = kind.family(owner), kind.python_type(owner)
-    if registry.find(f"{prefix}.{name}"):
+    # Arrays and NumPy's scalars share a prefix, and each has methods that the other lacks.
+    if registry.find(f"{prefix}.{name}") and (hasattr(real, name) or ctx.frame.function.is_library):
         return functions.Method(f"{prefix}.{name}", owner)
     if values.is_static(owner) and not values.is_number(owner) and not name.startswith("_") and hasattr(owner, name):
         return variables.adopt(ctx, operators.fold(ctx, getattr, owner, name))
