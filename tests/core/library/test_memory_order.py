@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+import kernelbuild
 from kernelbuild.testing import assert_same, interpreted
 from kernelbuild.testing.corpus.traps import clear_first_column
 
@@ -162,3 +163,24 @@ def test_a_view_of_a_new_array_has_numpys_strides(case):
     for a in SAMPLES["a"]:
         assert compiled(a).strides == case(a).strides
         assert_same(case, compiled, a)
+
+
+def summed_copies(a):
+    return np.rint(a[2:]).transpose(2, 0, 1).sum(axis=1), np.rint(a)[2:].transpose(2, 0, 1).sum(axis=1)
+
+
+def test_a_new_array_with_no_elements_has_no_say():
+    compiled = interpreted(summed_copies, "f64[:, :, :]")
+    for count in (1, 2, 4):
+        a = np.arange(count * 6.0).reshape(count, 3, 2)
+        assert [made.strides for made in compiled(a)] == [made.strides for made in summed_copies(a)]
+
+
+def summed_away(a):
+    return a.sum(axis=0)
+
+
+def test_an_argument_with_no_elements_has_its_say():
+    compiled, whole = kernelbuild.compile(summed_away, "f64[:, :, :]"), np.ones((2, 3, 2))
+    for a in (whole[2:], np.asfortranarray(whole)[2:], np.empty((0, 3, 2), order="F")):
+        assert compiled(a).strides == summed_away(a).strides and not compiled(a).any()

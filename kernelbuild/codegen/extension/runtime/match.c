@@ -36,6 +36,9 @@ KB_INLINE int match_ranked(frame *f, PyObject *object, const int64_t *pattern, i
             bits |= PyArray_STRIDE(array, axis);
             stride = PyArray_STRIDE(array, axis) >> shift;
             if (contiguous && stride != parts) return 0;
+        } else if (extent > 1 && !contiguous) {
+            /* Even with no elements, the strides decide the order of a sum over the empty axis. */
+            stride = PyArray_STRIDE(array, axis) >> shift;
         }
         if (extent > KB_MAX_SIZE || (wanted >= 0 && extent != wanted)) return 0;
         shape[axis].i64 = extent;

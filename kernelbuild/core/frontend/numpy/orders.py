@@ -200,6 +200,14 @@ def elected(votes: Votes, rank: int, from_last: bool = True) -> Swaps:
     return swaps
 
 
+def unless_empty(ctx: Context, order: Order, source: Array) -> Order:
+    """C's order if `source` views a new array that has no elements, since NumPy gives those strides of 0."""
+    if source.buffer not in ctx.allocated:
+        return order
+    filled = arrays.all_of(*(extent > 0 for extent in ctx.layouts[source.buffer][0]))
+    return replace(order, actual={pair: _all(swap, filled) for pair, swap in order.actual.items()})
+
+
 def iterated(ctx: Context, shape: Shape, operands: Iterable[object]) -> Order:
     """The order in which NumPy's iterator visits some operands that broadcast to a shape, as a ufunc does."""
     rank = len(shape)

@@ -86,6 +86,7 @@ def _reduce(
     shape = tuple(map(values.integer, source.shape))
     mask = None if where is True else values.expect(calls.call(ctx, np.broadcast_to, where, shape), Array)
     order = orders.iterated(ctx, source.shape, [source, mask] if len(kept) > 1 else []).of(kept)
+    order = order if mask else orders.unless_empty(ctx, order, source)
     # Whether a product of floats overflows depends on the order of its factors, which NumPy takes as they lie.
     in_order = name == "multiply" and kind.kind in "fc" and len(axes) > 1
     visits = orders.iterated(ctx, source.shape, [source, mask]).of(axes) if in_order else None
