@@ -16,7 +16,6 @@ from kernelbuild.core.frontend.source.reads import GlobalTable
 
 
 @cache
-@cache
 def globals_python() -> str:
     text = "\n".join([inspect.getsource(watches), runtime_text("globals.py")])
     return re.sub(r"(?m)^from kernelbuild\S* import .*\n", "", text)

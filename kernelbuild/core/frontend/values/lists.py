@@ -308,6 +308,12 @@ def set_item(ctx: Context, items: StaticList | DynamicList, index: Expr, value: 
     list_memory.set_item(ctx, items, index, value)
 
 
+def _require_growable(kind: ListType) -> None:
+    if not kind.growable:
+        kind.growable = True
+        raise Restart
+
+
 def resize(ctx: Context, items: StaticList | DynamicList, count: Expr) -> None:
     """Give a list a new length. New items must be set before they are read."""
     if isinstance(items, StaticList):
@@ -316,9 +322,7 @@ def resize(ctx: Context, items: StaticList | DynamicList, count: Expr) -> None:
         size = count.value if isinstance(count, Const) else 0
         replace_contents(ctx, items, (*ctx.contents(items), *[None] * size)[:size])
         return
-    if not items.type.growable:
-        items.type.growable = True
-        raise Restart
+    _require_growable(items.type)
     list_memory.resize(ctx, items, count)
 
 
@@ -328,9 +332,7 @@ def move_start(ctx: Context, items: StaticList | DynamicList, by: int) -> None:
         contents = ctx.contents(items)
         replace_contents(ctx, items, contents[1:] if by > 0 else (None, *contents))
         return
-    if not items.type.growable:
-        items.type.growable = True
-        raise Restart
+    _require_growable(items.type)
     list_memory.move_start(ctx, items, by)
 
 
