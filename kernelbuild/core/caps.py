@@ -37,6 +37,9 @@ class Caps:
     copied_loops: int = _cap(23)
     """The loops and whole-array operations of a helper that is inlined at each of several calls."""
 
+    short_form_size: int = _cap(600)
+    """The most code in a sequential loop that is copied, to run as one kernel where its inner loops are short."""
+
     guard_conditions: int = _cap(200)
     """The conditions on indices, extents and views in one guard. Those on strides and on arguments are never cut."""
     guard_conditions_per_array: int = _cap(8)

@@ -92,6 +92,8 @@ class Hints:
     """How many vectors an iteration works on, or 0 for scalar code."""
     streams: bool | None = None
     """Whether the stores in it bypass the caches."""
+    short: bool | None = None
+    """Whether it is known to do too little for anything that is planned round the caches to pay."""
 
 
 NO_HINTS = Hints()

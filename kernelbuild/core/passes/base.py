@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.errors import Position
-from kernelbuild.core.ir import Body, Function, Kernel, Names, Routine
+from kernelbuild.core.ir import Body, For, Function, Kernel, Names, Routine
 from kernelbuild.core.ir.walk import same, statements
 from kernelbuild.core.options import Options
 from kernelbuild.core.program import Loop, Remark
@@ -150,6 +150,8 @@ class BodyPass(Pass):
     owners: ClassVar[tuple[type, ...]] = (Function, Routine, Kernel)
     knows_launches: ClassVar[bool] = False
     """Whether it may run on a host program, whose launches hide what they read and write."""
+    for_long_loops: ClassVar[bool] = False
+    """Whether it would only add code to a kernel whose loops are known to be short."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         raise NotImplementedError
@@ -161,6 +163,8 @@ class BodyPass(Pass):
             # The library's routines come with the passes before `split` done, on their own.
             done = isinstance(owner, Routine) and owner.shared and owner.place == "any" and function.body
             wanted = owner.body and any(kind in self.owners for kind in kinds) and not (opaque or done)
+            if self.for_long_loops and wanted:
+                wanted = not any(isinstance(stmt, For) and stmt.hints.short for stmt in statements(owner.body))
             if not wanted or self in (idle := context.analyses(owner).setdefault(BodyPass, [])):
                 return owner.body
             new = self.rewrite(owner.body, Unit(owner, context, self.name))

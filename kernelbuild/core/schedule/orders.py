@@ -67,7 +67,7 @@ class TileTransposes(BodyPass):
     """Visit in square tiles a pair of loops that walks along one array and across another."""
 
     owners = (Kernel,)
-    tunable = True
+    tunable = for_long_loops = True
 
     side: int = 32
 

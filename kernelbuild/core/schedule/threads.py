@@ -43,6 +43,7 @@ from kernelbuild.core.ir.walk import clone, statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.lower_arrays import nest
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.schedule.short_loops import ShortForms
 from kernelbuild.core.schedule.totals import Total
 
 
@@ -117,12 +118,14 @@ class ThreadLoops(BodyPass):
     def rewrite(self, body: Body, unit: Unit) -> Body:
         options = unit.context.options
         wanted = options.parallel and options.cpu.openmp.enable and unit.context.capabilities.threads
-        return self.block(body, unit.facts, unit, 0) if wanted else body
+        short = ShortForms(unit, self.grain / 10)
+        return short.added(self.block(body, unit.facts, short, 0)) if wanted else body
 
-    def block(self, body: Body, facts: Facts, unit: Unit, depth: int) -> Body:
-        return tuple(new for stmt, held in each(body, facts) for new in self.statement(stmt, held, unit, depth))
+    def block(self, body: Body, facts: Facts, short: ShortForms, depth: int) -> Body:
+        return tuple(new for stmt, held in each(body, facts) for new in self.statement(stmt, held, short, depth))
 
-    def statement(self, stmt: Stmt, facts: Facts, unit: Unit, depth: int) -> Body:
+    def statement(self, stmt: Stmt, facts: Facts, short: ShortForms, depth: int) -> Body:
+        unit, launches = short.unit, len(short.launched)
         if isinstance(stmt, For) and self.worth_trying(stmt, depth):
             found = sharing(stmt, facts, unit, restarts=True, rebinds="rebinding" in unit.context.capabilities.takes)
             if isinstance(found, str):
@@ -131,10 +134,14 @@ class ThreadLoops(BodyPass):
             elif not (found.buffers and facts.general):
                 if not facts.general:
                     unit.remark(stmt.at, "threaded")
+                short.launched.add(stmt.var)
                 in_parts = found.cells or found.buffers or unit.context.options.cpu.openmp.threads
                 return self.split(stmt, found, unit) if in_parts else (replace(stmt, kind=_kind(stmt, unit)),)
         deeper = depth + isinstance(stmt, For | While)
-        return (descend(stmt, facts, lambda inner, held: self.block(inner, held, unit, deeper)),)
+        scheduled = descend(stmt, facts, lambda inner, held: self.block(inner, held, short, deeper))
+        if isinstance(stmt, For | While) and len(short.launched) > launches and not facts.general:
+            short.plain[id(scheduled)] = stmt
+        return (scheduled,)
 
     def worth_trying(self, loop: For, depth: int) -> bool:
         if loop.hints.threads:

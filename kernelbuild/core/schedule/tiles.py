@@ -58,7 +58,7 @@ class TileContractions(BodyPass):
     """
 
     owners = (Kernel,)
-    tunable = True
+    tunable = for_long_loops = True
 
     rows: int = 6
     """The most rows in a tile."""

@@ -120,7 +120,7 @@ class LimitStreams(BodyPass):
     """
 
     owners = (Kernel,)
-    tunable = True
+    tunable = for_long_loops = True
 
     outputs: int = 4
     """How many stores of a loop may stream, however they are aligned."""
@@ -185,7 +185,7 @@ class PrefetchRows(BodyPass):
     """
 
     owners = (Kernel,)
-    tunable = True
+    tunable = for_long_loops = True
 
     most: int = 8
     """The most rows to fetch at once."""
@@ -239,7 +239,7 @@ class PrefetchAhead(BodyPass):
     """
 
     owners = (Kernel,)
-    tunable = True
+    tunable = for_long_loops = True
 
     distance: int = 4096
     """How far ahead, in bytes."""
