@@ -9,7 +9,6 @@ import shutil
 import statistics
 import sys
 import tempfile
-import tomllib
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -37,12 +36,11 @@ def programs():
 def workloads():
     found = {}
     for suite in SUITES.values():
-        [module] = tomllib.loads((suite.project / "pyproject.toml").read_text())["tool"]["kernelbuild"]["modules"]
-        for name, given in module["kernels"].items():
+        for name, given in suite.module["kernels"].items():
             signature = given["signatures"] if isinstance(given, dict) else given
             make = partial(lambda case, _: case(False), suite.cases[name])
             first = signature if isinstance(signature, str) else signature[0]
-            found[name] = getattr(suite.module(suite.source.stem), name), first, make
+            found[name] = getattr(suite.plain, name), first, make
     return found
 
 

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-TITLES = {"first": "The 16 workloads", "further": "12 more, written after tuning"}
 PEERS = {"numpy": "NumPy", "numba": "Numba", "expert": "Tuned Numba", "pythran": "Pythran", "jax": "JAX"}
 
 
 def table(found):
-    lines = [["Workload", "ms", *PEERS.values(), "Best peer", "Of the limit"], ["---", *["--:"] * (len(PEERS) + 3)]]
+    lines = [["Workload", "ms", *PEERS.values(), "Best peer"]]
     ratios = {peer: [] for peer in PEERS}
     for name, row in found["standing"].items():
         times, cells = found["speed"][name], []
@@ -22,11 +21,17 @@ def table(found):
             else:
                 known.append(time / times["kernelbuild"])
                 cells.append(spell(known[-1]))
-        limit = f"{row['share']:.0%} {'B' if row['limit'] == 'bandwidth' else 'P'}"
-        lines.append([name, f"{times['kernelbuild'] * 1e3:.1f}", *cells, f"**{spell(row['ratio'])}**", limit])
+        lines.append([name, f"{times['kernelbuild'] * 1e3:.1f}", *cells, f"**{spell(row['ratio'])}**"])
     columns = (*ratios.values(), [row["ratio"] for row in found["standing"].values()])
     means = [f"**{spell(statistics.geometric_mean(column))}**" if column else "" for column in columns]
-    return "\n".join(f"| {' | '.join(line)} |" for line in [*lines, ["**Geometric mean**", "", *means, ""]])
+    lines.append(["**Geometric mean**", "", *means])
+    if "limits" in found:
+        rows = [found["limits"]["workloads"][name] for name in found["standing"]]
+        shares = [f"{row['share']:.0%} {'B' if row['limit'] == 'bandwidth' else 'P'}" for row in rows]
+        for line, cell in zip(lines, ["Of the limit", *shares, ""], strict=True):
+            line.append(cell)
+    lines.insert(1, ["---", *["--:"] * (len(lines[0]) - 1)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def spell(ratio):
@@ -36,8 +41,10 @@ def spell(ratio):
 def main(source, target):
     figures = json.loads(Path(source).read_text())
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}
-    chart, panels = plt.subplots(1, len(figures["suites"]), figsize=(9, 4), squeeze=False, layout="constrained")
-    for panel, (suite, found) in zip(panels[0], figures["suites"].items(), strict=True):
+    suites = figures["suites"].values()
+    chart = plt.figure(figsize=(9, 4 * (height := (len(suites) + 1) // 2)), layout="constrained")
+    for at, found in enumerate(suites):
+        panel = chart.add_subplot(height, min(len(suites), 2), at + 1)
         print(table(found), end="\n\n")
         rows = sorted((row["ratio"], name, row["best"]) for name, row in found["standing"].items())
         bars = panel.barh([name for _, name, _ in rows], [ratio for ratio, _, _ in rows], color="#3b7dbd")
@@ -45,7 +52,7 @@ def main(source, target):
             bars, [f"{ratio:.2f}  ({PEERS.get(best, best)})" for ratio, _, best in rows], padding=3, fontsize=8
         )
         panel.axvline(1, color="black", linewidth=0.8)
-        panel.set(title=TITLES[suite], xlim=(0, rows[-1][0] * 1.5), xlabel="times as fast as the best peer (named)")
+        panel.set(title=found["title"], xlim=(0, rows[-1][0] * 1.5), xlabel="times as fast as the best peer (named)")
         panel.spines[["top", "right"]].set_visible(False)
     chart.savefig(target, metadata={"Date": None})
 

@@ -1,5 +1,6 @@
 """Time and peak memory at ten times the large size. Each measurement has a fresh process. Linux only."""
 
+import importlib
 import multiprocessing
 import re
 import sys
@@ -36,7 +37,8 @@ def _status(field):
 
 def _measure(suite, directory, name, larger):
     sys.path.insert(0, directory)
-    function, arguments, job = getattr(suite.module(suite.native), name), suite.cases[name](True), 1
+    function = getattr(importlib.import_module(suite.module["name"]), name)
+    arguments, job = suite.cases[name](True), 1
     if larger:
         arguments, job = grown(name, arguments)
     # Copies have all their pages, which arrays of zeros do not.

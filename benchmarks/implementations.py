@@ -27,7 +27,7 @@ def _cached(module):
 def _jitted(suite, **options):
     import numba
 
-    module = suite.module(suite.source.stem)
+    module = suite.plain
     for name, function in inspect.getmembers(module, inspect.isfunction):
         setattr(module, name, numba.njit(**options)(function))
     return _cached(module)
@@ -35,7 +35,7 @@ def _jitted(suite, **options):
 
 @cache
 def _expert(suite):
-    return _cached(suite.module(suite.expert))
+    return _cached(suite.expert)
 
 
 def _pythran(suite, name):
@@ -67,7 +67,9 @@ class _Jax:
     """The same source on `jax.numpy`, compiled whole. Arguments are put on the device before any call is timed."""
 
     def __init__(self, suite, name):
-        os.environ |= {"JAX_ENABLE_X64": "1", "JAX_PLATFORMS": "cpu"}
+        if name in suite.loops:
+            raise NotImplementedError("tracing would unroll every loop")
+        os.environ |= {"JAX_ENABLE_X64": "1", "JAX_PLATFORMS": "cpu", "JAX_COMPILATION_CACHE_DIR": str(BUILD / "jax")}
         import jax
 
         function = runpy.run_path(str(suite.source))[name]
@@ -83,7 +85,7 @@ class _Jax:
 
 
 PEERS = {
-    "numpy": lambda suite, name: getattr(suite.module(suite.source.stem), name),
+    "numpy": lambda suite, name: getattr(suite.plain, name),
     "numba": lambda suite, name: getattr(_jitted(suite), name),
     "numba-parallel": lambda suite, name: getattr(_jitted(suite, parallel=True), name),
     "expert": lambda suite, name: getattr(_expert(suite), name),

@@ -1,6 +1,7 @@
 """Each implementation of the workloads, in a process of its own, so that thread pools do not compete."""
 
 import importlib
+import math
 import multiprocessing
 import os
 import runpy
@@ -25,13 +26,14 @@ def add_into(a, b, out):
 
 
 def summarise(result, arguments):
-    """What a call returned and left in its arguments: for each array its shape, samples, and the sum of all of it."""
+    """What a call returned and left in its arguments: for each array its shape, samples, and sum of finite values."""
     summary = []
     for value in (*(result if isinstance(result, tuple) else [result]), *arguments):
         if value is not None:
             flat = np.ravel(value)
             picks = np.random.default_rng(0).integers(flat.size, size=SAMPLES) if flat.size > SAMPLES else ...
-            summary.append((np.shape(value), flat[picks].copy(), np.abs(flat).sum(dtype=np.float64)))
+            total = np.abs(flat).sum(dtype=np.float64, where=np.isfinite(flat))
+            summary.append((np.shape(value), flat[picks].copy(), total))
     return summary
 
 
@@ -44,7 +46,8 @@ def agree(summary, reference):
             return False
         if wanted.dtype.kind in "fc":
             # Numba widens f32 where NumPy does not, so the dtype is not compared.
-            close = np.allclose(samples, wanted, tolerance, tolerance * np.abs(wanted).mean())
+            scale = wanted_total / math.prod(shape)
+            close = np.allclose(samples, wanted, tolerance, tolerance * scale, equal_nan=True)
         else:
             # Contraction moves a few of the Mandelbrot set's boundary points.
             close, tolerance = np.mean(samples != wanted) < 1e-3, 1e-4
@@ -68,7 +71,7 @@ class Worker:
             return PEERS[self.label](self.suite, name)
         # Any other label is a target of our own build.
         target = "" if self.label == "kernelbuild" else f".{self.label}"
-        return getattr(importlib.import_module(self.suite.native + target), name)
+        return getattr(importlib.import_module(self.suite.module["name"] + target), name)
 
     def prepare(self, name, large):
         """Compile, check the small case, and summarise the case to be timed; or say why that cannot be."""

@@ -2,6 +2,8 @@
 
 python benchmarks/run.py                                    everything
 python benchmarks/run.py softmax dtw --peers expert --only speed
+python benchmarks/run.py --suites one --prepare             fill the caches, so that the next run is short
+python benchmarks/run.py --suites one --only speed
 python benchmarks/run.py --target llvm --target cpu_openmp --peers --only speed
 """
 
@@ -23,7 +25,7 @@ from disassembly import count_loop_arithmetic
 from growth import report_growth
 from implementations import PEERS
 from peers import Peer, agree
-from suites import PYTHON_LOOPS, SUITES
+from suites import SUITES
 
 from kernelbuild import BuildError
 from kernelbuild.codegen.compiler import find_toolchain, python_headers
@@ -35,14 +37,14 @@ from kernelbuild.project.settings import DEFAULT_TARGET, load_project
 from kernelbuild.registry import installed
 
 OURS = "kernelbuild"
-SECTIONS = ("build", "vectors", "calls", "speed", "small", "growth")
-SECONDS_PER_PEER = 2.5
+SECTIONS = ("build", "vectors", "calls", "speed", "limits", "small", "growth")
+SECONDS_PER_PEER = 1.0
 """A peer sits out a workload's further rounds once it has used this much."""
 
 
 def parse_arguments(names):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", help=f"by default all: {', '.join(names)}")
+    parser.add_argument("workloads", nargs="*", help="by default, all those of the suites")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=["numpy", "numba", "expert", "pythran", "jax"])
     parser.add_argument(
         "--target",
@@ -53,11 +55,14 @@ def parse_arguments(names):
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="`build` starts with no cache")
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--python-loops", action="store_true", help=f"time NumPy on {', '.join(PYTHON_LOOPS)} too")
+    parser.add_argument("--python-loops", action="store_true", help="time NumPy on explicit loops too")
+    parser.add_argument("--prepare", action="store_true", help="build and check every peer, but time nothing")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures there as well")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(names):
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
+    if "limits" in arguments.only and "speed" not in arguments.only:
+        parser.error("`limits` needs `speed`")
     arguments.workloads = arguments.workloads or names
     arguments.target = list(dict.fromkeys(arguments.target or [DEFAULT_TARGET]))
     return arguments
@@ -97,10 +102,10 @@ def report_calls(peers, rounds):
     return best
 
 
-def measure(name, peers, arguments, large):
-    """Each peer's seconds, or the reason why it has none."""
+def prepare(suite, name, peers, arguments, large):
+    """Make each peer ready to be timed, and give the reasons of those that cannot be."""
     outcome = {}
-    if large and name in PYTHON_LOOPS and not arguments.python_loops and "numpy" in peers:
+    if large and name in suite.loops and not arguments.python_loops and "numpy" in peers:
         outcome["numpy"] = "skipped"
     taking_part = {label: peer for label, peer in peers.items() if label not in outcome}
     # Nothing is timed yet, so the peers may compile at the same time.
@@ -113,7 +118,21 @@ def measure(name, peers, arguments, large):
     for label in summaries.keys() - outcome.keys():
         if trusted and not agree(summaries[label], summaries[trusted[0]]):
             outcome[label] = "WRONG"
-    samples = {label: [] for label in summaries if label not in outcome}
+    return outcome
+
+
+def report_preparation(suite, peers, names, arguments):
+    results = {}
+    for name in names:
+        row = results[name] = dict.fromkeys(peers, "ready") | prepare(suite, name, peers, arguments, large=True)
+        print(f"{name:18}" + "".join(f"{f'{label} {state}':20}" for label, state in row.items()).rstrip(), flush=True)
+    return results
+
+
+def measure(suite, name, peers, arguments, large):
+    """Each peer's seconds, or the reason why it has none."""
+    outcome = prepare(suite, name, peers, arguments, large)
+    samples = {label: [] for label in peers if label not in outcome}
     for _ in range(arguments.rounds):
         for label, times in samples.items():
             if sum(times) < SECONDS_PER_PEER:
@@ -121,7 +140,7 @@ def measure(name, peers, arguments, large):
     return outcome | {label: statistics.median(times) for label, times in samples.items()}
 
 
-def report_speed(peers, names, arguments, large):
+def report_speed(suite, peers, names, arguments, large, with_limits=False):
     others = [label for label in peers if label != OURS]
     print(
         f"\n{'Large cases: milli' if large else 'Small cases: micro'}seconds (the median of the rounds' best),", end=" "
@@ -131,8 +150,8 @@ def report_speed(peers, names, arguments, large):
     results, ratios = {}, {label: [] for label in others}
     unit, limits = 1e3 if large else 1e6, {}
     for name in names:
-        row = results[name] = measure(name, peers, arguments, large)
-        if large and not isinstance(row[OURS], str):
+        row = results[name] = measure(suite, name, peers, arguments, large)
+        if with_limits and not isinstance(row[OURS], str):
             limits[name] = peers[OURS].ask("roofline", name)
         cells = {label: value if isinstance(value, str) else f"{value * unit:.3f}" for label, value in row.items()}
         for label in others:
@@ -146,26 +165,38 @@ def report_speed(peers, names, arguments, large):
     return results, limits
 
 
-def report_standing(results, limits):
-    bandwidth, peak = (statistics.median(found[1][at] for found in limits.values()) for at in range(2))
-    print(f"\nAgainst the best peer, {bandwidth / 1e9:.1f} GB/s of bandwidth and {peak / 1e9:.0f} GFLOP/s on f64")
+def report_standing(results):
     standing = {}
+    for name, row in results.items():
+        times = {label: time for label, time in row.items() if label in PEERS and not isinstance(time, str)}
+        if times and not isinstance(row[OURS], str):
+            best = min(times, key=times.get)
+            standing[name] = {"best": best, "ratio": times[best] / row[OURS]}
+    if standing:
+        print("\nAgainst the best peer")
+        for name, row in standing.items():
+            print(f"{name:18} {row['ratio']:6.2f}x {row['best']}")
+        ratios = [row["ratio"] for row in standing.values()]
+        print(f"{'geometric mean':18} {statistics.geometric_mean(ratios):6.2f}x, and the lowest is {min(ratios):.2f}x")
+    return standing
+
+
+def report_limits(results, limits):
+    bandwidth, peak = (statistics.median(found[1][at] for found in limits.values()) for at in range(2))
+    print(f"\nAgainst {bandwidth / 1e9:.1f} GB/s of bandwidth and {peak / 1e9:.0f} GFLOP/s on f64")
+    shares = {}
     for name, ((moved, operations), _) in limits.items():
         ours = results[name][OURS]
-        times = {label: time for label, time in results[name].items() if label in PEERS and not isinstance(time, str)}
-        if not times:
-            continue
-        best = min(times, key=times.get)
         limit, share = ("peak", operations / peak / ours) if operations else ("bandwidth", moved / bandwidth / ours)
-        standing[name] = {"best": best, "ratio": times[best] / ours, "limit": limit, "share": share}
-        print(f"{name:18} {times[best] / ours:6.2f}x {best:10} {share:5.0%} of the {limit}")
-    if standing:
-        print(f"{'geometric mean':18} {statistics.geometric_mean(row['ratio'] for row in standing.values()):6.2f}x")
-    return {"standing": standing, "bandwidth": bandwidth, "peak": peak}
+        shares[name] = {"limit": limit, "share": share}
+        print(f"{name:18} {share:5.0%} of the {limit}")
+    return {"workloads": shares, "bandwidth": bandwidth, "peak": peak}
 
 
 def run_suite(suite, project, names, arguments):
-    figures, wanted = {}, arguments.only
+    figures, wanted = {"title": suite.title}, {"prepare"} if arguments.prepare else set(arguments.only)
+    if suite.is_round:
+        wanted -= {"limits", "growth"}
     with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
         if "build" in wanted:
             os.environ["KERNELBUILD_CACHE_DIR"] = str(Path(directory, "cache"))
@@ -176,17 +207,21 @@ def run_suite(suite, project, names, arguments):
             figures["build"] = {"cold": seconds, "per_signature": each, "rebuild": again}
         if "vectors" in wanted:
             figures["vectors"] = report_vectors(library, names)
-        if {"calls", "speed", "small"} & set(wanted):
+        if {"prepare", "calls", "speed", "small"} & wanted:
             labels = (OURS, *arguments.target[1:], *arguments.peers)
             peers = {label: stack.enter_context(Peer(label, suite, directory)) for label in labels}
+        if "prepare" in wanted:
+            figures["prepared"] = report_preparation(suite, peers, names, arguments)
         if "calls" in wanted and suite is SUITES["first"]:
             figures["calls"] = report_calls(peers, arguments.rounds)
         if "speed" in wanted:
-            figures["speed"], limits = report_speed(peers, names, arguments, large=True)
-            figures |= report_standing(figures["speed"], limits) if limits else {}
+            figures["speed"], limits = report_speed(suite, peers, names, arguments, True, "limits" in wanted)
+            figures["standing"] = report_standing(figures["speed"])
+            if limits:
+                figures["limits"] = report_limits(figures["speed"], limits)
         if "small" in wanted:
             pair = {label: peer for label, peer in peers.items() if label in (OURS, "numpy")}
-            figures["small"] = report_speed(pair, names, arguments, large=False)[0]
+            figures["small"] = report_speed(suite, pair, names, arguments, large=False)[0]
         if "growth" in wanted:
             figures["growth"] = report_growth(suite, directory, names)
     return figures
@@ -197,15 +232,15 @@ def main():
     figures = {"target": arguments.target[0], "processor": processor(), "cores": job_count(), "suites": {}}
     print(f"{figures['processor']}, {figures['cores']} cores, Python {platform.python_version()}")
     print(f"kernelbuild's target is {figures['target']}", flush=True)
-    for title, suite in SUITES.items():
-        if names := [name for name in arguments.workloads if name in suite.cases and title in arguments.suites]:
-            print(f"\n== The {title} workloads", flush=True)
+    for key, suite in SUITES.items():
+        if names := [name for name in arguments.workloads if name in suite.cases and key in arguments.suites]:
+            print(f"\n== {suite.title}", flush=True)
             project = replace(load_project(suite.project, installed()), targets=tuple(arguments.target))
-            figures["suites"][title] = run_suite(suite, project, names, arguments)
+            figures["suites"][key] = run_suite(suite, project, names, arguments)
     if arguments.json:
         arguments.json.write_text(json.dumps(figures, indent=2))
-    rows = [row for found in figures["suites"].values() for row in found.get("speed", {}).values()]
-    return any(isinstance(row[OURS], str) for row in rows)
+    tables = [found.get(section, {}) for found in figures["suites"].values() for section in ("prepared", "speed")]
+    return any(row[OURS] in ("WRONG", "FAILED") for table in tables for row in table.values())
 
 
 if __name__ == "__main__":

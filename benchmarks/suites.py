@@ -1,38 +1,72 @@
-"""The two sets of workloads, and where each one's parts are."""
+"""The sets of workloads. Each is a folder, here or in rounds/, that holds:
+
+pyproject.toml    the signatures, the file of plain kernels, and as its description the suite's title
+cases.py          `CASES`, the inputs of each workload, and `LOOPS`, the workloads that are too slow to time in CPython
+expert_numba.py   the hand-tuned peers
+"""
 
 import importlib
-import sys
+import os
+import tomllib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 HERE = Path(__file__).parent
-CORPUS = HERE.parent / "kernelbuild" / "testing" / "corpus"
 BUILD = HERE.parent / "build"
+
+
+def _load(path):
+    root = HERE if path.is_relative_to(HERE) else HERE.parent
+    return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
 
 
 @dataclass(frozen=True)
 class Suite:
     project: Path
-    source: Path
-    native: str
-    inputs: str
-    expert: str
 
-    def module(self, name):
-        sys.path += [str(path) for path in (CORPUS, HERE / "workloads", self.project) if str(path) not in sys.path]
-        return importlib.import_module(name)
+    @cached_property
+    def _settings(self):
+        return tomllib.loads((self.project / "pyproject.toml").read_text())
+
+    @property
+    def module(self):
+        """The table that gives the native module's name, its source and its kernels."""
+        [module] = self._settings["tool"]["kernelbuild"]["modules"]
+        return module
+
+    @property
+    def title(self):
+        return self._settings["project"]["description"]
+
+    @property
+    def is_round(self):
+        """A round is written without a look at the compiler. Nothing describes its work or how its inputs grow."""
+        return self.project.parent.name == "rounds"
+
+    @property
+    def source(self):
+        return Path(os.path.normpath(self.project / self.module["source"]))
+
+    @property
+    def plain(self):
+        return _load(self.source)
+
+    @property
+    def expert(self):
+        return _load(self.project / "expert_numba.py")
 
     @property
     def cases(self):
-        return self.module(self.inputs).CASES
+        return _load(self.project / "cases.py").CASES
+
+    @property
+    def loops(self):
+        return _load(self.project / "cases.py").LOOPS
 
 
-SUITES = {
-    "first": Suite(HERE / "workloads", CORPUS / "workloads.py", "native_kernels", "workload_cases", "expert_numba"),
-    "further": Suite(
-        HERE / "further", HERE / "further" / "further.py", "native_further", "further_cases", "further_numba"
-    ),
+_ROUNDS = sorted((Suite(path.parent) for path in HERE.glob("rounds/*/pyproject.toml")), key=lambda suite: suite.title)
+
+SUITES = {"first": Suite(HERE / "workloads"), "further": Suite(HERE / "further")} | {
+    suite.project.name: suite for suite in _ROUNDS
 }
-
-PYTHON_LOOPS = ("mandelbrot", "spmv", "dtw", "deposit")
-"""CPython takes many seconds over the large cases of these."""

@@ -22,7 +22,7 @@ def main():
     for suite in SUITES.values():
         for kernel in load_project(suite.project, installed()).modules[0].kernels:
             if kernel.name in (arguments.workloads or SUITES["first"].cases):
-                plain = getattr(suite.module(suite.source.stem), kernel.name)
+                plain = getattr(suite.plain, kernel.name)
                 search = Search(plain, kernel.signatures[0], target, options, 2, arguments.seconds)
                 result = search.run(suite.cases[kernel.name](True))
                 counts = f"{result.tried:3} tried, {len(result.rejected)} rejected"

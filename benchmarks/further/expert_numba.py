@@ -1,10 +1,10 @@
-"""further.py as an expert would rewrite it for Numba, on the terms of expert_numba.py."""
+"""kernels.py as an expert would rewrite it for Numba, on the terms of workloads/expert_numba.py."""
 
 import math
 
 import numpy as np
-from expert_numba import f32, inlined, serial, threaded
 from numba import get_num_threads, prange
+from numba_tools import f32, inlined, one_blas_thread, serial, threaded
 
 i16, u16 = np.int16, np.uint16
 
@@ -181,20 +181,10 @@ def _attention(q, k, v, out):
 
 
 def attention(q, k, v):
-    """The threads take whole heads, so BLAS must not start its own."""
     out = np.empty_like(v)
-    with _one_blas_thread():
+    with one_blas_thread():
         _attention(q, k, v, out)
     return out
-
-
-def _one_blas_thread(controller=[]):  # noqa: B006
-    if not controller:
-        import scipy.linalg  # noqa: F401
-        from threadpoolctl import ThreadpoolController
-
-        controller.append(ThreadpoolController())
-    return controller[0].limit(limits=1, user_api="blas")
 
 
 @threaded

@@ -1,7 +1,8 @@
-"""Inputs for further.py. `CASES[name](large)` gives fresh arguments: small to check, large to time."""
+"""Inputs for kernels.py. `CASES[name](large)` gives fresh arguments: small to check, large to time."""
 
 import numpy as np
-from workload_cases import uniform
+
+from kernelbuild.testing.corpus.workload_cases import uniform
 
 f32 = np.float32
 
@@ -71,3 +72,4 @@ CASES = {
         *(standardise, attention, nearest_centre, deposit, tridiagonal, fir),
     )
 }
+LOOPS = ("deposit",)
