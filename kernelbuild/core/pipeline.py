@@ -37,7 +37,8 @@ from kernelbuild.core.passes.fuse import FuseColumnSums, FuseLoops
 from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.passes.interleave import InterleaveChannels
 from kernelbuild.core.passes.linearise import Linearise
-from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
+from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerNonzero, LowerReductions
+from kernelbuild.core.passes.masks import PredicateMasks
 from kernelbuild.core.passes.narrow import NarrowIntegers
 from kernelbuild.core.passes.pack import PackArguments
 from kernelbuild.core.passes.placement import Placement
@@ -52,6 +53,7 @@ from kernelbuild.core.passes.rotations import UnrollRotations
 from kernelbuild.core.passes.routines import InlineCalls, SpecialiseRoutines, SummariseCalls
 from kernelbuild.core.passes.row_sums import BlockRowSums
 from kernelbuild.core.passes.share_kernels import ShareKernels
+from kernelbuild.core.passes.share_masks import ShareMasks
 from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.passes.sink import SinkUpdates
@@ -94,7 +96,8 @@ TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
 # fmt: off
 STAGES = (
     Stage("rangeify", "array", (
-        LowerHandlers(), PlaceExterns(), InlineCalls(), PromoteSlots(), CheckSizes(), FoldReshapes(),
+        LowerHandlers(), PlaceExterns(), InlineCalls(), PromoteSlots(),
+        ShareMasks(), PredicateMasks(), LowerNonzero(), CheckSizes(), FoldReshapes(),
         Rangeify(shared=False), *TIDY, SpecialiseRoutines(), BoundCounters(), Rangeify(shared=False),
         SplitRanges(tails=False),
     )),

@@ -21,6 +21,7 @@ from kernelbuild.core.ir import (
     Launch,
     Let,
     Map,
+    Nonzero,
     Point,
     Pointer,
     Print,
@@ -72,6 +73,8 @@ def effects(*body: Stmt) -> Effects:
 def _effects(stmt: Stmt) -> Effects:
     if isinstance(stmt, Let) and stmt.value.stable:
         return _NONE
+    if isinstance(stmt, Nonzero):
+        return Effects(frozenset({stmt.marks}), frozenset(stmt.lists), loops=True)
     if isinstance(stmt, Intrinsic):
         rule = INTRINSICS[stmt.name]
         uses = {x: letter for x, letter in zip(stmt.operands, rule.operands, strict=True) if isinstance(x, Buffer)}

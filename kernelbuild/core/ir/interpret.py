@@ -172,6 +172,9 @@ class _Machine:
                         pending += self.writes(store, scope)
                 for place, position, element in pending:
                     place.write(position, element)
+            case s.Nonzero(marks, _, lists):
+                for target, found in zip(lists, scope[marks].array(np.dtype(bool), False).nonzero(), strict=True):
+                    scope[target].array(np.dtype(np.int64), True)[:-1] = found
             case s.Allocate(buffer, shape):
                 scope[buffer] = Place.new(buffer.dtype, self.values(shape, scope))
             case s.View(buffer, source, offset, shape, strides):

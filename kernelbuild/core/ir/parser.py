@@ -272,6 +272,9 @@ class _Parser:
                 return s.Fetch(self.symbol(cell, Buffer), self.symbol(holder, Buffer), self.expr(slot), at=at)
             case "drop", [holder, first, end]:
                 return s.Drop(self.symbol(holder, Buffer), self.expr(first), self.expr(end), at=at)
+            case "list_nonzero", [marks, count, lists]:
+                targets = tuple(self.symbol(name, Buffer) for name in lists.elts)
+                return s.Nonzero(self.symbol(marks, Buffer), self.expr(count), targets, at=at)
             case "prefetch", [element]:
                 place = self.element(element)
                 return s.Prefetch(place.buffer, place.indices, at=at)

@@ -101,6 +101,8 @@ class _Printer:
             case s.Store(buffer, indices, value, mask, streaming):
                 stored = self.text(value) if streaming is None else f"streaming({self.join((value, streaming))})"
                 return f"{self.element(buffer, indices, mask)} = {stored}"
+            case s.Nonzero(marks, count, lists):
+                return f"list_nonzero({self.join((marks, count))}, [{self.join(lists)}])"
             case s.Prefetch(buffer, indices):
                 return f"prefetch({self.element(buffer, indices, None)})"
             case s.Exit(label):

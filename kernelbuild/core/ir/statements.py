@@ -63,12 +63,25 @@ class Prefetch(Stmt):
 class Map(Stmt):
     """A whole-array assignment: the stores, for all `0 <= axis < extent`, with every read before any write.
 
-    The indices of the stores are affine and name each element at most once.
+    The indices of the stores are affine and name each element at most once. A store with a mask is made only where
+    that holds, but all its indices and loads are in range everywhere.
     """
 
     axes: tuple[Var, ...]
     extents: tuple[Expr, ...]
     stores: tuple[Store, ...]
+
+
+@dataclass(frozen=True)
+class Nonzero(Stmt):
+    """List, in C order, the indices of the `count` true elements of `marks`, which is never written again.
+
+    `lists` has an i64 buffer for each axis, with room for one more index, which is left undefined.
+    """
+
+    marks: Buffer
+    count: Expr
+    lists: tuple[Buffer, ...]
 
 
 GridKind = Literal[

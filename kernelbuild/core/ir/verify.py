@@ -179,6 +179,10 @@ class _Unit:
                 self.integers(*extents)
                 for store in stores:
                     self.statement(store, labels)
+            case s.Nonzero(marks, count, lists):
+                self.need(self.level == "array", "lists of marked indices are not allowed")
+                self.need(marks.dtype is BOOL and self.ranks.get(marks) == len(lists), "each axis needs a list")
+                self.integers(count, stable=True)
             case s.For(var, start, stop):
                 self.integers(var, start, stop, stable=True)
             case s.Exit(label):

@@ -5,23 +5,32 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.cost import cost
 from kernelbuild.core.analysis.dependence import accesses, may_meet
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import (
+    BOOL,
+    I64,
+    INT,
     ZERO,
     Allocate,
     Assign,
     Body,
     Expr,
     For,
+    If,
     Let,
     Load,
     Map,
+    Names,
+    Nonzero,
+    Op,
     Stmt,
     Store,
     Var,
+    cast,
     identity,
     op,
 )
@@ -55,6 +64,53 @@ def _memory_order(axes: Sequence[Var], places: Sequence[tuple[Expr, ...]]) -> li
     return sorted(range(len(axes)), key=lambda at: -distance(axes[at]))
 
 
+def _assignments(
+    axes: Sequence[Var], extents: Sequence[Expr], stores: Sequence[Store], at: Position | None, names: Names
+) -> Body:
+    """Loops in which each iteration reads before it writes. A mask that all stores share is tested far out."""
+    shared, *others = dict.fromkeys(store.mask for store in stores)
+    shared = None if others else shared
+    reads: list[Stmt] = []
+    writes: list[Stmt] = []
+    for store in stores:
+        reads.append(value := Let(names.var(store.buffer.name, store.value.dtype), store.value, at=at))
+        writes.append(replace(store, value=value.var, mask=None, at=at))
+        if store.mask is not None and shared is None:
+            reads.append(marked := Let(names.var("marked", BOOL), store.mask, at=at))
+            writes.append(If(marked.var, (writes.pop(),), at=at))
+    if shared is None:
+        return nest(axes, extents, (*reads, *writes), "independent", at)
+    depth = max((depth for depth, axis in enumerate(axes, 1) if axis in shared.free), default=0)
+    chosen = If(shared, nest(axes[depth:], extents[depth:], (*reads, *writes), "independent", at), at=at)
+    return nest(axes[:depth], extents[:depth], (chosen,), "independent", at)
+
+
+@dataclass(frozen=True)
+class LowerNonzero(BodyPass):
+    """Make a loop that lists the indices of marked elements.
+
+    A branch on a mask is often mispredicted. So every index is written, and overwritten unless it is marked.
+    """
+
+    optional = False
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        return rewrite_statements(body, lambda stmt: self.lower(stmt, unit) if isinstance(stmt, Nonzero) else (stmt,))
+
+    def lower(self, stmt: Nonzero, unit: Unit) -> Body:
+        names, at = unit.names, stmt.at
+        axes = [names.var("i") for _ in stmt.lists]
+        filled, marked, position = names.var("filled", INT, "cell"), names.var("marked"), names.var("position")
+        place = (op("min", position, stmt.count),)
+        step = (
+            Let(marked, cast(Load(stmt.marks, axes), INT), at=at),
+            Let(position, filled, at=at),
+            *(Store(target, place, cast(axis, I64), at=at) for target, axis in zip(stmt.lists, axes, strict=True)),
+            Assign(filled, position + marked, at=at),
+        )
+        return Let(filled, ZERO, at=at), *nest(axes, unit.memory.layouts[stmt.marks].shape, step, "serial", at)
+
+
 @dataclass(frozen=True)
 class LowerMaps(BodyPass):
     """Make loops of whole-array statements, through a temporary where a write could reach a later read.
@@ -73,21 +129,23 @@ class LowerMaps(BodyPass):
     def lower(self, stmt: Map, facts: Facts, unit: Unit) -> Body:
         order = _memory_order(stmt.axes, [store.indices for store in stmt.stores])
         axes, extents = tuple(stmt.axes[at] for at in order), tuple(stmt.extents[at] for at in order)
-        values = [unit.names.var(store.buffer.name, store.value.dtype) for store in stmt.stores]
-        computed = [Let(var, store.value, at=stmt.at) for var, store in zip(values, stmt.stores, strict=True)]
 
-        def loops(first: list[Let], stores: list[Store]) -> Body:
-            written = [replace(store, value=var, at=stmt.at) for var, store in zip(values, stores, strict=True)]
-            return clone(nest(axes, extents, (*first, *written), "independent", stmt.at), unit.names)
+        def loops(stores: Sequence[Store]) -> Body:
+            return clone(_assignments(axes, extents, stores, stmt.at, unit.names), unit.names)
 
         if not axes or not self.overlaps(stmt, facts, unit):
-            return loops(computed, list(stmt.stores))
+            return loops(stmt.stores)
         if not facts.general:
             unit.remark(stmt.at, "goes through a temporary, as it may overwrite what it has yet to read", applied=False)
-        copies = [Store(unit.names.buffer("staged", store.buffer.dtype), axes, store.value) for store in stmt.stores]
-        staged = [Let(var, Load(copy.buffer, axes), at=stmt.at) for var, copy in zip(values, copies, strict=True)]
-        allocations = [Allocate(copy.buffer, extents, at=stmt.at) for copy in copies]
-        return (*allocations, *loops(computed, copies), *loops(staged, list(stmt.stores)))
+        copies: list[Store] = []
+
+        def staged(value: Expr) -> Load:
+            copies.append(Store(unit.names.buffer("staged", value.dtype), axes, value))
+            return Load(copies[-1].buffer, axes)
+
+        masks = {mask: None if mask is None else staged(mask) for mask in dict.fromkeys(s.mask for s in stmt.stores)}
+        stores = [replace(store, value=staged(store.value), mask=masks[store.mask]) for store in stmt.stores]
+        return (*(Allocate(copy.buffer, extents, at=stmt.at) for copy in copies), *loops(copies), *loops(stores))
 
     def overlaps(self, stmt: Map, facts: Facts, unit: Unit) -> bool:
         found = accesses([stmt])
@@ -115,6 +173,9 @@ class LowerReductions(BodyPass):
 
     optional = False
 
+    worth_skipping: int = 40
+    """The least work in a masked term that is worth a branch."""
+
     def rewrite(self, body: Body, unit: Unit) -> Body:
         return rewrite_statements(body, lambda stmt: self.lower(stmt, unit))
 
@@ -130,7 +191,13 @@ class LowerReductions(BodyPass):
             axes = {node.axes[at]: unit.names.like(node.axes[at]) for at in order}
             exact = node.order == "accurate" or (node.order == "any" and unit.math == "strict")
             name = "accumulate" if node.name == "add" and node.dtype.is_float and exact else node.name
-            step = self.lower(Assign(cell, op(name, cell, substitute(node.body, axes)), at=stmt.at), unit)
+            term = substitute(node.body, axes)
+            add: Stmt = Assign(cell, op(name, cell, term), at=stmt.at)
+            match term:
+                case Op("select", (needed, own, other)) if other is identity(node.name, node.dtype):
+                    if cost(needed, own) - cost(needed) >= self.worth_skipping:
+                        add = If(needed, (Assign(cell, op(name, cell, own), at=stmt.at),), at=stmt.at)
+            step = self.rewrite((add,), unit)
             loops = nest(list(axes.values()), [node.extents[at] for at in order], step, "serial", stmt.at)
             total = totals[node]
             assert isinstance(total, Var)

@@ -111,7 +111,7 @@ class RemoveDeadAxes(BodyPass):
         dropped: dict[Buffer, set[int]] = {}
 
         def visit(stmt: Stmt, facts: Facts) -> Body:
-            if not isinstance(stmt, Map) or len(stmt.stores) > 1:
+            if not isinstance(stmt, Map) or len(stmt.stores) > 1 or stmt.stores[0].mask is not None:
                 return (stmt,)
             store, ranges = stmt.stores[0], dict(zip(stmt.axes, stmt.extents, strict=True))
             if store.buffer not in shapes or writers[store.buffer] > 1 or store.buffer in store.value.free:

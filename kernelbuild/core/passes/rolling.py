@@ -71,6 +71,8 @@ class RollOverlaps(BodyPass):
 
 def reach_of(stmt: Map, facts: Facts, unit: Unit) -> int | None:
     """How many rows away from its own a row reads the buffer that it writes, if that is a constant."""
+    if stmt.stores[0].mask is not None:
+        return None
     found = accesses([stmt])
     write = next(access for access in found if access.writes)
     others = set(stmt.axes[1:])

@@ -195,4 +195,38 @@ def _pixels(w: _Writer) -> list[str]:
     return [*lines, "    for j in range(a.shape[1]):", *stores, "        pass", "return p, q"]
 
 
-_MORE = (_filter, _scatter, _pixels)
+def _masks(w: _Writer) -> list[str]:
+    """Each selection is made by `key`, which is one mask, spelt again each time, or its indices."""
+    part = ", ".join([":"] * (depth := w.random.randint(1, w.rank)) + ["0"] * (w.rank - depth))
+    test = w.random.choice((f"a[{part}] > 1", f"c[{part}] < b[{part}]", f"(a[{part}] > 0) & (b[{part}] != 2)"))
+    made = w.random.choice(("{}", "{}", "np.nonzero({})", "np.where({})", "np.nonzero(({})[1:])", "np.flatnonzero({})"))
+    made = "{}" if depth > 1 and "flat" in made else made
+    key = made.format(test) if w.chance(0.3) else "key"
+
+    def picked() -> str:
+        return f"{w.random.choice(('a', 'a', 'b', 'c', 'c', 'a[::-1]', 'b[:-1]' if w.chance(0.2) else 'b'))}[{key}]"
+
+    def value() -> str:
+        return w.combine([w.random.choice((picked(), picked(), "kept")) for _ in range(w.random.randint(1, 3))])
+
+    def line() -> str:
+        forms = (
+            *[f"{picked()} {w.random.choice(('=', '=', '+='))} {value()}"] * 6,
+            f"{picked()} = {value()} // ({picked()} + 1)",
+            f"{picked()} = {w.random.choice(('kept[::-1]', 'len(kept)', 'kept[0]', 'np.arange(len(kept)) % 3'))}",
+            f"seen.append(float(({value()} > 1).{w.random.choice(('sum', 'any', 'all', 'argmax'))}()))",
+            *[f"seen.append(float(({value()}).{w.random.choice(('max', 'min'))}()))"] * 2,
+            "kept[kept > 2] -= kept[kept > 2] * 2",
+            f"{w.random.choice('abc')} += 1",
+        )
+        return w.random.choice(forms)
+
+    body = [f"key = {made.format(test)}", f"kept = {picked()}", *(line() for _ in range(w.random.randint(1, 4)))]
+    if w.chance(0.3):
+        body = ["for _ in range(len(a) % 4):", *(f"    {one}" for one in body)]
+    elif w.chance(0.2):
+        body[-1:] = [w.random.choice(("if len(a) % 2:", "for _ in range(len(a) % 3):")), f"    {body[-1]}"]
+    return ["c, seen = a + b, [0.0]", *body, "return c, seen"]
+
+
+_MORE = (_filter, _scatter, _pixels, _masks, _masks)

@@ -60,18 +60,11 @@ def row(array: Array, index: Expr) -> Array:
 
 
 def nonzero(ctx: Context, array: Array) -> tuple[Array, ...]:
+    marks = arrays.build(ctx, np.dtype(bool), array.shape, lambda index: (casts.nonzero(arrays.load(array, index)),))
     axes = ctx.axes(array.ndim)
-    marked = ir.cast(casts.nonzero(arrays.load(array, axes)), ir.INT)
-    count = ctx.let("count", ir.Reduce("add", axes, array.shape, marked), "size")
-    # A branch on a mask is often mispredicted. So every index is written, and overwritten unless it is marked.
+    count = ctx.let("count", ir.Reduce("add", axes, array.shape, ir.cast(arrays.load(marks, axes)[0], ir.INT)), "size")
     found = tuple(arrays.allocate(ctx, np.dtype(np.int64), (count + 1,), "nonzero") for _ in axes)
-    filled = ctx.cell("filled", ZERO)
-    with ctx.each(array.shape) as index:
-        step = ctx.let("marked", ir.cast(casts.nonzero(arrays.load(array, index)), ir.INT))
-        position = ctx.let("position", filled)
-        for target, i in zip(found, index, strict=True):
-            arrays.write(ctx, target, [op("min", position, count)], (ir.cast(i, ir.I64),))
-        ctx.emit(ir.Assign(filled, position + step))
+    ctx.emit(ir.Nonzero(marks.buffer, count, tuple(target.buffer for target in found)))
     return tuple(arrays.derive(target, (count,), target.steps) for target in found)
 
 
