@@ -215,6 +215,8 @@ class _Parser:
         windows = tuple(map(self.each, extras["windows"].elts)) if "windows" in extras else ()
         if "summary" in extras:
             summary = s.Summary(**{one.arg: ast.literal_eval(one.value) for one in extras["summary"].keywords})
+            if any(type(value) is not type(getattr(s.Summary, name)) for name, value in vars(summary).items()):
+                raise BuildError("a part of this summary has the wrong type", at)
         pairs = zip(node.targets[0].elts, types.elts, strict=True)
         results = tuple(self.result(name.id, kind, "value") for name, kind in pairs)
         if signature := extras.get("c") or extras.get("foreign"):
