@@ -30,12 +30,14 @@ from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.passes.early_loads import HoistLoads, SpeculateLoads
 from kernelbuild.core.passes.externs import PlaceExterns
 from kernelbuild.core.passes.factors import StageFactors
+from kernelbuild.core.passes.fixed_points import StopAtFixedPoints
 from kernelbuild.core.passes.flatten import FlattenAccesses
 from kernelbuild.core.passes.floats import BlockSums, ContractProducts, ExpandMath
 from kernelbuild.core.passes.forward import ForwardValues
 from kernelbuild.core.passes.fuse import FuseColumnSums, FuseLoops
 from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.passes.interleave import InterleaveChannels
+from kernelbuild.core.passes.last_values import PeelLastValues, SettleCells
 from kernelbuild.core.passes.linearise import Linearise
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerNonzero, LowerReductions
 from kernelbuild.core.passes.masks import PredicateMasks
@@ -101,7 +103,7 @@ STAGES = (
         Rangeify(shared=False), *TIDY, SpecialiseRoutines(), BoundCounters(), Rangeify(shared=False),
         SplitRanges(tails=False),
     )),
-    Stage("version", "array", (UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY)),
+    Stage("version", "array", (UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY, SettleCells())),
     Stage("simplify", "array", (
         UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(),
         CollapseLoads(), RemoveDeadAxes(), SimplifyReductions(), RemoveDeadCode(), AlternateBuffers(), Rangeify(),
@@ -109,12 +111,12 @@ STAGES = (
     Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges())),
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
-        NestConditions(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY,
+        NestConditions(), PeelLastValues(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY,
         SwapLoops(), FuseColumnSums(), SwapReductions(), *TIDY,
     )),
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY, BufferLines(),
-        StageFactors(), SummariseCalls(),
+        StageFactors(), StopAtFixedPoints(), SummariseCalls(),
     )),
     Stage("schedule", "loops", (
         ApplySchedule(), TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),

@@ -9,6 +9,7 @@ from itertools import product
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts, conjuncts, exact_result, overlaps, slack
+from kernelbuild.core.analysis.lifetimes import is_entered, unread_copies
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
 from kernelbuild.core.analysis.prover import rank
@@ -92,6 +93,7 @@ class Speculation:
             self.loose = _loose_extents(region, memory)
             self._block(region, _Place(facts))
             self._usual_cases(region)
+            self._entries(region)
             self._strides(region)
             self._overlaps(written, [x for x in self.outside if self._touches(x, done.reads | done.writes)])
         for buffer in written:
@@ -285,6 +287,17 @@ class Speculation:
                 self._add(stmt.condition)
                 if self.entry.proves(stmt.condition):
                     self.usual.add(stmt.condition)
+
+    def _entries(self, region: Body) -> None:
+        """An inner loop that made no trip would pass on a variable from one outer iteration to the next."""
+
+        def testable(loop: For, facts: Facts) -> bool:
+            return self.available(loop.start < loop.stop) or is_entered(loop, facts)
+
+        for loops in unread_copies(region, self.entry, testable).values():
+            for loop in loops:
+                if self.available(loop.start < loop.stop):
+                    self._require(loop.start < loop.stop, _Place(self.entry, sheltered=True))
 
     def without_unusual(self, region: Iterable[Stmt]) -> Body:
         """Facts about floats are kept by their form, which other facts change, so they would not do this reliably."""

@@ -11,6 +11,8 @@ from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.ir import Block, Body, For, Function, If, Kernel, Let, Load, Stmt, While
 from kernelbuild.core.ir.walk import (
     bodies,
+    defined,
+    free_symbols,
     map_bodies,
 )
 from kernelbuild.core.passes.base import BodyPass, Unit
@@ -52,7 +54,7 @@ class HoistLoads(BodyPass):
 
 @dataclass(frozen=True)
 class SpeculateLoads(BodyPass):
-    """Move loads that are known to be in range ahead of a branch, a `while` or a check, so they need no mask.
+    """Move loads that are known to be in range ahead of a branch, a loop with an exit or a check, so they need no mask.
 
     if c:                       x = a[i]
         x = a[i]        =>      if c:
@@ -71,9 +73,11 @@ class SpeculateLoads(BodyPass):
                 early = self.safe(stmt.body, inside, unit)
                 return (replace(stmt, body=(*early, *(item for item in stmt.body if item not in early))),)
             plain = isinstance(stmt, While | Block) or (isinstance(stmt, If) and not stmt.versioned)
+            plain |= isinstance(stmt, For) and bool(effects(stmt).exits)
             if not plain or not facts.depths or facts.general or effects(stmt).host_only:
                 return (stmt,)
             early = self.safe(tuple(item for inner in bodies(stmt) for item in inner), facts, unit)
+            early = [item for item in early if free_symbols([item]).isdisjoint(defined(stmt))]
             return (*early, map_bodies(stmt, lambda inner: (item for item in inner if item not in early)))
 
         return rewrite_innermost(body, unit.facts, visit)

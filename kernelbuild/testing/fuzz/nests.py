@@ -14,7 +14,7 @@ def generate_nest(seed: int) -> Kernel:
     form = random.choice(
         (_in_place, _in_place, _sweeps, _rotation, _chain, _chain, _table, _table, _rows, _loops, *_MORE)
     )
-    scalar = form in (_table, _loops, _scatter, _pixels)
+    scalar = form in (_table, _loops, _scatter, _pixels, _leftovers)
     axes = ("n", "m") if scalar or form is _rows else random.choice((("n",), ("n", "m"), ("n", "m"), ("n", "m", "k")))
     dtype = random.choice(("int64", "int32", "int16", "float64", "float32"))
     parameters = tuple(Parameter(name, dtype, axes) for name in "ab")
@@ -229,4 +229,27 @@ def _masks(w: _Writer) -> list[str]:
     return ["c, seen = a + b, [0.0]", *body, "return c, seen"]
 
 
-_MORE = (_filter, _scatter, _pixels, _masks, _masks)
+def _leftovers(w: _Writer) -> list[str]:
+    """Variables that are read after the loops that set them, which may make no trip."""
+    trips = w.random.choice(("a.shape[1]", "a.shape[1]", "len(a) % 3", "i % 3", "1, a.shape[1] - 1"))
+    steps = (
+        "last = a[i, j % a.shape[1]] * 2",
+        "last = a[i, 0] + b[i, j % a.shape[1]]",
+        "if a[i, j % a.shape[1]] > 2: break",
+        "if b[i, 0] < j: continue",
+        "if a[i, 0] < j: last = b[i, 0]",
+        "if total < 9: total += a[i, j % a.shape[1]]",
+        "total += a[i, 0]",
+        "count = j + i",
+    )
+    inner = [f"    {line}" for line in w.random.sample(steps, w.random.randint(1, 3))]
+    inner += ["else:", f"    {w.random.choice(('j = -1', 'last = b[i, 0]'))}"] * w.chance(0.25)
+    uses = [f"b[i, -1] += {name} % 5" for name in ("j", "last", "count", "total") if w.chance(0.3)]
+    body = ["total = b[i, 0]"] * w.chance(0.4) + [f"for j in range({trips}):", *inner, *uses]
+    starts = [f"total = np.{w.dtype}(0)", "if len(a) % 2: last, count = total, 0"]
+    starts += ["last, count, j = total, 3, 4"] * w.chance(0.5)
+    results = [name for name in ("i", "j", "last", "count", "total") if w.chance(0.35)]
+    return [*starts, "for i in range(len(a)):", *(f"    {line}" for line in body), f"return {', '.join(results)}"]
+
+
+_MORE = (_filter, _scatter, _pixels, _masks, _masks, _leftovers)
