@@ -425,7 +425,7 @@ def tiny_runge_kutta(y, dt, steps):
 
 
 @case(lambda: (noise(40), 0.0002, 10_000), "_40")
-@case(lambda: (noise(5), 0.001, 20_000), "_5")
+@case(lambda: (noise(5), 0.0001, 20_000), "_5")
 def tiny_lorenz(y, dt, steps):
     n = len(y)
     path, slopes, trial = np.empty((steps, n)), np.zeros((5, n)), np.empty(n)

@@ -85,7 +85,8 @@ def _walks(loop: ir.For | ir.While, known: Definitions) -> bool:
     """Whether every trip touches an element further on than the last one did, so that an array's end ends the loop."""
     everything = list(statements(loop.body))
     assigned = [stmt.var for stmt in everything if isinstance(stmt, ir.Assign)]
-    varying = {*assigned, *(symbol for stmt in everything for symbol in exported(stmt))}
+    declared = {symbol for stmt in everything for symbol in exported(stmt)}
+    varying = {*assigned, *declared}
     copies: dict[Expr, Expr] = {stmt.var: stmt.value for stmt in loop.body if isinstance(stmt, ir.Let)}
 
     def steps(cell: Var, value: Expr) -> bool:
@@ -115,8 +116,10 @@ def _walks(loop: ir.For | ir.While, known: Definitions) -> bool:
         return value in moving
 
     for stmt in everything:
-        if isinstance(stmt, ir.Let) and stmt.var not in assigned and moves(stmt.value):
+        if isinstance(stmt, ir.Let) and moves(stmt.value):
             moving.add(stmt.var)
+        elif isinstance(stmt, ir.Assign) and stmt.var in declared and not moves(stmt.value):
+            moving.discard(stmt.var)
         elif isinstance(stmt, ir.View) and moves(stmt.offset):
             moving.add(stmt.buffer)
 

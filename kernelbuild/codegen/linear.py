@@ -15,8 +15,12 @@ class Definitions:
 
     def __init__(self) -> None:
         self.definitions: dict[Expr, Expr] = {}
+        self.data: set[Expr] = set()
+        """The names whose values follow from what has been read from memory."""
 
     def note(self, var: Var, value: Expr) -> None:
+        if value.loads or not self.data.isdisjoint(value.free):
+            self.data.add(var)
         if var.stable and value.stable:
             self.definitions[var] = self.behind(value)
 

@@ -38,14 +38,18 @@ from kernelbuild.core.passes.fuse import FuseColumnSums, FuseLoops
 from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.passes.interleave import InterleaveChannels
 from kernelbuild.core.passes.last_values import PeelLastValues, SettleCells
+from kernelbuild.core.passes.latencies import PredictChoices, ReduceDivisions
 from kernelbuild.core.passes.linearise import Linearise
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerNonzero, LowerReductions
 from kernelbuild.core.passes.masks import PredicateMasks
+from kernelbuild.core.passes.merge_stores import MergeStores
+from kernelbuild.core.passes.monotone import BoundPositions
 from kernelbuild.core.passes.narrow import NarrowIntegers
+from kernelbuild.core.passes.negatives import BranchOnNegatives
 from kernelbuild.core.passes.pack import PackArguments
 from kernelbuild.core.passes.placement import Placement
 from kernelbuild.core.passes.predict import PredictIndices
-from kernelbuild.core.passes.promote import CarryStores, MergeStores, PromoteStores
+from kernelbuild.core.passes.promote import CarryStores, PromoteStores
 from kernelbuild.core.passes.rangeify import Rangeify
 from kernelbuild.core.passes.reductions import RemoveDeadAxes, SimplifyReductions
 from kernelbuild.core.passes.release import ReleaseBuffers
@@ -111,7 +115,7 @@ STAGES = (
     Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges())),
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
-        NestConditions(), PeelLastValues(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY,
+        NestConditions(), PeelLastValues(), *TIDY, BoundPositions(), SinkUpdates(), PromoteStores(), *TIDY,
         SwapLoops(), FuseColumnSums(), SwapReductions(), *TIDY,
     )),
     Stage("fuse", "loops", (
@@ -128,6 +132,7 @@ STAGES = (
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (
         NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(), VectoriseLoops(),
+        BranchOnNegatives(), ReduceDivisions(), PredictChoices(),
     ), per_instruction_set=True),
     Stage("linearise", "linear", (FlattenAccesses(), InterleaveChannels(), Linearise()), per_instruction_set=True),
 )

@@ -25,7 +25,7 @@ from kernelbuild.core.passes.early_loads import SpeculateLoads
 from kernelbuild.core.passes.forward import ForwardValues
 from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
-from kernelbuild.core.passes.promote import MergeStores
+from kernelbuild.core.passes.merge_stores import MergeStores
 from kernelbuild.core.passes.rangeify import Rangeify
 from kernelbuild.core.passes.shrink import PrivatiseWorkspaces
 from kernelbuild.core.passes.simplify import Simplify

@@ -8,7 +8,7 @@ from typing import Literal
 Feature = Literal["recursion", "allocation", "errors", "while"]
 """A `Call` that may recurse, and the statements `Allocate`, `Check` and `While`, in a kernel."""
 
-Addition = Literal["routines", "rebinding", "externs"]
+Addition = Literal["routines", "rebinding", "externs", "wide_products"]
 """What a renderer is given only if its target lists it in `Capabilities.takes`.
 
 A pass that could put one in a kernel asks first, and otherwise lowers it or leaves it in the host program.
@@ -17,6 +17,7 @@ A pass that could put one in a kernel asks first, and otherwise lowers it or lea
 - `routines`: a kernel may call any routine, even one that has vectors, or both recurses and takes buffers.
 - `externs`: a kernel may hold the `ExternCall` of a C function.
 - `rebinding`: a kernel may hold `Pointer` and `Point`, and counts the memory that they hold.
+- `wide_products`: a kernel may hold the operation `mul_high`.
 """
 
 

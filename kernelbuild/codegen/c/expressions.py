@@ -10,7 +10,7 @@ from kernelbuild.codegen.c.scalars import COMPARISONS, OPERATORS, scalar_bitcast
 from kernelbuild.codegen.c.unit import Unit, literal, name_of, scalar_type
 from kernelbuild.codegen.c.vectors import Vectors
 from kernelbuild.codegen.linear import Definitions
-from kernelbuild.core.ir import F16, F32, F64, Buffer, Const, DType, Expr, Load, Op, Symbol, Var, cast, op, select
+from kernelbuild.core.ir import F16, F32, F64, U8, Buffer, Const, DType, Expr, Load, Op, Symbol, Var, cast, op, select
 from kernelbuild.core.ir.dtypes import integer
 from kernelbuild.core.ir.walk import nodes
 
@@ -149,8 +149,22 @@ class Expressions(Definitions):
                 bits = integer("i", dtype.bits)
                 mask = scalar_bitcast(self.unit, bits, dtype, f"(-({scalar_type(bits)}){self(condition)})")
             return self.x86.blend_scalars(dtype, mask, a, b)
+        if text := self._branch_free(condition, then, otherwise):
+            return text
         function = self.unit.helper(f"choose_{dtype}", dtype, (condition.dtype, dtype, dtype), "return a ? b : c;")
         return f"{function}({self(condition)}, {a}, {b})"
+
+    def _branch_free(self, condition: Expr, then: Expr, otherwise: Expr) -> str | None:
+        """Compilers also branch where one test of data decides several ints, as in a binary search."""
+        dtype, test = then.dtype, self.behind(condition)
+        if not (dtype.is_integer and condition in self.data and isinstance(test, Op) and (then.free or otherwise.free)):
+            return None
+        sides = self(then), self(otherwise)
+        if test.name in ("and", "or"):
+            return self.x86.move_if("ne", U8, "0", self(condition), dtype, *sides)
+        if test.name not in COMPARISONS or {then, otherwise} == set(test.args):
+            return None
+        return self.x86.move_if(test.name, test.args[0].dtype, self(test.args[0]), self(test.args[1]), dtype, *sides)
 
     def _divide(self, name: str, a: Expr, divisor: int) -> str:
         """By a positive constant. Flooring a negative number is flooring its complement, which is not negative."""

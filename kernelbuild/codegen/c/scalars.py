@@ -40,6 +40,8 @@ def scalar_operation(unit: Unit, name: str, dtype: DType, result: DType, operand
             return f"({own})(({unsigned}){a} << ({b} & {dtype.bits - 1}))"
         case "shr":
             return f"{narrow}({a} >> ({b} & {dtype.bits - 1}))"
+        case "mul_high":
+            return f"({own})((unsigned __int128){a} * {b} >> 64)"
         case "popcount":
             return f"({own})__builtin_popcountll(({unsigned}){a})"
         case "clz":

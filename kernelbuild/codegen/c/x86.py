@@ -8,11 +8,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernelbuild.codegen.c.unit import Unit
-from kernelbuild.core.ir import F32, F64, I16, I32, DType
+from kernelbuild.core.ir import F16, F32, F64, I16, I32, I64, DType
 from kernelbuild.core.ir.dtypes import integer
 
 _ROUNDING = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 _SIZE = {8: "b", 16: "w", 32: "d", 64: "q"}
+_MOVES = {
+    "f": {"lt": "a", "le": "ae"},
+    "i": {"lt": "g", "le": "ge", "eq": "e", "ne": "ne"},
+    "u": {"lt": "a", "le": "ae", "eq": "e", "ne": "ne"},
+}
+"""The condition that holds for `a < b` and the like once `a` is taken from `b`. None of these holds for NaN."""
 _CONVERSIONS = {
     ("i32", "f32"): "cvtdq2ps",
     ("i32", "f64"): "cvtdq2pd",
@@ -129,6 +135,20 @@ class X86:
         kept = self._binary("andps", dtype, dtype, "a", "b"), self._binary("andnps", dtype, dtype, "a", "c")
         line = f"return {self._binary('orps', dtype, dtype, *kept)};"
         return f"{self.unit.helper(f'blend_{dtype}', dtype, (dtype,) * 3, line)}({mask}, {then}, {otherwise})"
+
+    def move_if(
+        self, name: str, compared: DType, a: str, b: str, dtype: DType, then: str, otherwise: str
+    ) -> str | None:
+        """One of two scalar integers, by a comparison of scalars, with no branch."""
+        codes = _MOVES.get(compared.kind, {})
+        if not self.present or name not in codes or dtype.lanes > 1 or compared is F16:
+            return None
+        wide = compared if compared.is_float else integer(compared.kind, 64)
+        test = f"{'v' * self.avx2}ucomi{_suffix(wide)}" if wide.is_float else "cmpq"
+        operands = '"x"(a), "x"(b)' if wide.is_float else '"re"(a), "r"(b)'
+        line = f'__asm__("{test} %2, %3; cmov{codes[name]} %1, %0" : "+r"(d) : "r"(c), {operands} : "cc");'
+        function = self.unit.helper(f"move_if_{name}_{wide}", I64, (wide, wide, I64, I64), line, "return d;")
+        return f"({self.unit.type(dtype)}){function}({a}, {b}, {then}, {otherwise})"
 
     def any(self, mask: DType, a: str) -> str | None:
         width = self.unit.width(mask)

@@ -11,7 +11,7 @@ from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import INT, ZERO, Expr, Op
 from kernelbuild.core.ir.walk import nodes
 
-_DEFINED = ("min", "max", "floordiv", "mod", "wrap")
+_DEFINED = ("min", "max", "floordiv", "mod", "wrap", "shr")
 """The operations whose results the prover can bound by their operands."""
 
 
@@ -96,6 +96,8 @@ class Prover:
                 yield from (this - a, this - b)
             case "floordiv" if self.nonnegative(b - 1, used):
                 yield from (a - this * b, this * b + b - 1 - a)
+            case "shr" if (places := b.constant) is not None and 0 <= places < 32:
+                yield from (a - this * (1 << places), (this + 1) * (1 << places) - 1 - a)
             case "mod" if self.nonnegative(b - 1, used):
                 yield b - 1 - this
             case "wrap":

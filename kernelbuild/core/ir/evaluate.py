@@ -25,6 +25,7 @@ _ANY: dict[str, Callable[..., Any]] = {
     "max": lambda a, b: a if a > b or a != a else b,
     "floordiv": lambda a, b: a // b if b else 0,
     "mod": lambda a, b: a % b if b else 0,
+    "mul_high": lambda a, b: a * b >> 64,
     "select": lambda condition, a, b: a if condition else b,
     "rarely": lambda condition, a, b: a if condition else b,
     "rounded": lambda a: a,

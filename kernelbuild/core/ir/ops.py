@@ -79,6 +79,8 @@ OPS = {
     **_each("floordiv mod", "TT", "T", "iu"),
     # The count is taken modulo the width. shr keeps the sign of a signed type.
     **_each("shl shr", "TT", "T", "iu"),
+    # The upper half of the product of two scalar u64, for a target that takes `wide_products`.
+    **_each("mul_high", "TT", "T", "u"),
     **_each("popcount clz", "T", "T", "iu"),
     **_each("and or xor", "TT", "T", "biu"),
     **_each("not", "T", "T", "biu"),

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_each_block
-from kernelbuild.core.ir import FALSE, Assign, Body, Expr, If, Let, Stmt, Var
+from kernelbuild.core.ir import FALSE, Assign, Body, Exit, Expr, If, Let, Op, Stmt, Var
 from kernelbuild.core.ir.walk import free_symbols
 from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.rewrite import simplify
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,16 @@ class NestConditions(BodyPass):
     if p: x = a[k]; t = x < y                   if p:
     else: t = False                     =>          x = a[k]
     if t: a[k] = y                                  if x < y: a[k] = y
+
+    The test of `while p and x < y` becomes an exit for each part, so that the rest of the loop knows that both hold.
     """
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def block(stmts: Body, facts: Facts) -> Body:
-            for at in range(len(stmts) - 3, -1, -1) if facts.depths and not facts.general else ():
-                stmts = (*stmts[:at], *_nested(stmts[at:]))
+            for at in () if facts.general else range(len(stmts) - 3, -1, -1):
+                if isinstance(stmts[at], If):
+                    rest = _as_exits(stmts[at:])
+                    stmts = (*stmts[:at], *(_nested(rest) if facts.depths else rest))
             return stmts
 
         return rewrite_each_block(body, unit.facts, block)
@@ -41,6 +46,23 @@ def _nested(body: Body) -> Body:
             if plain and {flag, copy}.isdisjoint(free_symbols([*second.then, *second.otherwise, *later])):
                 moved, copies = _moved((first,), flag, second)
                 return (*declarations, *moved, *later) if copies == 1 else body
+    return body
+
+
+def _as_exits(body: Body) -> Body:
+    match body:
+        case (
+            If(test, (*before, Assign(flag, value)), (Assign(same, unset),), versioned=False),
+            Let(copy, read),
+            If(Op("not", (tested,)), (*_, Exit()) as leaving, (), versioned=False) as second,
+            *later,
+        ) if flag is same is read and unset is FALSE and tested is copy:
+            plain = all(isinstance(stmt, Assign | Exit) for stmt in leaving)
+            if plain and {flag, copy}.isdisjoint(free_symbols([*leaving, *later])):
+                rest = (*before, replace(second, condition=simplify(~value)), *later)
+                for at in range(len(before) - 2, -1, -1):
+                    rest = (*rest[:at], *_as_exits(rest[at:]))
+                return (replace(second, condition=simplify(~test)), *rest)
     return body
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.polynomial import is_ring, polynomial, sum_of
 from kernelbuild.core.ir import (
     Assign,
@@ -23,7 +24,7 @@ from kernelbuild.core.ir import (
     op,
     select,
 )
-from kernelbuild.core.ir.walk import defined, exported, map_bodies, map_operands, nodes
+from kernelbuild.core.ir.walk import defined, exported, expressions, map_bodies, map_operands, nodes, operands
 from kernelbuild.core.passes.base import BodyPass, Unit
 
 _SMALL = 12
@@ -62,12 +63,28 @@ class _Lineariser:
     def block(self, body: Body, loops: int, own: tuple[Expr, ...]) -> Body:
         self.levels.update(dict.fromkeys(own, len(self.scopes)))
         self.scopes.append(scope := _Scope(loops))
-        for stmt in body:
+        later = _last_uses(body) if loops and any(map(_is_small_branch, body)) else {}
+        for at, stmt in enumerate(body):
+            if later and _is_small_branch(stmt):
+                self.name_ahead(stmt, {node for node in nodes(*expressions([stmt])) if later.get(node, at) > at})
             scope.body.append(self.statement(stmt, loops))
             self.levels.update(dict.fromkeys(exported(stmt), len(self.scopes) - 1))
         for value in self.scopes.pop().named:
             del self.values[value]
         return tuple(scope.body)
+
+    def name_ahead(self, branch: Stmt, needed: set[Expr]) -> None:
+        """A float that a branch computes, and that what follows it computes anyway, comes before both."""
+        outermost: list[Expr] = []
+
+        def enter(node: Expr) -> bool:
+            is_ready = node in needed and node.stable and node.dtype.is_float
+            outermost.extend([node] * is_ready)
+            return not is_ready
+
+        nodes(*expressions([branch]), enter=enter)
+        for node in outermost:
+            self.atom(node, {})
 
     def statement(self, stmt: Stmt, loops: int) -> Stmt:
         local: dict[Expr, Expr] = {}
@@ -142,10 +159,26 @@ class _Lineariser:
         condition, slow, fast = expr.args
         needed, usual = self.atom(condition, local), self.atom(fast, local)
         cell = self.names.var("t", expr.dtype, "cell")
-        inputs = slow.with_args([self.atom(arg, local) for arg in slow.args])
-        test = op("any", needed) if expr.dtype.lanes > 1 else needed
-        home.body += [Let(cell, usual), If(test, (Assign(cell, select(needed, inputs, usual)),))]
+        nested = isinstance(slow, Op) and slow.name == "rarely"
+        inputs = self.atom(slow, local) if nested else slow.with_args([self.atom(arg, local) for arg in slow.args])
+        if expr.dtype.lanes > 1:
+            branch = If(op("any", needed), (Assign(cell, select(needed, inputs, usual)),))
+        else:
+            branch = If(~needed, (), (Assign(cell, inputs),), versioned=True)
+        home.body += [Let(cell, usual), branch]
         return cell
+
+
+def _is_small_branch(stmt: Stmt) -> bool:
+    return isinstance(stmt, If) and not (stmt.versioned or effects(stmt).loops or effects(stmt).exits)
+
+
+def _last_uses(body: Body) -> dict[Expr, int]:
+    """For each value that a block computes on every path, the last statement that does."""
+    found: dict[Expr, int] = {}
+    for at in reversed(range(len(body))):
+        found.update(dict.fromkeys(nodes(*operands(body[at]), enter=lambda node: node not in found), at))
+    return found
 
 
 def _is_small(expr: Expr) -> bool:

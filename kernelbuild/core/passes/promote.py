@@ -9,10 +9,8 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.analysis.temporaries import redirect
-from kernelbuild.core.ir import Assign, Body, Const, For, If, Kernel, Let, Load, Stmt, Store
+from kernelbuild.core.ir import Assign, Body, For, If, Kernel, Let, Load, Stmt, Store
 from kernelbuild.core.ir.walk import (
-    exported,
-    rewrite_statements,
     statements,
     substitute,
     substituter,
@@ -116,7 +114,8 @@ class CarryStores(BodyPass):
             """Whether nothing else in this iteration or the next writes the element."""
             place = Access(store.buffer, store.indices, True)
             now = [use for use in writes if use != place]
-            later = [replace(use, indices=tuple(map(step, use.indices))) for use in writes]
+            is_fixed = not any(loop.var in index.free for index in store.indices)
+            later = [replace(use, indices=tuple(map(step, use.indices))) for use in (now if is_fixed else writes)]
             again = [s for s in statements(loop.body) if isinstance(s, Store) and s.buffer is store.buffer]
             return sum(s.indices == store.indices for s in again) == 1 and not any(
                 may_meet(place, use, inside, local)
@@ -128,10 +127,17 @@ class CarryStores(BodyPass):
         firsts: list[Stmt] = []
         reads: list[Stmt] = []
         body = list(loop.body)
-        for read in certain(loop) if len(writes) <= self.most else ():
+        sure = len(certain(loop))
+        for at, read in enumerate(loop.body) if len(writes) <= self.most else ():
             if not (isinstance(read, Let) and isinstance(load := read.value, Load) and local.isdisjoint(load.free)):
                 continue
             store = stores.get(simplify(step(load)))
+            is_safe = at < sure
+            if loop.var not in load.free:
+                # Other reads may meet an element that stays put, so it is still stored each time.
+                is_safe = store in loop.body[at:] and (is_safe or unit.memory.holds(load.buffer, load.indices, facts))
+            if not is_safe:
+                continue
             if store and read.var.role != "cell" and all(index.stable for index in load.indices) and lasts(store):
                 cell = unit.names.var(load.buffer.name, load.dtype, "cell")
                 firsts.append(Let(cell, simplify(substitute(load, {loop.var: loop.start})), at=read.at))
@@ -139,24 +145,3 @@ class CarryStores(BodyPass):
                 body.remove(read)
                 body.append(Assign(cell, store.value, at=store.at))
         return if_it_runs(loop, (*firsts, replace(loop, body=(*reads, *body))), False, facts) if firsts else (loop,)
-
-
-@dataclass(frozen=True)
-class MergeStores(BodyPass):
-    """Store once after a branch whose two sides end by storing to the same element, so that it can become a select."""
-
-    def rewrite(self, body: Body, unit: Unit) -> Body:
-        def visit(stmt: Stmt) -> Body:
-            match stmt:
-                case If(_, (*then, Store() as a), (*otherwise, Store() as b), versioned=False):
-                    place = Load(a.buffer, a.indices)
-                    local = {symbol for item in then for symbol in exported(item)}
-                    stable = all(index.stable for index in a.indices) and local.isdisjoint(place.free)
-                    if place is Load(b.buffer, b.indices) and stable:
-                        cell = unit.names.var(a.buffer.name, a.buffer.dtype, "cell")
-                        sides = (*then, Assign(cell, a.value, at=a.at)), (*otherwise, Assign(cell, b.value, at=b.at))
-                        branch = replace(stmt, then=sides[0], otherwise=sides[1])
-                        return (Let(cell, Const(0, cell.dtype), at=stmt.at), *visit(branch), replace(a, value=cell))
-            return (stmt,)
-
-        return rewrite_statements(body, visit)

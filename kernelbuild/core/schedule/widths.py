@@ -201,6 +201,8 @@ def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
         return "it is shorter than a vector"
     # A lone sum waits for each addition, unless it waits for scattered loads anyway.
     carried = 3 * any(cell.dtype.is_float for cell in totals) * (not tally.gathers)
+    # A search waits for each load before it knows the next, and lanes wait together.
+    carried += 8 * tally.gathers * any(isinstance(stmt, While) for stmt in statements(loop.body))
     if not wanted and tally.shared + tally.each * lanes > 0.85 * lanes * (tally.scalar + carried):
         return "it would be no faster, as it works on scattered elements or has operations that vectors lack"
     if effects(*loop.body).loops:

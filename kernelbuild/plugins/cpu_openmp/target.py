@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 
 from kernelbuild import sdk
 
+_CAPABILITIES = sdk.Capabilities(takes=("routines", "rebinding", "externs", "wide_products"))
+
 
 @dataclass(frozen=True)
 class CpuOpenMP:
     name: str = "cpu_openmp"
     summary: str = "vectorised C, threaded with OpenMP"
-    capabilities: sdk.Capabilities = field(default=sdk.Capabilities(takes=("routines", "rebinding", "externs")))
+    capabilities: sdk.Capabilities = field(default=_CAPABILITIES)
 
     def instruction_sets(self, machine: str) -> Sequence[sdk.InstructionSet]:
         return sdk.cpu_instruction_sets(machine)

@@ -141,7 +141,7 @@ def _library(a: Expr, x: Any) -> Iterator[Output]:
         yield Output(name, op(name, point + 1 if name == "acosh" else point, *operands), values)
 
 
-def trials(lanes: int, limits: Unsupported) -> list[Trial]:
+def trials(lanes: int, limits: Unsupported, takes: Sequence[str] = ()) -> list[Trial]:
     """A kernel for each dtype, on every pair of 16 samples, without what is unsupported."""
     found, dense, begin, end = [], _run_of(_I, 1, lanes), ir.Var("begin"), ir.Var("end")
     for dtype in _DTYPES:
@@ -153,6 +153,9 @@ def trials(lanes: int, limits: Unsupported) -> list[Trial]:
                 *_arithmetic(a, b, x, y),
                 *(_library(a, x) if dtype in (F32, F64) else ()),
             ]
+        if "wide_products" in takes and dtype is ir.U64 and lanes == 1:
+            upper = (x.astype(object) * y.astype(object) >> 64).astype(x.dtype)
+            offered.append(Output("mul_high", op("mul_high", a, b), upper))
         inputs = np.tile(x, 3), np.tile(y, 3)
         offered.append(Output("address", ir.splat(op("address", q) % dtype.itemsize, lanes), np.zeros(SIZE, np.int64)))
         outputs, stores = [], list[ir.Store]()

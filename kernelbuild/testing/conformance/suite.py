@@ -136,7 +136,7 @@ class Conformance:
         sets, options = subject.instruction_sets(), subject.settings()
         compiler = installed().compiler(subject.target, find_toolchain(), options)
         for isa, lanes in dict.fromkeys([(sets[0], 1), *((one, one.vector_bits // 64 or 1) for one in sets)]):
-            trials = linear.trials(lanes, subject.target.capabilities.unsupported)
+            trials = linear.trials(lanes, subject.target.capabilities.unsupported, subject.target.capabilities.takes)
             kernels = [trial.kernel for trial in trials]
             source = installed().renderer(subject.target, options).render(f"linear_{isa.name}", kernels, (), isa)
             linear.run(trials, source, compiler, isa)
