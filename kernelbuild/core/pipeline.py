@@ -27,6 +27,7 @@ from kernelbuild.core.passes.collapse import CollapseLoads
 from kernelbuild.core.passes.conditions import NestConditions
 from kernelbuild.core.passes.counters import BoundCounters
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
+from kernelbuild.core.passes.distribute import DistributeProducts
 from kernelbuild.core.passes.early_loads import HoistLoads, SpeculateLoads
 from kernelbuild.core.passes.externs import PlaceExterns
 from kernelbuild.core.passes.factors import StageFactors
@@ -74,9 +75,11 @@ from kernelbuild.core.passes.version import VersionRegions
 from kernelbuild.core.program import Loop, Program, Remark
 from kernelbuild.core.schedule.apply import ApplySchedule, configure
 from kernelbuild.core.schedule.batches import BatchMath
+from kernelbuild.core.schedule.blocks import BlockProducts
 from kernelbuild.core.schedule.jam import JamRows
 from kernelbuild.core.schedule.lines import BufferLines
 from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
+from kernelbuild.core.schedule.planner import PlanKernels, PlanLoops
 from kernelbuild.core.schedule.rows import JoinRows
 from kernelbuild.core.schedule.tables import SlideTables
 from kernelbuild.core.schedule.threads import ThreadLoops
@@ -120,14 +123,15 @@ STAGES = (
     )),
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY, BufferLines(),
-        StageFactors(), StopAtFixedPoints(), SummariseCalls(),
+        DistributeProducts(), StageFactors(), StopAtFixedPoints(), SummariseCalls(),
     )),
     Stage("schedule", "loops", (
-        ApplySchedule(), TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),
+        ApplySchedule(), PlanLoops(), BlockProducts(), TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(),
+        *TIDY, StreamStores(),
     )),
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers(), ShareKernels())),
     Stage("tile", "kernels", (
-        TileContractions(), TileTransposes(), JoinRows(), BatchMath(), BlockRowSums(), JamRows(),
+        BatchMath(), BlockRowSums(), PlanKernels(), TileContractions(), TileTransposes(), JoinRows(), JamRows(),
         ForwardValues(), HoistLoads(), CarryStores(), LimitStreams(), PrefetchRows(), PrefetchAhead(),
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (
@@ -258,7 +262,7 @@ class _Run:
         return _Run(self.pipeline, self.options, self.configured, self.verify)
 
     def context(self, function: Function, machine: InstructionSet = SCALAR) -> Context:
-        notes = self.remarks, self.loops, self.echoes
+        notes = self.remarks, self.loops, self.echoes, self.configured
         return Context(names_in(function), self.options, self.pipeline.capabilities, machine, *notes)
 
     def optimise(self, function: Function) -> Function:
@@ -282,7 +286,7 @@ class _Run:
         flat = False
         for stage in stages:
             for at, step in enumerate(stage.passes, 1):
-                before, chosen = function, self.configured.get(step.name, capped(step, f"{step.name}."))
+                before, chosen = function, context.chosen(step)
                 if chosen and (options.optimize or not step.optional):
                     function = chosen.run(function, context)
                 # Nodes that a stage removes may last until its end; those that it brings in are legal at once.

@@ -25,7 +25,8 @@ def proposals(program: Program, passes: Iterable[Pass]) -> list[str]:
     first = [f"skip {name}" for name in tunable if name in acted and name != "thread-loops"]
     later: list[str] = []
     for name, step in tunable.items():
-        sizes = [(field.name, getattr(step, field.name)) for field in fields(step) if field.name not in _LIMITS]
+        own = (field for field in fields(step) if field.name not in _LIMITS)
+        sizes = [(field.name, getattr(step, field.name) or field.metadata.get("typical")) for field in own]
         for option, value in sizes if name in acted else ():
             if type(value) is int:
                 first += [f"set {name} {option} {new}" for new in (value * 2, value // 2) if new]

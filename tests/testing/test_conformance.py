@@ -8,7 +8,7 @@ import pytest
 
 import kernelbuild
 from kernelbuild import BuildError, sdk
-from kernelbuild.core.ir.ops import ABBREVIATIONS, OPS
+from kernelbuild.core.ir.ops import ABBREVIATIONS, ON_HOST, OPS
 from kernelbuild.core.ir.walk import expressions, nodes
 from kernelbuild.plugins.cpu_openmp.renderer import CRenderer
 from kernelbuild.registry import installed
@@ -32,7 +32,7 @@ def test_every_operation_that_a_renderer_can_meet_is_tried():
     trials = [trial for lanes in (1, 4) for trial in linear.trials(lanes, sdk.Unsupported(), ["wide_products"])]
     bodies = [stmt for trial in trials for stmt in trial.kernel.body]
     tried = {node.name for node in nodes(*expressions(bodies)) if isinstance(node, sdk.ir.Op)}
-    assert OPS.keys() - ABBREVIATIONS.keys() - tried == set()
+    assert OPS.keys() - ABBREVIATIONS.keys() - ON_HOST.keys() - tried == set()
 
 
 def test_a_wrong_renderer_fails(monkeypatch):

@@ -95,6 +95,8 @@ class Expressions(Definitions):
         match name, node.args:
             case "address", (buffer,):
                 return f"(int64_t)(intptr_t){self(buffer)}"
+            case "machine", (figure, assumed):
+                return f"kb_figure({self(figure)}, {self(assumed)})"
             case "lane", (vector, k):
                 return (
                     self.vectors.lane(vector.dtype, self(vector), self(k)) if vector.dtype.lanes > 1 else self(vector)

@@ -19,7 +19,7 @@ from kernelbuild.codegen.extension.ufuncs import ufunc_sources
 from kernelbuild.core.target import InstructionSet
 from kernelbuild.hooks import DeviceRuntime, Source
 
-_HOST = "cache.c", "memory.c", "stack.c", "registers.c"
+_HOST = "cache.c", "memory.c", "stack.c", "machine.c", "registers.c"
 _THREADS = "load.c", "budget.c", "openmp.c", "parallel.c"
 
 

@@ -7,8 +7,8 @@ from functools import reduce
 
 from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
 from kernelbuild.core.caps import CAPS
-from kernelbuild.core.ir import INT, MAX_SIZE, Const, Expr, Op, Symbol, op
-from kernelbuild.core.ir.walk import nodes
+from kernelbuild.core.ir import INT, MAX_SIZE, Const, Expr, Op, Symbol, Var, op
+from kernelbuild.core.ir.walk import nodes, substitute
 
 Interval = tuple[int, int]
 Bounds = Callable[[Expr], Interval]
@@ -82,6 +82,34 @@ def distance(start: Expr, stop: Expr) -> Expr:
     """`stop - start`, or 0 for an empty range whose bounds may be so far apart that their difference would wrap."""
     safe = span(polynomial(stop) - polynomial(start))[0] >= INT.limits[0]
     return (stop if safe else op("max", stop, start)) - start
+
+
+def extremes(value: Expr, var: Var, first: Expr, last: Expr) -> tuple[Expr, Expr] | None:
+    """The least and the greatest that an int is while a variable goes from `first` to `last`, if it moves one way."""
+    ways = _ways(value, var)
+    if len(ways) > 1:
+        return None
+    ends = substitute(value, {var: first}), substitute(value, {var: last})
+    return (ends[1], ends[0]) if -1 in ways else ends
+
+
+def _ways(value: Expr, var: Var) -> set[int]:
+    """1 if it may rise with the variable, and -1 if it may fall."""
+    found = set[int]()
+    for monomial, factor in polynomial(value).terms.items():
+        match monomial:
+            case _ if not any(var in atom.free for atom in monomial):
+                continue
+            case (Var(),):
+                ways = {1}
+            case (Op("min" | "max", (a, b)),):
+                ways = _ways(a, var) | _ways(b, var)
+            case (Op("floordiv", (a, Const(divisor))),) if divisor > 0:
+                ways = _ways(a, var)
+            case _:
+                return {-1, 1}
+        found |= {way if factor > 0 else -way for way in ways}
+    return found
 
 
 def step(node: Expr, bounds: Bounds) -> Interval:

@@ -121,6 +121,8 @@ def _operation(node: Expr) -> Callable[..., Any]:
             return _any
         case "address":
             return lambda place: place.address
+        case "machine":
+            return lambda _, assumed: assumed
         case "overlaps":
             return (lambda a, _: a.overlaps_itself()) if node.args[0] is node.args[1] else Place.overlaps
         case "tangled":

@@ -55,6 +55,11 @@ ABBREVIATIONS = {
 }
 """Operations that passes want to see whole. They are spelt out before a renderer runs."""
 
+FIGURES = ("level2_bytes", "last_level_bytes", "cores")
+
+ON_HOST = _each("machine", "II", "I")
+"""`machine(k, assumed)` is the k-th of `FIGURES` on the processor that runs the code. No kernel can ask."""
+
 VECTOR = {
     **_each("splat", "t", "?"),
     # ramp(base, step) holds base + k * step in lane k.
@@ -95,6 +100,7 @@ OPS = {
     **_each("address", "M", "I"),
     **MATH,
     **ABBREVIATIONS,
+    **ON_HOST,
     **VECTOR,
 }
 

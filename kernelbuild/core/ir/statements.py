@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Literal
 
@@ -98,7 +98,7 @@ LoopKind = Literal["serial", "independent", "threaded", "uneven", "vector", "unr
 
 @dataclass(frozen=True)
 class Hints:
-    """What a schedule has settled for a loop, for the passes that would otherwise choose. None leaves it to them."""
+    """The plan for a loop, as far as a schedule or the planner has settled it. Later passes carry it out."""
 
     threads: Literal["none", "static", "dynamic"] | None = None
     vectors: int | None = None
@@ -107,6 +107,16 @@ class Hints:
     """Whether the stores in it bypass the caches."""
     short: bool | None = None
     """Whether it is known to do too little for anything that is planned round the caches to pay."""
+    actions: tuple[tuple[str, int], ...] | None = None
+    """The verb and the size of each action that is still to be carried out."""
+
+    def size(self, verb: str) -> int | None:
+        return dict(self.actions or ()).get(verb)
+
+    def planning(self, verb: str, size: int | None) -> Hints:
+        """With an action, or without it."""
+        kept = tuple(action for action in self.actions or () if action[0] != verb)
+        return replace(self, actions=(kept if size is None else (*kept, (verb, size))) or None)
 
 
 NO_HINTS = Hints()

@@ -12,7 +12,7 @@ from kernelbuild.core.ir.dtypes import BOOL, F64, I32, INT
 from kernelbuild.core.ir.expressions import Buffer, Expr, Load, Op, Reduce, Symbol
 from kernelbuild.core.ir.functions import ArrayInput, Function
 from kernelbuild.core.ir.intrinsics import INTRINSICS
-from kernelbuild.core.ir.ops import ABBREVIATIONS, OPS, REDUCTIONS
+from kernelbuild.core.ir.ops import ABBREVIATIONS, ON_HOST, OPS, REDUCTIONS
 from kernelbuild.core.ir.printer import format_ir
 
 Level = Literal["array", "loops", "kernels", "linear"]
@@ -113,7 +113,7 @@ class _Unit:
             if "typed" not in node.memo:
                 self.need(_well_typed(node), f"{node.name} is ill-typed")
                 node.memo["typed"] = True
-            if self.linear and node.name in ABBREVIATIONS:
+            if self.linear and (node.name in ABBREVIATIONS or (node.name in ON_HOST and not self.host)):
                 self.need(False, f"{node.name} is not allowed")
         elif isinstance(node, Load):
             self.access(node)

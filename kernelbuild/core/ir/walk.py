@@ -309,12 +309,18 @@ def names_in(function: Function) -> Names:
     return Names([*(symbol.name for symbol in symbols), *labels, *(routine.name for routine in function.routines)])
 
 
-def clone(body: Iterable[Stmt], names: Names, values: Mapping[Any, Expr] | None = None) -> Body:
-    """A copy in which all that the statements define has a new name, and `values` replace free symbols."""
+def clone(
+    body: Iterable[Stmt],
+    names: Names,
+    values: Mapping[Any, Expr] | None = None,
+    chosen: Mapping[Any, Expr] | None = None,
+) -> Body:
+    """A copy in which all that the statements define has a new name, or the one `chosen`, and `values` replace free
+    symbols."""
     body = tuple(body)
     renamed: dict[Expr, Expr] = {symbol: names.like(symbol) for stmt in statements(body) for symbol in defined(stmt)}
     labels = {stmt.label: names.fresh(stmt.label) for stmt in statements(body) if isinstance(stmt, Block)}
-    change = substituter({**(values or {}), **renamed})
+    change = substituter({**(values or {}), **renamed, **(chosen or {})})
 
     def copy(stmt: Stmt) -> Body:
         stmt = map_operands(stmt, change)

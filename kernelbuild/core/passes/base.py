@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
+from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
+from kernelbuild.core.analysis.nests import LoopNest
+from kernelbuild.core.analysis.scopes import rewrite_innermost, rewrite_outermost
+from kernelbuild.core.caps import capped
 from kernelbuild.core.errors import Position
-from kernelbuild.core.ir import Body, For, Function, Kernel, Names, Routine
+from kernelbuild.core.ir import Body, For, Function, Kernel, Names, Routine, Stmt
 from kernelbuild.core.ir.walk import same, statements
+from kernelbuild.core.machine import Machine
 from kernelbuild.core.options import Options
 from kernelbuild.core.program import Loop, Remark
 from kernelbuild.core.target import Capabilities, InstructionSet
@@ -20,6 +25,7 @@ from kernelbuild.core.target import Capabilities, InstructionSet
 SCALAR = InstructionSet("scalar", 0)
 
 T = TypeVar("T")
+Chosen = TypeVar("Chosen", bound="Pass")
 Owner = Function | Routine | Kernel
 Owned = TypeVar("Owned", Function, Routine, Kernel)
 Echoes = dict[tuple[str, Position | None], list[Position | None]]
@@ -42,6 +48,12 @@ class Context:
     remarks: list[Remark] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
     echoes: Echoes = field(default_factory=dict)
+    configured: Mapping[str, Pass | None] = field(default_factory=dict)
+    """By name, the passes whose options a schedule has set, and None for those that it skips."""
+
+    def chosen(self, step: Chosen) -> Chosen | None:
+        """A pass as it is to run."""
+        return cast("Chosen | None", self.configured.get(step.name, capped(step, f"{step.name}.")))
 
     @cached_property
     def facts(self) -> Facts:
@@ -115,6 +127,24 @@ class Unit:
         general = isinstance(owner, Kernel) and owner.general
         self.facts = context.facts.generalised() if general else context.facts
         self.instruction_set = context.instruction_set if Kernel in roles(owner, context) and not general else SCALAR
+        self.machine = Machine(context.capabilities, self.instruction_set)
+
+    def nest(self, loop: For, facts: Facts) -> LoopNest:
+        return LoopNest(loop, facts, self.memory)
+
+    def rewrite_nests(self, body: Body, change: Callable[[LoopNest], Body | None], outwards: bool = False) -> Body:
+        """Replace the loops of the fast paths, outermost first or `outwards`. Where `change` gives None, go on."""
+
+        def inwards(stmt: Stmt, facts: Facts) -> Body | None:
+            if facts.general or not effects(stmt).loops:
+                return (stmt,)
+            return change(self.nest(stmt, facts)) if isinstance(stmt, For) else None
+
+        def back(stmt: Stmt, facts: Facts) -> Body:
+            changed = change(self.nest(stmt, facts)) if isinstance(stmt, For) and not facts.general else None
+            return (stmt,) if changed is None else changed
+
+        return rewrite_innermost(body, self.facts, back) if outwards else rewrite_outermost(body, self.facts, inwards)
 
     def analysis(self, analyse: Callable[[Unit], T]) -> T:
         """A function of the unit, which later passes share for as long as none changes the owner."""

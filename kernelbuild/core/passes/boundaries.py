@@ -56,9 +56,14 @@ class PeelBoundaries(BodyPass):
         inside = inside.assume(*(loop.var < high for high in (loop.stop, *highs)))
         interior = replace(loop, start=first, stop=last, body=Simplify().under(loop.body, inside))
         unit.remark(loop.at, "boundary tests taken out of the interior")
-        head = [replace(loop, stop=op("min", first, loop.stop))] if lows else []
-        tail = [replace(loop, start=op("max", first, last))] if highs else []
-        return (*clone(head, unit.names), interior, *clone(tail, unit.names))
+
+        def edge(start: Expr, stop: Expr) -> Body:
+            brief = facts.at_most(stop, start + 64)
+            hints = replace(loop.hints, threads=None) if brief else loop.hints
+            return clone([replace(loop, start=start, stop=stop, hints=hints)], unit.names)
+
+        head = edge(loop.start, op("min", first, loop.stop)) if lows else ()
+        return (*head, interior, *(edge(op("max", first, last), loop.stop) if highs else ()))
 
 
 def _turning_points(loop: For, facts: Facts) -> Iterator[Polynomial]:

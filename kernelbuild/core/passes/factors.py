@@ -9,11 +9,11 @@ from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_outermost
+from kernelbuild.core.analysis.sharing import sharing
 from kernelbuild.core.ir import Allocate, Assign, Body, Const, For, Let, Load, Stmt, Store, Symbol, Var, op
 from kernelbuild.core.ir.walk import clone, free_symbols, statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.actions import split, trips, why_not_count
-from kernelbuild.core.schedule.threads import sharing
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class StageFactors(BodyPass):
             products = [cell for cell in carried_cells(stmt) if isinstance(cell, Var) and _has_one_factor(stmt, cell)]
             if not products:
                 inner = any(_multiplies(loop) for loop in statements(stmt.body) if isinstance(loop, For))
-                return None if inner and isinstance(sharing(stmt, facts, unit), str) else (stmt,)
+                return None if inner and isinstance(sharing(stmt, facts, unit.memory), str) else (stmt,)
             costly = size(stmt.body) >= self.code or effects(*stmt.body).loops
             if not costly or facts.interval(trips(stmt))[1] < 16 or why_not_count(stmt, facts):
                 return (stmt,)
@@ -59,7 +59,7 @@ class StageFactors(BodyPass):
             *(Store(factors[cell], place, own[cell], at=at) for cell in products),
         )
         filling = replace(block, body=body)
-        if isinstance(sharing(filling, facts.within(tiles.var, tiles.start, tiles.stop), unit), str):
+        if isinstance(sharing(filling, facts.within(tiles.var, tiles.start, tiles.stop), unit.memory), str):
             return None
         steps = tuple(Assign(cell, cell * Load(factors[cell], place), at=at) for cell in products)
         multiplying = clone([For(loop.var, block.start, block.stop, steps, at=at)], names)

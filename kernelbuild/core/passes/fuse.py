@@ -11,7 +11,7 @@ from kernelbuild.core.analysis.dependence import Iterations, accesses, clashes
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import hides_error
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import commute, contraction, is_independent, reduction_nest, share_cells
+from kernelbuild.core.analysis.reordering import commute, share_cells
 from kernelbuild.core.analysis.scopes import after, rewrite_each_block
 from kernelbuild.core.ir import Body, For, Stmt
 from kernelbuild.core.ir.walk import rewrite_expressions, substituter
@@ -81,13 +81,13 @@ class FuseLoops(BodyPass):
         own, others = accesses(head), accesses(second.body)
         if any(clashes(own, others, lambda a, b: iterations.conflict(a, b) or iterations.conflict(b, a))):
             return None
-        if contraction(first, facts, unit.memory) or contraction(second, facts, unit.memory):
+        if unit.nest(first, facts).product or unit.nest(second, facts).product:
             return None
         if (shareable := _shareable(first, facts, unit)) != _shareable(second, facts, unit):
             return None
         if shareable and first.kind != second.kind and not _shareable(fused, facts, unit):
             # One loop is known to be independent, which no analysis would find again.
-            if not all(is_independent(loop, facts, unit.memory) for loop in (first, second)):
+            if not all(unit.nest(loop, facts).is_independent for loop in (first, second)):
                 return None
             fused = replace(fused, kind="independent")
         if (accepted := self.accept(fused, facts, unit)) is None:
@@ -117,7 +117,7 @@ class FuseColumnSums(FuseLoops):
 
 
 def _down_columns(loop: For, facts: Facts, unit: Unit) -> bool:
-    nest = reduction_nest(loop, facts, unit.memory)
+    nest = unit.nest(loop, facts).reduction
     return nest is not None and nest.down_columns
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.dependence import accesses
-from kernelbuild.core.analysis.nests import contraction
 from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
 from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.analysis.temporaries import only_accessed, redirect
 from kernelbuild.core.ir import (
+    INT,
     MAX_SIZE,
     Body,
     Buffer,
@@ -34,6 +34,7 @@ from kernelbuild.core.ir.walk import (
     free_symbols,
     in_order,
     nodes,
+    replacer,
     rewrite_expressions,
     rewrite_statements,
     statements,
@@ -117,7 +118,7 @@ def _buffer(symbol: Expr) -> Buffer:
 
 def is_product(kernel: Kernel, context: Context) -> bool:
     unit = Unit(kernel, context, "share-kernels")
-    return any(isinstance(stmt, For) and contraction(stmt, unit.facts, unit.memory) for stmt in kernel.body)
+    return any(isinstance(stmt, For) and unit.nest(stmt, unit.facts).is_stack_of_products for stmt in kernel.body)
 
 
 class _Opener:
@@ -139,8 +140,18 @@ class _Opener:
         """Products are the most code, so they also share whatever their operands' offsets and orders."""
 
         def bound(value: Expr) -> Expr:
-            low, high = interval(value)
-            return self.opened(value, "size" if low >= 0 and high <= MAX_SIZE else "value")
+            """With a parameter for each largest part that does not vary in the kernel."""
+            parts: dict[Expr, Expr] = {}
+
+            def enter(node: Expr) -> bool:
+                if node.free <= self.outer:
+                    low, high = interval(node)
+                    is_size = node.dtype is INT and low >= 0 and high <= MAX_SIZE
+                    parts[node] = parts[node] if node in parts else self.opened(node, "size" if is_size else "value")
+                return node not in parts
+
+            nodes(value, enter=enter)
+            return replacer(parts)(value)
 
         body, layouts = self.loops(bound), {layout.buffer: layout for layout in self.kernel.layouts}
         loops = (stmt for stmt in statements(body) if isinstance(stmt, For))
@@ -177,7 +188,7 @@ class _Opener:
 
         def visit(stmt: Stmt) -> Body:
             if isinstance(stmt, Store) and stmt.streaming is not None:
-                return (replace(stmt, streaming=self.opened(stmt.streaming)),)
+                return (replace(stmt, streaming=bound(stmt.streaming)),)
             return (replace(stmt, start=bound(stmt.start), stop=bound(stmt.stop)) if isinstance(stmt, For) else stmt,)
 
         return rewrite_statements(self.kernel.body, visit)

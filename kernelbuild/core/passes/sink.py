@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import is_independent, is_read
+from kernelbuild.core.analysis.reductions import is_read
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.ir import Body, Const, For, Let, Load, Stmt, Store, Symbol
 from kernelbuild.core.ir.walk import statements
@@ -48,7 +48,7 @@ def _sink(loop: For, facts: Facts, unit: Unit) -> For:
         return loop
     perfect = replace(loop, body=(replace(inner, body=(*reads, *inner.body)),))
     within = facts.within(loop.var, loop.start, loop.stop)
-    if not is_independent(inner, within, unit.memory) or why_not_swap(perfect, facts, unit):
+    if not unit.nest(inner, within).is_independent or why_not_swap(unit.nest(perfect, facts)):
         return loop
     unit.remark(loop.at, "runs for one element at a time")
     sunk = _sink(replace(loop, body=(*reads, *inner.body)), facts.within(inner.var, inner.start, inner.stop), unit)

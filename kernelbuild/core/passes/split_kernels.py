@@ -8,8 +8,9 @@ from kernelbuild.core.analysis.cost import size, work
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import contraction, is_independent, only_loop
-from kernelbuild.core.analysis.ranges import distance
+from kernelbuild.core.analysis.nests import LoopNest
+from kernelbuild.core.analysis.polynomial import is_ring
+from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.analysis.routines import called_routines, calls_in, rewrite_calls, summarised
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import (
@@ -45,6 +46,7 @@ from kernelbuild.core.ir import (
     Var,
     While,
     cast,
+    fold,
     op,
 )
 from kernelbuild.core.ir.statements import is_grid
@@ -57,7 +59,9 @@ from kernelbuild.core.ir.walk import (
     rewrite_expressions,
     rewrite_statements,
     statements,
+    transformer,
 )
+from kernelbuild.core.machine import asks_machine, assumed
 from kernelbuild.core.passes.base import Context, Pass, Unit
 
 _FIRST_TURN, _LONG_TURN = 256, 1 << 24
@@ -112,7 +116,7 @@ def _on_one_thread(body: Body) -> Body:
     def visit(stmt: Stmt) -> Body:
         return (replace(stmt, kind="independent") if isinstance(stmt, For) and stmt.is_threaded else stmt,)
 
-    return rewrite_statements(body, visit)
+    return rewrite_statements(rewrite_expressions(body, transformer(assumed)), visit)
 
 
 class _Splitter:
@@ -185,7 +189,7 @@ class _Splitter:
         launch = Launch(f"{self.function.name}_k{len(self.kernels)}", (), ZERO, ONE, work((stmt,)), FALSE, at=stmt.at)
         if isinstance(stmt, For) and stmt.is_threaded:
             launch = replace(launch, shared=self.apart(stmt, facts), uneven=stmt.kind == "uneven")
-            first_of_all, end_of_all, stmt = self.share_of(stmt, begin, end, facts)
+            first_of_all, end_of_all, stmt = self.share_of(self.unit.nest(stmt, facts), begin, end)
             launch = replace(launch, begin=first_of_all, end=end_of_all)
         general = facts.general and not self.is_product(stmt, facts)
         before, body = self.invariants(stmt, {begin, end})
@@ -236,41 +240,56 @@ class _Splitter:
         every = dict.fromkeys([*written, *others])
         return ~op("tangled", len(written), *every) if written and len(every) > 1 else TRUE
 
-    def share_of(self, loop: For, begin: Var, end: Var, facts: Facts) -> tuple[Expr, Expr, For]:
+    def share_of(self, nest: LoopNest, begin: Expr, end: Expr) -> tuple[Expr, Expr, For]:
         """The range that threads share out, and the loop over one share of it.
 
         Where it can, the range counts the iterations of two loops, so that a short outer one still fills every thread.
+        Those of a stack of products are three: the stack, the blocks of columns, and the rows.
         """
-        memory, inner = self.unit.memory, only_loop(loop, facts)
-        wanted = self.unit.context.options.cpu.openmp.collapse != 1
-        if wanted and inner and effects(*inner.body).loops and not contraction(loop, facts, memory):
-            within = facts.within(loop.var, loop.start, loop.stop)
-            lengths = [facts.simplify(op("max", distance(each.start, each.stop), 0)) for each in (loop, inner)]
-            if is_independent(inner, within, memory) and all(facts.interval(n)[1] <= MAX_SIZE for n in lengths):
-                width = lengths[1]
+        loop, inner, facts = nest.loop, nest.rectangle, nest.facts
+        wanted = self.unit.context.options.cpu.openmp.collapse != 1 and not facts.general
+        if (
+            inner
+            and (inner.product or (wanted and not inner.is_innermost))
+            and not nest.product
+            and inner.is_independent
+        ):
+            third = inner.rectangle if inner.rectangle and inner.rectangle.product else None
+            third = third if third and nest.keeps_range(third.loop) else None
+            lengths = [facts.simplify(one.trips) for one in (nest, inner, third) if one]
+            if all(facts.interval(length)[1] <= MAX_SIZE for length in lengths):
+                width = fold("mul", lengths[1:], ONE)
                 passed = (loop.var - loop.start) * width
                 start, stop = op("max", begin - passed, 0), op("min", end - passed, width)
-                part = replace(inner, start=inner.start + start, stop=inner.start + stop, kind="independent")
+                if third:
+                    part = self.share_of(inner, start, stop)[2]
+                else:
+                    first = inner.loop.start
+                    part = replace(inner.loop, start=first + start, stop=first + stop, kind="independent")
                 rows = loop.start + begin // width, loop.start + (end + width - 1) // width
                 return ZERO, lengths[0] * width, For(loop.var, *rows, (part,), "independent", at=loop.at)
         return loop.start, loop.stop, replace(loop, start=begin, stop=end, kind="independent")
 
     def is_product(self, stmt: Stmt, facts: Facts) -> bool:
         """Whether a nest is a matrix product into a temporary. Packing makes that fast with no help from a guard."""
-        memory = self.unit.memory
-        if not isinstance(stmt, For) or any(memory.may_overlap_itself(b, facts) for b in effects(stmt).writes):
+        if any(self.unit.memory.may_overlap_itself(buffer, facts) for buffer in effects(stmt).writes):
             return False
-        batched = len(stmt.body) == 1 and self.is_product(stmt.body[0], facts.within(stmt.var, stmt.start, stmt.stop))
-        return batched or contraction(stmt, facts, memory) is not None
+        return isinstance(stmt, For) and self.unit.nest(stmt, facts).is_stack_of_products
 
     def invariants(self, stmt: Stmt, bounds: set[Symbol]) -> tuple[list[Stmt], Body]:
-        """Compute on the host the floats that do not vary in a kernel, so that every user sees the same bits."""
+        """Compute on the host the floats that do not vary in a kernel, so that every user sees the same bits; and what
+        follows from the machine's figures, which only the host knows."""
         inner = local_symbols([stmt]) | bounds
         values: dict[Expr, Var] = {}
 
         def enter(node: Expr) -> bool:
-            if isinstance(node, Op) and node.dtype.is_float and node.stable and inner.isdisjoint(node.free):
-                values[node] = self.names.var("constant", node.dtype)
+            if isinstance(node, Op) and node.stable and inner.isdisjoint(node.free):
+                if node.dtype.is_float:
+                    values[node] = self.names.var("constant", node.dtype)
+                elif not is_ring(node) and asks_machine(node):
+                    low, high = interval(node)
+                    is_size = node.dtype is INT and low >= 0 and high <= MAX_SIZE
+                    values[node] = self.names.var("planned", node.dtype, "size" if is_size else "value")
             return node not in values and not isinstance(node, Const)
 
         nodes(*expressions([stmt]), enter=enter)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.accumulators import has_pairwise_sum
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import ReductionNest, contraction, reduction_nest
 from kernelbuild.core.analysis.ranges import distance
+from kernelbuild.core.analysis.reductions import Reduction
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import Allocate, Body, For, If, Let, Load, Stmt, Store, op
 from kernelbuild.core.ir.walk import clone
@@ -29,14 +29,14 @@ class SwapReductions(BodyPass):
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
             if not isinstance(stmt, For):
                 return None
-            if facts.general or contraction(stmt, facts, unit.memory):
+            if facts.general or unit.nest(stmt, facts).product:
                 return (stmt,)
-            nest = reduction_nest(stmt, facts, unit.memory)
+            nest = unit.nest(stmt, facts).reduction
             return self.swap(nest, unit) if nest and nest.down_columns else None
 
         return rewrite_outermost(body, unit.facts, visit)
 
-    def swap(self, nest: ReductionNest, unit: Unit) -> Body:
+    def swap(self, nest: Reduction, unit: Unit) -> Body:
         loop = nest.loop
         length, at = op("max", distance(loop.start, loop.stop), 0), (loop.var - loop.start,)
         rows = {cell: unit.names.buffer(cell.name, cell.dtype) for cell in nest.cells}

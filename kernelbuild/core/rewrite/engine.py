@@ -8,7 +8,7 @@ from kernelbuild.core.analysis.polynomial import is_ring
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import ZERO, Const, Expr, Op, Reduce, identity
 from kernelbuild.core.ir.evaluate import evaluate
-from kernelbuild.core.ir.ops import OPS, VECTOR
+from kernelbuild.core.ir.ops import ON_HOST, OPS, VECTOR
 from kernelbuild.core.ir.walk import nodes
 from kernelbuild.core.options import MathMode
 from kernelbuild.core.rewrite.bounds import Anywhere, decide
@@ -29,7 +29,7 @@ def _rules(name: str, heads: tuple[str, ...], kind: str, math: MathMode) -> list
 def _step(expr: Expr, math: MathMode) -> Expr | None:
     if isinstance(expr, Reduce):
         return identity(expr.name, expr.dtype) if ZERO in expr.extents else None
-    if not isinstance(expr, Op) or expr.name in VECTOR or expr.dtype.lanes > 1:
+    if not isinstance(expr, Op) or expr.name in VECTOR or expr.name in ON_HOST or expr.dtype.lanes > 1:
         return None
     heads = tuple(map(head, expr.args))
     if heads.count("constant") == len(heads):

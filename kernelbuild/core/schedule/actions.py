@@ -6,19 +6,17 @@ from dataclasses import replace
 from itertools import groupby
 
 from kernelbuild.core.analysis.accumulators import cell_accumulators, why_order_shows
-from kernelbuild.core.analysis.dependence import Iterations, accesses, may_meet, twin
+from kernelbuild.core.analysis.dependence import accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import why_order_hangs
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import only_loop
+from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.ir import INT, MAX_SIZE, ZERO, Body, Buffer, Expr, For, If, Names, Stmt, Symbol, op
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.ir.walk import clone, free_symbols, operands, rewrite_expressions, statements, substituter
-from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.threads import sharing
 
 
 def trips(loop: For) -> Expr:
@@ -32,40 +30,33 @@ def why_not_count(loop: For, facts: Facts) -> str | None:
     return "it may end early, and its range has no known limit" if vast and (done.exits or done.raises) else None
 
 
-def why_not_nest(loop: For, facts: Facts) -> str | None:
-    inner = only_loop(loop, facts)
-    if inner is None:
+def why_not_nest(nest: LoopNest) -> str | None:
+    if (inner := nest.rectangle) is None:
         return "its body is not just one loop, with the same range each time"
-    return why_not_count(loop, facts) or why_not_count(inner, facts)
+    return why_not_count(nest.loop, nest.facts) or why_not_count(inner.loop, nest.facts)
 
 
-def why_not_collapse(outer: For, facts: Facts) -> str | None:
-    done, inner = effects(outer), only_loop(outer, facts)
-    most = facts.interval(trips(outer))[1] * facts.interval(trips(inner))[1] if inner else 0
-    if most > INT.limits[1] and (done.exits or done.raises):
+def why_not_collapse(nest: LoopNest) -> str | None:
+    inner = nest.rectangle
+    most = nest.facts.interval(nest.trips)[1] * nest.facts.interval(inner.trips)[1] if inner else 0
+    if most > INT.limits[1] and (nest.effects.exits or nest.effects.raises):
         return "it may end early, and the product of the two lengths has no known limit"
-    return why_not_nest(outer, facts)
+    return why_not_nest(nest)
 
 
-def why_not_swap(outer: For, facts: Facts, unit: Unit) -> str | None:
+def why_not_swap(nest: LoopNest) -> str | None:
     """No iteration may depend on one that is earlier in the outer loop and later in the inner."""
-    inner, done = only_loop(outer, facts), effects(outer)
-    if inner is None:
-        return why_not_nest(outer, facts)
-    if done.exits or done.host_only:
+    outer, math = nest.loop, nest.facts.math
+    if (inner := nest.rectangle) is None:
+        return why_not_nest(nest)
+    if nest.effects.exits or nest.effects.host_only:
         return "it may end early, or has side effects whose order matters"
-    if (totals := cell_accumulators(outer, unit.math)) is None:
+    if (totals := cell_accumulators(outer, math)) is None:
         return "each iteration needs a value from the previous one"
-    if reason := why_order_shows(outer, totals, unit.math) or why_order_hangs(outer):
+    if reason := why_order_shows(outer, totals, math) or why_order_hangs(outer):
         return reason
-    iterations = Iterations(outer, facts, unit.memory)
-    crossed = facts.within(outer.var, outer.start, outer.stop).within(twin(outer.var), outer.var + 1, outer.stop)
-    crossed = crossed.within(inner.var, inner.start, inner.stop).within(twin(inner.var), inner.start, inner.var)
-    found = accesses(inner.body)
-    for a, b in ((a, b) for a in found for b in found if iterations.conflict(a, b)):
-        plain = a.buffer is b.buffer and a.buffer not in iterations.locals
-        if not plain or may_meet(a, b, crossed, {outer.var, *iterations.locals}):
-            return f"the order in which an element of `{stem(a.buffer.name)}` is written and read would change"
+    if array := nest.crossing(inner.loop):
+        return f"the order in which an element of `{array}` is written and read would change"
     return None
 
 
@@ -144,9 +135,9 @@ def _same_loop(row: tuple[Stmt, ...]) -> bool:
     return len(ranges) == 1 and None not in ranges
 
 
-def why_not_jam(loop: For, facts: Facts, unit: Unit) -> str | None:
+def why_not_jam(nest: LoopNest) -> str | None:
     """Iterations must be free to interleave at the ends of inner loops."""
-    found = sharing(loop, facts, unit)
+    loop, facts, found = nest.loop, nest.facts, nest.sharing
     if isinstance(found, str):
         return found
     totals: set[Symbol] = {*found.cells, *found.buffers}
@@ -158,7 +149,7 @@ def why_not_jam(loop: For, facts: Facts, unit: Unit) -> str | None:
                 if writes != [False, True] * (len(uses) // 2) or not all(any(use is s for s in run) for use in uses):
                     return f"it adds to `{stem(total.name)}` around an inner loop, or in a branch"
     mixed = {buffer: name for buffer, name in found.buffers.items() if not _meets_in_order(buffer, loop)}
-    reasons = (why_order_shows(loop, each, unit.math) for each in (found.cells, mixed))
+    reasons = (why_order_shows(loop, each, facts.math) for each in (found.cells, mixed))
     return next(filter(None, reasons), None) or why_not_count(loop, facts) or why_order_hangs(loop)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import is_independent, only_loop
+from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.scopes import descend, rewrite_outermost
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.ir import Assign, Body, For, Function, Stmt
@@ -24,12 +24,16 @@ from kernelbuild.core.passes.floats import accumulates
 from kernelbuild.core.program import Loop, Remark
 from kernelbuild.core.schedule import actions
 from kernelbuild.core.schedule.language import Action, parse_action
-from kernelbuild.core.schedule.threads import sharing
+from kernelbuild.core.schedule.lines import BufferLines
+from kernelbuild.core.schedule.planner import FOR_ALL_SETS, FOR_EACH_SET
 from kernelbuild.core.schedule.widths import lane_totals
 from kernelbuild.core.suggestions import suggest
 
 _MOST_CODE = 4000
 """The most code that unrolling may make of one loop."""
+
+_TACTICS = {tactic.verb: tactic for tactic in (*FOR_ALL_SETS, *FOR_EACH_SET) if tactic.verb not in ("tile", "upcast")}
+"""The actions that are left in the plan for their passes. The others are carried out at once."""
 
 _HINTS: dict[str, dict[str, Any]] = {
     "thread": {"threads": "static"},
@@ -92,7 +96,7 @@ class ApplySchedule(BodyPass):
         if not isinstance(unit.owner, Function):
             return body
         for _ in range(min(unit.context.options.cpu.openmp.collapse or 0, 32) - 2):
-            body = rewrite_outermost(body, unit.facts, partial(_collapse_outermost, unit))
+            body = unit.rewrite_nests(body, partial(_collapse_outermost, unit))
         named = self.with_names(body, unit)
         wanted = [action for action in map(parse_action, unit.context.options.schedule) if not action.on_pass]
         for action in wanted:
@@ -125,45 +129,58 @@ class ApplySchedule(BodyPass):
             raise BuildError(f"the action `{action}` names no loop", help=advice)
         reasons: list[str | None] = []
 
-        def visit(stmt: Stmt, facts: Facts) -> Body | None:
-            if not (isinstance(stmt, For) and _name(stmt) and fnmatchcase(_name(stmt), action.subject)):
-                return None
-            own = replace(action, subject=_name(stmt), tentative=False)
-            reasons.append(reason := _why_not(own, stmt, facts, unit))
-            if reason is None:
-                unit.remark(stmt.at, f"scheduled: {own}")
-                return _perform(own, stmt, unit)
-            if not action.tentative:
-                advice = f"`try {action}` leaves it out where it is not legal"
-                raise BuildError(f"the action `{own}` is not legal: {reason}", stmt.at, help=advice)
-            unit.remark(stmt.at, f"not `{own}`: {reason}", applied=False)
-            return None
+        def is_named(stmt: Stmt) -> bool:
+            return isinstance(stmt, For) and bool(_name(stmt)) and fnmatchcase(_name(stmt), action.subject)
 
-        body = rewrite_outermost(body, unit.facts, visit)
+        def judge(loop: For, reason: str | None) -> bool:
+            own = replace(action, subject=_name(loop), tentative=False)
+            reasons.append(reason)
+            if reason and not action.tentative:
+                advice = f"`try {action}` leaves it out where it is not legal"
+                raise BuildError(f"the action `{own}` is not legal: {reason}", loop.at, help=advice)
+            unit.remark(loop.at, f"not `{own}`: {reason}" if reason else f"scheduled: {own}", applied=not reason)
+            return reason is None
+
+        def visit(stmt: Stmt, facts: Facts) -> Body | None:
+            if not (isinstance(stmt, For) and is_named(stmt)):
+                return None
+            nest = unit.nest(stmt, facts)
+            return _perform(action, nest, unit) if judge(stmt, _why_not(action, nest, unit)) else None
+
+        if action.verb == "compute-at":
+            # This one changes the block that the loop stands in.
+            for sink in [stmt for stmt in statements(body) if isinstance(stmt, For) and is_named(stmt)]:
+                fused = BufferLines().at_loop(body, sink, unit)
+                judge(sink, None if fused else "no loop before it fills, row by row, a temporary that it alone reads")
+                body = fused or body
+        else:
+            body = rewrite_outermost(body, unit.facts, visit)
         if None not in reasons:
             unit.context.remarks.append(_left_out(action, next(filter(None, reasons), "it names no loop")))
         return body
 
 
-def _collapse_outermost(unit: Unit, stmt: Stmt, facts: Facts) -> Body | None:
+def _collapse_outermost(unit: Unit, nest: LoopNest) -> Body | None:
     """Threads share two loops anyway, so only a nest with two more inside these is changed."""
-    if not isinstance(stmt, For) or not is_independent(stmt, facts, unit.memory):
+    if not nest.is_independent:
         return None
-    inner = only_loop(stmt, facts)
-    third = inner and only_loop(inner, facts)
-    if not (inner and third and effects(*third.body).loops) or actions.why_not_nest(stmt, facts):
-        return (stmt,)
-    if not is_independent(inner, facts.within(stmt.var, stmt.start, stmt.stop), unit.memory):
-        return (stmt,)
-    return (replace(actions.collapse(stmt, unit.names), kind="independent"),)
+    inner = nest.rectangle
+    third = inner and inner.rectangle
+    if not (inner and third) or third.is_innermost or actions.why_not_nest(nest) or not inner.is_independent:
+        return (nest.loop,)
+    return (replace(actions.collapse(nest.perfect, unit.names), kind="independent"),)
 
 
-def _why_not(action: Action, loop: For, facts: Facts, unit: Unit) -> str | None:
+def _why_not(action: Action, nest: LoopNest, unit: Unit) -> str | None:
+    loop, facts = nest.loop, nest.facts
+    if action.verb in _TACTICS:
+        tactic = unit.context.chosen(_TACTICS[action.verb])
+        return tactic.why_not(nest, unit) if tactic else f"the schedule skips {_TACTICS[action.verb].name}"
     match action.verb:
         case "swap" | "tile":
-            return actions.why_not_nest(loop, facts) or actions.why_not_swap(loop, facts, unit)
+            return actions.why_not_nest(nest) or actions.why_not_swap(nest)
         case "collapse":
-            return actions.why_not_collapse(loop, facts)
+            return actions.why_not_collapse(nest)
         case "unroll" | "upcast" if size(loop.body) * action.numbers[0] > _MOST_CODE:
             return "it would make too much code"
         case "pad" if any(accumulates(stmt.value) for stmt in loop.body if isinstance(stmt, Assign)):
@@ -171,31 +188,33 @@ def _why_not(action: Action, loop: For, facts: Facts, unit: Unit) -> str | None:
         case "split" | "pad" | "unroll":
             return actions.why_not_count(loop, facts)
         case "upcast":
-            return actions.why_not_jam(loop, facts, unit)
+            return actions.why_not_jam(nest)
         case "thread" | "balance" | "vectorise":
-            found = (lane_totals if action.verb == "vectorise" else sharing)(loop, facts, unit)
+            found = lane_totals(loop, facts, unit) if action.verb == "vectorise" else nest.sharing
             return found if isinstance(found, str) else None
     return None
 
 
-def _perform(action: Action, loop: For, unit: Unit) -> Body:
-    names = unit.names
+def _perform(action: Action, nest: LoopNest, unit: Unit) -> Body:
+    loop, names = nest.loop, unit.names
     match action.verb, action.numbers:
         case "swap", ():
-            return (actions.swap(loop),)
+            return (actions.swap(nest.perfect),)
         case "collapse", ():
-            return (actions.collapse(loop, names),)
+            return (actions.collapse(nest.perfect, names),)
         case "pad", (multiple,):
             return (actions.pad(loop, multiple),)
         case "split", (length,):
             return (_name_tiles(actions.split(loop, length, names), [_name(loop)]),)
         case "tile", (height, width):
             both = [_name(each) for each in (loop, *loop.body) if isinstance(each, For)]
-            return (_name_tiles(actions.tile(loop, height, width, names), both),)
+            return (_name_tiles(actions.tile(nest.perfect, height, width, names), both),)
         case "unroll" | "upcast", (times,):
             return actions.unroll(loop, times, names, jam=action.verb == "upcast")
         case "vectorise", (vectors,):
             return (replace(loop, hints=replace(loop.hints, vectors=vectors)),)
+        case verb, (number,):
+            return (replace(loop, hints=loop.hints.planning(verb, number)),)
     return (replace(loop, hints=replace(loop.hints, **_HINTS[action.verb])),)
 
 

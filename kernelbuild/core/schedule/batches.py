@@ -8,8 +8,8 @@ from kernelbuild.core.analysis.accumulators import carried_cells
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.scopes import rewrite_innermost
-from kernelbuild.core.ir import Allocate, Body, Const, Expr, For, Kernel, Let, Load, Op, Stmt, Store, Symbol, Var
+from kernelbuild.core.analysis.nests import LoopNest
+from kernelbuild.core.ir import Allocate, Body, Const, Expr, For, Kernel, Let, Load, Op, Store, Symbol, Var
 from kernelbuild.core.ir.ops import MATH
 from kernelbuild.core.ir.statements import NO_HINTS
 from kernelbuild.core.ir.walk import (
@@ -49,11 +49,13 @@ class BatchMath(BodyPass):
         vectorised = [plan.loop for plan in unit.analysis(vector_loops).values() if isinstance(plan, VectorPlan)]
         wide = local_symbols(vectorised)
 
-        def visit(stmt: Stmt, facts: Facts) -> Body:
-            suits = isinstance(stmt, For) and stmt.var not in wide and stmt.hints == NO_HINTS and not facts.general
-            return (self.batch(stmt, facts, unit) if suits and isinstance(stmt, For) else stmt,)
+        def visit(nest: LoopNest) -> Body | None:
+            if nest.var in wide or nest.product:
+                return (nest.loop,)
+            batched = self.batch(nest.loop, nest.facts, unit) if nest.loop.hints == NO_HINTS else nest.loop
+            return None if batched is nest.loop else (batched,)
 
-        return rewrite_innermost(body, unit.facts, visit)
+        return unit.rewrite_nests(body, visit)
 
     def batch(self, loop: For, facts: Facts, unit: Unit) -> For:
         cut = next((at for at, stmt in enumerate(loop.body) if _calls(*operands(stmt))), 0)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import commute, contraction, is_independent
 from kernelbuild.core.analysis.polynomial import polynomial
+from kernelbuild.core.analysis.reordering import commute
 from kernelbuild.core.analysis.scopes import each, rewrite_each_block
 from kernelbuild.core.analysis.temporaries import redirect, temporaries
 from kernelbuild.core.ir import ONE, ZERO, Allocate, Body, Buffer, Const, Expr, For, Function, If, Load, Stmt, fold, op
@@ -17,6 +17,8 @@ from kernelbuild.core.ir.walk import free_symbols, rewrite_expressions, substitu
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.actions import trips, why_not_count
 from kernelbuild.core.schedule.threads import band_count, share
+
+_FURTHEST = 1 << 16
 
 
 @dataclass
@@ -56,8 +58,8 @@ class BufferLines(BodyPass):
     """The least height of a band, as a multiple of those rows."""
     strip: int = 1024
     """The length of a strip, and the fewest rows in a block."""
-    kilobytes: int = 2048
-    """The size of a block's temporaries."""
+    kilobytes: int = field(default=0, metadata={"typical": 2048})
+    """The size of a block's temporaries. By default, what the cores' own caches hold together."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         private = temporaries(body)
@@ -71,6 +73,20 @@ class BufferLines(BodyPass):
 
         return rewrite_each_block(body, unit.facts, block)
 
+    def at_loop(self, body: Body, sink: For, unit: Unit) -> Body | None:
+        """The same for one loop alone, as a schedule asks, however many rows a band then computes before its first."""
+        private, forced = temporaries(body), replace(self, reach=_FURTHEST)
+
+        def block(stmts: Body, facts: Facts) -> Body:
+            own = {stmt.buffer for stmt in stmts if isinstance(stmt, Allocate) and stmt.buffer in private}
+            found = (
+                forced.chain(stmts, at, own, held, unit) for at, (x, held) in enumerate(each(stmts, facts)) if x is sink
+            )
+            return next(found, None) or stmts
+
+        changed = rewrite_each_block(body, unit.facts, block)
+        return None if changed == body else changed
+
     def chain(self, body: Body, at: int, own: set[Buffer], facts: Facts, unit: Unit) -> Body | None:
         stages = _stages(body, at, own, facts, unit)
         if len(stages) < 2:
@@ -83,11 +99,12 @@ class BufferLines(BodyPass):
         if warming > self.reach * (8 if flat else 1):
             return None
         rings = [stmt for stmt in body if isinstance(stmt, Allocate) and stmt.buffer in passed]
-        if any(contraction(stage.loop, facts, unit.memory) for stage in order):
+        if any(unit.nest(stage.loop, facts).product for stage in order):
             if warming or any(stage.lead for stage in order):
                 return None
             row = fold("add", (fold("mul", ring.shape[1:], ONE) * ring.buffer.dtype.itemsize for ring in rings), ONE)
-            length = op("min", op("max", Const(self.kilobytes * 1024) // row, self.strip), trips(order[-1].loop))
+            room = Const(self.kilobytes << 10) if self.kilobytes else unit.machine.level2_bytes * unit.machine.cores
+            length = op("min", op("max", room // row, self.strip), trips(order[-1].loop))
             fused = self.strips(order, rings, op("max", length, 1), unit)
             fused = replace(fused, kind="serial", hints=Hints(threads="none"))
         elif flat:
@@ -140,7 +157,7 @@ def _stages(body: Body, at: int, own: set[Buffer], facts: Facts, unit: Unit) -> 
 
     def suits(loop: For) -> bool:
         plain = not (effects(loop).raises or why_not_count(loop, facts))
-        return plain and is_independent(loop, facts, unit.memory)
+        return plain and unit.nest(loop, facts).is_independent
 
     def stage(loop: For) -> _Stage:
         found = [use for use in accesses(loop.body) if use.buffer in own]

@@ -5,14 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.dependence import accesses
-from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import why_order_hangs
-from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import contraction, is_independent, only_loop
-from kernelbuild.core.analysis.scopes import rewrite_innermost
-from kernelbuild.core.ir import Body, Const, For, Kernel, Stmt
+from kernelbuild.core.analysis.nests import LoopNest
+from kernelbuild.core.ir import Body, Const, For, Kernel
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule import actions
+from kernelbuild.core.schedule.tactic import Tactic
 
 
 def _directions(outer: For, inner: For) -> tuple[int, int]:
@@ -28,11 +26,8 @@ def _directions(outer: For, inner: For) -> tuple[int, int]:
     return counts[0], counts[1]
 
 
-def _commute(outer: For, inner: For, facts: Facts, unit: Unit) -> bool:
-    if why_order_hangs(outer):
-        return False
-    within = facts.within(outer.var, outer.start, outer.stop)
-    return is_independent(outer, facts, unit.memory) and is_independent(inner, within, unit.memory)
+def _commute(nest: LoopNest, inner: LoopNest) -> bool:
+    return not why_order_hangs(nest.loop) and nest.is_independent and inner.is_independent
 
 
 @dataclass(frozen=True)
@@ -44,41 +39,42 @@ class SwapLoops(BodyPass):
     """
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        def visit(stmt: Stmt, facts: Facts) -> Body:
-            if not isinstance(stmt, For) or (inner := only_loop(stmt, facts)) is None:
-                return (stmt,)
-            outward, inward = _directions(stmt, inner)
-            short = isinstance(stmt.stop, Const) and stmt.stop.value < 8
-            if outward <= inward or short or contraction(stmt, facts, unit.memory):
-                return (stmt,)
-            if not _commute(stmt, inner, facts, unit):
-                return (stmt,)
-            unit.remark(stmt.at, "swapped with the loop inside it")
-            sunk = replace(stmt, body=inner.body, kind="independent")
-            return (
-                replace(inner, body=visit(sunk, facts.within(inner.var, inner.start, inner.stop)), kind="independent"),
-            )
+        def visit(nest: LoopNest) -> Body | None:
+            if (inner := nest.rectangle) is None:
+                return None
+            outward, inward = _directions(nest.loop, inner.loop)
+            short = isinstance(nest.loop.stop, Const) and nest.loop.stop.value < 8
+            if outward <= inward or short or nest.product or not _commute(nest, inner):
+                return None
+            unit.remark(nest.at, "swapped with the loop inside it")
+            sunk = replace(nest.loop, body=inner.loop.body, kind="independent")
+            below = visit(unit.nest(sunk, nest.facts.within(inner.var, inner.loop.start, inner.loop.stop)))
+            return (replace(inner.loop, body=below or (sunk,), kind="independent"),)
 
-        return rewrite_innermost(body, unit.facts, visit)
+        return unit.rewrite_nests(body, visit, outwards=True)
 
 
 @dataclass(frozen=True)
-class TileTransposes(BodyPass):
+class TileTransposes(Tactic):
     """Visit in square tiles a pair of loops that walks along one array and across another."""
 
     owners = (Kernel,)
-    tunable = for_long_loops = True
+    for_long_loops = True
+    verb, participle = "tile", "tiled"
 
     side: int = 32
 
-    def rewrite(self, body: Body, unit: Unit) -> Body:
-        def visit(stmt: Stmt, facts: Facts) -> Body:
-            if not isinstance(stmt, For) or (inner := only_loop(stmt, facts)) is None or effects(*inner.body).loops:
-                return (stmt,)
-            if not _directions(stmt, inner)[0] or not _commute(stmt, inner, facts, unit):
-                return (stmt,)
-            unit.remark(stmt.at, "tiled, as it reads across rows")
-            both = replace(stmt, body=(replace(inner, kind="independent"),), kind="independent")
-            return (actions.tile(both, self.side, self.side, unit.names),)
+    def why_not(self, nest: LoopNest, unit: Unit) -> str | None:
+        return None if nest.rectangle and _commute(nest, nest.rectangle) else "its iterations are not independent"
 
-        return rewrite_innermost(body, unit.facts, visit)
+    def advise(self, nest: LoopNest, unit: Unit) -> int | str | None:
+        inner = nest.rectangle
+        if not (inner and inner.is_innermost and _directions(nest.loop, inner.loop)[0]):
+            return None
+        return self.why_not(nest, unit) or self.side
+
+    def perform(self, nest: LoopNest, size: int, unit: Unit) -> Body:
+        assert nest.rectangle
+        unit.remark(nest.at, "tiled, as it reads across rows")
+        both = replace(nest.loop, body=(replace(nest.rectangle.loop, kind="independent"),), kind="independent")
+        return (actions.tile(both, size, size, unit.names),)

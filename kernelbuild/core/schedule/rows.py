@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import is_independent, only_loop
+from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.ranges import distance
-from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.analysis.temporaries import redirect
-from kernelbuild.core.ir import ONE, TRUE, ZERO, Body, Expr, For, Kernel, Load, Op, Stmt, View, op, select
+from kernelbuild.core.ir import ONE, TRUE, ZERO, Body, Expr, For, Kernel, Load, Op, View, op, select
 from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.ir.walk import free_symbols, substitute, transformer
-from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.passes.flatten import stretched
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.schedule.tactic import Tactic
 
 
 @dataclass(frozen=True)
-class JoinRows(BodyPass):
+class JoinRows(Tactic):
     """Run an elementwise pair of loops as one long row when the strides allow, so that short rows still fill vectors.
 
     for i in range(0, n):                   for i in range(0, select(stride == m, 1, n)):
@@ -29,31 +27,21 @@ class JoinRows(BodyPass):
     """
 
     owners = (Kernel,)
-    tunable = True
+    verb, participle = "join", "joined into one row"
 
-    def rewrite(self, body: Body, unit: Unit) -> Body:
-        def visit(stmt: Stmt, facts: Facts) -> Body:
-            if not isinstance(stmt, For) or (inner := only_loop(stmt, facts)) is None or effects(*inner.body).loops:
-                return (stmt,)
-            within = facts.within(stmt.var, stmt.start, stmt.stop)
-            apart = is_independent(stmt, facts, unit.memory) and is_independent(inner, within, unit.memory)
-            return (self.join(stmt, inner, unit) if apart or not effects(stmt).writes else None) or (stmt,)
+    def why_not(self, nest: LoopNest, unit: Unit) -> str | None:
+        inner = nest.rectangle
+        if not (inner and inner.is_innermost and _row_steps(nest, inner)):
+            return "not all its arrays are walked along, row after row"
+        apart = not nest.effects.writes or (nest.is_independent and inner.is_independent)
+        return None if apart else "its iterations are not independent"
 
-        return rewrite_innermost(body, unit.facts, visit)
+    def advise(self, nest: LoopNest, unit: Unit) -> int | str | None:
+        return None if self.why_not(nest, unit) else 1
 
-    def join(self, outer: For, inner: For, unit: Unit) -> Body | None:
-        axes, local = {outer.var, inner.var}, local_symbols(inner.body)
-        steps: dict[Load, Expr] = {}
-        for access in accesses(inner.body):
-            place = Load(access.buffer, access.indices)
-            if not local.isdisjoint(place.free) or not all(index.stable for index in place.indices):
-                return None
-            if not axes.isdisjoint(place.free):
-                offset = simplify(_linear(unit.memory.offset(place.buffer, place.indices)))
-                step = slope(offset, outer.var)
-                if slope(offset, inner.var) is not ONE or step is None or step is ZERO:
-                    return None
-                steps[place] = step
+    def perform(self, nest: LoopNest, size: int, unit: Unit) -> Body:
+        assert nest.rectangle
+        outer, inner, steps = nest.loop, nest.rectangle.loop, _row_steps(nest, nest.rectangle)
         height, width = (op("max", distance(loop.start, loop.stop), 0) for loop in (outer, inner))
         joined: Expr = TRUE
         for step in dict.fromkeys(steps.values()):
@@ -61,15 +49,7 @@ class JoinRows(BodyPass):
         shape = simplify(select(joined, op("min", height, 1), height)), simplify(select(joined, height * width, width))
         row, column = unit.names.var("row"), unit.names.var("column")
         views = {place: unit.names.like(place.buffer) for place in steps}
-        body = redirect(
-            inner.body,
-            [place.buffer for place in steps],
-            lambda buffer, at: (
-                Load(views[Load(buffer, at)], (row, column)) if Load(buffer, at) in views else Load(buffer, at)
-            ),
-        )
-        if not steps or not axes.isdisjoint(free_symbols(body)) or len({place.buffer for place in steps}) < len(steps):
-            return None
+        body = _through(inner.body, {place: Load(view, (row, column)) for place, view in views.items()})
         corner = {outer.var: outer.start, inner.var: inner.start}
         kind: LoopKind = "independent" if effects(inner).writes else "serial"
         return (
@@ -92,6 +72,27 @@ class JoinRows(BodyPass):
                 at=outer.at,
             ),
         )
+
+
+def _row_steps(nest: LoopNest, inner: LoopNest) -> dict[Load, Expr]:
+    """How far apart the rows of each array lie, if the two loops' variables do nothing but walk along them."""
+    axes, steps = {nest.var, inner.var}, dict[Load, Expr]()
+    for access in inner.accesses:
+        place = Load(access.buffer, access.indices)
+        if not (inner.varying - axes).isdisjoint(place.free) or not all(index.stable for index in place.indices):
+            return {}
+        if not axes.isdisjoint(place.free):
+            offset = simplify(_linear(nest.memory.offset(place.buffer, place.indices)))
+            step = slope(offset, nest.var)
+            if slope(offset, inner.var) is not ONE or step is None or step is ZERO:
+                return {}
+            steps[place] = step
+    rest = _through(inner.loop.body, {place: Load(place.buffer, [ZERO] * len(place.indices)) for place in steps})
+    return steps if axes.isdisjoint(free_symbols(rest)) and len({x.buffer for x in steps}) == len(steps) else {}
+
+
+def _through(body: Body, places: dict[Load, Load]) -> Body:
+    return redirect(body, [x.buffer for x in places], lambda buffer, at: places.get(Load(buffer, at), Load(buffer, at)))
 
 
 def _linear(offset: Expr) -> Expr:

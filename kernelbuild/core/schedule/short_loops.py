@@ -104,7 +104,7 @@ def _may_gain(loop: For | While, launched: Collection[Var]) -> bool:
     for stmt in statements(loop.body):
         if isinstance(stmt, Call) and stmt.may.launches:
             return False
-        if isinstance(stmt, For) and (stmt.is_threaded or stmt.hints.threads in ("static", "dynamic")):
+        if isinstance(stmt, For) and (stmt.is_threaded or stmt.hints.short is False):
             return False
         if isinstance(stmt, For) and stmt.var in launched and _sweeps_a_grid(stmt):
             return False

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import is_independent
 from kernelbuild.core.analysis.polynomial import polynomial
 from kernelbuild.core.analysis.scopes import each, rewrite_each_block
 from kernelbuild.core.analysis.temporaries import redirect, temporaries
@@ -150,5 +149,5 @@ def _fills_rows(stmt: Stmt, buffer: Buffer, facts: Facts, unit: Unit) -> bool:
     if len(rows) > 1:
         return False
     if isinstance(stmt, For) and _offsets(stmt, buffer):
-        return is_independent(stmt, facts, unit.memory)
+        return unit.nest(stmt, facts).is_independent
     return all(row.stable and row.free.isdisjoint(local_symbols([stmt])) for row in rows)

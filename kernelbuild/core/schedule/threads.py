@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from kernelbuild.core.analysis.accumulators import buffer_accumulator, carried_cells, cell_accumulator
 from kernelbuild.core.analysis.cost import is_uneven, work
-from kernelbuild.core.analysis.dependence import Iterations
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.owners import rebinds_only_its_own
+from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.ranges import distance
-from kernelbuild.core.analysis.scopes import descend, each
+from kernelbuild.core.analysis.scopes import descend, rewrite_outermost
+from kernelbuild.core.analysis.sharing import Sharing, sharing
 from kernelbuild.core.analysis.temporaries import redirect
 from kernelbuild.core.ir import (
     F64,
@@ -31,15 +30,14 @@ from kernelbuild.core.ir import (
     Load,
     Stmt,
     Store,
-    Var,
     While,
     cast,
     fold,
     op,
 )
-from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.ir.walk import clone, statements
+from kernelbuild.core.machine import Machine
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.lower_arrays import nest
 from kernelbuild.core.rewrite import simplify
@@ -47,43 +45,14 @@ from kernelbuild.core.schedule.short_loops import ShortForms
 from kernelbuild.core.schedule.totals import Total
 
 
-@dataclass
-class Sharing:
-    """What a loop accumulates into, with the operation for each."""
-
-    cells: dict[Var, str] = field(default_factory=dict)
-    buffers: dict[Buffer, str] = field(default_factory=dict)
+def may_use_threads(unit: Unit) -> bool:
+    options = unit.context.options
+    return options.parallel and options.cpu.openmp.enable and unit.context.capabilities.threads
 
 
-def sharing(loop: For, facts: Facts, unit: Unit, restarts: bool = False, rebinds: bool = False) -> Sharing | str:
-    """How a loop's iterations can run in any order, or the reason that they cannot.
-
-    Only `ThreadLoops.split` can deal with the totals that `restarts` admits. With `rebinds`, an iteration may rebind
-    arrays of its own.
-    """
-    done, found = effects(loop), Sharing()
-    if done.host_only and not (rebinds and rebinds_only_its_own(loop)):
-        return "it prints, or rebinds or keeps an array"
-    if done.exits:
-        return "it may end early"
-    for cell in carried_cells(loop):
-        if not isinstance(cell, Var) or (name := cell_accumulator(loop, cell, unit.math, restarts)) is None:
-            return f"each iteration needs the previous one's `{stem(cell.name)}`"
-        found.cells[cell] = name
-    updated = {x: name for x in done.writes if (name := buffer_accumulator(loop, x, unit.math, restarts))}
-    for a, b in Iterations(loop, facts, unit.memory).carried(None if loop.kind == "serial" else updated):
-        if a.buffer is b.buffer and a.buffer in updated:
-            found.buffers[a.buffer] = updated[a.buffer]
-        elif loop.kind == "serial":
-            written = stem((a if a.writes else b).buffer.name)
-            return f"one iteration may touch an element of `{written}` that another writes"
-    return found
-
-
-def _kind(loop: For, unit: Unit) -> LoopKind:
-    chosen = loop.hints.threads or unit.context.options.cpu.openmp.schedule
-    dynamic = chosen == "dynamic" if chosen else is_uneven(loop)
-    return "uneven" if dynamic else "threaded"
+def _sharing(nest: LoopNest, unit: Unit) -> Sharing | str:
+    rebinds = "rebinding" in unit.context.capabilities.takes
+    return sharing(nest.loop, nest.facts, nest.memory, restarts=True, rebinds=rebinds)
 
 
 def share(length: Expr, count: Expr, index: Expr) -> Expr:
@@ -98,7 +67,7 @@ def band_count(rows: Expr, height: Expr | int, most: int = 64) -> Expr:
 
 @dataclass(frozen=True)
 class ThreadLoops(BodyPass):
-    """Thread the outermost loop that allows it. What it accumulates is split in parts, which are combined in order.
+    """Thread the loops whose plan says so. What one accumulates is split in parts, which are combined in order.
 
     for i in range(0, n):               for part in threaded(0, parts):
         s = s + a[i]            =>          ...; partial[part] = s_part
@@ -108,40 +77,54 @@ class ThreadLoops(BodyPass):
     owners = (Function,)
     tunable = True
 
-    grain: int = 20_000
+    grain: int = Machine.launch_cycles
     """The least work for one part, in cycles."""
     parts: int = 64
     """The most parts that a sum into scalars is split in."""
     copies: int = 16
     """The most private copies of an array that is accumulated into."""
 
+    def planned(self, nest: LoopNest, depth: int, unit: Unit) -> For:
+        """The loop, with threads in its plan if it gains by them. `depth` counts the sequential loops around it."""
+        loop = nest.loop
+        if not self.worth_trying(loop, depth):
+            return loop
+        found = _sharing(nest, unit)
+        if isinstance(found, str) or (found.buffers and nest.facts.general):
+            if not nest.facts.general:
+                unit.remark(loop.at, f"not threaded: {found}", applied=False)
+            return replace(loop, hints=replace(loop.hints, threads=None))
+        chosen = loop.hints.threads or unit.context.options.cpu.openmp.schedule
+        dynamic = chosen == "dynamic" if chosen else is_uneven(loop)
+        kind = "independent" if found == Sharing() else loop.kind
+        return replace(loop, kind=kind, hints=replace(loop.hints, threads="dynamic" if dynamic else "static"))
+
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        options = unit.context.options
-        wanted = options.parallel and options.cpu.openmp.enable and unit.context.capabilities.threads
         short = ShortForms(unit, self.grain / 10)
-        return short.added(self.block(body, unit.facts, short, 0)) if wanted else body
 
-    def block(self, body: Body, facts: Facts, short: ShortForms, depth: int) -> Body:
-        return tuple(new for stmt, held in each(body, facts) for new in self.statement(stmt, held, short, depth))
-
-    def statement(self, stmt: Stmt, facts: Facts, short: ShortForms, depth: int) -> Body:
-        unit, launches = short.unit, len(short.launched)
-        if isinstance(stmt, For) and self.worth_trying(stmt, depth):
-            found = sharing(stmt, facts, unit, restarts=True, rebinds="rebinding" in unit.context.capabilities.takes)
-            if isinstance(found, str):
-                if not facts.general:
-                    unit.remark(stmt.at, f"not threaded: {found}", applied=False)
-            elif not (found.buffers and facts.general):
-                if not facts.general:
-                    unit.remark(stmt.at, "threaded")
+        def visit(stmt: Stmt, facts: Facts) -> Body:
+            if not effects(stmt).loops:
+                return (stmt,)
+            if isinstance(stmt, For) and (threaded := self.threaded(unit.nest(stmt, facts), unit)):
                 short.launched.add(stmt.var)
-                in_parts = found.cells or found.buffers or unit.context.options.cpu.openmp.threads
-                return self.split(stmt, found, unit) if in_parts else (replace(stmt, kind=_kind(stmt, unit)),)
-        deeper = depth + isinstance(stmt, For | While)
-        scheduled = descend(stmt, facts, lambda inner, held: self.block(inner, held, short, deeper))
-        if isinstance(stmt, For | While) and len(short.launched) > launches and not facts.general:
-            short.plain[id(scheduled)] = stmt
-        return (scheduled,)
+                return threaded
+            launches = len(short.launched)
+            scheduled = descend(stmt, facts, lambda inner, held: rewrite_outermost(inner, held, visit))
+            if isinstance(stmt, For | While) and len(short.launched) > launches and not facts.general:
+                short.plain[id(scheduled)] = stmt
+            return (scheduled,)
+
+        return short.added(rewrite_outermost(body, unit.facts, visit))
+
+    def threaded(self, nest: LoopNest, unit: Unit) -> Body | None:
+        if nest.loop.hints.threads not in ("static", "dynamic") or isinstance(found := _sharing(nest, unit), str):
+            return None
+        if not nest.facts.general:
+            unit.remark(nest.at, "threaded")
+        kind: LoopKind = "uneven" if nest.loop.hints.threads == "dynamic" else "threaded"
+        loop = replace(nest.loop, hints=replace(nest.loop.hints, threads=None))
+        in_parts = found.cells or found.buffers or unit.context.options.cpu.openmp.threads
+        return self.split(loop, found, unit, kind) if in_parts else (replace(loop, kind=kind),)
 
     def worth_trying(self, loop: For, depth: int) -> bool:
         if loop.hints.threads:
@@ -156,7 +139,7 @@ class ThreadLoops(BodyPass):
         # A lone loop deep in sequential ones is short, and a launch would cost more than it does.
         return depth < 2
 
-    def split(self, loop: For, found: Sharing, unit: Unit) -> Body:
+    def split(self, loop: For, found: Sharing, unit: Unit, kind: LoopKind = "threaded") -> Body:
         names, at = unit.names, loop.at
         shapes = {buffer: unit.memory.layouts[buffer].shape for buffer in found.buffers}
         elements = [fold("mul", (cast(extent, F64) for extent in shape), Const(1.0, F64)) for shape in shapes.values()]
@@ -197,7 +180,7 @@ class ThreadLoops(BodyPass):
             merges += nest(last, shapes[buffer], (merge,), "independent", at)
         body = (
             *allocations,
-            For(part, ZERO, parts, (*starts, *shared, *ends), _kind(loop, unit), at=at),
+            For(part, ZERO, parts, (*starts, *shared, *ends), kind, at=at),
             For(again, ZERO, parts, tuple(merges), at=at),
         )
         # Copies of an array that is large beside the loop's work would cost more than the loop.

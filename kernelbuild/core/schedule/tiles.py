@@ -1,4 +1,4 @@
-"""Schedules matrix products, and nests of the same form, with packing, cache blocks and a register tile."""
+"""Gives matrix products, and nests of the same form, packed operands and a register tile."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.analysis.accumulators import has_pairwise_sum
 from kernelbuild.core.analysis.cost import cost
 from kernelbuild.core.analysis.dependence import local_symbols
-from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import ReductionNest, contraction
+from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.ranges import distance
-from kernelbuild.core.analysis.scopes import rewrite_outermost
+from kernelbuild.core.analysis.reductions import Reduction
 from kernelbuild.core.ir import (
     F64,
     FALSE,
@@ -18,7 +17,6 @@ from kernelbuild.core.ir import (
     Allocate,
     Assign,
     Body,
-    Buffer,
     Const,
     Expr,
     For,
@@ -43,22 +41,42 @@ from kernelbuild.core.ir.walk import (
     substitute,
     substituter,
 )
-from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.machine import Machine
+from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.widths import lanes_for
+from kernelbuild.core.schedule.tactic import Tactic
+
+NOT_A_PRODUCT = "it is not three loops that combine each row of one operand with each column of another"
+
+
+def packed_values(nest: LoopNest) -> list[Expr]:
+    """A product's largest subexpressions that vary with the column, but not with the row or the running result."""
+    product = nest.product
+    assert product
+    column, others = product.loop.var, {nest.var, *product.cells, *local_symbols(product.steps)}
+    found: list[Expr] = []
+
+    def enter(node: Expr) -> bool:
+        if column in node.free and others.isdisjoint(node.free) and node not in found:
+            found.append(node)
+        return column in node.free and node not in found
+
+    nodes(*expressions(product.steps), enter=enter)
+    return found
 
 
 @dataclass(frozen=True)
-class TileContractions(BodyPass):
+class TileContractions(Tactic):
     """Compute `for i: for j: for k` a tile of rows and columns at a time, with the tile in vector registers.
 
-    What varies with `j` is first packed into panels, as many as fit in the second-level cache, so its layout in memory
-    does not matter. Each element still meets its terms in order, and what follows the reduction runs on the tile.
-    A long reduction runs a slab of terms at a time, and every row's tile waits in memory for the next.
+    What varies with `j` is first packed into panels, so its layout in memory does not matter. Each element still meets
+    its terms in order, and what follows the reduction runs on the tile. A long reduction runs a slab of terms at a
+    time, and every row's tile waits in memory for the next. Of a triangle, only the tiles that touch it are computed.
     """
 
     owners = (Kernel,)
-    tunable = for_long_loops = True
+    for_long_loops = True
+    verb, participle = "register-tile", "tiled in registers"
 
     rows: int = 6
     """The most rows in a tile."""
@@ -69,23 +87,47 @@ class TileContractions(BodyPass):
     tiny: int = 600
     """A product of at most this many terms is quicker with no tile. The limit for thin ones follows from it."""
 
-    def rewrite(self, body: Body, unit: Unit) -> Body:
-        def visit(stmt: Stmt, facts: Facts) -> Body | None:
-            nest = contraction(stmt, facts, unit.memory) if isinstance(stmt, For) and not facts.general else None
-            if not nest or not isinstance(stmt, For):
-                return None
-            tiled = _Tiling(self, stmt, nest, unit).build()
-            rows, columns, terms = (cast(distance(it.start, it.stop), F64) for it in (stmt, nest.loop, *nest.inner))
-            # The rows of a product that is not one of many are a thread's share, on which no result may depend.
-            whole = rows * columns * terms <= self.tiny if facts.depths else FALSE
-            # Fitted to timings: short rows win untiled up to 4 columns of 4 terms, or 2 of 27.
-            thin = columns * columns * (terms + 3) <= self.tiny // 5
-            tiny = simplify(whole | thin)
-            if tiny is FALSE:
-                return tiled
-            return (If(tiny, clone(rewrite_statements((stmt,), _scalar), unit.names), tiled, at=stmt.at),)
+    def why_not(self, nest: LoopNest, unit: Unit) -> str | None:
+        return None if nest.product else NOT_A_PRODUCT
 
-        return rewrite_outermost(body, unit.facts, visit) if unit.instruction_set.vector_bits else body
+    def advise(self, nest: LoopNest, unit: Unit) -> int | str | None:
+        if not unit.machine.vector_bits or (product := nest.product) is None:
+            return None
+        packs = packed_values(nest)
+        steps = rewrite_expressions(product.steps, replacer({x: Var(f"x{k}", x.dtype) for k, x in enumerate(packs)}))
+        arithmetic = cost(*expressions(steps)) - sum(nest.var in load.free for load in product.loads)
+        vectors = _vectors(unit.machine)
+        spare = unit.machine.registers - vectors * len(packs) - (2 if arithmetic <= 2 else 4)
+        return 1 if arithmetic > 40 else max(min(self.rows, spare // (vectors * len(product.cells))), 1)
+
+    def perform(self, nest: LoopNest, size: int, unit: Unit) -> Body:
+        if not unit.machine.vector_bits:
+            return (nest.loop,)
+        tiling = _Tiling(self, nest, size, unit)
+        rows, columns, terms = (cast(length, F64) for length in (nest.trips, tiling.columns, tiling.depth))
+        # Fitted to timings: short rows win untiled up to 4 columns of 4 terms, or 2 of 27.
+        thin = columns * columns * (terms + 3) <= self.tiny // 5
+        tiny = nest.facts.simplify((rows * columns * terms <= self.tiny) | thin)
+        plain = rewrite_statements((nest.loop,), _scalar)
+        if isinstance(tiny, Const):
+            return plain if tiny.value else tiling.build()
+        return (If(tiny, clone(plain, unit.names), tiling.build(), at=nest.at),)
+
+    def is_deep(self, product: Reduction) -> Expr:
+        # A pairwise sum is blocked later, and must be whole for its error not to grow.
+        return FALSE if has_pairwise_sum(product.steps) else simplify(_depth(product) > 4 * max(self.slab, 1))
+
+    def slab_terms(self, product: Reduction) -> Expr:
+        return simplify(select(self.is_deep(product), max(self.slab, 1), _depth(product)))
+
+
+def _depth(product: Reduction) -> Expr:
+    return op("max", distance(product.inner[0].start, product.inner[0].stop), 0)
+
+
+def _vectors(machine: Machine) -> int:
+    """How many vectors wide a tile is."""
+    return max(machine.registers // 8, 1)
 
 
 def _scalar(stmt: Stmt) -> Body:
@@ -97,88 +139,62 @@ def _blocks(extent: Expr, length: Expr | int) -> Expr:
 
 
 class _Tiling:
-    def __init__(self, options: TileContractions, outer: For, nest: ReductionNest, unit: Unit) -> None:
-        self.outer, self.nest, self.unit, self.names = outer, nest, unit, unit.names
-        self.i, self.j, self.k = outer.var, nest.loop.var, nest.inner[0].var
-        self.at = nest.inner[0].at
-        self.packs = self.find_packs()
-        steps = rewrite_expressions(
-            nest.steps, replacer({value: self.names.var("x", value.dtype) for value in self.packs})
-        )
-        machine = unit.instruction_set
-        arithmetic = cost(*expressions(steps)) - sum(self.i in load.free for load in nest.loads)
-        vectors = max(machine.registers // 8, 1)
-        spare = machine.registers - vectors * len(self.packs) - (2 if arithmetic <= 2 else 4)
-        self.height = 1 if arithmetic > 40 else max(min(options.rows, spare // (vectors * len(nest.cells))), 1)
-        self.width = vectors * lanes_for([*nest.cells, *self.packs], machine)
-        self.depth = op("max", distance(nest.inner[0].start, nest.inner[0].stop), 0)
-        slab_terms = max(options.slab, 1)
-        # A pairwise sum is blocked later, and must be whole for its error not to grow.
-        self.deep = FALSE if has_pairwise_sum(steps) else simplify(self.depth > 4 * slab_terms)
-        self.length = simplify(select(self.deep, slab_terms, self.depth))
-        self.slabs = simplify(select(self.deep, _blocks(self.depth, slab_terms), 1))
+    def __init__(self, options: TileContractions, rows: LoopNest, height: int, unit: Unit) -> None:
+        nest = rows.product
+        hull = nest and rows.hull(nest.loop)
+        assert nest and hull
+        self.rows, self.outer, self.nest, self.unit, self.names = rows, rows.loop, nest, unit, unit.names
+        self.i, self.j, self.k = rows.var, nest.loop.var, nest.inner[0].var
+        self.at, self.height = nest.inner[0].at, height
+        self.packs = {value: self.names.buffer("panel", value.dtype) for value in packed_values(rows)}
+        self.width = _vectors(unit.machine) * unit.machine.lanes([*nest.cells, *self.packs])
+        self.first_column, self.columns = simplify(hull[0]), simplify(op("max", distance(*hull), 0))
+        self.depth, self.deep, self.length = _depth(nest), options.is_deep(nest), options.slab_terms(nest)
+        self.slabs = simplify(select(self.deep, _blocks(self.depth, max(options.slab, 1)), 1))
         self.slab = self.names.var("slab")
         self.first_term = nest.inner[0].start + self.slab * self.length
         self.terms = op("min", self.depth - self.slab * self.length, self.length)
-        column_bytes = sum(value.dtype.itemsize for value in self.packs) * self.width
-        fitting = Const(unit.context.capabilities.level2_bytes // 2 // column_bytes) // op("max", self.length, 1)
-        self.panels = op("max", op("min", fitting, options.panels), 1)
         self.tiles = {cell: self.names.buffer("tile", cell.dtype) for cell in nest.cells}
-
-    def find_packs(self) -> dict[Expr, Buffer]:
-        """The largest subexpressions that vary with the column, but not with the row or the running result."""
-        others = {self.i, *self.nest.cells, *local_symbols(self.nest.steps)}
-        packs: dict[Expr, Buffer] = {}
-
-        def enter(node: Expr) -> bool:
-            if self.j in node.free and others.isdisjoint(node.free):
-                packs[node] = self.names.buffer("panel", node.dtype)
-            return node not in packs and self.j in node.free
-
-        nodes(*expressions(self.nest.steps), enter=enter)
-        return packs
 
     def build(self) -> Body:
         outer, loop, names = self.outer, self.nest.loop, self.names
-        block, band = names.var("block"), names.var("band")
-        first_column = loop.start + block * self.panels * self.width
-        columns = op("min", loop.stop - first_column, self.panels * self.width)
+        band, row, column = names.var("band"), names.var("row"), names.var("column")
         first_row = outer.start + band * self.height
         rows = op("min", outer.stop - first_row, self.height)
         kept = simplify(select(self.deep, band * self.height, 0))
 
-        def on_tile(body: Body, row: Var, column: Var) -> Body:
-            place = {self.i: first_row + row, self.j: first_column + column}
-            inner = For(column, ZERO, columns, rewrite_expressions(body, substituter(place)), "independent", at=self.at)
-            return clone([For(row, ZERO, rows, (inner,), "independent", at=self.at)], names)
+        def on_tile(body: Body) -> Body:
+            own = loop.start - self.first_column, loop.stop - self.first_column
+            body = rewrite_expressions(body, substituter({self.j: self.first_column + column}))
+            inner = For(column, simplify(own[0]), simplify(own[1]), body, "independent", at=self.at)
+            body = rewrite_expressions((inner,), substituter({self.i: first_row + row}))
+            return clone([For(row, ZERO, rows, body, "independent", at=self.at)], names)
 
-        row, column = names.var("row"), names.var("column")
         varying = {cell: start for cell, start in self.nest.cells.items() if not self.is_invariant(start)}
         begin = tuple(
             Store(self.tiles[cell], (kept + row, column), start, at=self.at) for cell, start in varying.items()
         )
         fetch = tuple(Let(cell, Load(tile, (kept + row, column)), at=self.at) for cell, tile in self.tiles.items())
+        touched = self.rows.hull(loop, first_row, first_row + rows)
+        assert touched
         band_body = (
-            *([If(self.slab < 1, on_tile(begin, row, column), at=self.at)] if begin else ()),
-            self.multiply(first_row, kept, columns),
-            If(self.slab + 1 >= self.slabs, on_tile((*fetch, *self.nest.finish), row, column), at=self.at),
+            *([If(self.slab < 1, on_tile(begin), at=self.at)] if begin else ()),
+            self.multiply(first_row, kept, *(simplify(edge - self.first_column) for edge in touched)),
+            If(self.slab + 1 >= self.slabs, on_tile((*fetch, *self.nest.finish)), at=self.at),
         )
         bands = For(band, ZERO, _blocks(distance(outer.start, outer.stop), self.height), band_body, at=self.at)
-        slabs = For(self.slab, ZERO, self.slabs, (self.pack(first_column, columns), bands), at=self.at)
-        blocks = _blocks(distance(loop.start, loop.stop), self.panels * self.width)
-        used = op("max", op("min", self.panels, _blocks(distance(loop.start, loop.stop), self.width)), 1)
-        tile_shape = (simplify(select(self.deep, bands.stop, 1) * self.height), used * self.width)
+        panels = _blocks(self.columns, self.width)
+        tile_shape = (simplify(select(self.deep, bands.stop, 1) * self.height), panels * self.width)
         self.unit.remark(
             self.at, f"tiled {self.height} by {self.width} in registers ({self.unit.instruction_set.name})"
         )
-        panel_shape = (used, self.length, Const(self.width))
         work = (
-            *(Allocate(panel, panel_shape, at=self.at) for panel in self.packs.values()),
+            *(Allocate(panel, (panels, self.length, Const(self.width)), at=self.at) for panel in self.packs.values()),
             *(Allocate(tile, tile_shape, at=self.at) for tile in self.tiles.values()),
-            For(block, ZERO, blocks, (slabs,), at=self.at),
+            For(self.slab, ZERO, self.slabs, (self.pack(self.first_column, self.columns), bands), at=self.at),
         )
         # With no rows, nothing has vouched for the loads that packing makes.
-        return (If(outer.start < outer.stop, work, at=self.at),)
+        return (If((outer.start < outer.stop) & (self.columns > 0), work, at=self.at),)
 
     def is_invariant(self, start: Expr) -> bool:
         return start.stable and start.free.isdisjoint({self.i, self.j})
@@ -200,7 +216,7 @@ class _Tiling:
         )
         return For(k, ZERO, self.terms, (For(panel, ZERO, _blocks(columns, self.width), row),))
 
-    def multiply(self, first_row: Expr, kept: Expr, columns: Expr) -> Stmt:
+    def multiply(self, first_row: Expr, kept: Expr, start: Expr, stop: Expr) -> Stmt:
         k, panel, lane = (self.names.var(hint) for hint in ("k", "panel", "lane"))
         packed = replacer({value: Load(buffer, (panel, k, lane)) for value, buffer in self.packs.items()})
         shared = rewrite_expressions(self.nest.steps, packed)
@@ -213,13 +229,14 @@ class _Tiling:
             # Rows past the end repeat the last one, and their results are not used.
             place = {self.i: op("min", first_row + row, self.outer.stop - 1), self.k: self.first_term + k}
             steps += clone(shared, self.names, {**place, **cells})
-            for cell, start in self.nest.cells.items():
+            for cell, first in self.nest.cells.items():
                 slot = Load(self.tiles[cell], (kept + row, panel * self.width + lane))
-                starts.append(Let(cells[cell], start if self.is_invariant(start) else slot, at=self.at))
-                if self.is_invariant(start):
+                starts.append(Let(cells[cell], first if self.is_invariant(first) else slot, at=self.at))
+                if self.is_invariant(first):
                     resumes.append(Assign(cells[cell], slot, at=self.at))
                 ends.append(Store(slot.buffer, slot.indices, cells[cell], at=self.at))
         if resumes and self.deep is not FALSE:
             starts.append(If(self.slab > 0, tuple(resumes), at=self.at))
         body = (*starts, For(k, ZERO, self.terms, tuple(steps), at=self.at), *ends)
-        return For(panel, ZERO, _blocks(columns, self.width), (For(lane, ZERO, Const(self.width), body, "vector"),))
+        lanes = For(lane, ZERO, Const(self.width), body, "vector")
+        return For(panel, simplify(start // self.width), _blocks(stop, self.width), (lanes,))

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from kernelbuild.core.analysis.dependence import accesses, local_symbols
-from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.nests import contraction, is_independent, only_loop
-from kernelbuild.core.analysis.polynomial import polynomial
-from kernelbuild.core.analysis.ranges import distance
-from kernelbuild.core.analysis.scopes import rewrite_outermost
+from kernelbuild.core.analysis.cost import work
+from kernelbuild.core.analysis.dependence import local_symbols
+from kernelbuild.core.analysis.nests import LoopNest
+from kernelbuild.core.analysis.sweeps import Axis, Sweep, TimeSteps, time_steps
 from kernelbuild.core.ir import (
-    MAX_SIZE,
+    F64,
+    INT,
     ONE,
     ZERO,
     Body,
@@ -23,18 +21,23 @@ from kernelbuild.core.ir import (
     Function,
     If,
     Stmt,
+    cast,
     fold,
     op,
     select,
 )
-from kernelbuild.core.ir.walk import free_symbols, in_order, rewrite_expressions, substituter
-from kernelbuild.core.passes.base import BodyPass, Unit
-from kernelbuild.core.schedule.actions import trips
-from kernelbuild.core.schedule.threads import band_count, share
+from kernelbuild.core.ir.statements import Hints
+from kernelbuild.core.ir.walk import clone, in_order
+from kernelbuild.core.passes.base import Unit
+from kernelbuild.core.schedule.tactic import Tactic
+from kernelbuild.core.schedule.threads import share
+
+_FRONT_BYTES = 16 << 10
+"""Rows that are shorter than this together advance several at a time."""
 
 
 @dataclass(frozen=True)
-class TileTime(BodyPass):
+class TileTime(Tactic):
     """Skew a time loop whose steps are sweeps over rows, each reading only rows near its own.
 
     Rows are split in bands. In a band, a wavefront runs each sweep a few rows behind the one before, and each covers a
@@ -46,172 +49,128 @@ class TileTime(BodyPass):
               +----------\\/----------> row
 
     Within a band, the wavefront runs over one strip of columns at a time, which is skewed likewise and fits the cache.
+    A boundary condition or a source is a sweep over one row or column, and runs when the wavefront comes to it.
     """
 
     owners = (Function,)
-    tunable = True
+    verb, participle = "time-tile", "tiled in time"
 
     reach: int = 4
     """The furthest that one sweep's row or column may be from another's that it depends on."""
     sweeps: int = 24
     """The most sweeps for one trip through memory."""
-    bands: int = 8
-    """The fewest bands to leave room for, so that threads have work."""
+    bands: int = field(default=0, metadata={"typical": 4})
+    """The fewest bands to leave room for, so that threads have work. By default, one for each core."""
     height: int = 8
     """The height of a band where there are rows enough, as a multiple of the most that its last sweep lags by."""
-    kilobytes: int = 512
-    """How much of the cache a wavefront may fill."""
+    kilobytes: int = field(default=0, metadata={"typical": 512})
+    """How much of the cache a wavefront may fill. By default, half of a core's own."""
     columns: int = 12
     """The fewest columns in a strip."""
 
-    def rewrite(self, body: Body, unit: Unit) -> Body:
-        def visit(stmt: Stmt, facts: Facts) -> Body | None:
-            if not isinstance(stmt, For) or not (sweeps := _sweeps(stmt, facts, unit)):
-                return None
-            lag = _lag(sweeps, 0, facts, unit)
-            if lag is None or lag > self.reach:
-                return None
-            inner = _inner_sweeps(stmt, sweeps, facts, unit)
-            shift = _lag(inner, 1, facts, unit) if inner else None
-            across = _Axis(inner, shift) if shift is not None and shift <= self.reach else None
-            return (self.tile(stmt, _Axis(sweeps, lag), across, unit),)
+    def why_not(self, nest: LoopNest, unit: Unit) -> str | None:
+        steps = time_steps(nest)
+        return steps if isinstance(steps, str) else None
 
-        return rewrite_outermost(body, unit.facts, visit)
+    def advise(self, nest: LoopNest, unit: Unit) -> int | str | None:
+        sweeps = [child for child in nest.children if child.effects.writes and child.is_independent]
+        # Steps that are independent of each other are not time, and are better threaded.
+        if not sweeps or any(child.product for child in sweeps) or not isinstance(nest.sharing, str):
+            return None
+        if all(child.is_innermost and child.facts.interval(child.trips)[1] < _FRONT_BYTES // 8 for child in sweeps):
+            return None
+        if isinstance(steps := time_steps(nest), str):
+            return steps
+        if steps.rows.reach > self.reach:
+            return f"a sweep reads {steps.rows.reach} rows away"
+        flat = all(child.is_innermost for child in sweeps)
+        return max(self.sweeps * (8 if flat else 1) // len(sweeps), 1)
 
-    def tile(self, loop: For, down: _Axis, across: _Axis | None, unit: Unit) -> For:
-        names, at = unit.names, loop.at
-        low, high, rows, skew = down.low, down.high, down.length, down.skew
-        done = effects(loop)
-        buffers = [
-            item for item in in_order((done.reads | done.writes) & free_symbols([loop])) if isinstance(item, Buffer)
-        ]
-        piece = fold("add", (_bytes(buffer, 2 if across else 1, unit) for buffer in buffers), ONE)
-        room = Const(self.kilobytes * 1024 // skew) // piece
-        depth = op("min", room // self.columns if across else room, max(self.sweeps // len(down.loops), 1))
-        depth = op("max", op("min", depth, rows // (2 * self.bands * skew)), 1)
-        blocks = (trips(loop) + depth - 1) // depth
-        block, phase, band, strip, front, step = map(names.var, ("block", "phase", "band", "strip", "front", "step"))
-        time = share(trips(loop), blocks, block)
-        steps = share(trips(loop), blocks, block + 1) - time
-        # A band must be high enough for its last sweep to have rows; higher ones leave less to the wedges.
-        bands = op(
-            "max", band_count(rows, depth * skew * max(self.height, 2)), band_count(rows, depth * skew * 2, self.bands)
+    def perform(self, nest: LoopNest, size: int, unit: Unit) -> Body:
+        steps = time_steps(nest)
+        assert isinstance(steps, TimeSteps)
+        unit.remark(nest.at, "tiled in time")
+        body = (*steps.allocations, _Wavefronts(self, nest, steps, size, unit).blocks())
+        return (If(nest.loop.start < nest.loop.stop, body, at=nest.at),)
+
+
+class _Wavefronts:
+    def __init__(self, options: TileTime, nest: LoopNest, steps: TimeSteps, most: int, unit: Unit) -> None:
+        self.nest, self.unit, self.rows, machine = nest, unit, steps.rows, unit.machine
+        self.columns = steps.columns if steps.columns and steps.columns.reach <= options.reach else None
+        self.block, self.phase, self.band, self.strip, self.front, self.step = map(
+            unit.names.var, ("block", "phase", "band", "strip", "front", "step")
         )
-        top, bottom = (low + share(rows, bands, k) for k in (band, band + 1))
-        wedge, last = phase > 0, band >= bands - 1
-        strips: Expr = ONE
-        if across:
-            reach = across.length + depth * across.skew
-            strips = (reach - 1) // op("max", room // depth, self.columns) + 1
+        rows, skew = self.rows.length, max(self.rows.skew, 1)
+        room = Const(options.kilobytes << 10) if options.kilobytes else machine.level2_bytes // 2
+        piece = self.bytes_beyond(self.columns or self.rows)
+        fitting = room // skew // piece
+        depth = op("min", fitting // options.columns if self.columns else fitting, most)
+        # Deep blocks leave few bands. They are still better where a shallow one would be too little work for threads.
+        wanted = Const(options.bands) if options.bands else machine.cores
+        worthwhile = cast(op("min", Const(8.0 * machine.launch_cycles, F64) / work(nest.loop.body), most), INT)
+        self.depth = op("max", op("min", depth, op("max", rows // (wanted * (4 * skew)), worthwhile)), 1)
+        # Wedges must not meet. Higher bands leave less to them.
+        least = op("max", self.rows.behind(self.depth) * 2, 1)
+        rounds = op("min", op("max", rows // (wanted * least * options.height), 1), 4)
+        self.bands = op("max", op("min", rows // least, wanted * rounds), 1)
+        self.stride = op("max", op("min", room // 16, _FRONT_BYTES) // self.bytes_beyond(self.rows), 1)
+        if self.columns:
+            self.width = self.columns.length + self.columns.behind(self.depth)
+            self.strips = op("max", self.width - 1, 0) // op("max", fitting // self.depth, options.columns) + 1
+
+    def bytes_beyond(self, axis: Axis) -> Expr:
+        """The size of all that one position along an axis picks, in the arrays that the steps touch."""
+        done, layouts = self.nest.effects, self.unit.memory.layouts
+        rank = max(len(layouts[buffer].shape) - place - 1 for buffer, place in axis.places.items() if buffer in layouts)
+        private = {symbol for sweep in self.rows.sweeps for symbol in local_symbols(sweep.body)}
+        used = [x for x in in_order((done.reads | done.writes) - private) if isinstance(x, Buffer) and x in layouts]
+        shapes = {x: layouts[x].shape[len(layouts[x].shape) - rank :] for x in used if len(layouts[x].shape) > rank}
+        return op(
+            "max", fold("add", (fold("mul", shape, ONE) * x.dtype.itemsize for x, shape in shapes.items()), ONE), 1
+        )
+
+    def blocks(self) -> For:
+        loop, rows, at = self.nest.loop, self.rows, self.nest.at
+        count = (self.nest.trips + self.depth - 1) // self.depth
+        time = share(self.nest.trips, count, self.block)
+        steps = share(self.nest.trips, count, self.block + 1) - time
+        top, bottom = (rows.low + share(rows.length, self.bands, k) for k in (self.band, self.band + 1))
+        wedge, last = self.phase > 0, self.band >= self.bands - 1
         body: list[Stmt] = []
-        for number, sweep in enumerate(down.loops):
-            behind = step * skew + number * down.lag
-            row = front - behind
-            first = select(wedge, top - behind, select(band > 0, top + behind, low))
-            end = select(wedge, top + behind, select(last, high, bottom - behind))
-            due = (first <= row) & (row < end) & (sweep.start <= row) & (row < sweep.stop)
-            work = sweep.body
-            if across:
-                inner, left = across.loops[number], across.low - step * across.skew - number * across.lag
-                start, stop = (left + share(reach, strips, k) for k in (strip, strip + 1))
-                work = (replace(inner, start=op("max", inner.start, start), stop=op("min", inner.stop, stop)),)
-            place = substituter({sweep.var: row, loop.var: loop.start + time + step})
-            body.append(If(due, rewrite_expressions(work, place), at=sweep.at))
-        stop = select(wedge, top + 2 * steps * skew, select(last, high + steps * skew, bottom))
-        fronts = For(front, top, stop, (For(step, ZERO, steps, tuple(body), at=at),), at=at)
-        each_band = For(band, phase, bands, (For(strip, ZERO, strips, (fronts,), at=at),), "independent", at=at)
-        unit.remark(at, "tiled in time")
-        return For(block, ZERO, blocks, (For(phase, ZERO, Const(2), (each_band,), at=at),), at=at)
+        for number, (sweep, lag) in enumerate(zip(rows.sweeps, rows.lags, strict=True)):
+            behind = self.step * rows.skew + lag
+            first = select(wedge, top - behind, select(self.band > 0, top + behind, rows.low))
+            end = select(wedge, top + behind, select(last, rows.high, bottom - behind))
+            row = top + self.front * self.stride - behind
+            part = _part(sweep, self.in_strip(number, sweep), op("max", first, row), op("min", end, row + self.stride))
+            body += clone(part, self.unit.names, {loop.var: loop.start + time + self.step})
+        stop = select(wedge, top + 2 * rows.behind(steps), select(last, rows.high + rows.behind(steps), bottom))
+        each_step = For(self.step, ZERO, steps, tuple(body), at=at)
+        fronts = For(self.front, ZERO, (stop - top + self.stride - 1) // self.stride, (each_step,), at=at)
+        if self.columns:
+            fronts = For(self.strip, ZERO, self.strips, (fronts,), at=at)
+        hints = Hints(loop.hints.threads, short=False)
+        bands = For(self.band, self.phase, self.bands, (fronts,), "independent", hints=hints, at=at)
+        phases = Const(2 if rows.skew else 1)
+        return For(self.block, ZERO, count, (For(self.phase, ZERO, phases, (bands,), at=at),), at=at)
+
+    def in_strip(self, number: int, sweep: Sweep) -> Body:
+        """What a sweep does to one row, within the strip."""
+        if self.columns is None:
+            return sweep.body
+        body: list[Stmt] = []
+        for inner, lag in zip(self.columns.sweeps, self.columns.lags, strict=True):
+            if inner.owner == number:
+                left = self.columns.low - self.step * self.columns.skew - lag
+                start, stop = (left + share(self.width, self.strips, k) for k in (self.strip, self.strip + 1))
+                body += clone(_part(inner, inner.body, start, stop), self.unit.names)
+        return tuple(body)
 
 
-@dataclass(frozen=True)
-class _Axis:
-    """Each sweep's loop over one axis, and how far along it a sweep must stay behind the one before."""
-
-    loops: list[For]
-    lag: int
-
-    @property
-    def low(self) -> Expr:
-        return fold("min", (loop.start for loop in self.loops), ZERO)
-
-    @property
-    def high(self) -> Expr:
-        return fold("max", (loop.stop for loop in self.loops), ZERO)
-
-    @property
-    def length(self) -> Expr:
-        return op("max", distance(self.low, self.high), 0)
-
-    @property
-    def skew(self) -> int:
-        """The lag of a whole step."""
-        return self.lag * len(self.loops)
-
-
-def _bytes(buffer: Buffer, axis: int, unit: Unit) -> Expr:
-    """The size of what one index along the axes before this one picks."""
-    return fold("mul", unit.memory.layouts[buffer].shape[axis:], ONE) * buffer.dtype.itemsize
-
-
-def _inner_sweeps(loop: For, sweeps: list[For], facts: Facts, unit: Unit) -> list[For]:
-    """The loop over columns in each sweep, if that is all that there is in it."""
-    found = []
-    for sweep in sweeps:
-        inner = only_loop(sweep, facts)
-        within = facts.within(loop.var, loop.start, loop.stop).within(sweep.var, sweep.start, sweep.stop)
-        if (
-            not inner
-            or loop.var in inner.start.free | inner.stop.free
-            or not is_independent(inner, within, unit.memory)
-        ):
-            return []
-        found.append(inner)
-    return found
-
-
-def _sweeps(loop: For, facts: Facts, unit: Unit) -> list[For]:
-    """The loops that a time step consists of, if each is independent and has the same range at every step."""
-    sweeps = [stmt for stmt in loop.body if isinstance(stmt, For)]
-    done = effects(loop)
-    if facts.general or done.raises or len(sweeps) < max(len(loop.body), 2) or loop.kind != "serial":
-        return []
-    if not any(effects(*sweep.body).loops for sweep in sweeps):
-        return []
-    inside = facts.within(loop.var, loop.start, loop.stop)
-    for sweep in sweeps:
-        if loop.var in sweep.start.free | sweep.stop.free or contraction(sweep, inside, unit.memory):
-            return []
-        if not is_independent(sweep, inside, unit.memory):
-            return []
-    # Steps that are independent of each other are not time, and are better threaded.
-    return [] if is_independent(loop, facts, unit.memory) else sweeps
-
-
-def _lag(sweeps: list[For], axis: int, facts: Facts, unit: Unit) -> int | None:
-    """The furthest apart that two iterations which touch the same element are, if one axis tells."""
-    # The wavefront crosses all the sweeps' ranges and the gaps between them, and an empty range may lie anywhere.
-    if any(max(-facts.interval(s.start)[0], facts.interval(s.stop)[1]) > 16 * MAX_SIZE for s in sweeps):
-        return None
-    local, written = local_symbols(sweeps), effects(*sweeps).writes
-    offsets: dict[Buffer, set[int | None]] = {}
-    for sweep in sweeps:
-        for access in accesses(sweep.body):
-            buffer = access.buffer
-            if unit.memory.roots(buffer) <= local:
-                continue
-            if buffer in local or unit.memory.any_alias([buffer], written - {buffer} - local, facts):
-                return None
-            if buffer in written:
-                has_axis = len(access.indices) > axis
-                offset = (polynomial(access.indices[axis]) - polynomial(sweep.var)).constant if has_axis else None
-                offsets.setdefault(buffer, set()).add(offset)
-    lag = 1
-    for sweep in sweeps:
-        for write in (access for access in accesses(sweep.body) if access.writes and access.buffer in offsets):
-            others = [offset for offset in offsets[write.buffer] if offset is not None]
-            if len(others) < len(offsets[write.buffer]):
-                return None
-            own = (polynomial(write.indices[axis]) - polynomial(sweep.var)).offset
-            lag = max(lag, *(abs(own - other) for other in others))
-    return lag
+def _part(sweep: Sweep, body: Body, start: Expr, stop: Expr) -> Body:
+    """A sweep over those of its positions that lie in a range."""
+    if (loop := sweep.loop) is None:
+        return (If((start <= sweep.origin) & (sweep.origin < stop), body, at=body[0].at if body else None),)
+    start, stop = op("max", loop.start, start - sweep.origin), op("min", loop.stop, stop - sweep.origin)
+    return (replace(loop, start=start, stop=stop, body=body, hints=replace(loop.hints, threads=None)),)

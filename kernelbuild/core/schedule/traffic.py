@@ -39,8 +39,6 @@ from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.widths import VectorPlan, first_address, vector_loops
 
-_LINE = 64
-
 
 @dataclass(frozen=True)
 class StreamStores(BodyPass):
@@ -53,8 +51,8 @@ class StreamStores(BodyPass):
     owners = (Function,)
     tunable = True
 
-    megabytes: int = 64
-    """The least that a nest must read and write. Below it, the last-level cache holds much of the data."""
+    megabytes: int = 0
+    """The least that a nest must read and write. By default, nearly twice what the last-level cache holds."""
     row_bytes: int = 4096
     """The shortest run of stores to stream. Unless it fills whole lines, those at its ends must still be read."""
 
@@ -106,8 +104,9 @@ class StreamStores(BodyPass):
             unit.remark(nest.at, "stores bypass the caches")
         elif chosen is None:
             # This holds for nearly every nest, so it is said once for the function.
-            unit.remark(None, f"stores bypass the caches in loops that move {self.megabytes} MB or more")
-        return Let(large, moved >= self.megabytes * 1e6, at=nest.at), mark(nest, chosen)
+            unit.remark(None, "stores bypass the caches in loops that move much more than those hold")
+        least = Const(self.megabytes * 10**6) if self.megabytes else unit.machine.last_level_bytes * 19 // 10
+        return Let(large, moved >= cast(least, F64), at=nest.at), mark(nest, chosen)
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,9 @@ class LimitStreams(BodyPass):
                     return item
                 # The loop's vectors are aligned for the first of its streams.
                 aligned = op("eq", place(item), place(streams[0]))
-                whole = plan.lanes * item.buffer.dtype.itemsize >= _LINE and plan.varying.isdisjoint(aligned.free)
+                whole = plan.lanes * item.buffer.dtype.itemsize >= unit.machine.line_bytes and plan.varying.isdisjoint(
+                    aligned.free
+                )
                 return replace(item, streaming=simplify(item.streaming & aligned) if whole else None)
 
             return (replace(stmt, body=tuple(map(limit, stmt.body))),)
@@ -158,7 +159,7 @@ def _whole_lines(store: Store, loop: For, unit: Unit) -> Expr:
     if not isinstance(first, Const):
         return FALSE
     sizes = (op("address", store.buffer) // size + first * last, loop.stop - loop.start, *strides)
-    return fold("and", (op("eq", one % (_LINE // size), 0) for one in sizes), TRUE)
+    return fold("and", (op("eq", one % (unit.machine.line_bytes // size), 0) for one in sizes), TRUE)
 
 
 def _walks_along(place: Store | Load, loop: For, unit: Unit) -> bool:

@@ -13,6 +13,7 @@ from kernelbuild.core.analysis.endings import may_hang, waits_to_raise
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import is_ring, slope
 from kernelbuild.core.analysis.scopes import each, inside
+from kernelbuild.core.analysis.sharing import sharing
 from kernelbuild.core.ir import (
     INT,
     ONE,
@@ -42,8 +43,6 @@ from kernelbuild.core.ir.ops import MATH
 from kernelbuild.core.ir.walk import bodies, nodes, operands, statements, substitute
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.threads import sharing
-from kernelbuild.core.target import InstructionSet
 
 _SUPPORTED = (Let, Assign, Store, If, Block, Exit, While, For, Check, Prefetch)
 
@@ -68,10 +67,6 @@ class VectorPlan:
         """Whether it is better than a plan for a loop inside it that only reduces."""
         dense = {ZERO, ONE}
         return not self.accumulators and self.steps <= dense and (ONE in self.steps or not inner.steps <= dense)
-
-
-def lanes_for(values: Iterable[Expr], machine: InstructionSet) -> int:
-    return machine.vector_bits // max((value.dtype.bits for value in values), default=8)
 
 
 def first_address(buffer: Buffer, offset: Expr, loop: For) -> Expr:
@@ -133,7 +128,7 @@ def lane_totals(loop: For, facts: Facts, unit: Unit) -> dict[Var, str] | str:
     body = list(statements(loop.body))
     if not all(isinstance(stmt, _SUPPORTED) for stmt in body):
         return "it allocates or calls"
-    found = sharing(loop, facts, unit)
+    found = sharing(loop, facts, unit.memory)
     if isinstance(found, str):
         return found
     if found.buffers:
@@ -184,13 +179,13 @@ def _is_repeatable(loop: For, facts: Facts, unit: Unit) -> bool:
 
 def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
     """A plan, or the reason that there is none."""
-    machine, wanted = unit.instruction_set, loop.hints.vectors
+    machine, wanted = unit.machine, loop.hints.vectors
     totals = "the schedule says so" if wanted == 0 else lane_totals(loop, facts, unit)
     if isinstance(totals, str):
         return totals
     varying = _varying(loop, totals)
     tally = _Tally(loop, varying, unit)
-    lanes = lanes_for(tally.data, machine)
+    lanes = machine.lanes(tally.data)
     trips = simplify(loop.stop - loop.start)
     if loop.kind == "vector" and isinstance(trips, Const):
         lanes = min(lanes, trips.value)

@@ -14,12 +14,12 @@ def generate_nest(seed: int) -> Kernel:
     form = random.choice(
         (_in_place, _in_place, _sweeps, _rotation, _chain, _chain, _table, _table, _rows, _loops, *_MORE)
     )
-    scalar = form in (_table, _loops, _scatter, _pixels, _leftovers)
+    scalar = form in (_table, _row_by_row, _triangle, _loops, _scatter, _pixels, _leftovers)
     axes = ("n", "m") if scalar or form is _rows else random.choice((("n",), ("n", "m"), ("n", "m"), ("n", "m", "k")))
     dtype = random.choice(("int64", "int32", "int16", "float64", "float32"))
     parameters = tuple(Parameter(name, dtype, axes) for name in "ab")
     lines = form(_Writer(random, len(axes), dtype))
-    work = Work((*axes, "2"), ()) if scalar else Work(("12",), axes)
+    work = Work(("n", "n", "9") if form is _triangle else (*axes, "2"), ()) if scalar else Work(("12",), axes)
     exact = dtype.startswith("float") and form is not _rows
     return Kernel(seed, parameters, "\n".join(lines), "strict" if exact else "default", frozenset({work}))
 
@@ -47,6 +47,19 @@ class _Writer:
     def stencil(self, *names: str, most: int = 4) -> str:
         return self.combine([self.box(self.random.choice(names)) for _ in range(self.random.randint(2, most))])
 
+    def boundary(self, *names: str) -> str:
+        """An edge, a point or a probe. Slices keep it in range in the smallest arrays."""
+        name, other, before = *(self.random.choice(names) for _ in range(2)), ":, " * self.random.randrange(self.rank)
+        point = ", ".join(self.random.choice(("0", "-1", f"a.shape[{axis}] // 2")) for axis in range(self.rank))
+        to, source = self.random.choice((("0", "1"), ("-1", "-2"), ("1", "2"), ("0", "-2"), ("-2", "-1")))
+        forms = (
+            f"{name}[{before}{to}] = {other}[{before}{source}]",
+            f"{name}[{before}{to}] = t",
+            f"{name}[{point}] += t",
+            f"probe[t] = {name}[{point}]",
+        )
+        return self.random.choice(forms)
+
     def steps(self, body: list[str]) -> list[str]:
         head = f"for t in range({self.random.choice(('', '', '3, '))}len(a) % 5 + {self.random.randint(0, 7)}):"
         if self.chance(0.2):
@@ -67,7 +80,62 @@ def _in_place(w: _Writer) -> list[str]:
 def _sweeps(w: _Writer) -> list[str]:
     pairs = w.random.choice((("ba", "ab"), ("ba", "cb", "ac"), ("ca", "bc")))
     body = [f"{w.box(to, w.chance(0.3))} {w.random.choice(('=', '+='))} {w.stencil(of)}" for to, of in map(list, pairs)]
-    return ["c = a + b", *w.steps(body), "return c"]
+    for _ in range(w.random.choice((0, 1, 1, 2, 3))):
+        body.insert(w.random.randint(1, len(body)), w.boundary(*"abc"))
+    return ["c, probe = a + b, np.zeros(12, a.dtype)", *w.steps(body), "return c, probe"]
+
+
+def _history(w: _Writer) -> list[str]:
+    before, after = (f"h[{time}, {w.box('', moved)[1:]}" for time, moved in (("t", True), ("t + 1", False)))
+    body = [f"{after} = {w.combine([before, w.box('b'), before.replace('2:-2', '1:-3', 1)])}"]
+    body += ["h[t + 1, :1] = h[t, 1:2]"] * w.chance(0.3)
+    return ["h = np.zeros((13, *a.shape), a.dtype)", "h[:4] = a", *w.steps(body), "return h"]
+
+
+def _columns(w: _Writer, low: str, high: str) -> str:
+    """All of a row, or its part of a triangle or a band."""
+    start = w.random.choice((low, low, f"max({low}, i - 3)", f"max({low}, {high} - i)", f"{low} + i // 2"))
+    return f"range({start}, {w.random.choice((high, high, f'min({high}, i + 1)', f'min({high}, i + 40)'))})"
+
+
+def _row_by_row(w: _Writer) -> list[str]:
+    row, above = w.random.choice((("i", "i - 1"), ("i % 2", "(i - 1) % 2"), ("0", "0")))
+    cells = [f"t[{above}, j + {w.random.randint(-1, 1)}]", w.random.choice(("left", "x", f"t[{row}, j + 1]"))]
+    before = w.random.sample(
+        (f"t[{row}, 0] = i", f"left = t[{above}, 0]", f"left += t[{above}, -1]"), w.random.randint(0, 2)
+    )
+    inside = w.random.sample((f"left = t[{above}, j]", f"best = max(best, t[{row}, j])"), w.random.randint(0, 2))
+    after = w.random.sample((f"b[i - 1, 0] = t[{row}, -2]", f"t[{row}, -1] = left"), w.random.randint(0, 1))
+    return [
+        "n, m = a.shape",
+        f"t, best = np.ones((n + 2, m + 2), a.dtype), np.{w.dtype}(0)",
+        "for i in range(1, n + 1):",
+        *(f"    {line}" for line in ("x = left = a[i - 1, 0]", *before)),
+        f"    for j in {_columns(w, '1', 'm + 1')}:",
+        f"        t[{row}, j] = max({w.combine(cells)}, t[{row}, j - 1] - 1) - a[i - 1, j - 1]",
+        *(f"        {line}" for line in inside),
+        *(f"    {line}" for line in after),
+        "return t, best",
+    ]
+
+
+def _triangle(w: _Writer) -> list[str]:
+    term = w.random.choice(("a[i, k] * b[j, k]", "abs(a[i, k] - a[j, k])"))
+    start, finish = w.random.choice(
+        (("0", "c[i, j] = s"), ("0", "c[i, j] = c[j, i] = s"), ("c[i, j]", "c[i, j] = s * 2"))
+    )
+    return [
+        "n, m = a.shape[0], min(a.shape[1], 9)",
+        "c = np.ones((n, n), a.dtype)",
+        "for i in range(n):",
+        *["    c[i, i] = 7"] * w.chance(0.3),
+        f"    for j in {w.random.choice(('range(i + 1, n)', _columns(w, '0', 'n')))}:",
+        f"        s = np.{w.dtype}({start})",
+        "        for k in range(m):",
+        f"            s += {term}",
+        f"        {finish}",
+        "return c",
+    ]
 
 
 def _rotation(w: _Writer) -> list[str]:
@@ -252,4 +320,4 @@ def _leftovers(w: _Writer) -> list[str]:
     return [*starts, "for i in range(len(a)):", *(f"    {line}" for line in body), f"return {', '.join(results)}"]
 
 
-_MORE = (_filter, _scatter, _pixels, _masks, _masks, _leftovers)
+_MORE = (_sweeps, _history, _row_by_row, _row_by_row, _triangle, _filter, _scatter, _pixels, _masks, _masks, _leftovers)

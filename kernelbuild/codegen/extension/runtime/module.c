@@ -154,6 +154,7 @@ KB_COLD static int prepare(const kb_module *module) {
 #endif
     if (!(objects = evaluate(module->objects)) || join_process()) return Py_XDECREF(objects), objects = 0, 1;
     kb_add_chore(&alerting);
+    kb_read_caches();
     kb_start_threads();
     return 0;
 }

@@ -99,7 +99,10 @@ static void run_chunks(void *data, int thread, int team) {
     if (event) kb_set_event(event);
 }
 
-KB_COLD void kb_start_threads(void) { open_pool(), open_budget(); }
+KB_COLD void kb_start_threads(void) {
+    open_pool(), open_budget();
+    kb_machine[KB_CORES] = pool_size();
+}
 
 /* A kernel that asks gets the same number however busy the machine is. */
 int kb_thread_count(void) { return pool_size(); }

@@ -60,6 +60,12 @@ typedef int kb_host(kb_call *call, const kb_slot *inputs);
 /* The index of the instruction set that was chosen at import. */
 extern int kb_isa;
 
+/* What machine.c found at import, in the order of `ir.ops.FIGURES`; or 0 for what the system does not tell. */
+enum { KB_LEVEL2_BYTES, KB_LAST_LEVEL_BYTES, KB_CORES, KB_FIGURES };
+extern KB_HIDDEN int64_t kb_machine[KB_FIGURES];
+void kb_read_caches(void);
+KB_INLINE int64_t kb_figure(int figure, int64_t assumed) { return kb_machine[figure] ? kb_machine[figure] : assumed; }
+
 int kb_parallel_for(kb_call *call, kb_kernel *kernel, const kb_slot *arguments, int64_t begin, int64_t end, double work,
                     _Bool uneven);
 uintptr_t kb_stack_limit(void);

@@ -1,6 +1,6 @@
 /* In place of parallel.c, where kernels have no threads of the host's. */
 
-void kb_start_threads(void) {}
+void kb_start_threads(void) { kb_machine[KB_CORES] = 1; }
 
 int kb_thread_count(void) { return 1; }
 

@@ -9,7 +9,6 @@ from kernelbuild.codegen.gpu.passes.nests import KernelPass, Nest, is_rowwise
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.nests import contraction
 from kernelbuild.core.analysis.temporaries import only_accessed, redirect
 from kernelbuild.core.ir import Allocate, Body, Buffer, For, Let, Load, Stmt, Store, Var
 from kernelbuild.core.ir.walk import clone, exported, free_symbols, in_order
@@ -40,7 +39,7 @@ class SeparateKernels(KernelPass):
         loops = [stmt for stmt in nest.body if effects(stmt).loops]
         if len(loops) < 2 or effects(*nest.body).raises:
             return None
-        products = any(isinstance(loop, For) and contraction(loop, nest.inside, unit.memory) for loop in loops)
+        products = any(isinstance(loop, For) and unit.nest(loop, nest.inside).product for loop in loops)
         if not products and (is_rowwise(nest) or not any(self.reduces(loop, nest) for loop in loops)):
             return None
         pieces = _pieces(nest.body)

@@ -9,17 +9,17 @@ from typing import ClassVar
 
 from kernelbuild.codegen.gpu.passes.bounds import constant_bytes, count, largest_shapes, length, product
 from kernelbuild.core import ir
-from kernelbuild.core.analysis.dependence import accesses, local_symbols
+from kernelbuild.core.analysis.dependence import accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.scopes import rewrite_outermost
+from kernelbuild.core.analysis.sharing import Sharing, sharing
 from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import Body, Expr, For, Stmt, Var
 from kernelbuild.core.ir.statements import is_grid
-from kernelbuild.core.ir.walk import free_symbols, rewrite_expressions, statements, substituter
+from kernelbuild.core.ir.walk import rewrite_expressions, statements, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
-from kernelbuild.core.schedule.threads import Sharing, sharing
 
 SMALL_BYTES = 16 * 1024
 """An array of this size crosses to the host as quickly as one element does."""
@@ -85,27 +85,19 @@ class Nest:
 
 def shared_by(loop: For, facts: Facts, unit: Unit) -> Sharing | str:
     """A loop that a pass has marked `threaded` is independent, even where its new indices are past proving."""
-    return Sharing() if loop.is_threaded else sharing(loop, facts, unit)
+    return Sharing() if loop.is_threaded else sharing(loop, facts, unit.memory)
 
 
 def inner_loop(loop: For, around: set[Var], facts: Facts, unit: Unit) -> For | None:
-    """The loop that is a loop's whole body, once the reads before it are moved inside. Its bounds must not vary."""
-    *before, inner = loop.body or (None,)
-    if not isinstance(inner, For) or not all(isinstance(s, ir.Let) and s.var.role != "cell" for s in before):
-        return None
-    reads = [stmt for stmt in before if stmt]
-    if not (inner.start.free | inner.stop.free).isdisjoint({loop.var, *around, *local_symbols(reads)}):
-        return None
-    done = effects(inner)
-    if done.assigns & free_symbols(reads) or unit.memory.any_alias(effects(*reads).reads, done.writes, facts):
-        return None
-    return replace(inner, body=(*reads, *inner.body))
+    """The loop that is a loop's whole body, if its bounds vary neither with that nor with those `around`."""
+    inner = unit.nest(loop, facts).rectangle
+    return inner.loop if inner and around.isdisjoint(inner.loop.start.free | inner.loop.stop.free) else None
 
 
 def nest_of(loop: For, facts: Facts, unit: Unit, found: Sharing | None = None) -> Nest:
     """A loop with as many inner ones as can join it: those that accumulate nothing but what it has `found`."""
     nest = Nest((loop,), loop.body, facts)
-    while inner := inner_loop(nest.loops[-1], nest.axes, nest.inside, unit):
+    while inner := inner_loop(nest.loops[-1], nest.axes, nest.only(nest.loops[:-1]).inside, unit):
         if shared_by(inner, nest.inside, unit) != (found or Sharing()):
             break
         nest = Nest((*nest.loops, inner), inner.body, facts)

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from kernelbuild.codegen.gpu.passes.bounds import length
 from kernelbuild.codegen.gpu.passes.nests import inner_loop, may_overlap, parallelism, why_on_host
 from kernelbuild.core import ir
-from kernelbuild.core.analysis.dependence import accesses, local_symbols, may_meet, twin
+from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_innermost, rewrite_outermost
+from kernelbuild.core.analysis.sharing import Sharing, sharing
 from kernelbuild.core.ir import Body, For, Stmt, op
 from kernelbuild.core.ir.walk import free_symbols, rewrite_expressions, statements, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
-from kernelbuild.core.schedule.threads import Sharing, sharing
 
 
 def scatters(loop: For, found: Sharing) -> bool:
@@ -53,11 +53,11 @@ class LiftParallelLoops(BodyPass):
         if (pair := _pair(stmt, facts, unit)) is None:
             return (stmt,)
         outer, inner = pair
-        found = sharing(outer, facts, unit)
+        found = sharing(outer, facts, unit.memory)
         if isinstance(found, Sharing) and (not found.buffers or scatters(outer, found)):
             return (stmt,)
         sunk = replace(outer, body=inner.body, kind="serial")
-        if sharing(replace(inner, body=(sunk,), kind="serial"), facts, unit) != Sharing():
+        if sharing(replace(inner, body=(sunk,), kind="serial"), facts, unit.memory) != Sharing():
             return (stmt,)
         unit.remark(outer.at, "moved inside the loop within it, which is parallel")
         within = facts.within(inner.var, inner.start, inner.stop)
@@ -82,7 +82,7 @@ class SweepDiagonals(BodyPass):
             if (pair := _pair(stmt, facts, unit)) is None or effects(*pair[1].body).loops:
                 return None
             outer, inner = pair
-            serial = isinstance(sharing(inner, facts.within(outer.var, outer.start, outer.stop), unit), str)
+            serial = isinstance(sharing(inner, facts.within(outer.var, outer.start, outer.stop), unit.memory), str)
             return self.sweep(outer, inner, facts, unit) if serial and self.legal(outer, inner, facts, unit) else None
 
         return rewrite_outermost(body, unit.facts, visit)
@@ -91,17 +91,7 @@ class SweepDiagonals(BodyPass):
         """No cell may have to do with one that is below it and to its left."""
         if effects(inner).assigns & free_symbols([inner]):
             return False
-        i, j, found, hidden = outer.var, inner.var, accesses(inner.body), local_symbols(inner.body)
-        crossed = facts.within(i, outer.start, outer.stop).within(j, inner.start, inner.stop)
-        crossed = crossed.within(twin(i), i + 1, outer.stop).within(twin(j), inner.start, j)
-        return not any(
-            may_meet(a, b, crossed, {i, j, *hidden})
-            if a.buffer is b.buffer and a.buffer not in hidden
-            else unit.memory.may_alias(a.buffer, b.buffer, facts)
-            for a in found
-            for b in found
-            if a.writes or b.writes
-        )
+        return unit.nest(outer, facts).crossing(inner) is None
 
     def sweep(self, outer: For, inner: For, facts: Facts, unit: Unit) -> Body:
         height, width = length(outer, facts), length(inner, facts)

@@ -13,7 +13,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.accumulators import cell_accumulator, has_pairwise_sum
 from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.dependence import local_symbols
-from kernelbuild.core.analysis.nests import ReductionNest, contraction
+from kernelbuild.core.analysis.reductions import Reduction
 from kernelbuild.core.ir import Allocate, Body, Buffer, Const, Expr, For, If, Let, Load, Op, Stmt, Store, Var, op
 from kernelbuild.core.ir.walk import (
     clone,
@@ -38,7 +38,7 @@ _PADDING = 4
 class Product:
     """A nest whose last two loops run over the rows and the columns of a contraction."""
 
-    def __init__(self, nest: Nest, reduction: ReductionNest, unit: Unit) -> None:
+    def __init__(self, nest: Nest, reduction: Reduction, unit: Unit) -> None:
         self.nest, self.reduction, self.unit, self.facts = nest, reduction, unit, nest.outside
         self.rows, self.columns = nest.loops[-2:]
         self.terms = reduction.inner[0]
@@ -62,7 +62,7 @@ class Product:
             return None
         (pair,) = nest.only(nest.loops[-2:]).rebuilt(nest.body)
         assert isinstance(pair, For)
-        found = contraction(pair, nest.only(nest.loops[:-2]).inside, unit.memory)
+        found = unit.nest(pair, nest.only(nest.loops[:-2]).inside).product
         outer = {loop.var for loop in nest.loops[:-2]}
         if found is None or not outer.isdisjoint(found.inner[0].start.free | found.inner[0].stop.free):
             return None

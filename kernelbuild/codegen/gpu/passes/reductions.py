@@ -21,11 +21,11 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.sharing import Sharing, sharing
 from kernelbuild.core.ir import Allocate, Assign, Body, Buffer, Const, Expr, For, If, Let, Load, Store, Var, op
 from kernelbuild.core.ir.walk import clone, rewrite_expressions, substituter
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.threads import Sharing, sharing
 from kernelbuild.core.schedule.totals import empty_total
 
 
@@ -72,7 +72,7 @@ def sole_reduction(nest: Nest, unit: Unit) -> tuple[int, For, dict[Var, str]] | 
         return None
     if not (inner.start.free | inner.stop.free).isdisjoint(nest.axes | local_symbols(before)):
         return None
-    found = sharing(inner, nest.inside, unit)
+    found = sharing(inner, nest.inside, unit.memory)
     return (loops[0], inner, found.cells) if isinstance(found, Sharing) and found.cells else None
 
 

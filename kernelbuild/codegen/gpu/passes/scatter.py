@@ -10,10 +10,11 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.sharing import Sharing
 from kernelbuild.core.ir import Body, Buffer, For, Let, Load, Stmt, Store
 from kernelbuild.core.ir.walk import rewrite_blocks, rewrite_statements, substitute
 from kernelbuild.core.passes.base import Unit
-from kernelbuild.core.schedule.threads import Sharing, ThreadLoops
+from kernelbuild.core.schedule.threads import ThreadLoops
 from kernelbuild.core.schedule.totals import empty_total
 
 

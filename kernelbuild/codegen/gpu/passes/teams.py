@@ -13,12 +13,12 @@ from kernelbuild.core.analysis.accumulators import why_order_shows
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import descend, each, inside
+from kernelbuild.core.analysis.sharing import Sharing
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Assign, Body, Buffer, Const, Expr, For, Let, Load, Stmt, Store, Var, op
 from kernelbuild.core.ir.walk import bodies, free_symbols, rewrite_expressions, statements, substituter
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.threads import Sharing
 from kernelbuild.core.schedule.totals import empty_total
 
 LEAST_LANES = 32
