@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import kernelbuild
 from kernelbuild.testing import assert_same, interpreted
 
 
@@ -36,3 +37,16 @@ def test_a_temporary_whose_use_folds_away_is_dropped():
         c -= np.sum(0 // (np.arange(len(b))[1::2, None] + np.arange(len(a))) < 1, axis=0)
 
     assert_same(folded, interpreted(folded, "f64[:], f64[:], f64[:]", stage="linearise"), *np.ones((3, 5)))
+
+
+def test_the_size_of_a_stride_survives_the_c_compilers_peepholes():
+    def kernel(a, b):
+        u = np.maximum(
+            a[1:-3, 4:, 4:] + b[3:-1, 2:-2, 1:-3] * 3 - b[2:-2, 0:-4, 1:-3] * 2 + a[1:-3, 3:-1, 0:-4] * 3,
+            b[2:-2, 1:-3, 2:-2] - b[2:-2, 4:, 2:-2] * 3 - b[2:-2, 1:-3, 3:-1] * 3 + b[2:-2, 0:-4, 0:-4],
+        )
+        return u[2:-2, 2:-2, 3:-1] + u[4:, 3:-1, 3:-1] + u[1:-3, 4:, 3:-1] * 2
+
+    a, b = (np.random.default_rng(k).integers(-9, 9, (10, 9, 10), np.int16).copy("F") for k in range(2))
+    native = kernelbuild.compile(kernel, "i16[:, :, :], i16[:, :, :]", schedule=["try swap i*"])
+    assert_same(kernel, native, a, b)

@@ -26,8 +26,10 @@ from kernelbuild.codegen.compiler.toolchain import (
 from kernelbuild.core.errors import BuildError
 from kernelbuild.hooks import Source, Toolchain
 
-_GCC_FLAGS = ("-fno-tree-pre",)
-"""GCC 12's partial redundancy elimination moves vector constructors above their operands. Our own passes do its job."""
+_GCC_FLAGS = ("-fno-tree-pre", "-fno-peephole2")
+"""Two passes that give wrong code in GCC 12. Partial redundancy elimination moves vector constructors above their
+operands; our own passes do its job. A peephole for x86's conditional move overwrites a register that it still needs,
+so that `abs(x)` becomes `-x`."""
 
 _VARIABLES = (
     *("CPATH", "C_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX"),
