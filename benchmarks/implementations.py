@@ -38,14 +38,30 @@ def _expert(suite):
     return _cached(suite.expert)
 
 
+def _needed_for(name, source):
+    """The top-level statements that a function depends on, which all come before it."""
+    wanted, kept = {name}, []
+    for statement in reversed(ast.parse(source).body):
+        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        if isinstance(statement, ast.FunctionDef):
+            defined = {statement.name}
+        elif isinstance(statement, ast.Import | ast.ImportFrom):
+            defined = {alias.asname or alias.name for alias in statement.names}
+        else:
+            defined = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+        if defined & wanted:
+            wanted |= {node.id for node in names}
+            kept.insert(0, statement)
+    return ast.Module(kept, [])
+
+
 def _pythran(suite, name):
     """One function to a module, so that one refusal does not spoil the rest."""
 
     def spell(value):
         return f"{value.dtype}[{', '.join(':' * value.ndim)}]" if np.ndim(value) else type(value).__name__
 
-    tree, others = ast.parse(suite.source.read_text()), suite.cases.keys() - {name}
-    tree.body = [node for node in tree.body if getattr(node, "name", None) not in others]
+    tree = _needed_for(name, suite.source.read_text())
     text = f"#pythran export {name}({', '.join(map(spell, suite.cases[name](False)))})\n{ast.unparse(tree)}\n"
     directory = BUILD / "pythran"
     source = directory / f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:12]}.py"
