@@ -8,9 +8,16 @@ from collections.abc import Sequence
 from kernelbuild.hooks import InstructionSet, Obstacle, Toolchain
 
 BASELINE = InstructionSet("baseline", 128, features=("sse2",))
-AVX2 = InstructionSet("avx2", 256, fma=True, features=(*BASELINE.features, "popcnt", "avx2", "fma", "bmi", "bmi2"))
+AVX2 = InstructionSet(
+    "avx2", 256, fma=True, features=(*BASELINE.features, "popcnt", "avx2", "fma", "bmi", "bmi2"), masked_bits=32
+)
 AVX512 = InstructionSet(
-    "avx512", 512, registers=32, fma=True, features=(*AVX2.features, "avx512f", "avx512vl", "avx512bw", "avx512dq")
+    "avx512",
+    512,
+    registers=32,
+    fma=True,
+    features=(*AVX2.features, "avx512f", "avx512vl", "avx512bw", "avx512dq"),
+    masked_bits=8,
 )
 NEON = InstructionSet("neon", 128, registers=32, fma=True)
 PORTABLE = InstructionSet("baseline", 0)

@@ -87,6 +87,7 @@ PASS_CAPS = {
     "speculate-loads": {"most": 0},
     "split-buffers": {"parts": 0},
     "split-ranges": {"budget": 0},
+    "stage-operands": {"budget": 0},
     "stage-factors": {"length": 1},
     "thread-loops": {"grain": 1, "parts": 1, "copies": 1},
     "tile-contractions": {"rows": 1, "panels": 1},

@@ -26,6 +26,7 @@ from kernelbuild.core.passes.coalesce import CoalesceCells
 from kernelbuild.core.passes.collapse import CollapseLoads
 from kernelbuild.core.passes.conditions import NestConditions
 from kernelbuild.core.passes.counters import BoundCounters
+from kernelbuild.core.passes.counts import NarrowCounts
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.passes.distribute import DistributeProducts
 from kernelbuild.core.passes.early_loads import HoistLoads, SpeculateLoads
@@ -48,6 +49,7 @@ from kernelbuild.core.passes.monotone import BoundPositions
 from kernelbuild.core.passes.narrow import NarrowIntegers
 from kernelbuild.core.passes.negatives import BranchOnNegatives
 from kernelbuild.core.passes.pack import PackArguments
+from kernelbuild.core.passes.pivots import SplitAtPivots
 from kernelbuild.core.passes.placement import Placement
 from kernelbuild.core.passes.predict import PredictIndices
 from kernelbuild.core.passes.promote import CarryStores, PromoteStores
@@ -80,7 +82,9 @@ from kernelbuild.core.schedule.jam import JamRows
 from kernelbuild.core.schedule.lines import BufferLines
 from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
 from kernelbuild.core.schedule.planner import PlanKernels, PlanLoops
+from kernelbuild.core.schedule.quiet import SkipQuietStrips
 from kernelbuild.core.schedule.rows import JoinRows
+from kernelbuild.core.schedule.staging import StageOperands
 from kernelbuild.core.schedule.tables import SlideTables
 from kernelbuild.core.schedule.threads import ThreadLoops
 from kernelbuild.core.schedule.tiles import TileContractions
@@ -123,7 +127,7 @@ STAGES = (
     )),
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY, BufferLines(),
-        DistributeProducts(), StageFactors(), StopAtFixedPoints(), SummariseCalls(),
+        DistributeProducts(), SplitAtPivots(), StageFactors(), StopAtFixedPoints(), SummariseCalls(),
     )),
     Stage("schedule", "loops", (
         ApplySchedule(), PlanLoops(), BlockProducts(), TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(),
@@ -132,11 +136,12 @@ STAGES = (
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers(), ShareKernels())),
     Stage("tile", "kernels", (
         BatchMath(), BlockRowSums(), PlanKernels(), TileContractions(), TileTransposes(), JoinRows(), JamRows(),
-        ForwardValues(), HoistLoads(), CarryStores(), LimitStreams(), PrefetchRows(), PrefetchAhead(),
+        SkipQuietStrips(), StageOperands(), ForwardValues(), HoistLoads(), CarryStores(),
+        LimitStreams(), PrefetchRows(), PrefetchAhead(),
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (
-        NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(), VectoriseLoops(),
-        BranchOnNegatives(), ReduceDivisions(), PredictChoices(),
+        NarrowCounts(), NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(),
+        VectoriseLoops(), BranchOnNegatives(), ReduceDivisions(), PredictChoices(),
     ), per_instruction_set=True),
     Stage("linearise", "linear", (FlattenAccesses(), InterleaveChannels(), Linearise()), per_instruction_set=True),
 )

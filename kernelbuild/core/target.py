@@ -34,6 +34,9 @@ class InstructionSet:
     features: tuple[str, ...] = ()
     """Processor features that it needs, as `__builtin_cpu_supports` spells them."""
 
+    masked_bits: int = 0
+    """The narrowest elements that one instruction can load or store under a mask, or 0 if there is none."""
+
 
 @dataclass(frozen=True)
 class Unsupported:

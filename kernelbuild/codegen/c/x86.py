@@ -13,6 +13,7 @@ from kernelbuild.core.ir.dtypes import integer
 
 _ROUNDING = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 _SIZE = {8: "b", 16: "w", 32: "d", 64: "q"}
+_WORD = {8: "char", 16: "short", 32: "int", 64: "long long"}
 _MOVES = {
     "f": {"lt": "a", "le": "ae"},
     "i": {"lt": "g", "le": "ge", "eq": "e", "ne": "ne"},
@@ -152,16 +153,24 @@ class X86:
 
     def any(self, mask: DType, a: str) -> str | None:
         width = self.unit.width(mask)
-        if not self.fits(mask) or width > 256:
+        if not self.fits(mask):
             return None
+        if width == 512:
+            return f"({self._opmask(mask.bits, width, a)} != 0)"
         ending = "256" * (width == 256)
         if mask.bits >= 32:
             floats = self.unit.view(mask, F32 if mask.bits == 32 else F64)
             return f"(__builtin_ia32_movmsk{_suffix(floats)}{ending}(({self.unit.type(floats)}){a}) != 0)"
-        chars = self.unit.define(
-            f"kb_chars{width}", f"typedef char kb_chars{width} __attribute__((vector_size({width // 8})));"
-        )
-        return f"(__builtin_ia32_pmovmskb{width}(({chars}){a}) != 0)"
+        return f"(__builtin_ia32_pmovmskb{width}(({self._words(8, width)}){a}) != 0)"
+
+    def _words(self, bits: int, width: int) -> str:
+        """The type that the builtins take for a vector of integers."""
+        name = f"kb_words{bits}_{width}"
+        return self.unit.define(name, f"typedef {_WORD[bits]} {name} __attribute__((vector_size({width // 8})));")
+
+    def _opmask(self, bits: int, width: int, a: str) -> str:
+        """AVX-512's own form of a mask: one bit for each lane."""
+        return f"__builtin_ia32_cvt{_SIZE[bits]}2mask{width}(({self._words(bits, width)}){a})"
 
     def convert(self, source: DType, target: DType, a: str) -> str | None:
         key = self.unit.held(source).name, self.unit.held(target).name
@@ -226,14 +235,18 @@ class X86:
     def masked(self, dtype: DType, store: bool) -> str | None:
         """A load from `a` under the mask `b`, or a store of `c`. The mask's lanes are as wide as those of `dtype`."""
         unit, width = self.unit, self.unit.width(dtype)
-        if not (self.avx2 and self.fits(dtype)) or dtype.bits < 32:
+        if not (self.avx2 and self.fits(dtype)) or (dtype.bits < 32 and not self.avx512):
             return None
+        if dtype.bits < 32:
+            words, ending = self._words(dtype.bits, width), f"dqu{'q' if dtype.bits == 8 else 'h'}i{width}_mask"
+            mask = self._opmask(dtype.bits, width, "b")
+            if store:
+                return f"__builtin_ia32_store{ending}((void *)a, ({words})c, {mask})"
+            return f"({unit.type(dtype)})__builtin_ia32_load{ending}((const void *)a, ({words}){{0}}, {mask})"
         floats = unit.view(dtype, F32 if dtype.bits == 32 else F64)
-        word = "int" if dtype.bits == 32 else "long long"
-        name = f"kb_mask{dtype.bits}_{width}"
-        mask = f"({unit.define(name, f'typedef {word} {name} __attribute__((vector_size({width // 8})));')})b"
+        mask = f"({self._words(dtype.bits, width)})b"
         if width == 512:
-            mask = f"__builtin_ia32_cvt{_SIZE[dtype.bits]}2mask512({mask})"
+            mask = self._opmask(dtype.bits, width, "b")
             load = f"__builtin_ia32_loadu{_suffix(floats)}512_mask((const void *)a, {unit.vector(floats, '0')}, {mask})"
             write = f"__builtin_ia32_storeu{_suffix(floats)}512_mask((void *)a, ({unit.type(floats)})c, {mask})"
         else:

@@ -23,10 +23,10 @@ from kernelbuild.core.passes.base import BodyPass, Pass, Unit
 from kernelbuild.core.passes.floats import accumulates
 from kernelbuild.core.program import Loop, Remark
 from kernelbuild.core.schedule import actions
+from kernelbuild.core.schedule.lanes import lanes_of
 from kernelbuild.core.schedule.language import Action, parse_action
 from kernelbuild.core.schedule.lines import BufferLines
 from kernelbuild.core.schedule.planner import FOR_ALL_SETS, FOR_EACH_SET
-from kernelbuild.core.schedule.widths import lane_totals
 from kernelbuild.core.suggestions import suggest
 
 _MOST_CODE = 4000
@@ -190,7 +190,7 @@ def _why_not(action: Action, nest: LoopNest, unit: Unit) -> str | None:
         case "upcast":
             return actions.why_not_jam(nest)
         case "thread" | "balance" | "vectorise":
-            found = lane_totals(loop, facts, unit) if action.verb == "vectorise" else nest.sharing
+            found = lanes_of(nest) if action.verb == "vectorise" else nest.sharing
             return found if isinstance(found, str) else None
     return None
 

@@ -36,7 +36,7 @@ class JamRows(Tactic):
 
     def advise(self, nest: LoopNest, unit: Unit) -> int | str | None:
         loops = [stmt for stmt in nest.loop.body if effects(stmt).loops]
-        if not unit.machine.vector_bits or nest.loop.hints != NO_HINTS or len(loops) != len(nest.children):
+        if not loops or not unit.machine.vector_bits or nest.loop.hints != NO_HINTS or len(loops) != len(nest.children):
             return None
         if size(nest.loop.body) > self.budget or not all(_shares_loads(nest, child) for child in nest.children):
             return None

@@ -9,13 +9,15 @@ from functools import partial
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import LoopNest
-from kernelbuild.core.analysis.scopes import descend, each
+from kernelbuild.core.analysis.scopes import descend, each, rewrite_outermost
 from kernelbuild.core.ir import Body, For, Function, Kernel, Stmt, While
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.blocks import BlockProducts
 from kernelbuild.core.schedule.jam import JamRows
 from kernelbuild.core.schedule.orders import TileTransposes
+from kernelbuild.core.schedule.quiet import SkipQuietStrips
 from kernelbuild.core.schedule.rows import JoinRows
+from kernelbuild.core.schedule.staging import StageOperands
 from kernelbuild.core.schedule.tactic import Tactic
 from kernelbuild.core.schedule.threads import ThreadLoops, may_use_threads
 from kernelbuild.core.schedule.tiles import TileContractions
@@ -23,7 +25,7 @@ from kernelbuild.core.schedule.time_tiles import TileTime
 from kernelbuild.core.schedule.wavefronts import SkewRecurrences
 
 FOR_ALL_SETS = (BlockProducts(), TileTime(), SkewRecurrences())
-FOR_EACH_SET = (TileContractions(), TileTransposes(), JoinRows(), JamRows())
+FOR_EACH_SET = (TileContractions(), TileTransposes(), JoinRows(), JamRows(), SkipQuietStrips(), StageOperands())
 
 
 def _with_action(nest: LoopNest, tactics: Sequence[Tactic], unit: Unit) -> For:
@@ -80,7 +82,7 @@ class PlanLoops(BodyPass):
 
 @dataclass(frozen=True)
 class PlanKernels(BodyPass):
-    """Plan for one instruction set what the vectors are to work on: register tiles, long rows, or rows side by side.
+    """Plan for one instruction set what vectors are to work on: register tiles, long rows, or parts of scalar loops.
 
     for i in independent(begin, end):   =>      for i in independent(begin, end, actions=(('register-tile', 6),)):
     """
@@ -88,11 +90,15 @@ class PlanKernels(BodyPass):
     owners = (Kernel,)
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        def visit(nest: LoopNest) -> Body | None:
-            if nest.is_innermost:
-                return (nest.loop,)
-            tactics = [one for one in FOR_EACH_SET if not (one.for_long_loops and nest.loop.hints.short)]
-            loop = _with_action(nest, tactics, unit)
-            return (loop,) if loop.hints.actions else None
+        def visit(stmt: Stmt, facts: Facts) -> Body | None:
+            if facts.general or not effects(stmt).loops:
+                return (stmt,)
+            if not isinstance(stmt, For):
+                return None
+            tactics = [one for one in FOR_EACH_SET if not (one.for_long_loops and stmt.hints.short)]
+            loop = _with_action(unit.nest(stmt, facts), tactics, unit)
+            if any(one.takes_inner_loops and loop.hints.size(one.verb) is not None for one in tactics):
+                return (loop,)
+            return (descend(loop, facts, lambda inner, held: rewrite_outermost(inner, held, visit)),)
 
-        return unit.rewrite_nests(body, visit)
+        return rewrite_outermost(body, unit.facts, visit)

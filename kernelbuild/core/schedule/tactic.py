@@ -22,6 +22,8 @@ class Tactic(BodyPass):
     verb: ClassVar[str]
     participle: ClassVar[str]
     """What `explain` says that a loop is not, where the action is rejected."""
+    takes_inner_loops: ClassVar[bool] = True
+    """Whether it settles the loops inside the one that it is planned for."""
 
     def why_not(self, nest: LoopNest, unit: Unit) -> str | None:
         """Why the action is not legal."""

@@ -179,7 +179,7 @@ class _Tiling:
         assert touched
         band_body = (
             *([If(self.slab < 1, on_tile(begin), at=self.at)] if begin else ()),
-            self.multiply(first_row, kept, *(simplify(edge - self.first_column) for edge in touched)),
+            *self.multiply(first_row, kept, *(simplify(edge - self.first_column) for edge in touched)),
             If(self.slab + 1 >= self.slabs, on_tile((*fetch, *self.nest.finish)), at=self.at),
         )
         bands = For(band, ZERO, _blocks(distance(outer.start, outer.stop), self.height), band_body, at=self.at)
@@ -216,9 +216,25 @@ class _Tiling:
         )
         return For(k, ZERO, self.terms, (For(panel, ZERO, _blocks(columns, self.width), row),))
 
-    def multiply(self, first_row: Expr, kept: Expr, start: Expr, stop: Expr) -> Stmt:
-        k, panel, lane = (self.names.var(hint) for hint in ("k", "panel", "lane"))
-        packed = replacer({value: Load(buffer, (panel, k, lane)) for value, buffer in self.packs.items()})
+    def multiply(self, first_row: Expr, kept: Expr, start: Expr, stop: Expr) -> Body:
+        """Whole tiles. Where the columns fill at most half of the last, it is done one vector at a time."""
+        panel, vector, lanes = (
+            self.names.var("panel"),
+            self.names.var("vector"),
+            self.width // _vectors(self.unit.machine),
+        )
+        whole = _blocks(stop - self.width // 2, self.width) if lanes < self.width else _blocks(stop, self.width)
+        first = simplify(start // self.width)
+        wide = For(panel, first, whole, (self.tile(first_row, kept, panel, ZERO, self.width),))
+        if lanes == self.width:
+            return (wide,)
+        last = op("max", whole, first)
+        narrow = self.tile(first_row, kept, last, vector * lanes, lanes)
+        return wide, For(vector, ZERO, _blocks(stop - last * self.width, lanes), (narrow,))
+
+    def tile(self, first_row: Expr, kept: Expr, panel: Expr, offset: Expr, width: int) -> For:
+        k, lane = self.names.var("k"), self.names.var("lane")
+        packed = replacer({value: Load(buffer, (panel, k, offset + lane)) for value, buffer in self.packs.items()})
         shared = rewrite_expressions(self.nest.steps, packed)
         starts: list[Stmt] = []
         steps: list[Stmt] = []
@@ -230,7 +246,7 @@ class _Tiling:
             place = {self.i: op("min", first_row + row, self.outer.stop - 1), self.k: self.first_term + k}
             steps += clone(shared, self.names, {**place, **cells})
             for cell, first in self.nest.cells.items():
-                slot = Load(self.tiles[cell], (kept + row, panel * self.width + lane))
+                slot = Load(self.tiles[cell], (kept + row, panel * self.width + offset + lane))
                 starts.append(Let(cells[cell], first if self.is_invariant(first) else slot, at=self.at))
                 if self.is_invariant(first):
                     resumes.append(Assign(cells[cell], slot, at=self.at))
@@ -238,5 +254,4 @@ class _Tiling:
         if resumes and self.deep is not FALSE:
             starts.append(If(self.slab > 0, tuple(resumes), at=self.at))
         body = (*starts, For(k, ZERO, self.terms, tuple(steps), at=self.at), *ends)
-        lanes = For(lane, ZERO, Const(self.width), body, "vector")
-        return For(panel, simplify(start // self.width), _blocks(stop, self.width), (lanes,))
+        return For(lane, ZERO, Const(width), body, "vector")

@@ -142,8 +142,9 @@ class LimitStreams(BodyPass):
                     return item
                 # The loop's vectors are aligned for the first of its streams.
                 aligned = op("eq", place(item), place(streams[0]))
-                whole = plan.lanes * item.buffer.dtype.itemsize >= unit.machine.line_bytes and plan.varying.isdisjoint(
-                    aligned.free
+                whole = (
+                    plan.lanes * item.buffer.dtype.itemsize >= unit.machine.line_bytes
+                    and plan.form.varying.isdisjoint(aligned.free)
                 )
                 return replace(item, streaming=simplify(item.streaming & aligned) if whole else None)
 

@@ -5,14 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.dependence import Access, accesses, local_symbols
+from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.ir import (
+    BOOL,
+    F64,
     ONE,
     ZERO,
     Assign,
+    Block,
     Body,
     Buffer,
     Const,
+    Exit,
     Expr,
     For,
     If,
@@ -23,19 +28,26 @@ from kernelbuild.core.ir import (
     Stmt,
     Store,
     Var,
+    cast,
+    fold,
     op,
+    ramp,
     select,
     splat,
 )
+from kernelbuild.core.ir.dtypes import integer
 from kernelbuild.core.ir.walk import clone, rewrite_statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.schedule.lanes import lane_step
 from kernelbuild.core.schedule.totals import empty_total
 from kernelbuild.core.schedule.widen import Widener
-from kernelbuild.core.schedule.widths import VectorPlan, first_address, lane_step, vector_loops
+from kernelbuild.core.schedule.widths import VectorPlan, first_address, vector_loops
 
 _WORTH_ALIGNING = 8
 """The fewest vectors in a loop for which one more is a fair price for alignment."""
+_SCRATCH_BYTES = 4 << 20
+"""The most that the lanes' own arrays may take together."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,8 @@ class VectoriseLoops(BodyPass):
         b[i] = a[i]             =>      for i in range(n // 4 * 4, n): b[i] = a[i]
 
     A loop that reads nothing that it writes has no scalar tail: its last vector overlaps the one before. Its first
-    overlaps the second, by as much as aligns the most accesses.
+    overlaps the second, by as much as aligns the most accesses. Where an iteration is costly, the tail is one masked
+    vector. An array that each iteration makes gets a last axis for the lanes.
     """
 
     owners = (Kernel,)
@@ -67,39 +80,70 @@ class VectoriseLoops(BodyPass):
 
 
 def _vectorise(plan: VectorPlan, unit: Unit) -> Body:
-    loop, lanes, names = plan.loop, plan.lanes, unit.names
+    loop, lanes, names, form = plan.loop, plan.lanes, unit.names, plan.form
     totals = {
         cell: [names.var(cell.name, cell.dtype.vector(lanes), "cell") for _ in range(plan.copies)]
-        for cell in plan.accumulators
+        for cell in form.totals
     }
 
     def edge(step: int) -> Expr:
         return simplify(loop.start + op("max", distance(loop.start, loop.stop), 0) // step * step)
 
-    def vector_loop(start: Expr, copies: int) -> Body:
-        stop = edge(lanes * copies)
+    def vector_loop(start: Expr, stop: Expr, copies: int, ragged: bool = False) -> Body:
+        """A `ragged` one may end within a vector."""
         if stop is start:
             return ()
-        body = Widener(plan, copies, names, totals).iteration(loop.body)
+        body = _iteration(plan, form.body, copies, unit, totals, ragged)
         return clone([For(loop.var, start, stop, body, step=lanes * copies, at=loop.at)], names)
 
-    body: list[Stmt] = []
-    for cell, name in plan.accumulators.items():
-        body += [Let(total, splat(empty_total(name, cell.dtype), lanes), at=loop.at) for total in totals[cell]]
-    if plan.repeatable and edge(lanes) is not loop.stop:
-        enough = simplify(distance(loop.start, loop.stop) >= lanes)
+    many = edge(lanes * plan.copies)
+    if form.repeatable and not totals and not effects(*loop.body).loops and edge(lanes) is not loop.stop:
         if plan.copies == 1:
-            body += _cover(plan, loop.start, _misalignment(plan, unit), unit)
+            covered = _cover(plan, loop.start, _misalignment(plan, unit), unit)
         else:
-            body += (*vector_loop(loop.start, plan.copies), *_cover(plan, edge(lanes * plan.copies), ZERO, unit))
-        return (If(enough, tuple(body), (_unhinted(loop),), at=loop.at),)
-    body += vector_loop(loop.start, plan.copies)
-    body += vector_loop(edge(lanes * plan.copies), 1)
-    for cell, name in plan.accumulators.items():
-        body.append(Assign(cell, op(name, cell, _across(name, totals[cell])), at=loop.at))
+            covered = (*vector_loop(loop.start, many, plan.copies), *_cover(plan, many, ZERO, unit))
+        few = vector_loop(loop.start, loop.stop, 1, ragged=True) if plan.masked_tail else (_unhinted(loop),)
+        return (If(simplify(distance(loop.start, loop.stop) >= lanes), covered, few, at=loop.at),)
+    body = [*vector_loop(loop.start, many, plan.copies)]
+    body += vector_loop(many, loop.stop, 1, ragged=True) if plan.masked_tail else vector_loop(many, edge(lanes), 1)
     if totals:
-        body = [If(loop.start < edge(lanes), tuple(body), at=loop.at)]
-    return (*body, *([] if edge(lanes) is loop.stop else [replace(_unhinted(loop), start=edge(lanes))]))
+        starts = (
+            Let(total, splat(empty_total(name, cell.dtype), lanes), at=loop.at)
+            for cell, name in form.totals.items()
+            for total in totals[cell]
+        )
+        ends = (Assign(x, op(name, x, _across(name, totals[x])), at=loop.at) for x, name in form.totals.items())
+        body = [If(loop.start < (loop.stop if plan.masked_tail else edge(lanes)), (*starts, *body, *ends), at=loop.at)]
+    if not plan.masked_tail and edge(lanes) is not loop.stop:
+        body.append(replace(_unhinted(loop), start=edge(lanes)))
+    return tuple(body)
+
+
+def _iteration(
+    plan: VectorPlan, body: Body, copies: int, unit: Unit, totals: dict[Var, list[Var]], ragged: bool = False
+) -> Body:
+    """One iteration on vectors, and the same iterations one by one for when that is given up."""
+    loop, form, names, width = plan.loop, plan.form, unit.names, plan.lanes * copies
+    again, done, lane = names.fresh("again"), names.fresh("done"), names.like(loop.var)
+    tail = names.var("tail", BOOL.vector(plan.lanes)) if ragged else None
+    wide = Widener(plan, copies, unit, totals, tail).iteration(body, again)
+    if tail is not None:
+        # The narrowest lanes that can count give the cheapest comparison.
+        counter = integer("i", min(max(unit.machine.vector_bits // plan.lanes, 8), 64))
+        left = cast(op("min", loop.stop - loop.var, plan.lanes), counter)
+        wide = (Let(tail, ramp(Const(0, counter), Const(1, counter), plan.lanes) < splat(left, plan.lanes)), *wide)
+    if form.scratch:
+        sizes = (
+            fold("mul", (cast(n, F64) for n in x.shape), Const(1.0, F64)) * x.buffer.dtype.itemsize
+            for x in form.scratch
+        )
+        fits = fold("add", sizes, Const(0.0, F64)) * width <= _SCRATCH_BYTES
+        wide = (If(fits & (loop.var + 1 < loop.stop), (), (Exit(again),), versioned=True), *wide)
+    elif not form.retried:
+        return wide
+    stop = op("min", loop.var + width, loop.stop) if ragged else loop.var + width
+    one_by_one = For(lane, loop.var, stop, clone(_unhinted(loop).body, names, {loop.var: lane}))
+    return (Block(done, (Block(again, (*wide, Exit(done))), one_by_one)),)
 
 
 def _unhinted(loop: For) -> For:
@@ -121,7 +165,7 @@ def _misalignment(plan: VectorPlan, unit: Unit) -> Expr:
         offset = unit.memory.offset(place.buffer, place.indices)
         if place.buffer in local or not offset.stable or not local.isdisjoint(offset.free):
             return None
-        if lane_step(offset, loop.var, plan.varying) is not ONE:
+        if lane_step(offset, loop.var, plan.form.varying) is not ONE:
             return None
         return -first_address(place.buffer, offset, loop) % plan.lanes
 
@@ -151,7 +195,7 @@ def _cover(plan: VectorPlan, start: Expr, skip: Expr, unit: Unit) -> Body:
             return (replace(stmt, streaming=stmt.streaming & middle),)
         return (stmt,)
 
-    body = Widener(plan, 1, unit.names, {}).iteration(rewrite_statements(loop.body, narrow))
+    body = _iteration(plan, rewrite_statements(plan.form.body, narrow), 1, unit, {})
     run = For(loop.var, simplify(first), simplify(select(middle, edge, first + 1)), body, step=lanes, at=loop.at)
     parts = simplify(select(skip > 0, ZERO, 1)), simplify(select(edge < loop.stop, Const(3), 2))
     return clone([For(part, *parts, (run,), at=loop.at)], unit.names)
@@ -163,6 +207,8 @@ def _across(name: str, vectors: list[Var]) -> Expr:
     while len(parts) > 1:
         parts = [op(name, a, b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
     total, lanes = parts[0], parts[0].dtype.lanes
+    if total.dtype.kind == "b" and name in ("or", "and"):
+        return op("any", total) if name == "or" else ~op("any", ~total)
     for gap in (lanes >> shift for shift in range(1, lanes.bit_length())):
         picks = [Const(lane ^ gap) for lane in range(lanes)]
         total = op(name, total, Op("shuffle", (total, total, *picks), total.dtype))

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kernelbuild.core.analysis.cost import size
+from kernelbuild.core.analysis.dependence import Access, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import is_endless, waits_to_raise
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import (
     BOOL,
     INT,
+    ONE,
     TRUE,
+    ZERO,
+    Allocate,
     Assign,
     Block,
     Body,
+    Buffer,
     Check,
     Const,
     Exit,
@@ -24,7 +29,6 @@ from kernelbuild.core.ir import (
     If,
     Let,
     Load,
-    Names,
     Op,
     Prefetch,
     Stmt,
@@ -37,12 +41,16 @@ from kernelbuild.core.ir import (
     select,
     splat,
 )
-from kernelbuild.core.ir.walk import clone, map_operands, nodes, substituter
+from kernelbuild.core.ir.walk import map_operands, nodes, substituter
+from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.widths import VectorPlan, lane_step
+from kernelbuild.core.schedule.lanes import lane_step
+from kernelbuild.core.schedule.widths import VectorPlan
 
 Masks = tuple[tuple[Expr, ...], ...]
 """The conditions for a lane to be active. Each has one vector for each copy."""
+
+Place = tuple[Expr, ...]
 
 _WORTH_SKIPPING = 24
 
@@ -50,41 +58,39 @@ _WORTH_SKIPPING = 24
 class Widener:
     """Makes the body for `copies` vectors. The loop's variable stands for the first lane of the first."""
 
-    def __init__(self, plan: VectorPlan, copies: int, names: Names, cells: dict[Var, list[Var]]) -> None:
-        self.plan, self.lanes, self.names = plan, plan.lanes, names
+    def __init__(
+        self, plan: VectorPlan, copies: int, unit: Unit, cells: dict[Var, list[Var]], tail: Var | None = None
+    ) -> None:
+        """`tail` has the lanes that lie before the loop's end. The first always does."""
+        self.plan, self.form, self.lanes, self.names, self.tail = plan, plan.form, plan.lanes, unit.names, tail
+        self.has_masks = bool(unit.instruction_set.masked_bits)
         self.copies = range(copies)
         self.wide: list[dict[Expr, Expr]] = [{cell: parts[k] for cell, parts in cells.items()} for k in self.copies]
         self.alive: dict[str, list[Var]] = {}
         self.retry: str | None = None
         """The label to leave for the iterations to be run one by one, while that can still be done."""
 
-    def iteration(self, body: Body) -> Body:
-        loop, count = self.plan.loop, self.plan.retried
-        if not count:
-            return self.block(body)
-        again, done, lane = self.names.fresh("again"), self.names.fresh("done"), self.names.like(loop.var)
-        self.retry = again
-        first = self.block(body[:count])
+    def iteration(self, body: Body, retry: str) -> Body:
+        self.retry = retry
+        first = self.block(body[: self.form.retried])
         self.retry = None
-        wide = Block(again, (*first, *self.block(body[count:]), Exit(done)))
-        stop = loop.var + self.lanes * len(self.copies)
-        return (Block(done, (wide, For(lane, loop.var, stop, clone(loop.body, self.names, {loop.var: lane})))),)
+        return *first, *self.block(body[self.form.retried :])
 
     def unless(self, usual: Expr) -> If:
         assert self.retry
         return If(usual, (), (Exit(self.retry),), versioned=True)
 
     def uniform(self, expr: Expr) -> bool:
-        return self.plan.varying.isdisjoint(expr.free)
+        return self.form.varying.isdisjoint(expr.free)
 
     def value(self, root: Expr, copy: int, mask: Expr | None = None) -> Expr:
         done, var = self.wide[copy], self.plan.loop.var
         fresh: dict[Expr, Expr] = {}
 
         def enter(node: Expr) -> bool:
-            if node in done or self.uniform(node):
+            if node in done or self.uniform(node) or isinstance(node, Buffer):
                 return False
-            if (step := lane_step(node, var, self.plan.varying)) is not None:
+            if (step := lane_step(node, var, self.form.varying)) is not None:
                 done[node] = ramp(simplify(node + step * (copy * self.lanes)), step, self.lanes)
             return node not in done
 
@@ -93,7 +99,7 @@ class Widener:
 
         for node in nodes(root, enter=enter):
             if isinstance(node, Load):
-                fresh[node] = Load(node.buffer, [operand(index) for index in node.indices], mask)
+                fresh[node] = Load(node.buffer, *self.place(node.buffer, map(operand, node.indices), copy, mask))
             else:
                 assert isinstance(node, Op)
                 wide = Op(
@@ -102,11 +108,23 @@ class Widener:
                 (fresh if node.loads else done)[node] = wide
         return splat(operand(root), self.lanes)
 
+    def place(self, buffer: Buffer, indices: Iterable[Expr], copy: int, mask: Expr | None) -> tuple[Place, Expr | None]:
+        """The indices and the mask of an access. Even an idle lane has scratch memory, if its index is in range."""
+        indices = tuple(indices)
+        if not self.form.owns(buffer):
+            return indices, self.in_range(mask)
+        own = all(index.dtype.lanes == 1 for index in indices)
+        return (*indices, ramp(Const(copy * self.lanes), ONE, self.lanes)), mask if own else self.in_range(mask)
+
+    def in_range(self, mask: Expr | None) -> Expr | None:
+        return mask if self.tail is None else self.tail if mask is None else mask & self.tail
+
     def mask(self, masks: Masks, copy: int) -> Expr | None:
         return fold("and", (condition[copy] for condition in masks), TRUE) if masks else None
 
     def any_active(self, masks: Masks) -> Expr:
-        return op("any", fold("or", (fold("and", (c[k] for c in masks), TRUE) for k in self.copies), TRUE))
+        each = (self.in_range(self.mask(masks, copy)) for copy in self.copies)
+        return op("any", fold("or", (mask for mask in each if mask is not None), TRUE))
 
     def if_any(self, masks: Masks, body: Body) -> Body:
         return (If(self.any_active(masks), body),) if masks else body
@@ -116,7 +134,7 @@ class Widener:
 
     def statement(self, stmt: Stmt, masks: Masks) -> Iterator[Stmt]:
         match stmt:
-            case Let(var, value) if var not in self.plan.varying:
+            case Let(var, value) if var not in self.form.varying:
                 if masks and value.loads:
                     # With no lane active, the element may not exist.
                     cell = self.names.var(var.name, var.dtype, "cell")
@@ -129,19 +147,35 @@ class Widener:
                         var.name, var.dtype.vector(self.lanes), "cell" if var.role == "cell" else "value"
                     )
                     yield Let(wide, self.value(value, copy, self.mask(masks, copy)), at=stmt.at)
+                    if self.tail is not None and isinstance(value, Load) and var.dtype.is_float and var.stable:
+                        # The zeros of idle lanes would take the slow paths of functions such as `log`.
+                        first = splat(op("lane", wide, 0), self.lanes)
+                        self.wide[copy][var] = wide if self.form.owns(value.buffer) else select(self.tail, wide, first)
+                        continue
                     self.wide[copy][var] = wide
+            case Assign(var, value) if var not in self.form.varying:
+                yield from self.if_any(masks, (stmt,)) if value.loads else (stmt,)
+            case Allocate(_, shape):
+                yield replace(stmt, shape=(*shape, Const(self.lanes * len(self.copies))))
             case Assign(var, value):
                 for copy in self.copies:
                     cell_, mask = self.wide[copy][var], self.mask(masks, copy)
                     assert isinstance(cell_, Var)
                     new = self.value(value, copy, mask)
+                    mask = self.in_range(mask) if var in self.plan.form.totals else mask
                     yield Assign(cell_, new if mask is None else select(mask, new, cell_), at=stmt.at)
             case Store(_, indices, value):
                 for copy in self.copies:
                     mask = self.mask(masks, copy)
-                    place = tuple(index if self.uniform(index) else self.value(index, copy, mask) for index in indices)
-                    yield replace(stmt, indices=place, value=self.value(value, copy, mask), mask=mask)
-            case Prefetch():
+                    wide_indices = (
+                        index if self.uniform(index) else self.value(index, copy, mask) for index in indices
+                    )
+                    place, active = self.place(stmt.buffer, wide_indices, copy, mask)
+                    streaming = stmt.streaming if self.tail is None else None
+                    yield replace(
+                        stmt, indices=place, value=self.value(value, copy, mask), mask=active, streaming=streaming
+                    )
+            case Prefetch() if self.tail is None:
                 var = self.plan.loop.var
                 for copy in self.copies:
                     yield map_operands(stmt, substituter({var: var + copy * self.lanes}))
@@ -165,7 +199,7 @@ class Widener:
     def until_all_leave(self, loop: While | For, masks: Masks) -> Iterator[Stmt]:
         label = self.names.fresh("finished")
         tests: list[Stmt] = [If(~self.any_active(masks), (Exit(label),))] if masks else []
-        if self.retry and is_endless(loop) and waits_to_raise(self.plan.loop.body):
+        if self.retry and is_endless(loop) and waits_to_raise(self.form.body):
             patience = self.names.var("patience", INT, "cell")
             yield Let(patience, Const(CAPS.patient_trips))
             tests += [Assign(patience, patience - 1), self.unless(patience >= 0)]
@@ -182,14 +216,27 @@ class Widener:
             taken = named
         for side, condition in ((stmt.then, taken), (stmt.otherwise, tuple(map(_negate, taken)))):
             body = self.block(side, (*masks, condition))
-            costly = size(side) > _WORTH_SKIPPING or effects(*side).writes
+            costly = size(side) > _WORTH_SKIPPING or (effects(*side).writes and not self.stores_densely(side))
             yield from self.if_any((*masks, condition), body) if costly else body
 
+    def stores_densely(self, body: Body) -> bool:
+        """Whether a mask costs the statements' accesses less than a branch that is wrongly predicted would."""
+
+        def is_dense(use: Access) -> bool:
+            *others, last = use.indices or (ZERO,)
+            step = lane_step(last, self.plan.loop.var, self.form.varying)
+            return use.buffer.dtype.bits >= 32 and all(map(self.uniform, others)) and step in (ZERO, ONE)
+
+        return self.has_masks and all(map(is_dense, accesses(body)))
+
     def check(self, stmt: Check, masks: Masks) -> Iterator[Stmt]:
+        if not masks and all(map(self.uniform, (stmt.condition, *stmt.message.values))):
+            yield self.unless(stmt.condition) if self.retry else stmt
+            return
         for copy in self.copies:
             mask = self.mask(masks, copy)
             failed = _negate(self.value(stmt.condition, copy, mask))
-            failed = failed if mask is None else failed & mask
+            failed = failed if (active := self.in_range(mask)) is None else failed & active
             if self.retry:
                 yield self.unless(~op("any", failed))
                 continue

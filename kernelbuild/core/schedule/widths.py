@@ -2,39 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from kernelbuild.core.analysis.accumulators import why_order_shows
 from kernelbuild.core.analysis.cost import node_cost
-from kernelbuild.core.analysis.dependence import Access, accesses, clashes, local_symbols, may_meet, twin
+from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.endings import may_hang, waits_to_raise
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.polynomial import is_ring, slope
+from kernelbuild.core.analysis.nests import LoopNest
+from kernelbuild.core.analysis.polynomial import is_ring
 from kernelbuild.core.analysis.scopes import each, inside
-from kernelbuild.core.analysis.sharing import sharing
 from kernelbuild.core.ir import (
-    INT,
     ONE,
     ZERO,
-    Assign,
-    Block,
+    Allocate,
     Body,
     Buffer,
     Check,
     Const,
-    Exit,
     Expr,
     For,
     If,
-    Let,
     Load,
     Op,
     Prefetch,
     Stmt,
     Store,
-    Symbol,
     Var,
     While,
     op,
@@ -43,30 +36,28 @@ from kernelbuild.core.ir.ops import MATH
 from kernelbuild.core.ir.walk import bodies, nodes, operands, statements, substitute
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.schedule.lanes import Lanes, lane_step, lanes_of
 
-_SUPPORTED = (Let, Assign, Store, If, Block, Exit, While, For, Check, Prefetch)
+_INNER_TRIPS = 8
+"""How much more a statement counts for each loop that it lies in."""
 
 
 @dataclass(frozen=True)
 class VectorPlan:
     loop: For
+    form: Lanes
     lanes: int
     copies: int
     """How many vectors an iteration works on, to hide the latency of what it carries."""
-    varying: frozenset[Symbol]
-    accumulators: dict[Var, str]
     steps: frozenset[Expr | None] = frozenset()
     """How far apart the lanes are, for each access in its innermost loops."""
-    repeatable: bool = False
-    """Whether running an iteration twice does no harm, so that vectors may overlap."""
-
-    retried: int = 0
-    """How many statements, from the first, may give up a vector so that its iterations run one by one."""
+    masked_tail: bool = False
+    """Whether what is left over is one more vector, with some lanes idle, and not a scalar loop."""
 
     def beats(self, inner: VectorPlan) -> bool:
         """Whether it is better than a plan for a loop inside it that only reduces."""
         dense = {ZERO, ONE}
-        return not self.accumulators and self.steps <= dense and (ONE in self.steps or not inner.steps <= dense)
+        return not self.form.totals and self.steps <= dense and (ONE in self.steps or not inner.steps <= dense)
 
 
 def first_address(buffer: Buffer, offset: Expr, loop: For) -> Expr:
@@ -74,29 +65,23 @@ def first_address(buffer: Buffer, offset: Expr, loop: For) -> Expr:
     return op("address", buffer) // buffer.dtype.itemsize + substitute(offset, {loop.var: loop.start})
 
 
-def lane_step(index: Expr, var: Var, varying: frozenset[Symbol]) -> Expr | None:
-    """How much an int grows from lane to lane, if that is the same for all lanes."""
-    return slope(index, var) if index.dtype is INT and index.free & varying <= {var} and not index.loads else None
-
-
-def _varying(loop: For, accumulators: Iterable[Var]) -> frozenset[Symbol]:
-    found: set[Symbol] = {loop.var, *accumulators}
-    for stmt in statements(loop.body):
-        if isinstance(stmt, Let) and (stmt.var.role == "cell" or not found.isdisjoint(stmt.value.free)):
-            found.add(stmt.var)
-    return frozenset(found)
-
-
 def vector_loops(unit: Unit) -> dict[Var, VectorPlan | str]:
     """The choice for a whole body. Several passes need it, so ask `Unit.analysis` for it."""
     return choose_vector_loops(unit.owner.body, unit, unit.facts)
+
+
+def stays_scalar(nest: LoopNest, unit: Unit) -> bool:
+    """Whether neither a loop, nor one around it, is to be vectorised."""
+    plans = (plan for plan in unit.analysis(vector_loops).values() if isinstance(plan, VectorPlan))
+    return not any(nest.var in local_symbols([plan.loop]) for plan in plans)
 
 
 def choose_vector_loops(body: Body, unit: Unit, known: Facts) -> dict[Var, VectorPlan | str]:
     """By the variable of each loop that was considered: its plan, or the reason that it has none.
 
     The innermost loop that allows it is chosen, unless that only reduces and the loop around it is as dense. Then each
-    lane has a total of its own, and the inner loop may be as short as it likes.
+    lane has a total of its own, and the inner loop may be as short as it likes. An outer loop is also chosen where the
+    deepest loop in it would stay scalar, such as a recurrence between loops that fill and copy.
     """
 
     def choose(block: Body, outer: Facts) -> dict[Var, VectorPlan | str]:
@@ -106,14 +91,8 @@ def choose_vector_loops(body: Body, unit: Unit, known: Facts) -> dict[Var, Vecto
             for part, held in zip(bodies(stmt), inside(stmt, facts), strict=True):
                 inner |= choose(part, held)
             plans = [plan for plan in inner.values() if isinstance(plan, VectorPlan)]
-            reducing = all(plan.accumulators and not effects(plan.loop).writes for plan in plans)
-            reducing &= not any(plan.loop.hints.vectors for plan in plans)
-            if isinstance(stmt, For) and (reducing or stmt.kind == "vector" or stmt.hints.vectors):
-                plan = _plan(stmt, facts, unit)
-                if isinstance(plan, VectorPlan) and (stmt.hints.vectors or all(map(plan.beats, plans))):
-                    inner = {stmt.var: plan}
-                elif not plans:
-                    inner[stmt.var] = plan
+            if isinstance(stmt, For) and (plan := _rival(unit.nest(stmt, facts), plans, unit)):
+                inner = {stmt.var: plan} if isinstance(plan, VectorPlan) else inner | {stmt.var: plan}
             found |= inner
         return found
 
@@ -123,73 +102,46 @@ def choose_vector_loops(body: Body, unit: Unit, known: Facts) -> dict[Var, Vecto
     return choose(body, known) if wanted else {}
 
 
-def lane_totals(loop: For, facts: Facts, unit: Unit) -> dict[Var, str] | str:
-    """What each lane must accumulate by itself, or the reason that a loop's iterations cannot be lanes."""
-    body = list(statements(loop.body))
-    if not all(isinstance(stmt, _SUPPORTED) for stmt in body):
-        return "it allocates or calls"
-    found = sharing(loop, facts, unit.memory)
-    if isinstance(found, str):
-        return found
-    if found.buffers:
-        return "several iterations may add to one element"
-    if reason := why_order_shows(loop, found.cells, unit.math):
-        return reason
-    varying = _varying(loop, found.cells)
+def _rival(nest: LoopNest, plans: list[VectorPlan], unit: Unit) -> VectorPlan | str | None:
+    """A plan that is to replace those of the loops inside a nest; or, if they have none, the reason for having none."""
+    loop = nest.loop
+    if not plans or loop.hints.vectors:
+        plan = _plan(nest, (), unit)
+        return None if plans and isinstance(plan, str) else plan
+    if any(plan.loop.hints.vectors for plan in plans):
+        return None
+    if loop.kind == "vector" or all(plan.form.totals and not effects(plan.loop).writes for plan in plans):
+        plan = _plan(nest, (), unit)
+        if isinstance(plan, VectorPlan) and all(map(plan.beats, plans)):
+            return plan
+    covered = {id(stmt) for plan in plans for stmt in statements([plan.loop])}
+    loops = [(depth, id(stmt) in covered) for stmt, depth in _with_depths(loop.body) if isinstance(stmt, For | While)]
+    if (max(loops)[0], False) not in loops or any(plan.loop.kind == "vector" for plan in plans):
+        return None
+    plan = _plan(nest, plans, unit)
+    return plan if isinstance(plan, VectorPlan) else None
+
+
+def _with_depths(body: Body, depth: int = 0) -> Iterator[tuple[Stmt, int]]:
+    """The statements of the fast paths, each with the number of loops around it."""
     for stmt in body:
-        if isinstance(stmt, For) and not varying.isdisjoint(stmt.start.free | stmt.stop.free):
-            return "an inner loop's length differs from one iteration to the next"
-        if isinstance(stmt, Store) and varying.isdisjoint(Load(stmt.buffer, stmt.indices).free):
-            return "every iteration writes the same element"
-        if isinstance(stmt, If) and stmt.versioned:
-            return "its body has a fast path and a fallback path"
-    if waits_to_raise(loop.body) and may_hang(*loop.body[_undoable(loop, found.cells, facts, unit) :]):
-        return "an iteration that never ends could keep an earlier one from raising"
-    return found.cells
+        yield stmt, depth
+        for inner in bodies(stmt)[: 1 if isinstance(stmt, If) and stmt.versioned else 2]:
+            yield from _with_depths(inner, depth + isinstance(stmt, For | While))
 
 
-def _undoable(loop: For, totals: dict[Var, str], facts: Facts, unit: Unit) -> int:
-    """How many statements, from the first, can be run again with no harm."""
-    repeatable = _is_repeatable(loop, facts, unit)
-    done = [effects(stmt) for stmt in loop.body]
-    lasting = (at for at, one in enumerate(done) if (one.writes and not repeatable) or one.assigns & totals.keys())
-    return next(lasting, len(done))
-
-
-def _retried(loop: For, totals: dict[Var, str], facts: Facts, unit: Unit) -> int:
-    """Lanes meet each check together, so with several a later iteration's error could come first."""
-    errors = {(stmt.exception, stmt.message.template) for stmt in statements(loop.body) if isinstance(stmt, Check)}
-    if len(errors) < 2 and not waits_to_raise(loop.body):
-        return 0
-    count = _undoable(loop, totals, facts, unit)
-    return count if effects(*loop.body[:count]).raises or may_hang(*loop.body[:count]) else 0
-
-
-def _is_repeatable(loop: For, facts: Facts, unit: Unit) -> bool:
-    found, varying = accesses(loop.body), {loop.var, *local_symbols(loop.body)}
-
-    def meet(write: Access, read: Access) -> bool:
-        if write.buffer is not read.buffer:
-            return unit.memory.may_alias(write.buffer, read.buffer, facts)
-        within = facts.within(loop.var, loop.start, loop.stop)
-        return may_meet(write, read, within.within(twin(loop.var), loop.start, loop.stop), varying)
-
-    return not any(clashes((use for use in found if use.writes), (use for use in found if not use.writes), meet))
-
-
-def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
-    """A plan, or the reason that there is none."""
-    machine, wanted = unit.machine, loop.hints.vectors
-    totals = "the schedule says so" if wanted == 0 else lane_totals(loop, facts, unit)
-    if isinstance(totals, str):
-        return totals
-    varying = _varying(loop, totals)
-    tally = _Tally(loop, varying, unit)
+def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPlan | str:
+    """A plan, or the reason that there is none. It must be quicker than the loop is with the `rivals` inside it."""
+    loop, facts, machine, wanted = nest.loop, nest.facts, unit.machine, nest.loop.hints.vectors
+    form = "the schedule says so" if wanted == 0 else lanes_of(nest)
+    if isinstance(form, str):
+        return form
+    totals, varying, tally = form.totals, form.varying, _Tally(loop, form, rivals, unit)
     lanes = machine.lanes(tally.data)
     trips = simplify(loop.stop - loop.start)
     if loop.kind == "vector" and isinstance(trips, Const):
         lanes = min(lanes, trips.value)
-        return VectorPlan(loop, lanes, trips.value // lanes, varying, totals)
+        return VectorPlan(loop, form, lanes, trips.value // lanes)
     if chosen := unit.context.options.cpu.vectorize.lanes:
         lanes, wanted = min(lanes, chosen), wanted or min(max(chosen // lanes, 1), 8)
     if facts.interval(trips)[1] < lanes:
@@ -198,9 +150,11 @@ def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
     carried = 3 * any(cell.dtype.is_float for cell in totals) * (not tally.gathers)
     # A search waits for each load before it knows the next, and lanes wait together.
     carried += 8 * tally.gathers * any(isinstance(stmt, While) for stmt in statements(loop.body))
-    if not wanted and tally.shared + tally.each * lanes > 0.85 * lanes * (tally.scalar + carried):
+    if not wanted and tally.as_vectors(lanes) > 0.85 * lanes * (tally.as_it_is + carried * tally.weight):
         return "it would be no faster, as it works on scattered elements or has operations that vectors lack"
-    if effects(*loop.body).loops:
+    if form.scratch:
+        copies = 1
+    elif not nest.is_innermost:
         # An inner loop waits for what it carries, so as many copies help as the registers have room for.
         cells = sum(symbol.role == "cell" for symbol in varying) + 1
         roomy = tally.scalar < 60 and 4 * cells <= machine.registers // 2
@@ -213,28 +167,50 @@ def _plan(loop: For, facts: Facts, unit: Unit) -> VectorPlan | str:
         # lanes a second copy gains nothing, and on the narrowest vectors it is not worth the time to compile.
         chained = max(30, 12 * len(accesses(loop.body))) <= tally.scalar < 200 and not tally.each
         copies = 2 if chained and lanes <= 8 and machine.vector_bits >= 256 else 1
-    repeatable = not totals and _is_repeatable(loop, facts, unit)
     copies = 1 << ((wanted or copies).bit_length() - 1)
-    return VectorPlan(
-        loop, lanes, copies, varying, totals, tally.steps, repeatable, _retried(loop, totals, facts, unit)
-    )
+    return VectorPlan(loop, form, lanes, copies, tally.steps, _masks_tail(nest, form, tally, lanes, unit))
+
+
+def _masks_tail(nest: LoopNest, form: Lanes, tally: _Tally, lanes: int, unit: Unit) -> bool:
+    """A few cheap scalar iterations cost less than a masked vector does."""
+    if lanes < 4 or nest.loop.hints.short:
+        return False
+    least = unit.instruction_set.masked_bits
+    shared = [use for use in accesses(form.body) if not form.owns(use.buffer)]
+    dense = all(tally.step(Load(use.buffer, use.indices)) in (ZERO, ONE) for use in shared)
+    quick = bool(least) and dense and all(use.buffer.dtype.bits >= least for use in shared)
+    return bool(form.scratch) or (quick and (tally.scalar * lanes >= 128 or not nest.is_innermost))
 
 
 class _Tally:
     """An iteration's cost as `scalar` code, and as vector code that is part `shared` and part for `each` lane."""
 
-    def __init__(self, loop: For, varying: frozenset[Symbol], unit: Unit) -> None:
-        self.loop, self.varying, self.unit = loop, varying, unit
+    def __init__(self, loop: For, form: Lanes, rivals: Sequence[VectorPlan], unit: Unit) -> None:
+        self.loop, self.form, self.varying, self.unit = loop, form, form.varying, unit
         self.scalar, self.shared, self.each = 1.0, 1.0, 0.0
         self.gathers = False
         self.data: list[Expr] = []
         self.seen: set[Expr] = set()
-        for stmt in statements(loop.body):
+        self.as_it_is, self.weight, self._weighted = 1.0, 1.0, [1.0, 0.0]
+        widths = {id(stmt): plan.lanes for plan in rivals for stmt in statements([plan.loop])}
+        for stmt, depth in _with_depths(form.body):
+            scalar, shared, each, weight = self.scalar, self.shared, self.each, float(_INNER_TRIPS**depth)
             self.statement(stmt)
-        innermost = [s for s in statements([loop]) if isinstance(s, For) and not effects(*s.body).loops]
+            self.as_it_is += (self.scalar - scalar) * weight / widths.get(id(stmt), 1)
+            self._weighted[0] += (self.shared - shared) * weight
+            self._weighted[1] += (self.each - each) * weight
+            self.weight = max(self.weight, weight)
+        loops = statements([replace(loop, body=form.body)])
+        innermost = [stmt for stmt in loops if isinstance(stmt, For) and not effects(*stmt.body).loops]
         self.steps = frozenset(self.step(Load(use.buffer, use.indices)) for use in accesses(innermost))
 
+    def as_vectors(self, lanes: int) -> float:
+        """With inner loops weighted, as they are in `as_it_is`."""
+        return self._weighted[0] + self._weighted[1] * lanes
+
     def step(self, place: Load) -> Expr | None:
+        if self.form.owns(place.buffer):
+            return ONE if all(self.varying.isdisjoint(index.free) for index in place.indices) else None
         return lane_step(self.unit.memory.offset(place.buffer, place.indices), self.loop.var, self.varying)
 
     def statement(self, stmt: Stmt) -> None:
@@ -244,7 +220,7 @@ class _Tally:
         elif isinstance(stmt, Check):
             self.value(stmt.condition)
             self.shared += 2
-        elif not isinstance(stmt, Prefetch):
+        elif not isinstance(stmt, Prefetch | Allocate):
             self.scalar += 4 * isinstance(stmt, If)
             self.shared += 2 * isinstance(stmt, If)
             for operand in operands(stmt):

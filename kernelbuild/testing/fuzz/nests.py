@@ -14,12 +14,25 @@ def generate_nest(seed: int) -> Kernel:
     form = random.choice(
         (_in_place, _in_place, _sweeps, _rotation, _chain, _chain, _table, _table, _rows, _loops, *_MORE)
     )
-    scalar = form in (_table, _row_by_row, _triangle, _loops, _scatter, _pixels, _leftovers)
+    scalar = form in (
+        _table,
+        _row_by_row,
+        _triangle,
+        _scratch,
+        _seldom,
+        _pivoted,
+        _loops,
+        _scatter,
+        _pixels,
+        _leftovers,
+    )
     axes = ("n", "m") if scalar or form is _rows else random.choice((("n",), ("n", "m"), ("n", "m"), ("n", "m", "k")))
     dtype = random.choice(("int64", "int32", "int16", "float64", "float32"))
     parameters = tuple(Parameter(name, dtype, axes) for name in "ab")
     lines = form(_Writer(random, len(axes), dtype))
-    work = Work(("n", "n", "9") if form is _triangle else (*axes, "2"), ()) if scalar else Work(("12",), axes)
+    work = (
+        Work(("n", "n", "9") if form in (_triangle, _pivoted) else (*axes, "2"), ()) if scalar else Work(("12",), axes)
+    )
     exact = dtype.startswith("float") and form is not _rows
     return Kernel(seed, parameters, "\n".join(lines), "strict" if exact else "default", frozenset({work}))
 
@@ -117,6 +130,67 @@ def _row_by_row(w: _Writer) -> list[str]:
         *(f"    {line}" for line in after),
         "return t, best",
     ]
+
+
+def _scratch(w: _Writer) -> list[str]:
+    """Each row is a problem of its own, with arrays of its own."""
+    place = w.random.choice(("j", "j", "k", "int(a[i, j]) % 3", "int(a[i, j])"))
+    steps = (
+        f"t[j + 1] = t[{place}] - a[i, j]",
+        f"t[{place}] += 1",
+        "if a[i, j] > t[j]: t[j + 1] = b[i, k]",
+        "k = j",
+        "if b[i, j] > 2: k = j",
+        "if b[0, j] > 2: k = j",
+        "if t[j] > 7: break",
+        "b[i, j] = t[k]",
+        "total += t[j]",
+    )
+    inner = ["t[j + 1] += max(t[j], a[i, j])", *w.random.sample(steps, w.random.randint(1, 3))]
+    return [
+        f"m, total = a.shape[1], np.{w.dtype}(0)",
+        "for i in range(len(a)):",
+        "    t, k = np.ones(m + 3, a.dtype), 0",
+        "    for j in range(m):",
+        *(f"        {line}" for line in inner),
+        "    b[i, 0] = t[m] + t[k]",
+        "return total",
+    ]
+
+
+def _seldom(w: _Writer) -> list[str]:
+    """All that an iteration does hangs on a test."""
+    test = w.random.choice(
+        ("x < best", "x <= best", "x * y > 40", "x == 8 and y > 3", "x / 2 < best - 1", "j > at + 70")
+    )
+    steps = (
+        *("best, at = x, j", "best, at = x, j", "at += 1", "break", "b[i, at % len(b[i])] = x"),
+        *("at = 9 // int(y)", "a[i, (j + 1) % len(a[i])] = 0"),
+    )
+    acts = w.random.sample(steps, w.random.randint(1, 2))
+    body = [f"if not ({test}): continue", *acts] if w.chance(0.3) else [f"if {test}:", *(f"    {x}" for x in acts)]
+    body += ["best = min(best, y)"] * w.chance(0.2) + ["at = (at + int(np.sqrt(abs(x) * 1.0))) % 9"] * w.chance(0.2)
+    return [
+        f"best, at = np.{w.dtype}(9), 0",
+        "for i in range(len(a)):",
+        "    for j in range(a.shape[1]):",
+        *(f"        {line}" for line in ("x, y = a[i, j], b[i, j]", *body)),
+        "return best, at",
+    ]
+
+
+def _pivoted(w: _Writer) -> list[str]:
+    shift = w.random.choice(("", "", " - 1"))
+    value = f"a[i{shift}, k] {w.random.choice('+-')} a[k, {w.random.choice(('j', 'j', 'k', 'j - 1'))}]"
+    step = w.random.choice(
+        (f"a[i{shift}, j] = min(a[i{shift}, j], {value})", f"if b[i, j] > 0: a[i{shift}, j] = {value}")
+    )
+    loops = (
+        f"for i in range({w.random.choice(('1', '1', 'k + 1'))}, n):",
+        "    for j in range(1, n):",
+        f"        {step}",
+    )
+    return ["n = min(*a.shape)", "for k in range(min(n, 9)):", *(f"    {line}" for line in loops)]
 
 
 def _triangle(w: _Writer) -> list[str]:
@@ -320,4 +394,21 @@ def _leftovers(w: _Writer) -> list[str]:
     return [*starts, "for i in range(len(a)):", *(f"    {line}" for line in body), f"return {', '.join(results)}"]
 
 
-_MORE = (_sweeps, _history, _row_by_row, _row_by_row, _triangle, _filter, _scatter, _pixels, _masks, _masks, _leftovers)
+_MORE = (
+    _scratch,
+    _scratch,
+    _seldom,
+    _seldom,
+    _pivoted,
+    _sweeps,
+    _history,
+    _row_by_row,
+    _row_by_row,
+    _triangle,
+    _filter,
+    _scatter,
+    _pixels,
+    _masks,
+    _masks,
+    _leftovers,
+)

@@ -1,0 +1,83 @@
+"""Adds small integers in narrow types."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from kernelbuild.core.analysis.accumulators import carried_cells
+from kernelbuild.core.analysis.nests import LoopNest
+from kernelbuild.core.analysis.ranges import interval
+from kernelbuild.core.ir import I16, I32, Assign, Body, Const, DType, Expr, For, Kernel, Let, Op, Stmt, Var, cast
+from kernelbuild.core.ir.walk import free_symbols
+from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.schedule.actions import split, why_not_count
+
+_LEAST_BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class NarrowCounts(BodyPass):
+    """Count in 16 or 32 bits, over blocks that are too short for that to overflow, where the data is as narrow.
+
+    for i in range(0, n):                       for each block of 16384:
+        s = s + cast(i64, a[i] == 0)    =>          part: cell = i16(0)
+                                                    for i in block: part = part + cast(i16, a[i] == 0)
+                                                    s = s + cast(i64, part)
+    """
+
+    owners = (Kernel,)
+    tunable = cpu_only = for_long_loops = True
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        def visit(nest: LoopNest) -> Body | None:
+            if not nest.is_innermost:
+                return None
+            done = nest.effects
+            terms = {} if done.exits or done.raises or why_not_count(nest.loop, nest.facts) else _terms(nest.loop)
+            widest = max((use.buffer.dtype.bits for use in nest.accesses), default=64)
+            largest = max((abs(end) for term in terms.values() for end in interval(term)), default=0)
+            for dtype in (I16, I32) if largest else ():
+                length = 1 << (dtype.limits[1] // largest).bit_length() >> 1
+                if widest <= dtype.bits < min(step.var.dtype.bits for step in terms) and length >= _LEAST_BLOCK:
+                    return (_in_blocks(nest.loop, terms, dtype, length, unit),)
+            return (nest.loop,)
+
+        return unit.rewrite_nests(body, visit) if unit.machine.vector_bits else body
+
+
+def _terms(loop: For) -> dict[Assign, Expr]:
+    """The step of each cell that the loop carries, with its term, if all are sums that nothing else reads."""
+    copies = {stmt.var: stmt.value for stmt in loop.body if isinstance(stmt, Let)}
+    found = {}
+    for cell in carried_cells(loop):
+        own = {cell, *(var for var, value in copies.items() if value is cell)}
+        users = [
+            stmt for stmt in loop.body if own & free_symbols([stmt]) and not (isinstance(stmt, Let) and stmt.var in own)
+        ]
+        match users:
+            case [Assign(_, Op("add", (a, b))) as step] if cell.dtype.is_integer and step.var is cell:
+                old, term = (a, b) if a in own else (b, a)
+                if old in own and own.isdisjoint(term.free):
+                    found[step] = term
+                    continue
+        return {}
+    return found
+
+
+def _in_blocks(loop: For, terms: dict[Assign, Expr], dtype: DType, length: int, unit: Unit) -> For:
+    names, at = unit.names, loop.at
+    parts = {step.var: names.var("part", dtype, "cell") for step in terms}
+
+    def adding(cell: Var, term: Expr) -> Body:
+        old = names.var("old", cell.dtype)
+        return Let(old, cell, at=at), Assign(cell, old + cast(term, cell.dtype), at=at)
+
+    def narrowed(stmt: Stmt) -> Body:
+        if isinstance(stmt, Let) and stmt.value in parts:
+            return ()
+        return adding(parts[stmt.var], terms[stmt]) if isinstance(stmt, Assign) and stmt in terms else (stmt,)
+
+    blocks = split(replace(loop, body=tuple(new for stmt in loop.body for new in narrowed(stmt))), length, names)
+    starts = (Let(part, Const(0, dtype), at=at) for part in parts.values())
+    ends = (new for cell, part in parts.items() for new in adding(cell, part))
+    return replace(blocks, body=(*starts, *blocks.body, *ends), kind="serial")

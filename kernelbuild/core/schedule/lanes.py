@@ -1,0 +1,141 @@
+"""Whether the iterations of a loop can be the lanes of a vector, and what then differs from lane to lane."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kernelbuild.core.analysis.accumulators import why_order_shows
+from kernelbuild.core.analysis.dependence import Access, clashes, may_meet, twin
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.endings import may_hang, waits_to_raise
+from kernelbuild.core.analysis.nests import LoopNest
+from kernelbuild.core.analysis.polynomial import slope
+from kernelbuild.core.ir import (
+    INT,
+    Allocate,
+    Assign,
+    Block,
+    Body,
+    Buffer,
+    Check,
+    Exit,
+    Expr,
+    For,
+    If,
+    Let,
+    Load,
+    Message,
+    Prefetch,
+    Stmt,
+    Store,
+    Symbol,
+    Var,
+    While,
+)
+from kernelbuild.core.ir.walk import bodies, rewrite_statements, statements
+
+_SUPPORTED = (Let, Assign, Store, If, Block, Exit, While, For, Check, Prefetch, Allocate)
+_GUARD = "<guard>"
+
+
+@dataclass(frozen=True)
+class Lanes:
+    body: Body
+    """The loop's body with its fast paths alone. A guard has become a check, which only a retry can follow."""
+    totals: dict[Var, str]
+    """What each lane accumulates by itself."""
+    varying: frozenset[Symbol]
+    scratch: tuple[Allocate, ...]
+    """The arrays that each iteration makes for itself. The lanes' copies of an element lie side by side."""
+    repeatable: bool
+    """Whether running an iteration twice does no harm."""
+    retried: int
+    """How many statements, from the first, may give up a vector so that its iterations run one by one."""
+
+    def owns(self, buffer: Buffer) -> bool:
+        return any(stmt.buffer is buffer for stmt in self.scratch)
+
+
+def lanes_of(nest: LoopNest) -> Lanes | str:
+    """Or the reason that its iterations cannot be lanes."""
+    loop, body = nest.loop, rewrite_statements(nest.loop.body, _fast_path)
+    everything = list(statements(body))
+    if not all(isinstance(stmt, _SUPPORTED) for stmt in everything):
+        return "it calls a function, or takes a view of an array that it makes"
+    if isinstance(found := nest.sharing, str):
+        return found
+    if found.buffers:
+        return "several iterations may add to one element"
+    if reason := why_order_shows(loop, found.cells, nest.facts.math):
+        return reason
+    scratch = tuple(stmt for stmt in everything if isinstance(stmt, Allocate))
+    if not all(nest.varying.isdisjoint(extent.free) for stmt in scratch for extent in stmt.shape):
+        return "the arrays that it makes differ in size"
+    own = frozenset(stmt.buffer for stmt in scratch)
+    varying = _varying(body, {loop.var, *found.cells, *own})
+    for stmt in everything:
+        if isinstance(stmt, For) and not varying.isdisjoint(stmt.start.free | stmt.stop.free):
+            return "an inner loop's length differs from one iteration to the next"
+        if isinstance(stmt, Store) and varying.isdisjoint(Load(stmt.buffer, stmt.indices).free):
+            return "every iteration writes the same element"
+    repeatable, done = _is_repeatable(nest), [effects(stmt) for stmt in body]
+    lasting = (at for at, x in enumerate(done) if (x.writes - own and not repeatable) or x.assigns & found.cells.keys())
+    undoable = next(lasting, len(body))
+    if _GUARD in _errors(body[undoable:]).values():
+        return "its body has a fast path and a fallback path"
+    if waits_to_raise(body) and may_hang(*body[undoable:]):
+        return "an iteration that never ends could keep an earlier one from raising"
+    # Lanes meet each check together, so with several a later iteration's error could come first.
+    errors = _errors(body)
+    wanted = len(errors) > 1 or _GUARD in errors.values() or waits_to_raise(body)
+    retried = undoable if wanted and (effects(*body[:undoable]).raises or may_hang(*body[:undoable])) else 0
+    return Lanes(body, found.cells, varying, scratch, repeatable, retried)
+
+
+def lane_step(index: Expr, var: Var, varying: frozenset[Symbol]) -> Expr | None:
+    """How much an int grows from lane to lane, if that is the same for all lanes."""
+    return slope(index, var) if index.dtype is INT and index.free & varying <= {var} and not index.loads else None
+
+
+def _fast_path(stmt: Stmt) -> Body:
+    if isinstance(stmt, If) and stmt.versioned:
+        return Check(stmt.condition, _GUARD, Message(""), at=stmt.at), *stmt.then
+    return (stmt,)
+
+
+def _errors(body: Body) -> dict[tuple[str, str], str]:
+    checks = (stmt for stmt in statements(body) if isinstance(stmt, Check))
+    return {(check.exception, check.message.template): check.exception for check in checks}
+
+
+def _varying(body: Body, seeds: Iterable[Symbol]) -> frozenset[Symbol]:
+    """A cell is the same in all lanes if its values are, and all lanes that can see it take part in each assignment."""
+    found = set(seeds)
+
+    def visit(block: Body, together: set[Symbol]) -> None:
+        for stmt in block:
+            if isinstance(stmt, Let):
+                together.add(stmt.var)
+            if isinstance(stmt, Let | Assign) and not (stmt.var in together and found.isdisjoint(stmt.value.free)):
+                found.add(stmt.var)
+            parted = isinstance(stmt, Block) or (isinstance(stmt, If) and not found.isdisjoint(stmt.condition.free))
+            for inner in bodies(stmt):
+                visit(inner, set() if parted else together)
+
+    size = 0
+    while size < len(found):
+        size = len(found)
+        visit(body, set())
+    return frozenset(found)
+
+
+def _is_repeatable(nest: LoopNest) -> bool:
+    loop, shared = nest.loop, [use for use in nest.accesses if not nest.iterations.private(use.buffer)]
+
+    def meet(write: Access, read: Access) -> bool:
+        if write.buffer is not read.buffer:
+            return nest.memory.may_alias(write.buffer, read.buffer, nest.facts)
+        return may_meet(write, read, nest.inside.within(twin(loop.var), loop.start, loop.stop), nest.varying)
+
+    return not any(clashes((use for use in shared if use.writes), (use for use in shared if not use.writes), meet))
