@@ -14,6 +14,7 @@ import numpy as np
 from suites import BUILD
 
 PYTHRAN_FLAGS = ("-O3", "-march=native", "-DUSE_XSIMD", "-fopenmp", "--config", "compiler.blas=scipy-openblas")
+PYTHRAN_SECONDS = 60
 
 
 def _cached(module):
@@ -36,6 +37,13 @@ def _jitted(suite, **options):
 @cache
 def _expert(suite):
     return _cached(suite.expert)
+
+
+def _limit_time():
+    """The C++ compiler never finishes some of Pythran's output."""
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CPU, (PYTHRAN_SECONDS, PYTHRAN_SECONDS))
 
 
 def _needed_for(name, source):
@@ -69,7 +77,7 @@ def _pythran(suite, name):
         directory.mkdir(parents=True, exist_ok=True)
         source.write_text(text)
         command = [sys.executable, "-m", "pythran.run", *PYTHRAN_FLAGS, source.name]
-        done = subprocess.run(command, cwd=directory, capture_output=True, check=False)
+        done = subprocess.run(command, cwd=directory, capture_output=True, check=False, preexec_fn=_limit_time)
         source.with_suffix(".tried").write_bytes(done.stderr)
         source.unlink()
     sys.path.append(str(directory))
