@@ -49,6 +49,7 @@ from kernelbuild.core.passes.monotone import BoundPositions
 from kernelbuild.core.passes.narrow import NarrowIntegers
 from kernelbuild.core.passes.negatives import BranchOnNegatives
 from kernelbuild.core.passes.pack import PackArguments
+from kernelbuild.core.passes.pairs import PairUpdates
 from kernelbuild.core.passes.pivots import SplitAtPivots
 from kernelbuild.core.passes.placement import Placement
 from kernelbuild.core.passes.predict import PredictIndices
@@ -61,6 +62,7 @@ from kernelbuild.core.passes.rolling import RollOverlaps
 from kernelbuild.core.passes.rotations import UnrollRotations
 from kernelbuild.core.passes.routines import InlineCalls, SpecialiseRoutines, SummariseCalls
 from kernelbuild.core.passes.row_sums import BlockRowSums
+from kernelbuild.core.passes.scatters import PrefetchScatters
 from kernelbuild.core.passes.share_kernels import ShareKernels
 from kernelbuild.core.passes.share_masks import ShareMasks
 from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
@@ -141,7 +143,7 @@ STAGES = (
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (
         NarrowCounts(), NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(),
-        VectoriseLoops(), BranchOnNegatives(), ReduceDivisions(), PredictChoices(),
+        PrefetchScatters(), VectoriseLoops(), PairUpdates(), BranchOnNegatives(), ReduceDivisions(), PredictChoices(),
     ), per_instruction_set=True),
     Stage("linearise", "linear", (FlattenAccesses(), InterleaveChannels(), Linearise()), per_instruction_set=True),
 )

@@ -164,7 +164,7 @@ class Expressions(Definitions):
         sides = self(then), self(otherwise)
         if test.name in ("and", "or"):
             return self.x86.move_if("ne", U8, "0", self(condition), dtype, *sides)
-        if test.name not in COMPARISONS or {then, otherwise} == set(test.args):
+        if test.name not in COMPARISONS or not {then, otherwise}.isdisjoint(test.args):
             return None
         return self.x86.move_if(test.name, test.args[0].dtype, self(test.args[0]), self(test.args[1]), dtype, *sides)
 

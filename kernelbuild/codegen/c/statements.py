@@ -186,9 +186,7 @@ class FunctionPrinter:
             case ir.Exit(label):
                 self.line(f"goto {self.labels[label]};")
             case ir.If(condition, then, otherwise, versioned):
-                self.nested(
-                    f"if (__builtin_expect({text(condition)}, 1))" if versioned else f"if ({text(condition)})", then
-                )
+                self.nested(f"if (KB_MOSTLY({text(condition)}))" if versioned else f"if ({text(condition)})", then)
                 if otherwise:
                     self.nested("else", otherwise)
             case ir.Check(condition, exception, message):

@@ -60,6 +60,16 @@ def share(length: Expr, count: Expr, index: Expr) -> Expr:
     return length // count * index + op("min", index, length % count)
 
 
+def _affordable_copies(cycles: Expr, on_grid: bool) -> Expr:
+    """How many copies of an array to accumulate into, for a loop that takes some cycles for each of its elements.
+
+    Each copy costs a few cycles an element, and gains nothing once every core has one. So on a CPU their number grows
+    as a square root, and is even, which threads share better.
+    """
+    affordable = op("min", cycles, 1e9) / 8
+    return cast(affordable, INT) if on_grid else cast(op("sqrt", affordable / 2), INT) * 2
+
+
 def band_count(rows: Expr, height: Expr | int, most: int = 64) -> Expr:
     """How many bands of at least some height to split rows in: one, or an even number, which threads share better."""
     return op("max", op("min", rows // (height * 2) * 2, most), 1)
@@ -140,14 +150,15 @@ class ThreadLoops(BodyPass):
         return depth < 2
 
     def split(self, loop: For, found: Sharing, unit: Unit, kind: LoopKind = "threaded") -> Body:
-        names, at = unit.names, loop.at
+        names, at, on_grid = unit.names, loop.at, unit.context.capabilities.grid is not None
         shapes = {buffer: unit.memory.layouts[buffer].shape for buffer in found.buffers}
         elements = [fold("mul", (cast(extent, F64) for extent in shape), Const(1.0, F64)) for shape in shapes.values()]
-        grain = op("max", fold("add", elements, Const(0.0, F64)) * 8, self.grain)
         limit = self.copies if shapes else self.parts
         limit = min(unit.context.options.cpu.openmp.threads or limit, limit if found.cells or shapes else 4096)
         trips = op("max", distance(loop.start, loop.stop), 0)
-        parts = op("min", cast(op("min", work((loop,)) / grain, limit), INT), trips)
+        parts = op("min", cast(op("min", work((loop,)) / self.grain, limit), INT), trips)
+        if shapes:
+            parts = op("min", parts, _affordable_copies(work((loop,)) / fold("add", elements, ZERO), on_grid))
         parts = op("min", op("max", parts, ONE), limit)
         part, again = names.var("part"), names.var("part")
         cells = {cell: Total(cell, name, names) for cell, name in found.cells.items()}
@@ -177,7 +188,8 @@ class ThreadLoops(BodyPass):
                 # What the loop leaves alone in an argument may be another Python thread's to write.
                 merge = If(total.touched((again, *last)), (merge,), at=at)
             starts += nest(first, shapes[buffer], clear, "independent", at)
-            merges += nest(last, shapes[buffer], (merge,), "independent", at)
+            merging = nest(last, shapes[buffer], (merge,), "independent", at)
+            merges += (replace(x, kind="threaded") if isinstance(x, For) and not on_grid else x for x in merging)
         body = (
             *allocations,
             For(part, ZERO, parts, (*starts, *shared, *ends), kind, at=at),
