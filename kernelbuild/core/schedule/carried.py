@@ -104,7 +104,7 @@ def steady_state(loop: For | While, names: Names) -> Steady | None:
         ):
             return None
         pairs = zip((*view.shape, *view.strides), (*layout.shape, *layout.strides), strict=True)
-        reached = fold("and", (op("eq", a, b) for a, b in pairs), reached)
+        reached &= fold("and", (op("eq", a, b) for a, b in pairs), TRUE)
         axes = tuple(names.var("i") for _ in view.shape)
         copy = Store(view.buffer, axes, Load(point.source, axes), at=point.at)
         trip += nest(axes, layout.shape, (copy,), "independent", point.at)

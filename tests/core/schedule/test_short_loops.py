@@ -59,7 +59,15 @@ def shared_by_two(x, v, steps):
 def shrinking(x, v, steps):
     for _ in range(steps):
         x = x[1:] - x[:-1]
-    return x
+        v = v * 0.5
+    return x, v
+
+
+def shrinking_last(x, v, steps):
+    for _ in range(steps):
+        x = x * 0.5
+        v = v[1:] - v[:-1]
+    return x, v
 
 
 def grid(x, v, steps):
@@ -78,7 +86,7 @@ def few_trips(x, v, steps):
 JOINED = leapfrog, written_then_rebound, until_settled, fails_midway
 
 
-@pytest.mark.parametrize("function", [*JOINED, shared_by_two, shrinking])
+@pytest.mark.parametrize("function", [*JOINED, shared_by_two, shrinking, shrinking_last])
 def test_each_trip_gives_what_python_gives(function):
     compiled = interpreted(function, SIGNATURE)
     x, v = np.arange(1.0, 9), np.arange(4.0)
