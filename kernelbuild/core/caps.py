@@ -77,6 +77,7 @@ PASS_CAPS = {
     "jam-rows": {"budget": 0},
     "pack-arguments": {"megabytes": 0, "repeated_megabytes": 0},
     "peel-boundaries": {"budget": 0},
+    "peel-last-values": {"budget": 0},
     "predict-indices": {"budget": 0},
     "prefetch-rows": {"most": 1},
     "rangeify": {"stencil_budget": 0, "window_budget": 0, "shared_budget": 0, "operations": 0},

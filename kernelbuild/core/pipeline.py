@@ -38,6 +38,7 @@ from kernelbuild.core.passes.floats import BlockSums, ContractProducts, ExpandMa
 from kernelbuild.core.passes.forward import ForwardValues
 from kernelbuild.core.passes.fuse import FuseColumnSums, FuseLoops
 from kernelbuild.core.passes.handlers import LowerHandlers
+from kernelbuild.core.passes.in_place import UpdateInPlace
 from kernelbuild.core.passes.interleave import InterleaveChannels
 from kernelbuild.core.passes.last_values import PeelLastValues, SettleCells
 from kernelbuild.core.passes.latencies import PredictChoices, ReduceDivisions
@@ -59,6 +60,7 @@ from kernelbuild.core.passes.reductions import RemoveDeadAxes, SimplifyReduction
 from kernelbuild.core.passes.release import ReleaseBuffers
 from kernelbuild.core.passes.reshapes import FoldReshapes
 from kernelbuild.core.passes.rolling import RollOverlaps
+from kernelbuild.core.passes.rotate_rows import RotateRows
 from kernelbuild.core.passes.rotations import UnrollRotations
 from kernelbuild.core.passes.routines import InlineCalls, SpecialiseRoutines, SummariseCalls
 from kernelbuild.core.passes.row_sums import BlockRowSums
@@ -73,6 +75,7 @@ from kernelbuild.core.passes.slots import PromoteSlots
 from kernelbuild.core.passes.split_buffers import SplitBuffers
 from kernelbuild.core.passes.split_kernels import SplitKernels
 from kernelbuild.core.passes.split_ranges import SplitRanges
+from kernelbuild.core.passes.stacks import FoldStacks
 from kernelbuild.core.passes.swap import SwapReductions
 from kernelbuild.core.passes.unroll import UnrollShortAxes
 from kernelbuild.core.passes.version import VersionRegions
@@ -116,7 +119,9 @@ STAGES = (
         Rangeify(shared=False), *TIDY, SpecialiseRoutines(), BoundCounters(), Rangeify(shared=False),
         SplitRanges(tails=False),
     )),
-    Stage("version", "array", (UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY, SettleCells())),
+    Stage("version", "array", (
+        UpdateInPlace(), RotateRows(), UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY, SettleCells(),
+    )),
     Stage("simplify", "array", (
         UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(),
         CollapseLoads(), RemoveDeadAxes(), SimplifyReductions(), RemoveDeadCode(), AlternateBuffers(), Rangeify(),
@@ -125,7 +130,7 @@ STAGES = (
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
         NestConditions(), PeelLastValues(), *TIDY, BoundPositions(), SinkUpdates(), PromoteStores(), *TIDY,
-        SwapLoops(), FuseColumnSums(), SwapReductions(), *TIDY,
+        SwapLoops(), FoldStacks(), FuseColumnSums(), SwapReductions(), *TIDY,
     )),
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY, BufferLines(),

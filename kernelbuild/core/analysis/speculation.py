@@ -19,6 +19,7 @@ from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import (
     FALSE,
     INT,
+    ONE,
     TRUE,
     ZERO,
     Block,
@@ -177,8 +178,11 @@ class Speculation:
     def _operation(self, node: Op, place: _Place) -> None:
         a, b = node.args
         match node.name:
+            case "broadcast" | "stretch" if short := [x for x in _extents(node) if place.facts.at_most(x, ONE)]:
+                for length in short:
+                    self._require(_unclamped(length) > 0, place)
             case "broadcast":
-                members = sorted(broadcast_members(node), key=lambda member: member.key)
+                members = _extents(node)
                 if all(member in self.loose for member in members):
                     self.loose.remove(min(members, key=self.loose.index))
                 first, *others = (member for member in members if member not in self.loose)
@@ -360,6 +364,20 @@ def _loose_extents(region: Body, memory: Memory) -> list[Expr]:
     layouts = [layout for layout in memory.layouts.values() if layout.buffer in memory.shared]
     outer = [layout.shape[: -2 if layout.shape[-1:] == (Const(2),) else -1] for layout in layouts]
     return [extent for shape in outer for extent in shape if isinstance(extent, Var) and extent not in alone]
+
+
+def _extents(node: Op) -> list[Expr]:
+    """Those that may broadcast in this operation."""
+    members = broadcast_members(node) if node.name == "broadcast" else node.args[1:]
+    return sorted(members, key=lambda member: member.key)
+
+
+def _unclamped(extent: Expr) -> Expr:
+    """Something that is positive exactly when the length of a slice is."""
+    match extent:
+        case Op("max", (inner, Const(0))) | Op("min", (inner, Const(1))):
+            return _unclamped(inner)
+    return extent
 
 
 def _is_degenerate(condition: Expr) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.cost import cost
-from kernelbuild.core.analysis.dependence import accesses, may_meet
+from kernelbuild.core.analysis.dependence import Access, accesses, may_meet
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.errors import Position
@@ -14,6 +14,8 @@ from kernelbuild.core.ir import (
     BOOL,
     I64,
     INT,
+    ONE,
+    TRUE,
     ZERO,
     Allocate,
     Assign,
@@ -31,6 +33,7 @@ from kernelbuild.core.ir import (
     Store,
     Var,
     cast,
+    fold,
     identity,
     op,
 )
@@ -41,6 +44,7 @@ from kernelbuild.core.ir.walk import (
     map_operands,
     operands,
     outside_reductions,
+    reductions,
     replacer,
     rewrite_statements,
     substitute,
@@ -117,13 +121,18 @@ class LowerMaps(BodyPass):
 
     for [i] in each(n):                 for i in independent(0, n): t[i] = a[i] + a[i + 1]
         a[i + 1] = a[i] + a[i + 1]  =>  for i in independent(0, n): a[i + 1] = t[i]
+
+    If those reads are of one row or column, as in `x -= x[0]`, only that is copied.
     """
 
     optional = False
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
+        return self.block(body, unit.facts, unit)
+
+    def block(self, body: Body, facts: Facts, unit: Unit) -> Body:
         return rewrite_outermost(
-            body, unit.facts, lambda stmt, facts: self.lower(stmt, facts, unit) if isinstance(stmt, Map) else None
+            body, facts, lambda stmt, held: self.lower(stmt, held, unit) if isinstance(stmt, Map) else None
         )
 
     def lower(self, stmt: Map, facts: Facts, unit: Unit) -> Body:
@@ -133,8 +142,11 @@ class LowerMaps(BodyPass):
         def loops(stores: Sequence[Store]) -> Body:
             return clone(_assignments(axes, extents, stores, stmt.at, unit.names), unit.names)
 
-        if not axes or not self.overlaps(stmt, facts, unit):
+        if not axes or not (endangered := _endangered(stmt, facts, unit)):
             return loops(stmt.stores)
+        if not facts.general and all(_is_slice(load, stmt) for load in endangered):
+            unit.remark(stmt.at, "copies first the row or column of its target that it reads")
+            return self.block(_with_copies(stmt, endangered, facts, unit.names), facts, unit)
         if not facts.general:
             unit.remark(stmt.at, "goes through a temporary, as it may overwrite what it has yet to read", applied=False)
         copies: list[Store] = []
@@ -147,20 +159,44 @@ class LowerMaps(BodyPass):
         stores = [replace(store, value=staged(store.value), mask=masks[store.mask]) for store in stmt.stores]
         return (*(Allocate(copy.buffer, extents, at=stmt.at) for copy in copies), *loops(copies), *loops(stores))
 
-    def overlaps(self, stmt: Map, facts: Facts, unit: Unit) -> bool:
-        found = accesses([stmt])
-        written = [access for access in found if access.writes]
-        own = {(write.buffer, write.indices) for write in written}
-        for read in found:
-            for write in written if not read.writes else ():
-                if read.buffer is not write.buffer:
-                    if unit.memory.may_alias(read.buffer, write.buffer, facts):
-                        return True
-                elif (facts.general and not unit.memory.roots(read.buffer).isdisjoint(unit.memory.shared)) or (
-                    (read.buffer, read.indices) not in own and may_meet(read, write, facts)
-                ):
-                    return True
-        return False
+
+def _endangered(stmt: Map, facts: Facts, unit: Unit) -> list[Load]:
+    """The reads that a write to another element could reach first."""
+    found, memory = accesses([stmt]), unit.memory
+    written = [access for access in found if access.writes]
+    own = {(write.buffer, write.indices) for write in written}
+
+    def reaches(write: Access, read: Access) -> bool:
+        if read.buffer is not write.buffer:
+            return memory.may_alias(read.buffer, write.buffer, facts)
+        if facts.general and not memory.roots(read.buffer).isdisjoint(memory.shared):
+            return True
+        return (read.buffer, read.indices) not in own and may_meet(read, write, facts)
+
+    reads = (read for read in found if not read.writes and any(reaches(write, read) for write in written))
+    return list(dict.fromkeys(Load(read.buffer, read.indices) for read in reads))
+
+
+def _is_slice(load: Load, stmt: Map) -> bool:
+    """Whether a read stays the same along some axis of a statement, and lies in none of its reductions."""
+    pairs = zip(stmt.axes, stmt.extents, strict=True)
+    repeated = any(axis not in load.free and extent is not ONE for axis, extent in pairs)
+    return repeated and not any(load in loads(node) for node in reductions(*operands(stmt)))
+
+
+def _with_copies(stmt: Map, slices: Sequence[Load], facts: Facts, names: Names) -> Body:
+    copies: list[Stmt] = []
+    saved: dict[Expr, Expr] = {}
+    # Where the statement is empty, its reads need not be in range.
+    runs = facts.simplify(fold("and", (extent > 0 for extent in stmt.extents), TRUE))
+    for load in slices:
+        ranges = {axis: extent for axis, extent in zip(stmt.axes, stmt.extents, strict=True) if axis in load.free}
+        axes, extents = tuple(ranges), tuple(ranges.values())
+        copy = Store(names.buffer("saved", load.dtype), axes or (ZERO,), load, at=stmt.at)
+        copies += Allocate(copy.buffer, extents or (ONE,), at=stmt.at), Map(axes, extents, (copy,), at=stmt.at)
+        saved[load] = Load(copy.buffer, copy.indices)
+    body = (*copies, map_operands(stmt, replacer(saved)))
+    return body if runs is TRUE else (If(runs, body, at=stmt.at),)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ def generate_nest(seed: int) -> Kernel:
         _scatter,
         _pixels,
         _leftovers,
+        _rolling_rows,
     )
     axes = ("n", "m") if scalar or form is _rows else random.choice((("n",), ("n", "m"), ("n", "m"), ("n", "m", "k")))
     dtype = random.choice(("int64", "int32", "int16", "float64", "float32"))
@@ -268,6 +269,8 @@ def _rows(w: _Writer) -> list[str]:
             "a - (a * x).sum(axis=1)[:, None]",
             "np.abs(a - x).sum(axis=1)",
             "a[:9] @ b[:40].T",
+            "np.stack((a[:9], b[:9], -a[:9]))[:, 1:] @ b[:40].T",
+            "np.tensordot(a[:9], np.stack((b[:20].T, a[:20].T), axis=1), 1)",
             "(a * y[:, None]).sum()",
         ),
     )
@@ -394,6 +397,40 @@ def _leftovers(w: _Writer) -> list[str]:
     return [*starts, "for i in range(len(a)):", *(f"    {line}" for line in body), f"return {', '.join(results)}"]
 
 
+def _rolling_rows(w: _Writer) -> list[str]:
+    """A table of which only the latest rows are kept."""
+    fresh = w.random.choice(("np.ones_like(prev)", "prev.copy()", "prev + 1", f"np.arange(m, dtype=np.{w.dtype})"))
+    start, turn = "pass", w.random.choice(("prev, cur = cur, prev", "prev = cur.copy()", "prev[:] = cur"))
+    if w.chance(0.4):
+        start, turn = f"cur = {fresh}", w.random.choice(("prev = cur", "older, prev = prev, cur"))
+    elif w.chance(0.2):
+        turn = "older, prev, cur = prev, cur, older"
+    third = w.random.choice(("prev[j - 1]", "prev[j + 1]", "older[j]", "cur[j]", "cur[j + 1]"))
+    edges = w.random.sample(("cur[0] = i", "cur[0] += 1", "cur[-1] = prev[0]", "prev[0] -= 1", "b[i, 0] = cur[1]"), 2)
+    sweep = f"for j in range({w.random.choice((1, 1, 2))}, m - {w.random.choice((1, 1, 2, 'i % 2'))}):"
+    step = f"    {'if a[i, j] > 0: ' * w.chance(0.15)}cur[j] = max(cur[j - 1], prev[j], {third}) - a[i, j - 1]"
+    body = [start, *edges[: w.chance(0.6)], sweep, step, *edges[1:] * w.chance(0.2), turn]
+    rows = [f"{row} = np.full(m, {k}, np.{w.dtype})" for k, row in enumerate(("older", "prev", "cur"))]
+    lines = ["m = a.shape[1] + 2", *rows, "prev[0] = 7", *["first = prev"] * (kept := w.chance(0.1))]
+    lines.append(f"for i in range({w.random.choice((0, 1))}, len(a)):")
+    results = ["prev", *["first"] * kept, *(row for row in ("cur", "older") if w.chance(0.3))]
+    return [*lines, *(f"    {line}" for line in body), f"return {', '.join(results)}"]
+
+
+def _rebinding(w: _Writer) -> list[str]:
+    """Steps that make new arrays, or that read a row or column of what they overwrite."""
+    steps = (
+        *("u = u + v", "v = v - u * 2", "u, v = u + v, u - v", "u = np.minimum(u, b + t)", "v = u[::-1] + v", "v = u"),
+        *("u = u - u[..., t : t + 1]", "u[...] = np.maximum(u, u[..., t : t + 1] + u[:1])", "u -= u[-1]"),
+        *("b[...] += u", "a[...] = v", "w = u + 1; v = v + w - u; u = w"),
+        f"w = u.copy(); {w.box('w', False)} = {w.stencil('u', 'u', 'v')}; u = w",
+    )
+    starts = ("a", "b", "a + 1", "b.copy()", "a[::-1]", "b[:1]")
+    body = [part for step in w.random.sample(steps, w.random.randint(1, 3)) for part in step.split("; ")]
+    lines = [f"u, v = {w.random.choice(starts)}, {w.random.choice(starts)}", *["first = u"] * (kept := w.chance(0.15))]
+    return [*lines, "for t in range(len(a) % 5):", *(f"    {one}" for one in body), f"return u, v{', first' * kept}"]
+
+
 _MORE = (
     _scratch,
     _scratch,
@@ -411,4 +448,6 @@ _MORE = (
     _masks,
     _masks,
     _leftovers,
+    _rolling_rows,
+    _rebinding,
 )

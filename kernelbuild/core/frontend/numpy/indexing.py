@@ -48,7 +48,10 @@ def slice_range(ctx: Context, key: slice, extent: Expr) -> tuple[Expr, Expr, Exp
     top = extent - 1 if start is None else op("max", op("min", op("wrap", start, extent), extent - 1), -1)
     bottom = Const(-1) if stop is None else op("min", op("max", op("wrap", stop, extent), -1), extent)
     size, span = simplify(op("abs", step)), op("max", select(step > 0, end - first, top - bottom), 0)
-    return simplify(select(step > 0, first, top)), step, simplify((span + size - 1) // size)
+    length = (span + size - 1) // size
+    # `k:k + 1` is a way to keep an axis for broadcasting, which a guard must be able to tell.
+    single = start is not None and stop is not None and simplify(stop - start) is ONE and step is ONE
+    return simplify(select(step > 0, first, top)), step, simplify(op("min", length, 1) if single else length)
 
 
 def _moved(origin: Shape, step: Shape, count: Expr) -> Shape:
