@@ -44,6 +44,15 @@ def feedback(large):
     return np.array([3, 5]), ring, np.zeros(10**6 if large else 1003, np.int8)
 
 
+def spring(large):
+    n = 100_000 if large else 203
+    return noise(n), noise(n, seed=1), 200
+
+
+def paths(large):
+    return (noise(400, 400) if large else noise(37, 37),)
+
+
 GROUPS = {
     "settle": ("f64[:], int", settle),
     "damp": ("f64[:]", damp),
@@ -53,6 +62,9 @@ GROUPS = {
     "mix": ("f64[:, :, :], f64[:, :]", mix),
     "overlaps": ("f64[:, :]", overlaps),
     "feedback": ("i64[:], int8[:], int8[:]", feedback),
+    "spring": ("f64[:], f64[:], int", spring),
+    "paths": ("f64[:, :]", paths),
+    "push": ("f64[:], f64[:]", band_mean),
 }
 
 LESS_WORK = ("warp_banded", "overlaps_triangle")
