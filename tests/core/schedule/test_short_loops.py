@@ -17,7 +17,7 @@ SIGNATURE = "f64[:], f64[:], int"
 
 def leapfrog(x, v, steps):
     for _ in range(steps):
-        x = x + 0.1 * v
+        x = x[::-1] + 0.1 * v
         v = v - 0.1 * x
     return x, v
 
