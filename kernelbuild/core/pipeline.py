@@ -148,7 +148,7 @@ STAGES = (
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (
         NarrowCounts(), NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(),
-        PrefetchScatters(), VectoriseLoops(), PairUpdates(), BranchOnNegatives(), ReduceDivisions(), PredictChoices(),
+        PrefetchScatters(), VectoriseLoops(), PairUpdates(), PredictChoices(), BranchOnNegatives(), ReduceDivisions(),
     ), per_instruction_set=True),
     Stage("linearise", "linear", (FlattenAccesses(), InterleaveChannels(), Linearise()), per_instruction_set=True),
 )

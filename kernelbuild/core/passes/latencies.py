@@ -1,4 +1,4 @@
-"""Shortens the chains of scalar operations that each trip of a loop waits for: divisions, and choices of floats."""
+"""Shortens the chains of scalar operations that each trip of a loop waits for: divisions and selects."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from kernelbuild.core.ir import (
     For,
     Kernel,
     Let,
+    Load,
     Op,
     Stmt,
-    Symbol,
     Var,
     While,
     bitcast,
@@ -27,6 +27,7 @@ from kernelbuild.core.ir import (
 )
 from kernelbuild.core.ir.walk import expressions, map_bodies, map_operands, nodes, statements, transformer
 from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.rewrite import simplify
 
 Change = Callable[[Expr], Expr]
 
@@ -114,41 +115,58 @@ def _by_product(node: Op) -> Expr:
 
 @dataclass(frozen=True)
 class PredictChoices(BodyPass):
-    """Branch where a float that a loop carries is chosen by a test that nearly always goes one way, such as for NaN.
+    """Branch instead of selecting what a loop carries, where each trip would otherwise wait for the last one's test.
 
     mean = select(x == x, mean + d, mean)       =>      mean = rarely(x != x, mean, mean + d)
+    best = select(a[best] < x, i, best)         =>      best = rarely(a[best] < x, i, best)
+
+    A position that decides what is read next gains little by a select even if the data is random, and loses much if it
+    is not. One that is halved is left alone, as a search is never predictable.
     """
 
     owners = (Kernel,)
     tunable = cpu_only = True
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        def change_for(loop: For | While) -> Change:
-            own = local_symbols(loop.body)
-            lets = [stmt for stmt in statements(loop.body) if isinstance(stmt, Let)]
-            carried: set[Symbol] = {s.var for s in lets if s.value.dtype.is_float and _is_cell(s.value, own)}
-
-            def change(node: Expr) -> Expr:
-                if not _is_predictable(node) or carried.isdisjoint(node.args[1].free | node.args[2].free):
-                    return node
-                test, then, otherwise = node.args
-                assert isinstance(test, Op)
-                if (test.args[0] is test.args[1]) == (test.name == "ne"):
-                    return op("rarely", test, then, otherwise)
-                return op("rarely", op("ne" if test.name == "eq" else "eq", *test.args), otherwise, then)
-
-            return change
-
-        return body if unit.facts.general else _in_loops(body, _is_predictable, change_for)
+        return body if unit.facts.general else _in_loops(body, _is_choice, lambda loop: _Choices(loop).change)
 
 
-def _is_cell(value: Expr, own: set[Symbol]) -> bool:
-    return isinstance(value, Var) and value.role == "cell" and value not in own
+def _is_choice(node: Expr) -> bool:
+    return isinstance(node, Op) and node.name == "select" and node.dtype.lanes == 1 and node.stable
 
 
-def _is_predictable(node: Expr) -> bool:
-    """A float is nearly always equal to itself, and to no other that is computed. It may well be 0 half of the time."""
-    match node:
-        case Op("select", (Op("eq" | "ne", (a, b)), _, _)) if node.dtype.is_float and node.dtype.lanes == 1:
-            return node.stable and a.dtype.is_float and bool(a.free and b.free)
-    return False
+class _Choices:
+    def __init__(self, loop: For | While) -> None:
+        own = local_symbols(loop.body)
+        lets = [stmt for stmt in statements(loop.body) if isinstance(stmt, Let)]
+        cells = (s for s in lets if isinstance(s.value, Var) and s.value.role == "cell" and s.value not in own)
+        self.carried: set[Expr] = {stmt.var for stmt in cells}
+        self.places: dict[Expr, Expr] = {stmt.var: stmt.value for stmt in lets if isinstance(stmt.value, Load)}
+        self.usual: dict[Expr, bool] = {}
+        """The way that each test is taken to go, so that all its choices lie on one path."""
+
+    def change(self, node: Expr) -> Expr:
+        if not _is_choice(node):
+            return node
+        test, then, otherwise = node.args
+        usual = self.usual_for_floats(*node.args) if node.dtype.is_float else self.usual_for_position(*node.args)
+        if usual is None:
+            return node
+        if self.usual.setdefault(test, usual):
+            return op("rarely", simplify(~test), otherwise, then)
+        return op("rarely", test, then, otherwise)
+
+    def usual_for_floats(self, test: Expr, then: Expr, otherwise: Expr) -> bool | None:
+        """A float nearly always equals itself, and no other that is computed. It may well be 0 half of the time."""
+        match test:
+            case Op("eq" | "ne" as name, (a, b)) if a.dtype.is_float and a.free and b.free:
+                if any(x.dtype.is_float for x in self.carried.intersection(then.free | otherwise.free)):
+                    return (a is b) == (name == "eq")
+        return None
+
+    def usual_for_position(self, test: Expr, then: Expr, otherwise: Expr) -> bool | None:
+        for old, new in ((then, otherwise), (otherwise, then)):
+            if old in self.carried and any(old in self.places[x].free for x in self.places.keys() & test.free):
+                is_step = isinstance(new, Op) and new.name in ("add", "sub") and old in new.args
+                return old is then if is_step or old not in new.free else None
+        return None
