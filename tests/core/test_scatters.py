@@ -16,14 +16,14 @@ def spread(x, weights, grid):
 
 @pytest.fixture(scope="module")
 def compiled():
-    return kernelbuild.compile(spread, "f64[::1], f64[::1], f64[::1]")
+    return kernelbuild.compile(spread, "f64[::1], f64[::1], f64[::1]", schedule=["set prefetch-scatters megabytes 1"])
 
 
-@pytest.mark.parametrize(("cells", "count"), [(2, 9), (3000, 30_000), *((2_000_000, n) for n in (0, 1, 32, 97))])
+@pytest.mark.parametrize(("cells", "count"), [(2, 9), (3000, 30_000), (200_000, 0), (200_000, 16_001)])
 def test_each_plan(compiled, cells, count):
     random = np.random.default_rng(0)
     x, weights = random.uniform(0, cells - 1, count), random.random(count)
     assert_same(spread, compiled, x, weights, np.ones(cells))
-    for odd in (-1.5, cells - 0.5, np.nan, 1e15) if 0 < count < 100 else ():
+    for odd in (-1.5, cells - 0.5, np.nan, 1e15) if count else ():
         x[-1] = odd
         assert_same(spread, compiled, x, weights, np.ones(cells))

@@ -54,7 +54,7 @@ class PrefetchScatters(BodyPass):
     block: int = 32
     """How many iterations are fetched for at a time."""
     megabytes: int = 12
-    """The size of a target from which that pays. The processor overlaps the misses of a nearer cache by itself."""
+    """How much a loop must touch for that to pay. The processor overlaps the misses of a nearer cache by itself."""
     most: int = 8
     """The most cache lines that one iteration may fetch."""
 
@@ -79,14 +79,16 @@ class PrefetchScatters(BodyPass):
         if not 0 < len(lines) <= self.most or isinstance(unit.analysis(vector_loops).get(loop.var), VectorPlan):
             return loop
         sizes = {line.buffer: _reach(line, streams, unit) for line in lines}
-        is_large = simplify(fold("add", sizes.values(), Const(0.0, F64)) > self.megabytes * 1e6)
+        trips = op("max", distance(loop.start, loop.stop), 0)
+        touched = cast(trips, F64) * (len(lines) * unit.machine.line_bytes)
+        is_large = simplify(op("min", fold("add", sizes.values(), Const(0.0, F64)), touched) > self.megabytes * 1e6)
         if is_large is FALSE or not is_large.free.isdisjoint(local):
             return loop
         unit.remark(loop.at, "prefetches what it scatters into, if that is large")
         later = {var: self.ahead(load, loop, unit) for var, load in streams.items() if isinstance(load, Load)}
         step = substituter({**later, loop.var: loop.var + self.block})
         hints = tuple(Prefetch(line.buffer, tuple(map(step, line.indices)), at=loop.at) for line in lines)
-        block, trips = unit.names.var("block"), op("max", distance(loop.start, loop.stop), 0)
+        block = unit.names.var("block")
         start = loop.start + block * self.block
         piece = replace(loop, start=start, stop=op("min", start + self.block, loop.stop))
         steps = (*clone([replace(piece, body=hints, hints=Hints(vectors=0))], unit.names), *clone([piece], unit.names))
