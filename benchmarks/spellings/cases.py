@@ -65,6 +65,7 @@ GROUPS = {
     "spring": ("f64[:], f64[:], int", spring),
     "paths": ("f64[:, :]", paths),
     "push": ("f64[:], f64[:]", band_mean),
+    "ring": ("f64[:]", damp),
 }
 
 LESS_WORK = ("warp_banded", "overlaps_triangle")

@@ -39,6 +39,7 @@ from kernelbuild.core.passes.forward import ForwardValues
 from kernelbuild.core.passes.fuse import FuseColumnSums, FuseLoops
 from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.passes.in_place import UpdateInPlace
+from kernelbuild.core.passes.index_arrays import FoldIndexArrays
 from kernelbuild.core.passes.interleave import InterleaveChannels
 from kernelbuild.core.passes.last_values import PeelLastValues, SettleCells
 from kernelbuild.core.passes.latencies import PredictChoices, ReduceDivisions
@@ -116,7 +117,7 @@ STAGES = (
     Stage("rangeify", "array", (
         LowerHandlers(), PlaceExterns(), InlineCalls(), PromoteSlots(),
         ShareMasks(), PredicateMasks(), LowerNonzero(), CheckSizes(), FoldReshapes(),
-        Rangeify(shared=False), *TIDY, SpecialiseRoutines(), BoundCounters(), Rangeify(shared=False),
+        Rangeify(shared=False), *TIDY, FoldIndexArrays(), SpecialiseRoutines(), BoundCounters(), Rangeify(shared=False),
         SplitRanges(tails=False),
     )),
     Stage("version", "array", (

@@ -24,7 +24,7 @@ def _limited(indices: Any, length: Any, mode: Any) -> Any:
 
 @implements("numpy.take", "ndarray.take")
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
-    a = np.ravel(a) if axis is None else np.atleast_1d(a)
+    a = np.ravel(a) if axis is None and np.ndim(a) > 1 else np.atleast_1d(a)
     along = one_axis(0 if axis is None else axis, a.ndim)
     places = _limited(_indices(indices), a.shape[along], mode)
     if out is not None and not np.can_cast(out.dtype, a.dtype):

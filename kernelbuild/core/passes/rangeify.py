@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from kernelbuild.core.analysis.cost import cost
 from kernelbuild.core.analysis.dependence import Access, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.polynomial import slope
+from kernelbuild.core.analysis.polynomial import polynomial, slope
 from kernelbuild.core.analysis.scopes import rewrite_each_block
 from kernelbuild.core.analysis.temporaries import temporaries
 from kernelbuild.core.ir import (
@@ -176,11 +177,15 @@ class _Block:
             plain = isinstance(consumer, Map) and not reductions(*operands(consumer)) and not others
             return plain and len(sites) == 1 and not _repeats(site, everywhere=True)
         counts = own == 1 and store.value.dtype.is_integer and not store.value.loads
+        if _is_padding(producer) and len(consumers) == 1 and self.is_small_stencil(consumers[0], sites):
+            return True
         if isinstance(store.value, Load) or own == 0 or counts:
             return own <= 1 or (len(sites) == 1 and not in_while and not _repeats(sites[0]))
         if in_while or any(_repeats(site) for site in sites):
             return False
-        if len(sites) == 1:
+        # Indices that are computed from `arange` are read by the check of their range too, which they then spare.
+        indexes = store.value.dtype.is_integer and not store.value.loads and own <= self.options.window_budget
+        if len(sites) == 1 or (indexes and any(isinstance(stmt, Let) for stmt in consumers)):
             return True
         if not duplicate or (len(consumers) > 1 and not self.options.shared):
             return False
@@ -192,6 +197,14 @@ class _Block:
         if offsets > 1 and self.could_slide(producer, sites):
             budget = self.options.window_budget
         return own * (len(sites) - 1) <= budget
+
+    def is_small_stencil(self, consumer: Stmt, sites: list[Access]) -> bool:
+        """Whether `peel-boundaries` is likely to free the interior of what padding adds to each index."""
+        if not isinstance(consumer, Map) or self.unit.context.capabilities.grid or len(sites) > 9:
+            return False
+        pairs = (pair for site in sites for pair in zip_longest(site.indices, consumer.axes, fillvalue=ZERO))
+        near = all((polynomial(index) - polynomial(axis)).constant is not None for index, axis in pairs)
+        return near and cost(*operands(consumer)) <= self.options.stencil_budget
 
     def could_slide(self, producer: Map, sites: list[Access]) -> bool:
         """Whether `buffer-lines` is likely to keep only a few rows, as they are read in order from what is unchanged.
@@ -208,6 +221,20 @@ class _Block:
             and (in_order or not self.options.shared)
             and all(roots(read).isdisjoint(roots(other)) for read in effects(producer).reads for other in written)
         )
+
+
+def _is_padding(producer: Map) -> bool:
+    """Whether a statement copies an array, with each index clamped or wrapped around after a constant shift."""
+
+    def is_shifted(index: Expr, axis: Var) -> bool:
+        match index:
+            case Op("mod" | "min" | "max", (inner, limit)) if limit.stable and limit.free.isdisjoint(producer.axes):
+                return is_shifted(inner, axis)
+        return index.stable and (polynomial(index) - polynomial(axis)).constant is not None
+
+    value = producer.stores[0].value
+    fits = isinstance(value, Load) and len(value.indices) == len(producer.axes)
+    return fits and all(map(is_shifted, value.args[1:], producer.axes))
 
 
 def _computes(node: Expr) -> bool:

@@ -431,6 +431,15 @@ def _rebinding(w: _Writer) -> list[str]:
     return [*lines, "for t in range(len(a) % 5):", *(f"    {one}" for one in body), f"return u, v{', first' * kept}"]
 
 
+def _neighbours(w: _Writer) -> list[str]:
+    """Stencils that are spelt with index arrays and padding."""
+    indices = ("(i + 1) % len(a)", "i - 1", "i + 1", "-i", "i * 2 % 3", "np.minimum(i + 2, len(a) - 1)", "i // 2 - 1")
+    terms = [f"{w.random.choice('ab')}[{w.random.choice(indices)}]" for _ in range(w.random.randint(0, 2))]
+    terms += [w.box("p") for _ in range(w.random.randint(1, 3))]
+    mode, into = w.random.choice(("edge", "wrap", "reflect")), w.random.choice(("return", "return", "a +=", "b[...] ="))
+    return ["i = np.arange(len(a))", f"p = np.pad(a, {_MARGIN}, {mode!r})", f"{into} {w.combine(terms)}"]
+
+
 _MORE = (
     _scratch,
     _scratch,
@@ -450,4 +459,5 @@ _MORE = (
     _leftovers,
     _rolling_rows,
     _rebinding,
+    _neighbours,
 )
