@@ -20,7 +20,7 @@ def ahead(x, n):
 
 
 def backwards(x, n):
-    return np.take(x, -2 * np.arange(min(n, 9)) - 1)
+    return np.take(x, -2 * np.arange(len(x) // 2 + 1) - 1)
 
 
 def wraps_around(x, n):
