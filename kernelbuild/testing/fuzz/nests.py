@@ -270,7 +270,7 @@ def _rows(w: _Writer) -> list[str]:
             "np.abs(a - x).sum(axis=1)",
             "a[:9] @ b[:40].T",
             "np.stack((a[:9], b[:9], -a[:9]))[:, 1:] @ b[:40].T",
-            "np.tensordot(a[:9], np.stack((b[:20].T, a[:20].T), axis=1), 1)",
+            "np.dot(a[:9], np.stack((b[:20].T, a[:20].T)))",
             "(a * y[:, None]).sum()",
         ),
     )
