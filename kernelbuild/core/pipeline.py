@@ -68,7 +68,7 @@ from kernelbuild.core.passes.row_sums import BlockRowSums
 from kernelbuild.core.passes.scatters import PrefetchScatters
 from kernelbuild.core.passes.share_kernels import ShareKernels
 from kernelbuild.core.passes.share_masks import ShareMasks
-from kernelbuild.core.passes.shrink import PrivatiseWorkspaces, ShrinkBuffers
+from kernelbuild.core.passes.shrink import ShrinkBuffers
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.passes.sink import SinkUpdates
 from kernelbuild.core.passes.sizes import CheckSizes
@@ -80,6 +80,7 @@ from kernelbuild.core.passes.stacks import FoldStacks
 from kernelbuild.core.passes.swap import SwapReductions
 from kernelbuild.core.passes.unroll import UnrollShortAxes
 from kernelbuild.core.passes.version import VersionRegions
+from kernelbuild.core.passes.workspaces import PrivatiseOnTrial, PrivatiseWorkspaces
 from kernelbuild.core.program import Loop, Program, Remark
 from kernelbuild.core.schedule.apply import ApplySchedule, configure
 from kernelbuild.core.schedule.batches import BatchMath
@@ -130,8 +131,8 @@ STAGES = (
     Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges())),
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
-        NestConditions(), PeelLastValues(), *TIDY, BoundPositions(), SinkUpdates(), PromoteStores(), *TIDY,
-        SwapLoops(), FoldStacks(), FuseColumnSums(), SwapReductions(), *TIDY,
+        NestConditions(), PeelLastValues(), *TIDY, BoundPositions(), PrivatiseOnTrial(), SinkUpdates(),
+        PromoteStores(), *TIDY, SwapLoops(), FoldStacks(), FuseColumnSums(), SwapReductions(), *TIDY,
     )),
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY, BufferLines(),

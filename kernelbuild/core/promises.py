@@ -27,9 +27,9 @@ from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
 from kernelbuild.core.passes.merge_stores import MergeStores
 from kernelbuild.core.passes.rangeify import Rangeify
-from kernelbuild.core.passes.shrink import PrivatiseWorkspaces
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.passes.version import VersionRegions
+from kernelbuild.core.passes.workspaces import PrivatiseWorkspaces
 from kernelbuild.core.recursion import deep_recursion
 
 _TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())

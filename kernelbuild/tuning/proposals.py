@@ -20,6 +20,9 @@ def proposals(program: Program, passes: Iterable[Pass]) -> list[str]:
     depths = {None: 0, "": 0}
     for loop in program.loops:
         depths[loop.name] = depths[loop.outer] + 1
+    heights = dict.fromkeys(depths, 0)
+    for loop in reversed(program.loops):
+        heights[loop.outer] = max(heights[loop.outer], heights[loop.name] + 1)
     # The deepest nests do the most work.
     loops = sorted(program.loops, key=lambda loop: -depths[loop.name] - (loop.name in outer))
     first = [f"skip {name}" for name in tunable if name in acted and name != "thread-loops"]
@@ -39,8 +42,12 @@ def proposals(program: Program, passes: Iterable[Pass]) -> list[str]:
         else:
             first += [f"swap {name}", f"upcast {name} 4", f"vectorise {name} 2", f"tile {name} 32 256"]
             later += [f"upcast {name} 2", f"vectorise {name} 4", f"tile {name} 8 1024", f"collapse {name}"]
+            later += [f"skew {name} 4", f"compute-at {name}"]
+        if heights[name] >= 2:
+            later += [f"time-tile {name} 8", f"register-tile {name} 4", f"pack {name} 256"]
         if loop.outer is None:
             first.append(f"balance {name}")
+            later += [f"privatise {name} 2", f"privatise {name} 8"]
         later += [f"thread {name}", f"serial {name}"]
     return list(dict.fromkeys([*first, *later]))
 

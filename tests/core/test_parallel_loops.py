@@ -127,7 +127,8 @@ def test_a_reduction_that_may_not_be_reordered_runs_in_order(body, math):
     ],
 )
 def test_a_loop_that_can_be_seen_to_race_runs_in_order_with_a_warning(body, said):
-    _, threaded, [warning] = outcome(loop(body))
+    # These two make other loops of it, which keep its order and may have threads.
+    _, threaded, [warning] = outcome(loop(body), schedule=("skip tile-time", "skip split-at-pivots"))
     assert said in warning and not threaded
 
 

@@ -35,7 +35,7 @@ from kernelbuild.core.ir.walk import clone, rewrite_statements, statements, subs
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.promote import certain
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.widths import VectorPlan, vector_loops
+from kernelbuild.core.schedule.widths import stays_scalar
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class PrefetchScatters(BodyPass):
         scattered = (_line(store) for store in stores if any(not i.free.isdisjoint(streams) for i in store.indices))
         lines = [line for line in dict.fromkeys(scattered) if line.free & local <= streams.keys()]
         lines = [line for line in lines if all(index.stable for index in line.indices)]
-        if not 0 < len(lines) <= self.most or isinstance(unit.analysis(vector_loops).get(loop.var), VectorPlan):
+        if not 0 < len(lines) <= self.most or not stays_scalar(unit.nest(loop, unit.facts), unit):
             return loop
         sizes = {line.buffer: _reach(line, streams, unit) for line in lines}
         trips = op("max", distance(loop.start, loop.stop), 0)

@@ -5,13 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
-from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import slope
-from kernelbuild.core.analysis.scopes import rewrite_each_block
 from kernelbuild.core.analysis.temporaries import redirect, temporaries
-from kernelbuild.core.ir import ONE, ZERO, Allocate, Body, Buffer, Const, Expr, For, If, Let, Load, Stmt, Store
-from kernelbuild.core.ir.walk import free_symbols, map_bodies, rewrite_expressions, rewrite_statements, substituter
+from kernelbuild.core.ir import ONE, Allocate, Body, Buffer, Const, Expr, For, If, Let, Load, Stmt
+from kernelbuild.core.ir.walk import free_symbols, map_bodies, rewrite_statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 
 
@@ -48,56 +45,6 @@ class ShrinkBuffers(BodyPass):
                 if len(users) == 1 and (sunk := _sink(stmt, result[users[0]])):
                     result[at], result[users[0]] = None, sunk
         return tuple(map_bodies(stmt, lambda inner: self.block(inner, private)) for stmt in result if stmt)
-
-
-@dataclass(frozen=True)
-class PrivatiseWorkspaces(BodyPass):
-    """Give each iteration its own copy of a scratch array that it fills before it reads, so that it needs no other.
-
-    t = allocate(f64, [m])                          for i in range(0, n):
-    for i in range(0, n):                   =>          t = allocate(f64, [m])
-        for j in range(0, m): t[j] = ...                for j in range(0, m): t[j] = ...
-    """
-
-    def rewrite(self, body: Body, unit: Unit) -> Body:
-        private = temporaries(body)
-
-        def block(stmts: Body, facts: Facts) -> Body:
-            result = list(stmts)
-            for allocation in (stmt for stmt in stmts if isinstance(stmt, Allocate) and stmt.buffer in private):
-                users = [at for at, stmt in enumerate(result) if allocation.buffer in free_symbols([stmt])]
-                if users and (changed := _privatise(allocation, result[users[-1]], facts, unit)):
-                    result[users[-1]] = changed
-            return tuple(result)
-
-        return rewrite_each_block(body, unit.facts, block)
-
-
-def _privatise(allocation: Allocate, user: Stmt, facts: Facts, unit: Unit) -> Stmt | None:
-    buffer = allocation.buffer
-    if isinstance(user, If) and user.versioned:
-        users = [stmt for stmt in user.then if buffer in free_symbols([stmt])]
-        changed = _privatise(allocation, users[-1], facts.assume(user.condition), unit) if users else None
-        return changed and replace(user, then=tuple(changed if stmt is users[-1] else stmt for stmt in user.then))
-    if not isinstance(user, For) or facts.general or not _fills(user.body, allocation, {}, facts):
-        return None
-    own = unit.names.like(buffer)
-    body = rewrite_expressions(user.body, substituter({buffer: own}))
-    return replace(user, body=(replace(allocation, buffer=own), *body))
-
-
-def _fills(body: Body, allocation: Allocate, loops: dict[Expr, For], facts: Facts) -> bool:
-    """Whether a block is sure to write all of a buffer before it reads any."""
-    buffer = allocation.buffer
-    first = next((stmt for stmt in body if buffer in free_symbols([stmt])), None)
-    if first is None or buffer in effects(first).reads or (loops and effects(*body).exits):
-        return False
-    if isinstance(first, For):
-        return _fills(first.body, allocation, {**loops, first.var: first}, facts)
-    if not isinstance(first, Store) or list(first.indices) != list(loops):
-        return False
-    ranges = zip(loops.values(), allocation.shape, strict=True)
-    return all(loop.start is ZERO and facts.proves(extent <= loop.stop) for loop, extent in ranges)
 
 
 def _sink(allocation: Allocate, user: Stmt | None) -> Stmt | None:

@@ -192,6 +192,10 @@ def _why_not(action: Action, nest: LoopNest, unit: Unit) -> str | None:
         case "thread" | "balance" | "vectorise":
             found = lanes_of(nest) if action.verb == "vectorise" else nest.sharing
             return found if isinstance(found, str) else None
+        case "privatise":
+            if isinstance(shared := nest.sharing, str):
+                return shared
+            return None if shared.buffers else "its iterations accumulate into no array that they share"
     return None
 
 
@@ -213,6 +217,9 @@ def _perform(action: Action, nest: LoopNest, unit: Unit) -> Body:
             return actions.unroll(loop, times, names, jam=action.verb == "upcast")
         case "vectorise", (vectors,):
             return (replace(loop, hints=replace(loop.hints, vectors=vectors)),)
+        case "privatise", (copies,):
+            hints = loop.hints.planning(action.verb, copies)
+            return (replace(loop, hints=replace(hints, threads=hints.threads or "static")),)
         case verb, (number,):
             return (replace(loop, hints=loop.hints.planning(verb, number)),)
     return (replace(loop, hints=replace(loop.hints, **_HINTS[action.verb])),)

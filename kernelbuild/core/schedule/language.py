@@ -20,6 +20,7 @@ FORMS = {
     "pack": "pack LOOP COLUMNS",
     "register-tile": "register-tile LOOP TIMES",
     "compute-at": "compute-at LOOP",
+    "privatise": "privatise LOOP COPIES",
     "thread": "thread LOOP",
     "balance": "balance LOOP",
     "serial": "serial LOOP",
@@ -31,7 +32,7 @@ FORMS = {
     "set": "set PASS OPTION VALUE",
 }
 
-_MOST = {"TIMES": 16, "VECTORS": 8}
+_MOST = {"TIMES": 16, "VECTORS": 8, "COPIES": 256}
 _MOST_OTHERWISE = 1 << 24
 
 

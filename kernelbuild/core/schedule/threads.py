@@ -132,9 +132,10 @@ class ThreadLoops(BodyPass):
         if not nest.facts.general:
             unit.remark(nest.at, "threaded")
         kind: LoopKind = "uneven" if nest.loop.hints.threads == "dynamic" else "threaded"
-        loop = replace(nest.loop, hints=replace(nest.loop.hints, threads=None))
+        copies = nest.loop.hints.size("privatise") if found.buffers else None
+        loop = replace(nest.loop, hints=replace(nest.loop.hints.planning("privatise", None), threads=None))
         in_parts = found.cells or found.buffers or unit.context.options.cpu.openmp.threads
-        return self.split(loop, found, unit, kind) if in_parts else (replace(loop, kind=kind),)
+        return self.split(loop, found, unit, kind, copies) if in_parts else (replace(loop, kind=kind),)
 
     def worth_trying(self, loop: For, depth: int) -> bool:
         if loop.hints.threads:
@@ -149,7 +150,10 @@ class ThreadLoops(BodyPass):
         # A lone loop deep in sequential ones is short, and a launch would cost more than it does.
         return depth < 2
 
-    def split(self, loop: For, found: Sharing, unit: Unit, kind: LoopKind = "threaded") -> Body:
+    def split(
+        self, loop: For, found: Sharing, unit: Unit, kind: LoopKind = "threaded", wanted: int | None = None
+    ) -> Body:
+        """A schedule may have `wanted` a number of copies, whatever they cost."""
         names, at, on_grid = unit.names, loop.at, unit.context.capabilities.grid is not None
         shapes = {buffer: unit.memory.layouts[buffer].shape for buffer in found.buffers}
         elements = [fold("mul", (cast(extent, F64) for extent in shape), Const(1.0, F64)) for shape in shapes.values()]
@@ -159,6 +163,8 @@ class ThreadLoops(BodyPass):
         parts = op("min", cast(op("min", work((loop,)) / self.grain, limit), INT), trips)
         if shapes:
             parts = op("min", parts, _affordable_copies(work((loop,)) / fold("add", elements, ZERO), on_grid))
+        if wanted:
+            parts, limit = trips, wanted
         parts = op("min", op("max", parts, ONE), limit)
         part, again = names.var("part"), names.var("part")
         cells = {cell: Total(cell, name, names) for cell, name in found.cells.items()}

@@ -175,9 +175,11 @@ class Widener:
                     yield replace(
                         stmt, indices=place, value=self.value(value, copy, mask), mask=active, streaming=streaming
                     )
-            case Prefetch() if self.tail is None:
+            case Prefetch(buffer, indices):
                 var = self.plan.loop.var
-                for copy in self.copies:
+                moving = Load(buffer, indices).free & self.form.varying
+                follows = moving <= {var} and not any(index.loads for index in indices)
+                for copy in self.copies if follows and self.tail is None else ():
                     yield map_operands(stmt, substituter({var: var + copy * self.lanes}))
             case Check():
                 yield from self.check(stmt, masks)

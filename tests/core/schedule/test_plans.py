@@ -160,3 +160,20 @@ def test_a_schedule_can_name_each_action(function, action, remark):
 def test_an_illegal_one_is_refused(function, action, message):
     with pytest.raises(BuildError, match=message):
         remarks_on(function, [action])
+
+
+def tallies(a):
+    counts = np.zeros(9)
+    for row in range(len(a)):
+        counts[int(a[row, 0])] += a[row, 1]
+    return counts
+
+
+def test_a_schedule_can_give_a_scatter_its_copies():
+    schedule = ["privatise row 3"]
+    assert "threaded" in {remark.text for remark in remarks_on(tallies, schedule)}
+    compiled = interpreted(tallies, "f64[:, :]", stage="schedule", schedule=schedule)
+    for rows in (0, 1, 2, 50):
+        assert_same(tallies, compiled, grid((rows, 2)))
+    with pytest.raises(BuildError, match="accumulate into no array"):
+        remarks_on(triangle, ["privatise row 3"])

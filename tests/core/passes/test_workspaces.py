@@ -1,0 +1,136 @@
+"""A scratch array that is made before a loop does not keep it on one thread, and never changes what it computes."""
+
+import numpy as np
+import pytest
+
+import kernelbuild
+from kernelbuild.core.frontend import from_callable, translate
+from kernelbuild.core.options import Options
+from kernelbuild.core.pipeline import Pipeline
+from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.target import Capabilities, InstructionSet
+from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.testing import assert_same, interpreted
+
+SMALL_PARTS = ("set thread-loops grain 1",)
+
+
+def prefixes(a):
+    out, t = np.zeros(len(a)), np.zeros(a.shape[1] + 5)
+    for row in range(len(a)):
+        t[0] = 1.0
+        for j in range(1, a.shape[1] + 1):
+            t[j] = t[j - 1] / 2 + a[row, j - 1]
+        for j in range(a.shape[1], 0, -1):
+            out[row] = out[row] / 2 + t[j]
+    return out
+
+
+def backwards(a):
+    out, n = np.zeros(len(a)), a.shape[1]
+    t = np.zeros((2, n + 1))
+    for row in range(len(a)):
+        for side in range(2):
+            t[side, n] = side
+            for j in range(n - 1, -1, -1):
+                t[side, j] = t[side, j + 1] / 2 + a[row, j]
+        out[row] = t[0, 0] - t[1, 0]
+    return out
+
+
+def one_too_far(a):
+    out, t = np.zeros(len(a)), np.zeros(a.shape[1] + 1)
+    for row in range(len(a)):
+        for j in range(a.shape[1]):
+            t[j] = a[row, j]
+        for j in range(a.shape[1] + 1):
+            out[row] += t[j]
+        t[a.shape[1]] = row
+    return out
+
+
+def filled_unless_stopped(a):
+    out, t = np.zeros(len(a)), np.zeros(a.shape[1])
+    for row in range(len(a)):
+        for j in range(a.shape[1]):
+            if a[row, j] > 7:
+                break
+            t[j] = a[row, j]
+        out[row] = t.sum()
+    return out
+
+
+def chosen(a):
+    out, t, total = np.zeros(len(a)), np.zeros(a.shape[1]), 0
+    for row in range(len(a)):
+        count = 0
+        for j in range(a.shape[1]):
+            if a[row, j] > 3:
+                t[count] = a[row, j]
+                count += 1
+        for k in range(count):
+            out[row] = t[k] - t[count // 2]
+        total += count
+    return out, total
+
+
+def sometimes_stale(a):
+    out, t, total = np.zeros(len(a)), np.zeros(a.shape[1] + 1), 0
+    for row in range(len(a)):
+        count = 0
+        for j in range(a.shape[1]):
+            if a[row, j] > 3:
+                t[count] = a[row, j]
+                count += 1
+        total += count
+        out[row] = t[int(a[row, 0]) // 2]
+    return out, total
+
+
+def threads_rows(function):
+    [types], options = parse_signatures("f64[:, :]", None), Options(schedule=SMALL_PARTS)
+    with deep_recursion():
+        pipeline = Pipeline(Capabilities(), [InstructionSet("scalar", 0)])
+        program = pipeline.run(translate(from_callable(function), types, options), options)
+    [rows] = (loop.at for loop in program.loops if loop.name == "row")
+    return any(remark.text == "threaded" and remark.at == rows for remark in program.remarks)
+
+
+def grid(shape):
+    return np.random.default_rng(0).integers(9, size=shape).astype(float)
+
+
+@pytest.mark.parametrize(
+    ("function", "threaded"),
+    [(prefixes, True), (backwards, True), (chosen, True), (sometimes_stale, True), (one_too_far, False)],
+)
+def test_rows_are_threaded_where_they_need_nothing_of_each_other(function, threaded):
+    assert threads_rows(function) == threaded
+
+
+@pytest.mark.parametrize("function", [prefixes, backwards, one_too_far, filled_unless_stopped, chosen, sometimes_stale])
+def test_what_an_earlier_row_left_is_still_read(function):
+    compiled = interpreted(function, "f64[:, :]", stage="schedule", schedule=SMALL_PARTS)
+    for shape in [(0, 3), (3, 0), (9, 1), (20, 4), (7, 30)]:
+        assert_same(function, compiled, grid(shape))
+
+
+def test_a_loop_that_starts_again_counts_once():
+    native = kernelbuild.compile(sometimes_stale, "f64[:, :]", schedule=SMALL_PARTS)
+    for shape in [(500, 6), (500, 60), (500, 2)]:
+        assert_same(sometimes_stale, native, grid(shape))
+
+
+def doubles(n):
+    total = 0
+    for _ in range(n):
+        step = total + 1
+        total += step
+    return total
+
+
+def test_only_a_count_that_starts_again_is_spared_its_overflow_check():
+    compiled = interpreted(doubles, "int", stage="schedule")
+    assert compiled(62) == doubles(62)
+    with pytest.raises(OverflowError):
+        compiled(64)
