@@ -40,9 +40,11 @@ from kernelbuild.core.passes.fuse import FuseColumnSums, FuseLoops
 from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.passes.in_place import UpdateInPlace
 from kernelbuild.core.passes.index_arrays import FoldIndexArrays
+from kernelbuild.core.passes.index_checks import FuseIndexChecks
 from kernelbuild.core.passes.interleave import InterleaveChannels
 from kernelbuild.core.passes.last_values import PeelLastValues, SettleCells
 from kernelbuild.core.passes.latencies import PredictChoices, ReduceDivisions
+from kernelbuild.core.passes.limits import ShareLimits
 from kernelbuild.core.passes.linearise import Linearise
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerNonzero, LowerReductions
 from kernelbuild.core.passes.masks import PredicateMasks
@@ -59,7 +61,7 @@ from kernelbuild.core.passes.promote import CarryStores, PromoteStores
 from kernelbuild.core.passes.rangeify import Rangeify
 from kernelbuild.core.passes.reductions import RemoveDeadAxes, SimplifyReductions
 from kernelbuild.core.passes.release import ReleaseBuffers
-from kernelbuild.core.passes.reshapes import FoldReshapes
+from kernelbuild.core.passes.reshapes import FoldRavels, FoldReshapes
 from kernelbuild.core.passes.rolling import RollOverlaps
 from kernelbuild.core.passes.rotate_rows import RotateRows
 from kernelbuild.core.passes.rotations import UnrollRotations
@@ -78,6 +80,7 @@ from kernelbuild.core.passes.split_kernels import SplitKernels
 from kernelbuild.core.passes.split_ranges import SplitRanges
 from kernelbuild.core.passes.stacks import FoldStacks
 from kernelbuild.core.passes.swap import SwapReductions
+from kernelbuild.core.passes.triangles import TightenLoops
 from kernelbuild.core.passes.unroll import UnrollShortAxes
 from kernelbuild.core.passes.version import VersionRegions
 from kernelbuild.core.passes.workspaces import PrivatiseOnTrial, PrivatiseWorkspaces
@@ -118,8 +121,8 @@ STAGES = (
     Stage("rangeify", "array", (
         LowerHandlers(), PlaceExterns(), InlineCalls(), PromoteSlots(),
         ShareMasks(), PredicateMasks(), LowerNonzero(), CheckSizes(), FoldReshapes(),
-        Rangeify(shared=False), *TIDY, FoldIndexArrays(), SpecialiseRoutines(), BoundCounters(), Rangeify(shared=False),
-        SplitRanges(tails=False),
+        Rangeify(shared=False), ShareLimits(), *TIDY, FoldIndexArrays(), SpecialiseRoutines(), BoundCounters(),
+        FoldRavels(), Rangeify(shared=False), SplitRanges(tails=False),
     )),
     Stage("version", "array", (
         UpdateInPlace(), RotateRows(), UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY, SettleCells(),
@@ -127,8 +130,9 @@ STAGES = (
     Stage("simplify", "array", (
         UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(),
         CollapseLoads(), RemoveDeadAxes(), SimplifyReductions(), RemoveDeadCode(), AlternateBuffers(), Rangeify(),
+        ShareLimits(), FuseIndexChecks(),
     )),
-    Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges())),
+    Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges(), TightenLoops())),
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
         NestConditions(), PeelLastValues(), *TIDY, BoundPositions(), PrivatiseOnTrial(), SinkUpdates(),

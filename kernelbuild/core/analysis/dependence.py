@@ -30,6 +30,12 @@ class Access:
     loops: tuple[Range, ...] = ()
     """The loops around it, within the statements that were searched."""
 
+    def facts(self, outside: Facts) -> Facts:
+        """What holds inside those loops."""
+        for loop in self.loops:
+            outside = outside.within(*loop)
+        return outside
+
 
 def axis_ranges(axes: Sequence[Var], extents: Sequence[Expr]) -> tuple[Range, ...]:
     return tuple((axis, ZERO, extent) for axis, extent in zip(axes, extents, strict=True))

@@ -95,7 +95,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
 
 @implements("numpy.repeat", "ndarray.repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    a = np.ravel(a) if axis is None else np.atleast_1d(a)
+    a = np.ravel(a) if axis is None and np.ndim(a) > 1 else np.atleast_1d(a)
     along = one_axis(0 if axis is None else axis, a.ndim)
     before, length, after = a.shape[:along], a.shape[along], a.shape[along + 1 :]
     if np.ndim(repeats) == 0:

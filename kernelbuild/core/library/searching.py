@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import element_at, inexact, integer, one_axis, unwrapped
-from kernelbuild.core.library.intrinsics import raw, refuse
+from kernelbuild.core.library.intrinsics import raw, refuse, reindex
 from kernelbuild.core.library.registry import implements
 
 
@@ -146,13 +146,17 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     bins = np.asarray(x).astype(np.intp, casting="same_kind", copy=False)
     if bins.ndim != 1:
         raise ValueError("the first argument of bincount must have one dimension")
-    if minlength < 0 or bins.min(initial=0) < 0:
+    least, greatest = bins.min(initial=0), bins.max(initial=-1)
+    if (minlength < 0) | (least < 0):
         raise ValueError("the elements and `minlength` must not be negative")
     if weights is not None and np.shape(weights) != bins.shape:
         raise ValueError("The weights and list don't have the same length.")
-    length = max(int(bins.max(initial=-1)) + 1, integer(minlength))
+    length = max(int(greatest) + 1, integer(minlength))
     totals = np.zeros(length, np.intp if weights is None else np.float64)
-    np.add.at(totals, bins, 1 if weights is None else _doubles(weights))
+    amounts = None if weights is None else _doubles(weights)
+    for k in range(len(bins)):
+        # The length is such that every bin is in range.
+        reindex(totals, (), (int(bins[k]),), ())[()] += 1 if amounts is None else element_at(amounts, k)
     return totals if weights is None or len(bins) else np.zeros(length, np.intp)
 
 

@@ -11,6 +11,8 @@ from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import (
     I64,
     INT,
+    ONE,
+    TRUE,
     ZERO,
     Body,
     Check,
@@ -21,6 +23,7 @@ from kernelbuild.core.ir import (
     Op,
     Reduce,
     Stmt,
+    fold,
     identity,
     op,
     select,
@@ -49,7 +52,10 @@ class FoldIndexArrays(BodyPass):
 
         def visit(stmt: Stmt, facts: Facts) -> Body | None:
             if isinstance(stmt, Check) and not limits.keys().isdisjoint(stmt.condition.free):
-                return () if all(_always(part, limits, facts) for part in conjuncts(stmt.condition)) else None
+                parts = list(conjuncts(stmt.condition))
+                if all(_always(part, limits, facts) for part in parts):
+                    return ()
+                return (replace(stmt, condition=fold("and", (_of_ends(x, limits, facts) for x in parts), TRUE)),)
             if not isinstance(stmt, Map | Let):
                 return None
             inside = facts.over(stmt.axes, stmt.extents) if isinstance(stmt, Map) else facts
@@ -100,10 +106,24 @@ def _as_int(value: Expr, facts: Facts) -> Expr | None:
 
 def _at_an_end(limit: Reduce) -> Expr:
     """A minimum or maximum with no loop, if its term moves one way along its one axis."""
-    ends = extremes(limit.body, limit.axes[0], ZERO, limit.extents[0] - 1) if len(limit.axes) == 1 else None
-    if ends is None or not limit.extents[0].stable:
+    long = [(axis, extent) for axis, extent in zip(limit.axes, limit.extents, strict=True) if extent is not ONE]
+    if len(long) != 1 or not long[0][1].stable:
         return limit
-    return select(limit.extents[0] > 0, ends[limit.name == "max"], identity(limit.name, INT))
+    ((axis, extent),) = long
+    term = substitute(limit.body, {other: ZERO for other in limit.axes if other is not axis})
+    ends = extremes(term, axis, ZERO, extent - 1)
+    return limit if ends is None else select(extent > 0, ends[limit.name == "max"], identity(limit.name, INT))
+
+
+def _of_ends(condition: Expr, limits: dict[Expr, Reduce], facts: Facts) -> Expr:
+    """A condition on a limit in a form that gives facts, if the case of no elements needs no test of its own."""
+    for var in limits.keys() & condition.free:
+        match _at_an_end(limits[var]):
+            case Op("select", (some, end, nothing)) if len(limits.keys() & condition.free) == 1:
+                plain, empty = (substitute(condition, {var: value}) for value in (end, nothing))
+                if fits(span(polynomial(end), facts.interval)) and facts.assume(~some).proves(plain & empty):
+                    return plain
+    return condition
 
 
 def _always(condition: Expr, limits: dict[Expr, Reduce], facts: Facts) -> bool:

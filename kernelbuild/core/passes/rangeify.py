@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from kernelbuild.core.analysis.cost import cost
+from kernelbuild.core.analysis.cost import cost, node_cost
 from kernelbuild.core.analysis.dependence import Access, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
@@ -14,6 +14,8 @@ from kernelbuild.core.analysis.polynomial import polynomial, slope
 from kernelbuild.core.analysis.scopes import rewrite_each_block
 from kernelbuild.core.analysis.temporaries import temporaries
 from kernelbuild.core.ir import (
+    BOOL,
+    INT,
     ONE,
     ZERO,
     Allocate,
@@ -33,6 +35,7 @@ from kernelbuild.core.ir import (
 )
 from kernelbuild.core.ir.walk import (
     free_symbols,
+    loads,
     nodes,
     operands,
     reductions,
@@ -42,6 +45,7 @@ from kernelbuild.core.ir.walk import (
     transformer,
 )
 from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.passes.pieces import joined
 from kernelbuild.core.rewrite import simplify
 
 
@@ -63,6 +67,8 @@ class Rangeify(BodyPass):
     """The same, where a few rows of the value could be kept instead."""
     shared_budget: int = 8
     """The same, for a value that several statements read. Loop fusion can often share those for nothing."""
+    peeled_budget: int = 300
+    """The most work in the readers of an array with borders, once they compute it. Each edge is a copy of them."""
     operations: int = 160
     """The most that a value may have and still be moved. Each move copies it, so a long chain is cut in pieces."""
 
@@ -96,7 +102,10 @@ class _Block:
         # First what costs nothing, so that the cost of all that is left is known when it is weighed.
         for duplicate in (False, True, True):
             for buffer in list(self.candidates):
-                self.consider(buffer, duplicate)
+                while self.consider(buffer, duplicate):
+                    pass
+        for buffer in list(self.candidates) if self.options.shared else ():
+            self.consider_pieces(buffer)
         return tuple(stmt for stmt in self.body if stmt is not None)
 
     def statement(self, at: int) -> Stmt:
@@ -104,22 +113,66 @@ class _Block:
         assert stmt is not None
         return stmt
 
-    def consider(self, buffer: Buffer, duplicate: bool) -> None:
+    def users_of(self, buffer: Buffer) -> list[int]:
         # A use may have been folded away since it was noted.
-        users = [at for at in self.users[buffer] if (stmt := self.body[at]) and buffer in free_symbols([stmt])]
-        if len(users) < 2:
-            return
-        first, *rest = sorted(users)
-        producer, consumers = self.statement(first), [self.statement(at) for at in rest]
-        if not isinstance(producer, Map) or not self.defines(producer, buffer) or buffer in effects(*consumers).writes:
-            return
+        return sorted(at for at in self.users[buffer] if (stmt := self.body[at]) and buffer in free_symbols([stmt]))
+
+    def consider(self, buffer: Buffer, duplicate: bool) -> bool:
+        """Inline a buffer's first contents if that pays, and say whether it has later ones."""
+        if len(users := self.users_of(buffer)) < 2:
+            return False
+        first, *rest = users
+        producer = self.statement(first)
+        if not isinstance(producer, Map) or not self.fills(producer, buffer) or buffer in effects(producer).reads:
+            return False
+        update = next((at for at in rest if buffer in effects(self.statement(at)).writes), None)
+        if update is not None:
+            if not self.replaces(self.statement(update), producer):
+                return False
+            rest = [at for at in rest if at <= update]
+        consumers = [self.statement(at) for at in rest]
         if not self.pays(producer, consumers, duplicate):
-            return
+            return False
         if not self.stays_valid(producer, first, rest[-1]):
             self.unit.remark(producer.at, "not fused, as its inputs may change before it is used", applied=False)
+            return False
+        self.inline(producer, rest)
+        self.body[first] = None
+        if update is None:
+            self.body[self.candidates.pop(buffer)] = None
+        return update is not None
+
+    def consider_pieces(self, buffer: Buffer) -> None:
+        """Inline what has borders, as padding and `np.gradient` have, if `peel-boundaries` will free the interior."""
+        users = self.users_of(buffer)
+        count = sum(buffer in effects(self.statement(at)).writes for at in users)
+        pieces, consumers = ([self.statement(at) for at in part] for part in (users[:count], users[count:]))
+        if not 1 < count < len(users) or buffer in effects(*pieces).reads | effects(*consumers).writes:
+            return
+        if self.facts.general or self.unit.context.capabilities.grid:
+            return
+        sites = [use for stmt in consumers for use in accesses([stmt]) if use.buffer is buffer]
+        if not all(isinstance(stmt, Map | Let) for stmt in consumers) or not all(map(_is_near, sites)):
+            return
+        allocation = self.statement(self.candidates[buffer])
+        assert isinstance(allocation, Allocate)
+        if (producer := joined(allocation, pieces, self.facts, self.unit)) is None:
             return
         value = producer.stores[0].value
-        if len(consumers) > 1 and isinstance(value, Op) and value.name == "mul" and value.dtype.is_float:
+        arithmetic = sum(node_cost(node) for node in nodes(value) if node.dtype not in (INT, BOOL))
+        work = cost(*(operand for stmt in consumers for operand in operands(stmt))) + cost(value) * len(sites)
+        if arithmetic * (len(sites) - 1) > self.options.window_budget or work > self.options.peeled_budget:
+            return
+        extents = {extent for load in loads(value) for extent in self.unit.memory.layouts[load.buffer].shape}
+        readable = all(site.facts(self.facts).proves(extent > 0) for site in sites for extent in extents)
+        if readable and self.stays_valid(producer, users[0], users[-1]):
+            self.inline(producer, users[count:])
+            for at in (*users[:count], self.candidates.pop(buffer)):
+                self.body[at] = None
+
+    def inline(self, producer: Map, readers: list[int]) -> None:
+        buffer, value = producer.stores[0].buffer, producer.stores[0].value
+        if len(readers) > 1 and isinstance(value, Op) and value.name == "mul" and value.dtype.is_float:
             value = op("rounded", value)
 
         def inline(node: Expr) -> Expr:
@@ -129,11 +182,19 @@ class _Block:
             return simplify(substitute(self.with_fresh_axes(value), at))
 
         change = transformer(inline, enter=lambda node: buffer in node.free)
-        for at in rest:
+        for at in readers:
             (self.body[at],) = rewrite_expressions([self.statement(at)], change)
         for symbol in free_symbols([producer]):
-            self.users[symbol].update(rest)
-        self.body[first] = self.body[self.candidates.pop(buffer)] = None
+            self.users[symbol].update(readers)
+
+    def replaces(self, update: Stmt, producer: Map) -> bool:
+        """Whether a statement such as `t += x` reads what the producer wrote, and leaves none of it."""
+        old = producer.stores[0]
+        if not isinstance(update, Map) or not self.fills(update, old.buffer) or old.buffer not in effects(update).reads:
+            return False
+        new = update.stores[0]
+        same_place = dict(zip(old.indices, new.indices, strict=True))
+        return new.mask is None or (old.mask is not None and substitute(old.mask, same_place) is new.mask)
 
     def with_fresh_axes(self, value: Expr) -> Expr:
         def rename(node: Expr) -> Expr:
@@ -144,9 +205,9 @@ class _Block:
 
         return transformer(rename, enter=lambda node: not node.stable)(value)
 
-    def defines(self, producer: Map, buffer: Buffer) -> bool:
+    def fills(self, producer: Map, buffer: Buffer) -> bool:
         """Whether a statement gives every element of the buffer its value, and does nothing else."""
-        if len(producer.stores) > 1 or effects(producer).writes != {buffer} or buffer in effects(producer).reads:
+        if len(producer.stores) > 1 or effects(producer).writes != {buffer}:
             return False
         allocation = self.statement(self.candidates[buffer])
         assert isinstance(allocation, Allocate)
@@ -179,9 +240,12 @@ class _Block:
         counts = own == 1 and store.value.dtype.is_integer and not store.value.loads
         if _is_padding(producer) and len(consumers) == 1 and self.is_small_stencil(consumers[0], sites):
             return True
+        read = {stmt.var for stmt in statements(consumers) if isinstance(stmt, Let) and stmt.value.loads}
+        gathered = any(site.loops and not read.isdisjoint(index.free) for site in sites for index in site.indices)
+        repeats = in_while or gathered or any(map(_repeats, sites))
         if isinstance(store.value, Load) or own == 0 or counts:
-            return own <= 1 or (len(sites) == 1 and not in_while and not _repeats(sites[0]))
-        if in_while or any(_repeats(site) for site in sites):
+            return own <= 1 or (len(sites) == 1 and not repeats)
+        if repeats:
             return False
         # Indices that are computed from `arange` are read by the check of their range too, which they then spare.
         indexes = store.value.dtype.is_integer and not store.value.loads and own <= self.options.window_budget
@@ -235,6 +299,13 @@ def _is_padding(producer: Map) -> bool:
     value = producer.stores[0].value
     fits = isinstance(value, Load) and len(value.indices) == len(producer.axes)
     return fits and all(map(is_shifted, value.args[1:], producer.axes))
+
+
+def _is_near(site: Access) -> bool:
+    """Whether a read follows the loops round it, each at a constant distance."""
+    pairs = zip(site.indices, site.loops, strict=False)
+    near = all((polynomial(index) - polynomial(var)).constant is not None for index, (var, _, _) in pairs)
+    return near and len(site.indices) == len(site.loops)
 
 
 def _computes(node: Expr) -> bool:

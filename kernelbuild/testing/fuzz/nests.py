@@ -436,8 +436,57 @@ def _neighbours(w: _Writer) -> list[str]:
     indices = ("(i + 1) % len(a)", "i - 1", "i + 1", "-i", "i * 2 % 3", "np.minimum(i + 2, len(a) - 1)", "i // 2 - 1")
     terms = [f"{w.random.choice('ab')}[{w.random.choice(indices)}]" for _ in range(w.random.randint(0, 2))]
     terms += [w.box("p") for _ in range(w.random.randint(1, 3))]
-    mode, into = w.random.choice(("edge", "wrap", "reflect")), w.random.choice(("return", "return", "a +=", "b[...] ="))
+    mode, into = (
+        w.random.choice(("edge", "wrap", "reflect", "constant")),
+        w.random.choice(("return", "return", "a +=", "b[...] =")),
+    )
     return ["i = np.arange(len(a))", f"p = np.pad(a, {_MARGIN}, {mode!r})", f"{into} {w.combine(terms)}"]
+
+
+def _gathers(w: _Writer) -> list[str]:
+    """Look-ups and scatters through index arrays, which may be out of range."""
+    indices = ("k", "k", "k + 1", "-k", "k % len(x)", "np.clip(k, 0, len(x) - 1)", "k[::-1]", "k.astype(np.uint8) // 2")
+
+    def index() -> str:
+        return w.random.choice(indices)
+
+    def value() -> str:
+        return w.combine([w.random.choice((f"x[{index()}]", f"np.take(x, {index()})", "b", "c")) for _ in range(2)])
+
+    def line() -> str:
+        forms = (
+            *(f"c = {value()}", f"c = {value()}", f"c += {value()}", f"b[...] = {value()}", "k += 1", "x[0] = 3"),
+            *(f"c = c + ({value()}).max()", f"c[1:] = ({value()})[:-1]", f"np.add.at(x, {index()}, 1)"),
+            *(f"x[{index()}] = 2", f"c = c + x[{index()}[b > 1]].sum()", "c = c + 7 // (len(a) % 4)"),
+            "x += np.bincount(k.ravel(), minlength=len(x))[: len(x)].astype(x.dtype)",
+        )
+        return w.random.choice(forms)
+
+    body = [line() for _ in range(w.random.randint(1, 3))]
+    if w.chance(0.3):
+        body = ["for _ in range(len(a) % 4):", *(f"    {one}" for one in body)]
+    table = f"x = np.arange(len(a) % 3 + {w.random.choice((0, 5, 7, 130))}).astype(a.dtype)"
+    return [table, "k, c = (a > 0) * 2 + (a > 3) * 3 + (b > 2), a + 1", *body, "return c, x"]
+
+
+def _assembled(w: _Writer) -> list[str]:
+    """Temporaries that are put together from pieces or copies, or updated, and then read."""
+    axis = w.random.randrange(w.rank)
+    ends = [f"{name}[{':, ' * axis}{part}]" for name, part in (("b", "-1:"), ("a", ":2"), ("b", ":1"))]
+    makes = (
+        f"p = np.concatenate(({ends[0]}, a + 1, {w.random.choice(ends)}), {axis})",
+        f"p = np.ones_like(a); {w.box('p')} = {w.stencil('a', 'b')}",
+        f"p = np.pad(a, {w.random.choice(('1', '(0, 2)'))}, constant_values=3)",
+        f"p = np.repeat(a, {w.random.choice(('2', '3', 'len(a) % 3'))}, {w.random.choice((axis, None))})",
+        f"p = np.tile(a, {w.random.choice(('2', 'len(a) % 3'))})",
+        "p = (a - b).ravel()",
+        "p = a + b; p *= 2; p -= b",
+        f"p = np.cumsum(a - b, {axis}, a.dtype)",
+        "p = np.triu(a, len(a) % 3 - 1) + np.tril(b, 1)" if w.rank > 1 else "p = np.diff(a, prepend=b[:1])",
+    )
+    between = w.random.choice(("pass", "pass", "pass", "a += 1", "p[:1] = 4", "p += 1"))
+    reads = ("p * 2", "p[1:] - p[:-1]", "p[..., 2:] + p[..., :-2]", "(p > 1).sum()", "(p + 1)[::-1] - p")
+    return [*w.random.choice(makes).split("; "), between, f"return {w.random.choice(reads)}"]
 
 
 _MORE = (
@@ -460,4 +509,6 @@ _MORE = (
     _rolling_rows,
     _rebinding,
     _neighbours,
+    _gathers,
+    _assembled,
 )

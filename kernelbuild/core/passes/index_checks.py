@@ -1,0 +1,323 @@
+"""Checks the elements of an index array in the loop that uses them, so that they need no pass of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from typing import TypeGuard
+
+from kernelbuild.core.analysis.dependence import Range, accesses
+from kernelbuild.core.analysis.effects import effects
+from kernelbuild.core.analysis.endings import may_hang
+from kernelbuild.core.analysis.facts import Facts, conjuncts
+from kernelbuild.core.analysis.ranges import interval
+from kernelbuild.core.analysis.scopes import each, rewrite_each_block
+from kernelbuild.core.ir import (
+    FALSE,
+    INT,
+    ONE,
+    TRUE,
+    ZERO,
+    Body,
+    Call,
+    Check,
+    Const,
+    Expr,
+    For,
+    If,
+    Let,
+    Load,
+    Map,
+    Op,
+    Reduce,
+    Stmt,
+    Var,
+    cast,
+    fold,
+    identity,
+)
+from kernelbuild.core.ir.walk import (
+    free_symbols,
+    map_operands,
+    nodes,
+    reductions,
+    rewrite_statements,
+    statements,
+    substitute,
+    substituter,
+    transformer,
+)
+from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.passes.dead_code import RemoveDeadCode
+from kernelbuild.core.passes.limits import is_limit
+from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
+from kernelbuild.core.passes.rangeify import Rangeify
+from kernelbuild.core.rewrite import simplify
+
+
+@dataclass(frozen=True)
+class FuseIndexChecks(BodyPass):
+    """Test each index where it is used, if what is done before the error cannot be seen. Its array can then be fused.
+
+        high = max(k[i] for i in range(n))              for i in independent(0, n):
+        check(high < m)                         =>          check(k[i] < m)
+        for [i] in each(n): t[i] = a[k[i]]                  t[i] = a[k[i]]
+
+    A check that must come first is skipped where the indices' type, a clamp or a remainder keeps them in range.
+    """
+
+    cpu_only = True
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        if not any(isinstance(stmt, Let) and is_limit(stmt.value) for stmt in statements(body)):
+            return body
+        fused = rewrite_each_block(body, unit.facts, lambda block, facts: _Block(block, unit).run(facts))
+        if fused == body:
+            return body
+        fused, inline = RemoveDeadCode().rewrite(fused, unit), unit.context.chosen(Rangeify())
+        return inline.rewrite(fused, unit) if inline else fused
+
+
+@dataclass(frozen=True)
+class _IndexCheck:
+    """A check of an array's least and greatest element, which passes if each element would."""
+
+    place: int
+    stmt: Check
+    limits: dict[Var, Reduce]
+
+    @property
+    def array(self) -> Reduce:
+        return next(iter(self.limits.values()))
+
+    @property
+    def is_data(self) -> bool:
+        """Whether an element depends on its place only through what is read there."""
+        return set(self.array.axes).isdisjoint(nodes(self.array.body, enter=lambda node: not isinstance(node, Load)))
+
+    def of(self, element: Expr) -> Check:
+        change = substituter(dict.fromkeys(self.limits, element))
+        return map_operands(self.stmt, lambda operand: simplify(change(operand)))
+
+    def elements(self, loops: Sequence[Range], facts: Facts) -> Iterator[Expr]:
+        """The element, for each way in which some of the loops may run over the whole array."""
+        ranges = dict(zip(self.array.axes, map(facts.simplify, self.array.extents), strict=True))
+        long = [axis for axis, extent in ranges.items() if extent is not ONE]
+        for chosen in permutations(loops, len(long)):
+            pairs = list(zip(long, chosen, strict=True))
+            if all(start is ZERO and facts.simplify(stop) is ranges[axis] for axis, (_, start, stop) in pairs):
+                index = dict.fromkeys(ranges, ZERO) | {axis: var for axis, (var, _, _) in pairs}
+                yield substitute(self.array.body, index)
+
+    def sufficient(self) -> Expr:
+        """A condition that implies it, and that needs no pass over the array."""
+        parts = []
+        for part in conjuncts(self.stmt.condition):
+            assert isinstance(part, Op)
+            rising = part.args[0] in self.limits
+            passes = _tester(part, part.args[not rising])
+            parts.append(_bounded(self.array.body, rising, passes, self.array.axes))
+        return fold("and", parts, TRUE)
+
+
+def _tester(condition: Expr, subject: Expr) -> Callable[[Expr], Expr]:
+    return lambda value: substitute(condition, {subject: value})
+
+
+def _bounded(term: Expr, above: bool, passes: Callable[[Expr], Expr], axes: Sequence[Var]) -> Expr:
+    """Whether some bound on an integer, from above or from below, passes a test."""
+    if term.stable and term.free.isdisjoint(axes):
+        return passes(cast(term, INT))
+    match term:
+        case Op("cast", (inner,)) if inner.dtype.is_integer and _holds_all(term, inner):
+            return _bounded(inner, above, passes, axes)
+        case Op("min" | "max" as name, pair) if term.height < 32:
+            a, b = (_bounded(side, above, passes, axes) for side in pair)
+            return a | b if (name == "min") == above else a & b
+        case Op("mod", (_, divisor)) if divisor.stable and divisor.free.isdisjoint(axes):
+            return (divisor > 0) & passes(cast(divisor - 1, INT) if above else ZERO)
+    bound = interval(term)[above]
+    return passes(Const(bound)) if abs(bound) < 1 << 24 else FALSE
+
+
+def _holds_all(wide: Expr, narrow: Expr) -> bool:
+    return wide.dtype.limits[0] <= narrow.dtype.limits[0] and narrow.dtype.limits[1] <= wide.dtype.limits[1]
+
+
+def _index_check(place: int, stmt: Stmt, limits: dict[Expr, Let], facts: Facts) -> _IndexCheck | None:
+    if not (isinstance(stmt, Check) and stmt.exception == "IndexError" and stmt.condition.stable):
+        return None
+    own: dict[Var, Reduce] = {}
+    for part in conjuncts(stmt.condition):
+        if not (isinstance(part, Op) and part.name in ("lt", "le")) or len(limits.keys() & part.free) != 1:
+            return None
+        var, name = (part.args[0], "max") if part.args[0] in limits else (part.args[1], "min")
+        if var not in limits or not isinstance(limit := limits[var].value, Reduce) or limit.name != name:
+            return None
+        if all(var in side.free for side in part.args) or not facts.proves(_tester(part, var)(identity(name, INT))):
+            return None
+        own[limits[var].var] = limit
+    arrays = {(x.extents, substitute(x.body, {a: Var(f"<{k}>") for k, a in enumerate(x.axes)})) for x in own.values()}
+    return _IndexCheck(place, stmt, own) if len(arrays) == 1 else None
+
+
+class _Block:
+    """Carries checks down a block, until it meets the loop that runs over their array."""
+
+    def __init__(self, body: Body, unit: Unit) -> None:
+        self.body, self.unit = body, unit
+        self.result: list[Body] = [(stmt,) for stmt in body]
+        self.limits: dict[Expr, Let] = {}
+        """Those whose array has not changed since."""
+        self.checks: list[_IndexCheck] = []
+        self.waiting: list[_IndexCheck] = []
+        """The checks that nothing has relied on yet."""
+
+    def run(self, facts: Facts) -> Body:
+        seen: list[_IndexCheck] = []
+        for at, (stmt, held) in enumerate(each(self.body, facts) if not facts.general else ()):
+            self.forget(stmt, held)
+            if check := _index_check(at, stmt, self.limits, held):
+                seen.append(check)
+                self.checks.append(check)
+                self.waiting += [check] * self.serves_checks_alone(check)
+            elif self.waiting:
+                self.cross(at, held)
+            if _is_value(stmt) and is_limit(stmt.value) and stmt.var.dtype is INT and not reductions(stmt.value.body):
+                self.limits[stmt.var] = stmt
+        for check in seen:
+            if self.result[check.place]:
+                self.skip_if_needless(check, facts)
+        return tuple(stmt for group in self.result for stmt in group)
+
+    def users(self, check: _IndexCheck) -> list[Stmt]:
+        return [stmt for stmt in self.body if not free_symbols([stmt]).isdisjoint(check.limits)]
+
+    def serves_checks_alone(self, check: _IndexCheck) -> bool:
+        return all(isinstance(stmt, Check) for stmt in self.users(check))
+
+    def forget(self, stmt: Stmt, facts: Facts) -> None:
+        for var, limit in list(self.limits.items()):
+            if self.unit.memory.any_alias(effects(stmt).writes, effects(limit).reads, facts):
+                del self.limits[var]
+        self.checks = [check for check in self.checks if check.limits.keys() <= self.limits.keys()]
+        self.waiting = [check for check in self.waiting if check in self.checks]
+
+    def is_unseen(self, stmt: Stmt) -> bool:
+        """Whether nothing could tell that a statement ran before an `IndexError`."""
+        done, memory = effects(stmt), self.unit.memory
+        if done.exits or done.host_only or may_hang(stmt):
+            return False
+        if any(
+            isinstance(x, Call) or (isinstance(x, Check) and x.exception != "IndexError") for x in statements([stmt])
+        ):
+            return False
+        return all(memory.roots(buffer).isdisjoint(memory.shared) for buffer in done.writes)
+
+    def cross(self, at: int, facts: Facts) -> None:
+        stmt, waiting = self.body[at], self.waiting
+        self.waiting = []
+        if not self.is_unseen(stmt):
+            return
+        # A limit is found ahead of its own check, and takes none in.
+        is_host = isinstance(stmt, Map | For) or (isinstance(stmt, Let) and stmt.var.dtype is not INT)
+        lowered = LowerReductions().rewrite(LowerMaps().block((stmt,), facts, self.unit), self.unit) if is_host else ()
+        uses = _Uses(lowered or (stmt,), facts)
+        if not uses.are_in_range(self.checks, self.unit):
+            return
+        tests: dict[Var, list[Stmt]] = {}
+        for check in waiting:
+            if not uses.relies_on(check):
+                self.waiting.append(check)
+            elif is_host and (found := uses.covering(check)):
+                tests.setdefault(found[0], []).append(check.of(found[1]))
+                self.result[check.place] = ()
+
+        def tested(loop: Stmt) -> Body:
+            wanted = isinstance(loop, For) and loop.var in tests
+            return (replace(loop, body=(*tests[loop.var], *loop.body)) if wanted and isinstance(loop, For) else loop,)
+
+        if tests:
+            self.unit.remark(stmt.at, "its indices are checked as they are used")
+            self.result[at] = rewrite_statements(lowered, tested)
+
+    def skip_if_needless(self, check: _IndexCheck, facts: Facts) -> None:
+        if (sure := facts.simplify(check.sufficient())) is FALSE or not self.serves_checks_alone(check):
+            return
+        self.unit.remark(check.stmt.at, "its indices are checked only if their bounds leave a doubt")
+        own = {var: self.unit.names.like(var) for var in check.limits}
+        limits = (Let(own[var], limit, at=check.stmt.at) for var, limit in check.limits.items())
+        doubt = If(simplify(~sure), (*limits, map_operands(check.stmt, substituter(own))), at=check.stmt.at)
+        self.result[check.place] = () if sure is TRUE else (doubt,)
+
+
+def _is_value(stmt: Stmt) -> TypeGuard[Let]:
+    """Whether a statement defines a variable that never changes, from others that never do."""
+    return isinstance(stmt, Let) and all(symbol.stable for symbol in (stmt.var, *stmt.value.free))
+
+
+def _is_within(index: Expr, extent: Expr, facts: Facts) -> bool:
+    return index.stable and facts.at_most(ZERO, index) and facts.at_most(index, extent, 1)
+
+
+def _is_broadcast(index: Expr, extent: Expr, facts: Facts) -> bool:
+    """Whether it is a loop's counter on an axis that may broadcast, which a check of shapes keeps in range."""
+    return (
+        isinstance(index, Op) and index.name == "stretch" and index.args[0] in facts.depths and index.args[1] is extent
+    )
+
+
+class _Uses:
+    """The accesses of some statements. In their indices, a variable stands for each element that is read."""
+
+    def __init__(self, body: Body, facts: Facts) -> None:
+        self.body, self.facts, self.accesses = body, facts, accesses(body)
+        self.values: dict[Expr, Expr] = {}
+        self.named = transformer(self.name)
+        written = effects(*body).writes
+        for stmt in statements(body):
+            if _is_value(stmt) and written.isdisjoint(stmt.value.free):
+                self.values[stmt.var] = self.named(stmt.value)
+
+    def name(self, node: Expr) -> Expr:
+        if isinstance(node, Load):
+            return self.values.setdefault(self.facts.simplify(node), Var(f"<read {len(self.values)}>", node.dtype))
+        return self.values.get(node, node)
+
+    def are_in_range(self, checks: Sequence[_IndexCheck], unit: Unit) -> bool:
+        """Whether all is in range, if the element of each array that the loops have come to passes its check."""
+        from_data = all(check.is_data for check in checks)
+        for use in self.accesses:
+            facts = use.facts(self.facts)
+            for check in checks:
+                facts = facts.assume(*(check.of(self.named(x)).condition for x in self.used(check, use.loops)))
+            if (layout := unit.memory.layouts.get(use.buffer)) is None:
+                return False
+            for index, extent in zip(use.indices, layout.shape, strict=True):
+                index, extent = facts.simplify(self.named(index)), facts.simplify(extent)
+                if not (from_data and _is_broadcast(index, extent, facts)) and not _is_within(index, extent, facts):
+                    return False
+        return True
+
+    def used(self, check: _IndexCheck, loops: tuple[Range, ...]) -> list[Expr]:
+        """The elements of an array that are part of an index in these very loops."""
+        indices = [self.named(index) for use in self.accesses if use.loops == loops for index in use.indices]
+        parts = set(nodes(*map(self.facts.simplify, indices)))
+        return [x for x in check.elements(loops, self.facts) if self.facts.simplify(self.named(x)) in parts]
+
+    def relies_on(self, check: _IndexCheck) -> bool:
+        return any(self.used(check, loops) for loops in {use.loops for use in self.accesses})
+
+    def covering(self, check: _IndexCheck) -> tuple[Var, Expr] | None:
+        """The innermost loop of a nest that makes one trip for each element, and that element, if it alone uses any."""
+        places = [(loops, x) for loops in {use.loops for use in self.accesses} for x in self.used(check, loops)]
+        if len(places) != 1 or not places[0][0]:
+            return None
+        ((loops, element),), body = places, self.body
+        for var, start, stop in loops:
+            loop = next((stmt for stmt in body if isinstance(stmt, For) and stmt.var is var), None)
+            if loop is None or not (var in element.free or (start is ZERO and stop is ONE)):
+                return None
+            body = loop.body
+        return None if effects(*body).loops or effects(*self.body).exits else (loops[-1][0], element)
