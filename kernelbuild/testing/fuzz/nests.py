@@ -457,7 +457,7 @@ def _gathers(w: _Writer) -> list[str]:
         forms = (
             *(f"c = {value()}", f"c = {value()}", f"c += {value()}", f"b[...] = {value()}", "k += 1", "x[0] = 3"),
             *(f"c = c + ({value()}).max()", f"c[1:] = ({value()})[:-1]", f"np.add.at(x, {index()}, 1)"),
-            *(f"x[{index()}] = 2", f"c = c + x[{index()}[b > 1]].sum()", "c = c + 7 // (len(a) % 4)"),
+            *(f"x[{index()}] = 2", f"c = c + x[({index()})[b > 1]].sum()", "c = c + 7 // (len(a) % 4)"),
             "x += np.bincount(k.ravel(), minlength=len(x))[: len(x)].astype(x.dtype)",
         )
         return w.random.choice(forms)
