@@ -88,6 +88,7 @@ from kernelbuild.core.program import Loop, Program, Remark
 from kernelbuild.core.schedule.apply import ApplySchedule, configure
 from kernelbuild.core.schedule.batches import BatchMath
 from kernelbuild.core.schedule.blocks import BlockProducts
+from kernelbuild.core.schedule.deferring import DeferResults
 from kernelbuild.core.schedule.jam import JamRows
 from kernelbuild.core.schedule.lines import BufferLines
 from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
@@ -149,7 +150,7 @@ STAGES = (
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers(), ShareKernels())),
     Stage("tile", "kernels", (
         BatchMath(), BlockRowSums(), PlanKernels(), TileContractions(), TileTransposes(), JoinRows(), JamRows(),
-        SkipQuietStrips(), StageOperands(), ForwardValues(), HoistLoads(), CarryStores(),
+        SkipQuietStrips(), StageOperands(), DeferResults(), ForwardValues(), HoistLoads(), CarryStores(),
         LimitStreams(), PrefetchRows(), PrefetchAhead(),
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (

@@ -12,7 +12,7 @@ from kernelbuild.core.analysis import ranges
 from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
 from kernelbuild.core.analysis.prover import Prover, rank
 from kernelbuild.core.caps import CAPS
-from kernelbuild.core.ir import BOOL, FALSE, INT, TRUE, ZERO, Buffer, Const, Expr, Op, Reduce, Var
+from kernelbuild.core.ir import BOOL, FALSE, I32, I64, INT, TRUE, ZERO, Buffer, Const, Expr, Op, Reduce, Var, cast, op
 from kernelbuild.core.ir.walk import nodes
 from kernelbuild.core.options import MathMode
 from kernelbuild.core.rewrite import simplify
@@ -43,6 +43,14 @@ def slack(condition: Expr) -> Polynomial | None:
         case Op("lt" | "le" as name, (a, b)) if a.dtype is INT:
             return polynomial(b) - polynomial(a) - int(name == "lt")
     return None
+
+
+def is_wrapping_sum(node: Expr) -> bool:
+    """Whether it is an int that is made of a sum or a difference of NumPy's signed integers."""
+    match node:
+        case Op("cast", (Op("add" | "sub") as inner,)):
+            return node.dtype is INT and inner.dtype in (I32, I64)
+    return False
 
 
 def overlaps(a: Buffer, b: Buffer) -> Expr:
@@ -241,6 +249,15 @@ class Facts:
             return True
         return self._value(overlaps(a, b)) is FALSE
 
+    def _unwrapped(self, value: Expr) -> Expr | None:
+        """A sum of NumPy's integers as one of ints, if it cannot wrap round."""
+        assert isinstance(value, Op)
+        terms = [self.simplify(cast(arg, INT)) for arg in value.args]
+        (a, b), (c, d) = map(self.interval, terms)
+        low, high = (a + c, b + d) if value.name == "add" else (a - d, b - c)
+        least, greatest = value.dtype.limits
+        return op(value.name, *terms) if least <= low and high <= greatest else None
+
     def proves(self, condition: Expr) -> bool:
         return self.simplify(condition) is TRUE
 
@@ -262,6 +279,8 @@ class Facts:
             decided = self._value(result)
             if decided is None and isinstance(result, Op) and result.args[0].dtype is INT:
                 decided = decide(result, self)
+            elif decided is None and is_wrapping_sum(result):
+                decided = self._unwrapped(result.args[0])
             # Noted first, as two equalities may lead from an expression back to itself.
             done[node] = result
             if decided is not None:

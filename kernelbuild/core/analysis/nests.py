@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from kernelbuild.core.analysis.reductions import Reduction, is_read, reduction_i
 from kernelbuild.core.analysis.scopes import each
 from kernelbuild.core.analysis.sharing import Sharing, sharing
 from kernelbuild.core.errors import Position
-from kernelbuild.core.ir import MAX_SIZE, Body, Expr, For, Let, Stmt, Symbol, Var, op
+from kernelbuild.core.ir import MAX_SIZE, Body, Buffer, Check, Expr, For, Let, Op, Stmt, Symbol, Var, op
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.walk import exported, free_symbols, substitute
 from kernelbuild.core.rewrite import simplify
@@ -179,6 +179,17 @@ class LoopNest:
         uses = accesses(inner.body)
         return _first_array(clashes(uses, uses, crosses))
 
+    def is_in_range(self, buffer: Buffer, indices: Sequence[Expr], earlier: Iterable[Stmt]) -> bool:
+        """Whether an access that the body makes would be in range even if the `earlier` statements did not raise.
+
+        A kernel has lost its guard's facts. But what proved an index that no data moves cannot have been about floats.
+        """
+        if self.memory.holds(buffer, indices, self.inside):
+            return True
+        fixed = all(index.stable and index.free & self.varying <= {self.var} for index in indices)
+        raising = (stmt for stmt in earlier if effects(stmt).raises or effects(stmt).exits)
+        return fixed and all(isinstance(stmt, Check) and _tests_floats(stmt.condition) for stmt in raising)
+
     @cached_property
     def parts(self) -> list[LoopNest]:
         """The most loops that it can be distributed in, which each run some of the body for all the iterations."""
@@ -243,6 +254,12 @@ class LoopNest:
         terms = found.inner[0]
         facts = self.inside.within(columns.var, *hull).within(terms.var, terms.start, terms.stop)
         return all(self.memory.holds(load.buffer, load.indices, facts) for load in found.loads)
+
+
+def _tests_floats(condition: Expr) -> bool:
+    if isinstance(condition, Op) and condition.name in ("and", "or", "not"):
+        return all(map(_tests_floats, condition.args))
+    return isinstance(condition, Op) and condition.args[0].dtype.is_float
 
 
 def _first_array(found: Iterable[tuple[Access, Access]]) -> str | None:

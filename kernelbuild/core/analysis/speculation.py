@@ -8,7 +8,7 @@ from itertools import product
 
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.facts import Facts, conjuncts, exact_result, overlaps, slack
+from kernelbuild.core.analysis.facts import Facts, conjuncts, exact_result, is_wrapping_sum, overlaps, slack
 from kernelbuild.core.analysis.lifetimes import is_entered, unread_copies
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
@@ -36,6 +36,7 @@ from kernelbuild.core.ir import (
     Stmt,
     Symbol,
     Var,
+    cast,
     fold,
     op,
 )
@@ -145,6 +146,10 @@ class Speculation:
             return
         if isinstance(stmt, If) and stmt.versioned:
             return
+        if isinstance(stmt, Check | For):
+            place = self._sums([stmt.condition] if isinstance(stmt, Check) else operands(stmt), place)
+        if isinstance(stmt, For):
+            stmt = replace(stmt, start=place.facts.simplify(stmt.start), stop=place.facts.simplify(stmt.stop))
         place = self._expressions([stmt.condition] if isinstance(stmt, Check) else operands(stmt), place)
         if isinstance(stmt, Check):
             for part in conjuncts(place.facts.simplify(stmt.condition)):
@@ -153,6 +158,18 @@ class Speculation:
             inner = self._under(~stmt.condition if side else stmt.condition, place) if isinstance(stmt, If) else place
             if not (body and _fails(body)):
                 self._block(body, replace(inner, facts=facts, sheltered=inner.sheltered or isinstance(stmt, For)))
+
+    def _sums(self, roots: list[Expr], place: _Place) -> _Place:
+        """An index such as `i - w[k]` is a NumPy integer. With small terms it cannot wrap round, and so is affine."""
+        seen = len(self.conditions)
+        for node in filter(is_wrapping_sum, nodes(*roots)):
+            if node.stable and (node.free & self.locals) <= self.counters:
+                limit = 1 << (node.args[0].dtype.bits - 4)
+                for term in (place.facts.simplify(cast(arg, INT)) for arg in node.args[0].args):
+                    if not is_wrapping_sum(term):
+                        self._require(term <= limit, place)
+                        self._require(term >= -limit, place)
+        return replace(place, facts=place.facts.assume(*self.conditions[seen:]))
 
     def _over(self, axes: tuple[Var, ...], extents: tuple[Expr, ...], roots: list[Expr], place: _Place) -> None:
         place = self._expressions(list(extents), place)
@@ -202,7 +219,12 @@ class Speculation:
         bounds: list[Polynomial] = []
         match condition:
             case Op("not", (Op("add_overflows" | "sub_overflows" | "mul_overflows") as test,)):
-                bounds = [exact_result(test) + _ROOM, -exact_result(test) + _ROOM]
+                value = exact_result(test)
+                bounds = [value + _ROOM, -value + _ROOM]
+                if any(sum(not self.available(atom) for atom in monomial) > 1 for monomial in value.terms):
+                    # A product of counters is extreme at no one end of their ranges.
+                    limit = 1 << 58 // value.degree
+                    bounds = [side + limit for atom in value.atoms for side in (polynomial(atom), -polynomial(atom))]
             case _ if (bound := slack(condition)) is not None and not self.available(condition):
                 bounds = [bound]
             case _ if place.sheltered and _is_degenerate(condition):
@@ -218,7 +240,7 @@ class Speculation:
         elif not place.murky:
             worst = [self._worst_cases(bound, place.facts, 0) for bound in bounds]
             cases = [case for group in worst for case in group or ()]
-            if None not in worst and not any(self.entry.nonnegative(-case - 1) for case in cases):
+            if None not in worst and not any(_is_tiny(case) or self.entry.nonnegative(-case - 1) for case in cases):
                 for case in cases:
                     self._add_bound(case, place.premise)
 
@@ -387,6 +409,13 @@ def _is_degenerate(condition: Expr) -> bool:
         case Op("eq", (Var(role="size"), Const(0 | 1))):
             return True
     return False
+
+
+def _is_tiny(bound: Polynomial) -> bool:
+    """Whether it is not negative only for arrays of next to no elements. A check is cheaper than such a guard."""
+    factors = [factor for monomial, factor in bound.terms.items() if monomial]
+    sizes = all(isinstance(atom, Symbol) and atom.role == "size" for atom in bound.atoms)
+    return bool(factors) and sizes and max(factors) < 0 and bound.offset <= 1
 
 
 def _fails(body: Body) -> bool:

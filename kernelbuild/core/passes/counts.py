@@ -7,7 +7,24 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.analysis.accumulators import carried_cells
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.ranges import interval
-from kernelbuild.core.ir import I16, I32, Assign, Body, Const, DType, Expr, For, Kernel, Let, Op, Stmt, Var, cast
+from kernelbuild.core.ir import (
+    I16,
+    I32,
+    Assign,
+    Body,
+    Const,
+    DType,
+    Expr,
+    For,
+    Kernel,
+    Let,
+    Op,
+    Stmt,
+    Symbol,
+    Var,
+    cast,
+    select,
+)
 from kernelbuild.core.ir.walk import free_symbols
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.actions import split, why_not_count
@@ -55,13 +72,31 @@ def _terms(loop: For) -> dict[Assign, Expr]:
             stmt for stmt in loop.body if own & free_symbols([stmt]) and not (isinstance(stmt, Let) and stmt.var in own)
         ]
         match users:
-            case [Assign(_, Op("add", (a, b))) as step] if cell.dtype.is_integer and step.var is cell:
-                old, term = (a, b) if a in own else (b, a)
-                if old in own and own.isdisjoint(term.free):
+            case [Assign(_, value) as step] if cell.dtype.is_integer and step.var is cell:
+                if (term := _term(value, own)) is not None:
                     found[step] = term
                     continue
         return {}
     return found
+
+
+def _term(value: Expr, totals: set[Symbol]) -> Expr | None:
+    """What a value adds to a total."""
+    match value:
+        case Op("add" | "sub" as name, (a, b)) if a in totals and totals.isdisjoint(b.free):
+            return b if name == "add" else Const(0, b.dtype) - b
+        case Op("add", (a, b)) if b in totals and totals.isdisjoint(a.free):
+            return a
+        case Op("select", (test, a, b)) if totals.isdisjoint(test.free):
+            one, other = _term(a, totals), _term(b, totals)
+            return None if one is None or other is None else select(test, one, other)
+    return Const(0, value.dtype) if value in totals else None
+
+
+def _narrow(term: Expr, dtype: DType) -> Expr:
+    if isinstance(term, Op) and term.name == "select":
+        return select(term.args[0], *(_narrow(side, dtype) for side in term.args[1:]))
+    return cast(term, dtype)
 
 
 def _in_blocks(loop: For, terms: dict[Assign, Expr], dtype: DType, length: int, unit: Unit) -> For:
@@ -70,7 +105,7 @@ def _in_blocks(loop: For, terms: dict[Assign, Expr], dtype: DType, length: int, 
 
     def adding(cell: Var, term: Expr) -> Body:
         old = names.var("old", cell.dtype)
-        return Let(old, cell, at=at), Assign(cell, old + cast(term, cell.dtype), at=at)
+        return Let(old, cell, at=at), Assign(cell, old + _narrow(term, cell.dtype), at=at)
 
     def narrowed(stmt: Stmt) -> Body:
         if isinstance(stmt, Let) and stmt.value in parts:

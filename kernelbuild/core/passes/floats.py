@@ -69,9 +69,12 @@ class BlockSums(BodyPass):
                 return (stmt,)
             outside = free_symbols([stmt])
             cells = [s.var for s in stmt.body if isinstance(s, Assign) and s.var in outside and accumulates(s.value)]
-            if not cells:
-                return (stmt,)
             plan = plans.get(stmt.var)
+            if not cells:
+                # Blocks make the sums in it look deeper than its other loops, which must not change the choice.
+                if isinstance(plan, VectorPlan) and stmt.kind != "vector" and plan.loop.body != stmt.body:
+                    return (replace(stmt, hints=replace(stmt.hints, vectors=plan.copies)),)
+                return (stmt,)
             length = self.terms * (plan.lanes * plan.copies if isinstance(plan, VectorPlan) else 1)
             errors.update({cell: unit.names.like(cell) for cell in cells if cell not in errors})
             blocks = _in_blocks(stmt, {cell: errors[cell] for cell in cells}, length, unit)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.accumulators import buffer_accumulator
 from kernelbuild.core.analysis.dependence import Access, accesses, local_symbols, may_meet
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.analysis.temporaries import redirect
-from kernelbuild.core.ir import Assign, Body, For, If, Kernel, Let, Load, Stmt, Store
+from kernelbuild.core.ir import Assign, Body, Const, For, If, Kernel, Let, Load, Stmt, Store
 from kernelbuild.core.ir.walk import (
     statements,
     substitute,
@@ -74,6 +75,8 @@ class PromoteStores(BodyPass):
             )
             if not (private or any(stmt is store for stmt in loop.body)):
                 continue
+            if any(use.buffer is store.buffer for use in others) and (part := self.apart(loop, store, facts, unit)):
+                return if_it_runs(loop, part, safe, facts)
             if not undisturbed(place, others, loop, facts, unit):
                 continue
             cell = unit.names.var(store.buffer.name, store.buffer.dtype, "cell")
@@ -81,6 +84,23 @@ class PromoteStores(BodyPass):
             rest = self.promote(replace(loop, body=body), facts, unit)
             return if_it_runs(loop, (Let(cell, load, at=store.at), *rest, replace(store, value=cell)), safe, facts)
         return (loop,)
+
+    def apart(self, loop: For, store: Store, facts: Facts, unit: Unit) -> Body | None:
+        """Sum an element's terms by themselves, where the loop only adds to its array, as one over pairs does.
+
+        Other additions may then meet the element, and the loops around still only add.
+        """
+        buffer, load, done = store.buffer, Load(store.buffer, store.indices), effects(loop)
+        if buffer_accumulator(loop, buffer, facts.math) != "add":
+            return None
+        if unit.memory.any_alias([buffer], (done.reads | done.writes) - {buffer}, facts):
+            return None
+        cell, old = unit.names.var(buffer.name, buffer.dtype, "cell"), unit.names.var(buffer.name, buffer.dtype)
+        body = redirect(loop.body, [buffer], lambda b, i: cell if Load(b, i) is load else Load(b, i))
+        nothing, part = Const(-0.0 if buffer.dtype.is_float else 0, buffer.dtype), unit.names.like(old)
+        rest = self.promote(replace(loop, body=body), facts, unit)
+        ends = Let(part, cell, at=store.at), Let(old, load, at=store.at), replace(store, value=old + part)
+        return Let(cell, nothing, at=store.at), *rest, *ends
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,7 @@ from kernelbuild.core.ir.walk import (
 )
 from kernelbuild.core.machine import asks_machine, assumed
 from kernelbuild.core.passes.base import Context, Pass, Unit
+from kernelbuild.core.schedule.actions import part_of
 
 _FIRST_TURN, _LONG_TURN = 256, 1 << 24
 
@@ -268,7 +269,7 @@ class _Splitter:
                     part = replace(inner.loop, start=first + start, stop=first + stop, kind="independent")
                 rows = loop.start + begin // width, loop.start + (end + width - 1) // width
                 return ZERO, lengths[0] * width, For(loop.var, *rows, (part,), "independent", at=loop.at)
-        return loop.start, loop.stop, replace(loop, start=begin, stop=end, kind="independent")
+        return loop.start, loop.stop, replace(part_of(loop, begin, end), kind="independent")
 
     def is_product(self, stmt: Stmt, facts: Facts) -> bool:
         """Whether a nest is a matrix product into a temporary. Packing makes that fast with no help from a guard."""

@@ -9,7 +9,7 @@ from kernelbuild.core.analysis.accumulators import carried_cells
 from kernelbuild.core.analysis.coverage import writes_before_reading
 from kernelbuild.core.analysis.dependence import local_symbols, reads
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.endings import may_hang
+from kernelbuild.core.analysis.endings import is_endless
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.scopes import each, rewrite_each_block
@@ -28,6 +28,7 @@ from kernelbuild.core.ir import (
     Buffer,
     Call,
     Check,
+    Const,
     Exit,
     Expr,
     For,
@@ -38,6 +39,7 @@ from kernelbuild.core.ir import (
     Stmt,
     Store,
     Var,
+    While,
     cast,
     op,
     select,
@@ -54,6 +56,9 @@ from kernelbuild.core.ir.walk import (
 )
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.rewrite import simplify
+
+_PATIENT_TRIPS = 1 << 26
+"""An iteration on trial gives up after so many trips of its `while` loops. Python might have raised before it began."""
 
 
 @dataclass(frozen=True)
@@ -166,10 +171,10 @@ def _on_trial(allocations: list[Allocate], loop: For, facts: Facts, unit: Unit) 
     names, done, scratch = unit.names, effects(loop), {stmt.buffer for stmt in allocations}
     if not allocations or not all(_starts_by_writing(buffer, loop.body) for buffer in scratch):
         return (loop,)
-    calls = any(isinstance(stmt, Call) and stmt.may.raises for stmt in statements(loop.body))
+    calls = any(isinstance(stmt, Call) and (stmt.may.raises or stmt.may.endless) for stmt in statements(loop.body))
     nest = unit.nest(loop, facts)
     outputs = [buffer for buffer in done.writes - scratch if not nest.iterations.private(buffer)]
-    if calls or may_hang(loop) or unit.memory.any_alias(outputs, done.reads, facts):
+    if calls or unit.memory.any_alias(outputs, done.reads, facts):
         return (loop,)
     apart = unit.nest(replace(loop, body=(*allocations, *loop.body)), facts)
     if isinstance(apart.sharing, str) or not isinstance(nest.sharing, str):
@@ -178,11 +183,12 @@ def _on_trial(allocations: list[Allocate], loop: For, facts: Facts, unit: Unit) 
     failed, label = names.var("failed", BOOL, "cell"), names.fresh("stale")
     filled = {stmt.buffer: names.var("filled", INT, "cell") for stmt in allocations}
     fine, before = names.var("fine", BOOL, "cell"), names.var("failed", BOOL)
-    result = names.var("fine", BOOL)
-    watched = tuple(_Watch(filled, Exit(label), names).block(loop.body))
+    result, patience = names.var("fine", BOOL), names.var("patience", INT, "cell")
+    watched = tuple(_Watch(filled, patience, Exit(label, unusual=True), names).block(loop.body))
     steps = (
         *(Let(cell, ZERO) for cell in filled.values()),
         Let(fine, FALSE),
+        Let(patience, Const(_PATIENT_TRIPS)),
         Block(label, (*watched, Assign(fine, TRUE))),
         Let(result, fine),
         Let(before, failed),
@@ -215,6 +221,7 @@ class _Watch:
     """Keeps count of how much of each buffer has been filled from its start, and gives up on a read beyond that."""
 
     filled: dict[Buffer, Var]
+    patience: Var
     give_up: Exit
     names: Names
 
@@ -228,6 +235,10 @@ class _Watch:
                 yield If(simplify(~stmt.condition), (self.give_up,), at=stmt.at)
             elif isinstance(stmt, For):
                 yield from self.loop(stmt, spared)
+            elif isinstance(stmt, While) and is_endless(stmt):
+                left = self.names.var("patience")
+                count = Let(left, self.patience), If(left <= 0, (self.give_up,)), Assign(self.patience, left - 1)
+                yield replace(stmt, body=(*count, *self.block(stmt.body, spared)))
             else:
                 yield map_bodies(stmt, lambda inner: self.block(inner, spared))
             if isinstance(stmt, Store) and stmt.buffer in self.filled:

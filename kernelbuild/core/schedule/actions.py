@@ -30,6 +30,14 @@ def why_not_count(loop: For, facts: Facts) -> str | None:
     return "it may end early, and its range has no known limit" if vast and (done.exits or done.raises) else None
 
 
+def part_of(loop: For, start: Expr, stop: Expr) -> For:
+    """The loop over some of its range. Where inner ranges follow its variable, they must be seen to stay bounded."""
+    inner = (stmt for stmt in statements(loop.body) if isinstance(stmt, For))
+    if any(loop.var in stmt.start.free | stmt.stop.free for stmt in inner):
+        start, stop = op("max", start, loop.start), op("min", stop, loop.stop)
+    return replace(loop, start=start, stop=stop)
+
+
 def why_not_nest(nest: LoopNest) -> str | None:
     if (inner := nest.rectangle) is None:
         return "its body is not just one loop, with the same range each time"

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from kernelbuild.core.analysis.accumulators import why_order_shows
-from kernelbuild.core.analysis.dependence import Access, clashes, may_meet, twin
+from kernelbuild.core.analysis.dependence import Access, accesses, clashes, may_meet, twin
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import may_hang, waits_to_raise
 from kernelbuild.core.analysis.nests import LoopNest
-from kernelbuild.core.analysis.polynomial import slope
+from kernelbuild.core.analysis.polynomial import polynomial, slope
 from kernelbuild.core.ir import (
     INT,
     Allocate,
@@ -33,7 +34,16 @@ from kernelbuild.core.ir import (
     Var,
     While,
 )
-from kernelbuild.core.ir.walk import bodies, rewrite_statements, statements
+from kernelbuild.core.ir.walk import (
+    bodies,
+    loads,
+    operands,
+    rewrite_blocks,
+    rewrite_expressions,
+    rewrite_statements,
+    statements,
+    substituter,
+)
 
 _SUPPORTED = (Let, Assign, Store, If, Block, Exit, While, For, Check, Prefetch, Allocate)
 _GUARD = "<guard>"
@@ -59,11 +69,13 @@ class Lanes:
 
 def lanes_of(nest: LoopNest) -> Lanes | str:
     """Or the reason that its iterations cannot be lanes."""
-    loop, body = nest.loop, rewrite_statements(nest.loop.body, _fast_path)
+    loop, body = nest.loop, rewrite_blocks(rewrite_statements(nest.loop.body, _fast_path), _with_shared_counters)
     everything = list(statements(body))
     if not all(isinstance(stmt, _SUPPORTED) for stmt in everything):
         return "it calls a function, or takes a view of an array that it makes"
-    if isinstance(found := nest.sharing, str):
+    if isinstance(found := nest.sharing, str) and _only_reads_ahead(nest):
+        found = nest.with_loop(replace(loop, kind="independent")).sharing
+    if isinstance(found, str):
         return found
     if found.buffers:
         return "several iterations may add to one element"
@@ -93,6 +105,23 @@ def lanes_of(nest: LoopNest) -> Lanes | str:
     return Lanes(body, found.cells, varying, scratch, repeatable, retried)
 
 
+def _only_reads_ahead(nest: LoopNest) -> bool:
+    """Whether iterations meet only where one reads what a later one overwrites. Lanes all read before any writes."""
+    done = nest.effects
+    if not nest.is_innermost or done.exits or not done.reads & done.writes:
+        return False
+    written = set[Buffer]()
+    for stmt in statements(nest.loop.body):
+        if any(load.buffer in written for load in loads(*operands(stmt))):
+            return False
+        written.update([stmt.buffer] if isinstance(stmt, Store) else [])
+
+    def holds_back(earlier: Access, later: Access) -> bool:
+        return (earlier.writes or earlier.buffer is not later.buffer) and nest.iterations.conflict(earlier, later)
+
+    return not any(clashes(nest.accesses, nest.accesses, holds_back))
+
+
 def lane_step(index: Expr, var: Var, varying: frozenset[Symbol]) -> Expr | None:
     """How much an int grows from lane to lane, if that is the same for all lanes."""
     return slope(index, var) if index.dtype is INT and index.free & varying <= {var} and not index.loads else None
@@ -102,6 +131,37 @@ def _fast_path(stmt: Stmt) -> Body:
     if isinstance(stmt, If) and stmt.versioned:
         return Check(stmt.condition, _GUARD, Message(""), at=stmt.at), *stmt.then
     return (stmt,)
+
+
+def _with_shared_counters(body: Body) -> Body:
+    """The lanes that are still in a `while` loop agree on its counter, though each leaves with a count of its own."""
+    result = list(body)
+    for at, stmt in enumerate(body):
+        if not (isinstance(stmt, Block) and len(stmt.body) == 1 and isinstance(loop := stmt.body[0], While)):
+            continue
+        starts = list[Stmt]()
+        for first in takewhile(lambda x: isinstance(x, Let), reversed(body[:at])):
+            if isinstance(first, Let) and first.var.role == "cell" and first.value.stable and _counts(loop, first.var):
+                own, shared = first.var, Var(f"{first.var.name}_shared", INT, "cell")
+                starts.append(Let(shared, first.value))
+                steps = list[Stmt]()
+                for step in rewrite_expressions(loop.body, substituter({own: shared})):
+                    steps += (
+                        [step, Assign(own, step.value)] if isinstance(step, Assign) and step.var is shared else [step]
+                    )
+                loop = replace(loop, body=tuple(steps))
+        result[at] = replace(stmt, body=(*starts, loop)) if starts else stmt
+    return tuple(result)
+
+
+def _counts(loop: While, cell: Var) -> bool:
+    """Whether every trip moves an int on by a constant, and it then says where to read."""
+    old = [stmt.var for stmt in loop.body if isinstance(stmt, Let) and stmt.value is cell]
+    steps = [stmt for stmt in statements(loop.body) if isinstance(stmt, Assign) and stmt.var is cell]
+    if cell.dtype is not INT or len(old) != 1 or len(steps) != 1 or not any(steps[0] is stmt for stmt in loop.body):
+        return False
+    places = (index for use in accesses(loop.body) for index in use.indices)
+    return polynomial(steps[0].value - old[0]).constant is not None and any(old[0] in index.free for index in places)
 
 
 def _errors(body: Body) -> dict[tuple[str, str], str]:

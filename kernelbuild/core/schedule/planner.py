@@ -13,6 +13,7 @@ from kernelbuild.core.analysis.scopes import descend, each, rewrite_outermost
 from kernelbuild.core.ir import Body, For, Function, Kernel, Stmt, While
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.blocks import BlockProducts
+from kernelbuild.core.schedule.deferring import DeferResults
 from kernelbuild.core.schedule.jam import JamRows
 from kernelbuild.core.schedule.orders import TileTransposes
 from kernelbuild.core.schedule.quiet import SkipQuietStrips
@@ -25,7 +26,15 @@ from kernelbuild.core.schedule.time_tiles import TileTime
 from kernelbuild.core.schedule.wavefronts import SkewRecurrences
 
 FOR_ALL_SETS = (BlockProducts(), TileTime(), SkewRecurrences())
-FOR_EACH_SET = (TileContractions(), TileTransposes(), JoinRows(), JamRows(), SkipQuietStrips(), StageOperands())
+FOR_EACH_SET = (
+    TileContractions(),
+    TileTransposes(),
+    JoinRows(),
+    JamRows(),
+    SkipQuietStrips(),
+    StageOperands(),
+    DeferResults(),
+)
 
 
 def _with_action(nest: LoopNest, tactics: Sequence[Tactic], unit: Unit) -> For:

@@ -16,6 +16,7 @@ from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.passes.flatten import stretched
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.tactic import Tactic
+from kernelbuild.core.schedule.widths import lies_in_lanes
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class JoinRows(Tactic):
         return None if apart else "its iterations are not independent"
 
     def advise(self, nest: LoopNest, unit: Unit) -> int | str | None:
-        return None if self.why_not(nest, unit) else 1
+        # The lanes of an outer loop cannot each have a view.
+        return None if self.why_not(nest, unit) or lies_in_lanes(nest, unit) else 1
 
     def perform(self, nest: LoopNest, size: int, unit: Unit) -> Body:
         assert nest.rectangle

@@ -116,8 +116,8 @@ class _Front:
         self.nest, self.reads, self.checks = nest, list[Let](), list[Check]()
         self.known: set[Symbol] = {nest.var}
         rest = list[Stmt]()
-        for stmt in nest.loop.body:
-            if isinstance(stmt, Let) and isinstance(stmt.value, Load) and is_read(stmt) and self.can_read(stmt.value):
+        for at, stmt in enumerate(nest.loop.body):
+            if isinstance(stmt, Let) and is_read(stmt) and self.can_read(stmt.value, nest.loop.body[:at]):
                 self.reads.append(stmt)
                 self.known.add(stmt.var)
             if isinstance(stmt, Check) and self.has(stmt.condition):
@@ -130,12 +130,13 @@ class _Front:
     def has(self, value: Expr) -> bool:
         return value.stable and (value.free & self.nest.varying) <= self.known
 
-    def can_read(self, load: Load) -> bool:
+    def can_read(self, load: Expr, earlier: Body) -> bool:
+        assert isinstance(load, Load)
         nest, varying = self.nest, frozenset(self.known)
         if not all(self.has(index) and lane_step(index, nest.var, varying) is not None for index in load.indices):
             return False
         apart = not nest.memory.any_alias([load.buffer], nest.effects.writes, nest.facts)
-        return apart and nest.memory.holds(load.buffer, load.indices, nest.inside)
+        return apart and nest.is_in_range(load.buffer, load.indices, earlier)
 
     def enter(self, node: Expr) -> bool:
         if self.known.isdisjoint(node.free) or node in self.values:

@@ -41,6 +41,7 @@ from kernelbuild.core.machine import Machine
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.lower_arrays import nest
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.schedule.actions import part_of
 from kernelbuild.core.schedule.short_loops import ShortForms
 from kernelbuild.core.schedule.totals import Total
 
@@ -163,6 +164,9 @@ class ThreadLoops(BodyPass):
         parts = op("min", cast(op("min", work((loop,)) / self.grain, limit), INT), trips)
         if shapes:
             parts = op("min", parts, _affordable_copies(work((loop,)) / fold("add", elements, ZERO), on_grid))
+        if shapes and not on_grid and not any(total.dtype.is_float for total in (*found.cells, *shapes)):
+            # Integers add up alike in any number of parts, so there need be no more than the cores can use.
+            parts = op("min", parts, unit.machine.cores * (4 if kind == "uneven" else 1))
         if wanted:
             parts, limit = trips, wanted
         parts = op("min", op("max", parts, ONE), limit)
@@ -170,7 +174,7 @@ class ThreadLoops(BodyPass):
         cells = {cell: Total(cell, name, names) for cell, name in found.cells.items()}
         arrays = {buffer: Total(buffer, name, names) for buffer, name in found.buffers.items()}
         start, stop = (loop.start + share(trips, parts, index) for index in (part, part + 1))
-        piece = replace(loop, start=start, stop=stop, kind="serial")
+        piece = replace(part_of(loop, start, stop), kind="serial")
         for total in (*cells.values(), *arrays.values()):
             piece = total.tracked(piece)
         own = {

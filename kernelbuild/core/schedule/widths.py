@@ -11,7 +11,7 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.polynomial import is_ring
-from kernelbuild.core.analysis.scopes import each, inside
+from kernelbuild.core.analysis.scopes import each, inside, is_unusual_exit
 from kernelbuild.core.ir import (
     ONE,
     ZERO,
@@ -72,8 +72,13 @@ def vector_loops(unit: Unit) -> dict[Var, VectorPlan | str]:
 
 def stays_scalar(nest: LoopNest, unit: Unit) -> bool:
     """Whether neither a loop, nor one around it, is to be vectorised."""
+    return not isinstance(unit.analysis(vector_loops).get(nest.var), VectorPlan) and not lies_in_lanes(nest, unit)
+
+
+def lies_in_lanes(nest: LoopNest, unit: Unit) -> bool:
+    """Whether a loop around it is to be vectorised."""
     plans = (plan for plan in unit.analysis(vector_loops).values() if isinstance(plan, VectorPlan))
-    return not any(nest.var in local_symbols([plan.loop]) for plan in plans)
+    return any(nest.var in local_symbols(plan.loop.body) for plan in plans)
 
 
 def choose_vector_loops(body: Body, unit: Unit, known: Facts) -> dict[Var, VectorPlan | str]:
@@ -220,6 +225,10 @@ class _Tally:
         elif isinstance(stmt, Check):
             self.value(stmt.condition)
             self.shared += 2
+        elif isinstance(stmt, If) and is_unusual_exit(stmt):
+            # Scalar code predicts it, and lanes must mask all that follows.
+            self.value(stmt.condition)
+            self.shared += 4
         elif not isinstance(stmt, Prefetch | Allocate):
             self.scalar += 4 * isinstance(stmt, If)
             self.shared += 2 * isinstance(stmt, If)

@@ -51,7 +51,17 @@ class Process:
 
 @pytest.fixture(scope="module")
 def process(harness):
-    parts = "cache.c", "memory.c", "stack.c", "machine.c", "budget.c", "openmp.c", "parallel.c", "launches.c"
+    parts = (
+        "cache.c",
+        "memory.c",
+        "stack.c",
+        "machine.c",
+        "pretended_load.c",
+        "budget.c",
+        "openmp.c",
+        "parallel.c",
+        "launches.c",
+    )
     load = harness(*parts, flags=["-fopenmp"])
     return lambda *arguments: Process(load(), *arguments)
 
