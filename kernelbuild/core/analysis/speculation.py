@@ -345,11 +345,11 @@ class Speculation:
         for buffer in self.outside:
             strides = self.memory.layouts[buffer].strides
             channels = self.memory.layouts[buffer].shape[-1] if len(strides) > 1 else None
-            if (buffer, len(strides) - 1) in moving:
-                self._insist(op("eq", strides[-1], 1))
-            elif isinstance(channels, Const) and 1 < channels.value <= 4 and (buffer, len(strides) - 2) in moving:
+            if isinstance(channels, Const) and 1 < channels.value <= 4 and (buffer, len(strides) - 2) in moving:
                 self._insist(op("eq", strides[-1], 1))
                 self._insist(op("eq", strides[-2], channels))
+            elif (buffer, len(strides) - 1) in moving:
+                self._insist(op("eq", strides[-1], 1))
 
     def _overlaps(self, written: list[Buffer], touched: list[Buffer]) -> None:
         arguments = [buffer for buffer in dict.fromkeys([*written, *touched]) if buffer in self.memory.shared]

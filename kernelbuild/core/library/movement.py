@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelbuild.core.library.arguments import along_axis, exactly, items_of, one_axis, strong
 from kernelbuild.core.library.grids import diagonal_offset
-from kernelbuild.core.library.intrinsics import build, is_constant, ordered_like, raw, refuse, reindex
+from kernelbuild.core.library.intrinsics import build, is_constant, ordered, ordered_like, raw, refuse, reindex
 from kernelbuild.core.library.registry import implements
 
 
@@ -162,7 +162,9 @@ def _triangle(m: Any, k: Any, keeps: Any) -> Any:
         raise TypeError("a triangle needs at least one dimension")
     a = np.broadcast_to(a, (len(a), len(a))) if a.ndim == 1 else a
     offset = diagonal_offset(a.shape[-1], k)
-    return build(a.shape, a.dtype, lambda *i: a[i] if keeps(i[-1] - i[-2], offset) else a.dtype.type(0))
+    result = build(a.shape, a.dtype, lambda *i: a[i] if keeps(i[-1] - i[-2], offset) else a.dtype.type(0))
+    # NumPy chooses by a C-ordered mask of the last two axes.
+    return ordered(result, np.empty(a.shape[-2:], bool), a) if a.ndim > 2 else result
 
 
 @implements("numpy.triu")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import element_at, inexact, integer, one_axis, unwrapped
-from kernelbuild.core.library.intrinsics import raw, refuse, reindex
+from kernelbuild.core.library.arguments import element_at, inexact, integer, one_axis, set_element, unwrapped
+from kernelbuild.core.library.intrinsics import raw, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -156,7 +156,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     amounts = None if weights is None else _doubles(weights)
     for k in range(len(bins)):
         # The length is such that every bin is in range.
-        reindex(totals, (), (int(bins[k]),), ())[()] += 1 if amounts is None else element_at(amounts, k)
+        which = int(element_at(bins, k))
+        set_element(totals, which, element_at(totals, which) + (1 if amounts is None else element_at(amounts, k)))
     return totals if weights is None or len(bins) else np.zeros(length, np.intp)
 
 

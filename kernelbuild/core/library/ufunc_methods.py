@@ -27,11 +27,13 @@ def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: An
         raise ValueError("accumulate does not allow multiple axes")
     if dtype is None and out is not None:
         dtype = np.promote_types(out.dtype, array.dtype)
-    result = ordered(array.astype(accumulator_dtype(ufunc, array.dtype, dtype)), array)
+    terms = array.astype(accumulator_dtype(ufunc, array.dtype, dtype))
     if along[0] == array.ndim - 1:
+        result = ordered(np.empty_like(terms), array)
         for index in np.ndindex(result.shape[:-1]):
-            _scan(ufunc, result[index])
+            _scan(ufunc, terms[index], result[index])
     else:
+        result = ordered(terms, array)
         rows = result.transpose(along + tuple([k for k in range(array.ndim) if k != along[0]]))
         for k in range(1, len(rows)):
             rows[k] = ufunc(rows[k - 1], rows[k])
@@ -60,12 +62,13 @@ def reduceat(ufunc: Any, array: Any, indices: Any, axis: Any = 0, dtype: Any = N
     return result
 
 
-def _scan(ufunc: Any, line: Any) -> None:
-    if len(line):
-        total = line[0]
-        for k in range(1, len(line)):
-            total = ufunc(total, line[k])
-            line[k] = total
+def _scan(ufunc: Any, terms: Any, totals: Any) -> None:
+    """One loop reads every term, so what computes them can be fused into it."""
+    total = totals.dtype.type(0)
+    for k in range(len(totals)):
+        term = terms[k]
+        total = ufunc(total, term).astype(totals.dtype) if k else term
+        totals[k] = total
 
 
 @implements("ufunc.reduce_in_order")

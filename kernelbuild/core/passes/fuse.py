@@ -17,6 +17,8 @@ from kernelbuild.core.ir import Body, For, Stmt
 from kernelbuild.core.ir.walk import rewrite_expressions, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
 
+Merged = tuple[list[Stmt], For, list[Stmt]]
+
 
 @dataclass(frozen=True)
 class FuseLoops(BodyPass):
@@ -43,11 +45,8 @@ class FuseLoops(BodyPass):
         result: list[Stmt] = []
         started = False
         for stmt in body:
-            loops = (at for at in reversed(range(len(result))) if isinstance(result[at], For))
-            for at in list(islice(loops, self.lookback)) if isinstance(stmt, For) else ():
-                if merged := self.merge(result[at:], stmt, facts, unit):
-                    result[at:] = merged
-                    break
+            if isinstance(stmt, For):
+                result = self.extended(result, stmt, facts, unit)
             else:
                 result.append(stmt)
             started |= isinstance(stmt, For)
@@ -55,7 +54,16 @@ class FuseLoops(BodyPass):
                 facts = after(stmt, facts)
         return tuple(result)
 
-    def merge(self, earlier: list[Stmt], second: Stmt, facts: Facts, unit: Unit) -> list[Stmt] | None:
+    def extended(self, earlier: list[Stmt], loop: For, facts: Facts, unit: Unit) -> list[Stmt]:
+        """The statements and one more loop. Once fused, it may share data with yet earlier ones."""
+        loops = (at for at in reversed(range(len(earlier))) if isinstance(earlier[at], For))
+        for at in islice(loops, self.lookback):
+            if merged := self.merge(earlier[at:], loop, facts, unit):
+                above, fused, below = merged
+                return [*self.extended([*earlier[:at], *above], fused, facts, unit), *below]
+        return [*earlier, loop]
+
+    def merge(self, earlier: list[Stmt], second: Stmt, facts: Facts, unit: Unit) -> Merged | None:
         """The statements from the first loop to the second, reordered round the fused loop."""
         first, *between = earlier
         assert isinstance(first, For) and isinstance(second, For)
@@ -94,7 +102,7 @@ class FuseLoops(BodyPass):
             return None
         line = first.at.line if first.at and second.at and first.at.line != second.at.line else None
         unit.remark(second.at, f"fused with line {line}" if line else "fused")
-        return [*above, accepted, *below]
+        return above, accepted, below
 
     def accept(self, fused: For, facts: Facts, unit: Unit) -> For | None:
         return fused
@@ -106,7 +114,7 @@ class FuseColumnSums(FuseLoops):
 
     cpu_only = True
 
-    def merge(self, earlier: list[Stmt], second: Stmt, facts: Facts, unit: Unit) -> list[Stmt] | None:
+    def merge(self, earlier: list[Stmt], second: Stmt, facts: Facts, unit: Unit) -> Merged | None:
         both = (earlier[0], second)
         wanted = all(isinstance(loop, For) and _down_columns(loop, facts, unit) for loop in both)
         return super().merge(earlier, second, facts, unit) if wanted else None

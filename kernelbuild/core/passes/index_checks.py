@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import TypeGuard
 
-from kernelbuild.core.analysis.dependence import Range, accesses
+from kernelbuild.core.analysis.dependence import Access, Range, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import may_hang
 from kernelbuild.core.analysis.facts import Facts, conjuncts
@@ -23,6 +23,7 @@ from kernelbuild.core.ir import (
     Call,
     Check,
     Const,
+    Exit,
     Expr,
     For,
     If,
@@ -38,9 +39,12 @@ from kernelbuild.core.ir import (
     identity,
 )
 from kernelbuild.core.ir.walk import (
+    bodies,
     free_symbols,
+    map_bodies,
     map_operands,
     nodes,
+    operands,
     reductions,
     rewrite_statements,
     statements,
@@ -228,10 +232,10 @@ class _Block:
             return
         tests: dict[Var, list[Stmt]] = {}
         for check in waiting:
-            if not uses.relies_on(check):
+            if not (places := uses.places(check)):
                 self.waiting.append(check)
-            elif is_host and (found := uses.covering(check)):
-                tests.setdefault(found[0], []).append(check.of(found[1]))
+            elif is_host and len(places) == 1 and uses.covers(*(place := places.pop())):
+                tests.setdefault(place[0][-1][0], []).append(check.of(place[1]))
                 self.result[check.place] = ()
 
         def tested(loop: Stmt) -> Body:
@@ -261,63 +265,72 @@ def _is_within(index: Expr, extent: Expr, facts: Facts) -> bool:
     return index.stable and facts.at_most(ZERO, index) and facts.at_most(index, extent, 1)
 
 
-def _is_broadcast(index: Expr, extent: Expr, facts: Facts) -> bool:
-    """Whether it is a loop's counter on an axis that may broadcast, which a check of shapes keeps in range."""
-    return (
-        isinstance(index, Op) and index.name == "stretch" and index.args[0] in facts.depths and index.args[1] is extent
-    )
+def _is_counter(index: Expr, extent: Expr, facts: Facts) -> bool:
+    """Whether it is a loop's counter, perhaps on an axis that may broadcast. Checks of shapes keep those in range."""
+    match index:
+        case Op("stretch", (inner, length)) if length is extent:
+            return inner in facts.depths
+    return index in facts.depths
 
 
 class _Uses:
     """The accesses of some statements. In their indices, a variable stands for each element that is read."""
 
     def __init__(self, body: Body, facts: Facts) -> None:
-        self.body, self.facts, self.accesses = body, facts, accesses(body)
+        self.body, self.facts = body, facts
         self.values: dict[Expr, Expr] = {}
         self.named = transformer(self.name)
         written = effects(*body).writes
         for stmt in statements(body):
             if _is_value(stmt) and written.isdisjoint(stmt.value.free):
                 self.values[stmt.var] = self.named(stmt.value)
+        self.accesses = list(self.gather(body, (), ()))
 
     def name(self, node: Expr) -> Expr:
         if isinstance(node, Load):
             return self.values.setdefault(self.facts.simplify(node), Var(f"<read {len(self.values)}>", node.dtype))
         return self.values.get(node, node)
 
+    def gather(self, body: Body, loops: tuple[Range, ...], tests: tuple[Expr, ...]) -> Iterator[tuple[Access, Facts]]:
+        for stmt in body:
+            for use in accesses([map_bodies(stmt, lambda _: ())], loops):
+                facts = use.facts(self.facts).assume(*tests)
+                yield replace(use, indices=tuple(facts.simplify(self.named(index)) for index in use.indices)), facts
+            inner = (*loops, (stmt.var, stmt.start, stmt.stop)) if isinstance(stmt, For) else loops
+            for side, block in enumerate(bodies(stmt)):
+                passed = isinstance(stmt, If) and not side and stmt.condition.stable
+                yield from self.gather(block, inner, (*tests, self.named(operands(stmt)[0])) if passed else tests)
+
     def are_in_range(self, checks: Sequence[_IndexCheck], unit: Unit) -> bool:
         """Whether all is in range, if the element of each array that the loops have come to passes its check."""
         from_data = all(check.is_data for check in checks)
-        for use in self.accesses:
-            facts = use.facts(self.facts)
-            for check in checks:
-                facts = facts.assume(*(check.of(self.named(x)).condition for x in self.used(check, use.loops)))
+        for use, facts in self.accesses:
             if (layout := unit.memory.layouts.get(use.buffer)) is None:
                 return False
-            for index, extent in zip(use.indices, layout.shape, strict=True):
-                index, extent = facts.simplify(self.named(index)), facts.simplify(extent)
-                if not (from_data and _is_broadcast(index, extent, facts)) and not _is_within(index, extent, facts):
+            passed = (check.of(self.named(x)).condition for check in checks for x in self.used(check, use, facts))
+            known = facts.assume(*passed)
+            for index, extent in zip(use.indices, map(known.simplify, layout.shape), strict=True):
+                if not (from_data and _is_counter(index, extent, known)) and not _is_within(
+                    known.simplify(index), extent, known
+                ):
                     return False
         return True
 
-    def used(self, check: _IndexCheck, loops: tuple[Range, ...]) -> list[Expr]:
-        """The elements of an array that are part of an index in these very loops."""
-        indices = [self.named(index) for use in self.accesses if use.loops == loops for index in use.indices]
-        parts = set(nodes(*map(self.facts.simplify, indices)))
-        return [x for x in check.elements(loops, self.facts) if self.facts.simplify(self.named(x)) in parts]
+    def used(self, check: _IndexCheck, use: Access, facts: Facts) -> list[Expr]:
+        """The elements of an array that are part of an index."""
+        parts = set(nodes(*use.indices))
+        return [x for x in check.elements(use.loops, self.facts) if facts.simplify(self.named(x)) in parts]
 
-    def relies_on(self, check: _IndexCheck) -> bool:
-        return any(self.used(check, loops) for loops in {use.loops for use in self.accesses})
+    def places(self, check: _IndexCheck) -> set[tuple[tuple[Range, ...], Expr]]:
+        """Each element that an access relies on, with the loops round that."""
+        return {(use.loops, x) for use, facts in self.accesses for x in self.used(check, use, facts)}
 
-    def covering(self, check: _IndexCheck) -> tuple[Var, Expr] | None:
-        """The innermost loop of a nest that makes one trip for each element, and that element, if it alone uses any."""
-        places = [(loops, x) for loops in {use.loops for use in self.accesses} for x in self.used(check, loops)]
-        if len(places) != 1 or not places[0][0]:
-            return None
-        ((loops, element),), body = places, self.body
+    def covers(self, loops: tuple[Range, ...], element: Expr) -> bool:
+        """Whether the loops are sure to make one trip for each element, and hold no others."""
+        body = self.body
         for var, start, stop in loops:
             loop = next((stmt for stmt in body if isinstance(stmt, For) and stmt.var is var), None)
             if loop is None or not (var in element.free or (start is ZERO and stop is ONE)):
-                return None
+                return False
             body = loop.body
-        return None if effects(*body).loops or effects(*self.body).exits else (loops[-1][0], element)
+        return bool(loops) and not effects(*body).loops and not any(isinstance(x, Exit) for x in statements(self.body))

@@ -48,11 +48,14 @@ from kernelbuild.core.ir.walk import (
     operands,
     reductions,
     replacer,
+    rewrite_statements,
     statements,
     substitute,
 )
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
+from kernelbuild.core.passes.limits import is_limit
+from kernelbuild.core.passes.lower_arrays import nest
 from kernelbuild.core.rewrite import simplify
 
 
@@ -117,6 +120,8 @@ class _Selection:
         """Whether the work for the other elements is to be left out, and not just its result."""
         self.limits: dict[Expr, tuple[str, Expr]] = {}
         """The variables that hold the least or the greatest listed index, and what they would be with all marked."""
+        self.extremes: dict[Expr, Reduce] = {}
+        """Those that hold the least or the greatest of some selected ints, which index another array."""
 
     def touches(self, *exprs: Expr) -> bool:
         return any(not self.buffers.isdisjoint(expr.free) for expr in exprs)
@@ -128,6 +133,9 @@ class _Selection:
     def block(self, body: Body, facts: Facts) -> Body:
         result: list[Stmt] = []
         for stmt, held in each(body, facts):
+            if isinstance(stmt, Check) and (checks := self.lookup_checks(stmt)):
+                result += checks
+                continue
             # A check that something is selected would keep the loop of a maximum apart from that which counts.
             waits = result and isinstance(last := result[-1], Check) and last.condition.free == {self.count}
             early = waits and isinstance(stmt, Let) and effects(stmt).loops and effects(stmt).reads <= self.buffers
@@ -143,7 +151,12 @@ class _Selection:
             case _ if self.buffers.isdisjoint(free_symbols([stmt])) and self.buffers.isdisjoint(effects(stmt).writes):
                 return stmt
             case For() if scatter := self.as_map(stmt, facts):
-                return self.assignment(scatter, facts)
+                try:
+                    return self.assignment(scatter, facts)
+                except _Listed:
+                    return self.branching(stmt, facts)
+            case For(start=Const(0)) if simplify(stmt.stop) is self.count:
+                return self.branching(stmt, facts)
             case For() | While():
                 raise _Listed("a loop reads them")
             case Map() if self.count in map(simplify, stmt.extents):
@@ -153,7 +166,43 @@ class _Selection:
                     self.limits[var] = name, ZERO if name == "min" else self.shape[self.source.lists.index(read)] - 1
             case Map() if self.has_rows(stmt.extents):
                 raise _Listed("they pick the rows of a reduction")
-        return descend(map_operands(stmt, _Elements(self, facts).value), facts, self.block)
+        stmt = map_operands(stmt, _Elements(self, facts).value)
+        if isinstance(stmt, Let) and is_limit(stmt.value) and stmt.var.dtype is INT and stmt.var not in self.limits:
+            self.extremes[stmt.var] = stmt.value
+        return descend(stmt, facts, self.block)
+
+    def lookup_checks(self, check: Check) -> Body:
+        """Check selected indices as they are then used, with 0 for the others. That needs an array to read from."""
+        match [*conjuncts(check.condition)]:
+            case [Op("le", (_, low)), Op("lt", (high, length))] if {low, high} <= self.extremes.keys():
+                limits: dict[Expr, Let] = {}
+                for var in (low, high):
+                    old = self.extremes[var]
+                    is_masked = isinstance(old.body, Op) and old.body.args[2:] == (identity(old.name, INT),)
+                    if not is_masked or not length.stable:
+                        return ()
+                    term, extents = old.body.with_args((*old.body.args[:2], ZERO)), _unless_empty(old.extents, length)
+                    limits[var] = Let(self.unit.names.var(old.name), old.with_args((term, *extents)), at=check.at)
+                plain = map_operands(check, partial(substitute, values={old: new.var for old, new in limits.items()}))
+                return If(length > 0, (), (check,), versioned=True, at=check.at), *limits.values(), plain
+        return ()
+
+    def branching(self, loop: For, facts: Facts) -> Stmt:
+        """A scatter, as a nest over the mask that takes the selected elements in their order."""
+        plain = all(isinstance(stmt, Let | Store | For) for stmt in statements(loop.body))
+        extents = [stmt.stop for stmt in statements(loop.body) if isinstance(stmt, For)]
+        if not plain or simplify(loop.stop) is not self.count or any(self.count in extent.free for extent in extents):
+            raise _Listed("a loop reads them")
+        elements = _Elements(self, facts, loop.var, under_mask=True)
+
+        def visit(stmt: Stmt) -> Body:
+            if not isinstance(stmt, Store):
+                return (map_operands(stmt, elements.value),)
+            place = elements.element(Load(stmt.buffer, stmt.indices))
+            return (replace(stmt, indices=place.indices, value=elements.value(stmt.value)),)
+
+        chosen = If(elements.marked, rewrite_statements(loop.body, visit), at=loop.at)
+        return nest(elements.axes, self.shape, (chosen,), "serial", loop.at)[0]
 
     def spliced(self, items: Sequence[Expr], at: int, new: Sequence[Expr]) -> tuple[Expr, ...]:
         """Extents or indices, with those of the mask in place of the selection's."""
@@ -223,8 +272,12 @@ class _Selection:
 class _Elements:
     """Rewrites expressions, in which `position` may count the selected elements, in terms of the mask's own axes."""
 
-    def __init__(self, selection: _Selection, facts: Facts, position: Var | None = None) -> None:
+    def __init__(
+        self, selection: _Selection, facts: Facts, position: Var | None = None, under_mask: bool = False
+    ) -> None:
         self.selection, self.facts, self.position = selection, facts, position
+        self.under_mask = under_mask
+        """Whether they are computed only for the marked elements."""
         self.axes = () if position is None else tuple(selection.unit.names.var("i") for _ in selection.shape)
         self.extents = list(selection.shape)
         """The part of the mask that the arrays which it indexes cover. Checks have found nothing marked beyond it."""
@@ -271,6 +324,8 @@ class _Elements:
 
     def index(self, index: Expr) -> Expr:
         """One that is computed from selected elements could be out of range for the others."""
+        if self.under_mask:
+            return self.value(index)
         found: dict[Expr, Expr] = {}
         for node in nodes(index, enter=lambda node: node.loads):
             match node:
@@ -278,10 +333,13 @@ class _Elements:
                     found[node], own = self.axes[at], self.selection.shape[at]
                     if not self.facts.assume(op("ne", own, 0)).at_most(own, length):
                         self.extents[at] = op("min", self.extents[at], length)
-        index = replacer(found)(index)
-        if self.position in index.free or self.selection.touches(index):
-            raise _Listed("they are used to look up other elements" if index.loads else _POSITIONS)
-        return index
+        match index := replacer(found)(index):
+            case _ if self.position not in index.free and not self.selection.touches(index):
+                return index
+            case Op("wrap", (picked, length)) if self.position is not None and length.stable and picked.loads:
+                self.extents = _unless_empty(self.extents, length)
+                return op("wrap", select(self.marked, self.value(picked), 0), length)
+        raise _Listed("they are used to look up other elements" if index.loads else _POSITIONS)
 
     def reduction(self, node: Reduce) -> Reduce:
         selection = self.selection
@@ -295,6 +353,10 @@ class _Elements:
         term = select(inner.marked, term, identity(node.name, node.dtype))
         axes = (*node.axes[:at], *inner.axes, *node.axes[at + 1 :])
         return Reduce(node.name, axes, selection.spliced(node.extents, at, inner.extents), term, node.order)
+
+
+def _unless_empty(extents: Sequence[Expr], length: Expr) -> list[Expr]:
+    return [select(length > 0, extents[0], 0), *extents[1:]]
 
 
 def _is_one_to_one(stores: Sequence[Store], axes: Sequence[Var], extents: Sequence[Expr]) -> bool:

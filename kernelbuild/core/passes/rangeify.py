@@ -22,6 +22,7 @@ from kernelbuild.core.ir import (
     Body,
     Buffer,
     Expr,
+    For,
     Let,
     Load,
     Map,
@@ -245,7 +246,7 @@ class _Block:
         repeats = in_while or gathered or any(map(_repeats, sites))
         if isinstance(store.value, Load) or own == 0 or counts:
             return own <= 1 or (len(sites) == 1 and not repeats)
-        if repeats:
+        if repeats or (own > self.options.window_budget and any(map(_is_scan, consumers))):
             return False
         # Indices that are computed from `arange` are read by the check of their range too, which they then spare.
         indexes = store.value.dtype.is_integer and not store.value.loads and own <= self.options.window_budget
@@ -306,6 +307,13 @@ def _is_near(site: Access) -> bool:
     pairs = zip(site.indices, site.loops, strict=False)
     near = all((polynomial(index) - polynomial(var)).constant is not None for index, (var, _, _) in pairs)
     return near and len(site.indices) == len(site.loops)
+
+
+def _is_scan(stmt: Stmt) -> bool:
+    """Whether it is a loop that stores a running value, and so has neither threads nor vectors to offer."""
+    if not isinstance(stmt, For) or effects(*stmt.body).loops:
+        return False
+    return bool(effects(stmt).writes and effects(stmt).assigns & free_symbols([stmt]))
 
 
 def _computes(node: Expr) -> bool:

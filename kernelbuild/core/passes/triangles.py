@@ -11,6 +11,7 @@ from kernelbuild.core.analysis.ranges import fits, span
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.ir import Assign, Body, Expr, For, If, Let, Op, Stmt, identity, op
 from kernelbuild.core.ir.ops import REDUCTIONS
+from kernelbuild.core.ir.walk import substitute
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.simplify import Simplify
 from kernelbuild.core.rewrite import simplify
@@ -36,7 +37,7 @@ class TightenLoops(BodyPass):
 def _tightened(loop: For, facts: Facts, unit: Unit) -> For:
     start, stop = loop.start, loop.stop
     held: list[Expr] = []
-    for condition in _needed(loop.body):
+    for condition in _needed(loop.body, {}):
         room = slack(condition)
         if room is None or not condition.stable or condition.free.isdisjoint(facts.depths):
             continue
@@ -56,15 +57,15 @@ def _tightened(loop: For, facts: Facts, unit: Unit) -> For:
     return replace(loop, start=facts.simplify(start), stop=facts.simplify(stop), body=body)
 
 
-def _needed(body: Body) -> Iterator[Expr]:
+def _needed(body: Body, values: dict[Expr, Expr]) -> Iterator[Expr]:
     """Conditions without which a loop's body does nothing."""
     match [stmt for stmt in body if not isinstance(stmt, Let)]:
-        case [If(condition, then, (), versioned=False)]:
-            yield from conjuncts(condition)
-            yield from _needed(then)
-        case [If(condition, (), otherwise, versioned=False)]:
-            yield from conjuncts(simplify(~condition))
-            yield from _needed(otherwise)
+        case [If(condition, then, otherwise, versioned=False)] if not (then and otherwise):
+            for stmt in body:
+                if isinstance(stmt, Let) and stmt.var.stable and stmt.value.stable:
+                    values[stmt.var] = substitute(stmt.value, values)
+            yield from conjuncts(simplify(substitute(condition if then else ~condition, values)))
+            yield from _needed(then or otherwise, values)
         case [Assign(cell, Op(name, (total, term)))] if total is cell and name in (*REDUCTIONS, "accumulate"):
             nothing = identity(name, cell.dtype)
             while isinstance(term, Op) and term.name == "select" and term.args[2] is nothing:

@@ -75,6 +75,19 @@ def looks_up(x, y):
     return y[places[near]].sum()
 
 
+def strays(x, y):
+    places = (x * 40).astype(np.int64)
+    out = np.zeros(len(x))
+    out[x > 0] = y[places[x > 0]] + y[np.flatnonzero(x > 0) - 1]
+    return out
+
+
+def counted(x, y):
+    places, near = (x * 9).astype(np.int64), np.abs(x) < 0.9
+    np.add.at(y, places[near], x[near])
+    return np.bincount(np.abs(places)[near], weights=x[near])
+
+
 def reused(x, y):
     edge = np.nonzero(x > 0.9)
     for _ in range(3):
@@ -105,8 +118,8 @@ def centre(a, b):
     return b[a[:, 0] > 0].sum(axis=0)
 
 
-IN_PLACE = (update, twice, statistics, indices, nested, own_mask, shifted)
-LISTED = (changed_mask, reversed_order, returned, looks_up, reused)
+IN_PLACE = (update, twice, statistics, indices, nested, own_mask, shifted, looks_up, strays, counted)
+LISTED = (changed_mask, reversed_order, returned, reused)
 SPECIAL = np.array([np.nan, 1.0, -np.inf, 0.75, np.inf, -0.0])
 LINES = [(X, Y), (X[:0], Y[:0]), (-np.abs(X), Y), (X, Y[:-1]), (X[:-9], Y), (X, X), (X[::-1], X), (SPECIAL, Y[:6])]
 LINES += [(X[:6], SPECIAL), (np.where(np.arange(37) < 20, X, -1), Y[:20]), (-np.abs(X), Y[:0])]
@@ -124,7 +137,7 @@ def test_grids(function, staged):
     a, b = X[:35].reshape(5, 7), Y[:35].reshape(5, 7)
     calls = (a, b), (a.T, b.T), (a, a), (a, b[:4]), (a[:0], b[:0]), (a[:, :1], b)
     code = staged(function, "f64[:, :], f64[:, :]", "fuse", *calls)
-    assert ("nonzero" in format_ir(code)) == (function in (repeated_rows, centre))
+    assert ("nonzero" in format_ir(code)) == (function is centre)
 
 
 def test_the_other_elements_raise_nothing(staged):
