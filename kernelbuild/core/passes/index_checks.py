@@ -100,6 +100,14 @@ class _IndexCheck:
         """Whether an element depends on its place only through what is read there."""
         return set(self.array.axes).isdisjoint(nodes(self.array.body, enter=lambda node: not isinstance(node, Load)))
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the elements are read as bytes or the like. A pass over those costs less than a test of each."""
+        match self.array.body:
+            case Op("cast", (Load() as read,)):
+                return read.dtype.bits <= 16
+        return False
+
     def of(self, element: Expr) -> Check:
         change = substituter(dict.fromkeys(self.limits, element))
         return map_operands(self.stmt, lambda operand: simplify(change(operand)))
@@ -185,7 +193,8 @@ class _Block:
             if check := _index_check(at, stmt, self.limits, held):
                 seen.append(check)
                 self.checks.append(check)
-                self.waiting += [check] * self.serves_checks_alone(check)
+                if self.serves_checks_alone(check) and not check.is_narrow and not held.proves(check.sufficient()):
+                    self.waiting.append(check)
             elif self.waiting:
                 self.cross(at, held)
             if _is_value(stmt) and is_limit(stmt.value) and stmt.var.dtype is INT and not reductions(stmt.value.body):

@@ -56,6 +56,7 @@ from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.passes.limits import is_limit
 from kernelbuild.core.passes.lower_arrays import nest
+from kernelbuild.core.passes.triangles import Triangle, triangle
 from kernelbuild.core.rewrite import simplify
 
 
@@ -83,16 +84,27 @@ class PredicateMasks(BodyPass):
     def block(self, body: Body, facts: Facts, unit: Unit) -> Body:
         places = list(each(body, facts))
         body = tuple(descend(stmt, held, partial(self.block, unit=unit)) for stmt, held in places)
+        triangles: dict[Expr, Triangle] = {}
         # A selection from a selection comes later, and must become an ordinary statement about the first.
         for at, (stmt, held) in reversed(list(enumerate(places))):
             if isinstance(stmt, Nonzero):
                 try:
+                    shape = tuple(map(simplify, unit.memory.layouts[stmt.marks].shape))
+                    counts = [item for item in body[:at] if isinstance(item, Let) and item.var is stmt.count]
+                    found = triangle(stmt.marks, shape, body, held, unit.names) if counts else None
                     rest = body[at + 1 :]
-                    body = (*body[:at], *_Selection(self, stmt, rest, unit).block(rest, held))
+                    body = (*body[:at], *_Selection(self, stmt, found, rest, unit).block(rest, held))
+                    triangles |= {stmt.count: found} if found else {}
                     unit.remark(stmt.at, "computed under its mask, with nothing compacted")
                 except _Listed as reason:
                     unit.remark(stmt.at, f"the mask's indices are listed, as {reason}", applied=False)
-        return body
+
+        def recounted(stmt: Stmt) -> Body:
+            if isinstance(stmt, Let) and stmt.var in triangles:
+                return triangles[stmt.var].counted(stmt, unit.names)
+            return (stmt,)
+
+        return tuple(new for stmt in body for new in recounted(stmt))
 
 
 class _Listed(Exception):
@@ -105,8 +117,10 @@ _POSITIONS = "the positions in the selection matter"
 class _Selection:
     """One mask, and the statements that follow it."""
 
-    def __init__(self, options: PredicateMasks, source: Nonzero, body: Body, unit: Unit) -> None:
-        self.source, self.unit = source, unit
+    def __init__(
+        self, options: PredicateMasks, source: Nonzero, triangle: Triangle | None, body: Body, unit: Unit
+    ) -> None:
+        self.source, self.triangle, self.unit = source, triangle, unit
         self.count, self.shape = source.count, tuple(map(simplify, unit.memory.layouts[source.marks].shape))
         shapes = {buffer: [*map(simplify, shape)] for buffer, shape in temporaries(body).items()}
         self.spread = {buffer: shape.index(self.count) for buffer, shape in shapes.items() if self.count in shape}
@@ -160,7 +174,12 @@ class _Selection:
             case For() | While():
                 raise _Listed("a loop reads them")
             case Map() if self.count in map(simplify, stmt.extents):
-                return self.assignment(stmt, facts)
+                try:
+                    return self.assignment(stmt, facts)
+                except _Listed:
+                    if self.triangle is None or len(stmt.stores) > 1 or stmt.stores[0].mask is not None:
+                        raise
+                    return self.condensed(stmt, facts)
             case Let(var, Reduce(name="min" | "max" as name, axes=(k,), body=Op("cast", (Load(read, (i,)),)))):
                 if read in self.source.lists and i is k:
                     self.limits[var] = name, ZERO if name == "min" else self.shape[self.source.lists.index(read)] - 1
@@ -181,11 +200,22 @@ class _Selection:
                     is_masked = isinstance(old.body, Op) and old.body.args[2:] == (identity(old.name, INT),)
                     if not is_masked or not length.stable:
                         return ()
-                    term, extents = old.body.with_args((*old.body.args[:2], ZERO)), _unless_empty(old.extents, length)
+                    term, extents = _or_zero(old.body.args[0], old.body.args[1]), _unless_empty(old.extents, length)
                     limits[var] = Let(self.unit.names.var(old.name), old.with_args((term, *extents)), at=check.at)
                 plain = map_operands(check, partial(substitute, values={old: new.var for old, new in limits.items()}))
                 return If(length > 0, (), (check,), versioned=True, at=check.at), *limits.values(), plain
         return ()
+
+    def condensed(self, stmt: Map, facts: Facts) -> Stmt:
+        """An assignment that needs each element's position in a triangle."""
+        done, memory = effects(stmt), self.unit.memory
+        if not memory.roots(stmt.stores[0].buffer).isdisjoint(memory.shared):
+            raise _Listed(_POSITIONS)
+        if memory.any_alias(done.writes, done.reads, facts):
+            raise _Listed(_POSITIONS)
+        (loop,) = nest(stmt.axes, stmt.extents, stmt.stores, "independent", stmt.at)
+        assert isinstance(loop, For)
+        return self.branching(loop, facts)
 
     def branching(self, loop: For, facts: Facts) -> Stmt:
         """A scatter, as a nest over the mask that takes the selected elements in their order."""
@@ -202,7 +232,10 @@ class _Selection:
             return (replace(stmt, indices=place.indices, value=elements.value(stmt.value)),)
 
         chosen = If(elements.marked, rewrite_statements(loop.body, visit), at=loop.at)
-        return nest(elements.axes, self.shape, (chosen,), "serial", loop.at)[0]
+        row, *others = elements.axes
+        inner = nest(others, self.shape[1:], (chosen,), loop.kind, loop.at)
+        start = (Let(elements.start, Load(self.triangle.offsets, (row,)), at=loop.at),) if self.triangle else ()
+        return For(row, ZERO, self.shape[0], (*start, *inner), loop.kind, at=loop.at)
 
     def spliced(self, items: Sequence[Expr], at: int, new: Sequence[Expr]) -> tuple[Expr, ...]:
         """Extents or indices, with those of the mask in place of the selection's."""
@@ -278,10 +311,13 @@ class _Elements:
         self.selection, self.facts, self.position = selection, facts, position
         self.under_mask = under_mask
         """Whether they are computed only for the marked elements."""
+        self.start = selection.unit.names.var("start")
         self.axes = () if position is None else tuple(selection.unit.names.var("i") for _ in selection.shape)
         self.extents = list(selection.shape)
         """The part of the mask that the arrays which it indexes cover. Checks have found nothing marked beyond it."""
         self.marked: Expr = Load(selection.source.marks, self.axes)
+        if position is not None and (known := selection.triangle):
+            self.marked = substitute(known.marked, dict(zip(known.axes, self.axes, strict=True)))
         self.done: dict[Expr, Expr] = {}
 
     def value(self, node: Expr) -> Expr:
@@ -297,6 +333,8 @@ class _Elements:
                 return cast(self.axes[at], I64) if (at := self.listed(node)) is not None else self.element(node)
             case Reduce() if self.selection.count in map(simplify, node.extents):
                 return self.reduction(node)
+            case Var() if self.under_mask and self.selection.triangle:
+                return self.start + self.axes[1]
             case Var() | Buffer():
                 raise _Listed(_POSITIONS)
         return node.with_args([self.value(arg) for arg in node.args])
@@ -338,7 +376,7 @@ class _Elements:
                 return index
             case Op("wrap", (picked, length)) if self.position is not None and length.stable and picked.loads:
                 self.extents = _unless_empty(self.extents, length)
-                return op("wrap", select(self.marked, self.value(picked), 0), length)
+                return op("wrap", _or_zero(self.marked, self.value(picked)), length)
         raise _Listed("they are used to look up other elements" if index.loads else _POSITIONS)
 
     def reduction(self, node: Reduce) -> Reduce:
@@ -353,6 +391,11 @@ class _Elements:
         term = select(inner.marked, term, identity(node.name, node.dtype))
         axes = (*node.axes[:at], *inner.axes, *node.axes[at + 1 :])
         return Reduce(node.name, axes, selection.spliced(node.extents, at, inner.extents), term, node.order)
+
+
+def _or_zero(marked: Expr, index: Expr) -> Expr:
+    """Not a `select`, of which a C compiler would make a branch."""
+    return index & -cast(marked, INT)
 
 
 def _unless_empty(extents: Sequence[Expr], length: Expr) -> list[Expr]:

@@ -489,6 +489,19 @@ def _assembled(w: _Writer) -> list[str]:
     return [*w.random.choice(makes).split("; "), between, f"return {w.random.choice(reads)}"]
 
 
+def _pairs(w: _Writer) -> list[str]:
+    """Work on the pairs of rows that a triangle lists."""
+    side, shift = w.random.choice("ul"), w.random.choice(("1", "1", "0", "-1", "2", "len(a) % 3"))
+    steps = ("d -= d // 3 * 3", "d = d * d", "d += b[j]", "d = (d.T + np.arange(len(d)) % 3).T")
+    results = (
+        *("d", "d * 2", "(d > 1).sum()", "(d[d > 2] > 3).sum()", "d[::-1] + 1", "i, d + 1", "len(d), d.max()"),
+        "(d > 0).sum(axis=-1)",
+    )
+    lines = ["c = a + b", f"i, j = np.tri{side}_indices(min(len(a), 20), {shift})", f"d = a[i] - {w.random.choice('ab')}[j]"]
+    scatter = w.random.sample(("np.add.at(c, i, d)", "np.subtract.at(c, j, d)", "b[j] = d"), w.random.randint(0, 2))
+    return [*lines, *w.random.sample(steps, w.random.randint(0, 2)), *scatter, f"return c, {w.random.choice(results)}"]
+
+
 _MORE = (
     _scratch,
     _scratch,
@@ -511,4 +524,5 @@ _MORE = (
     _neighbours,
     _gathers,
     _assembled,
+    _pairs,
 )

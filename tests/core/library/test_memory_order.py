@@ -105,6 +105,7 @@ CASES = [
     lambda a: (np.column_stack((a, a[:, 0])), np.c_[a, a], np.r_[a, a], np.concatenate([a * k for k in a[0]])),
     lambda a: (np.roll(a, 1, 0), np.roll(a, 2), np.pad(a, 1), np.pad(a, 1, "edge"), np.tile(a, 2), np.tile(a, 1)),
     lambda a: (np.repeat(a, 2, 1), np.repeat(a, [1, 2, 1], 0), np.triu(a), np.tril(a, 1), np.diag(a[0])),
+    lambda c: np.triu(c),
     lambda a: (np.delete(a, 1, 1), np.delete(a, [0, 2], 1), np.delete(a, slice(1), 0), np.insert(a, 1, 0.0, 1)),
     lambda a: (np.take(a, PICKS, 1), np.compress([True, False, True], a, 1), np.take_along_axis(a, a.argsort(0), 0)),
     lambda a: (np.choose((a > 0.5).astype(int), (a, a * 2)), np.select([a > 0.5], [a]), np.take(a[0], (a > 0.5) * 1)),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kernelbuild.core.ir import ZERO, Allocate, For, If
+from kernelbuild.core.ir import ZERO, Allocate, For, If, format_ir
 from kernelbuild.core.ir.walk import rewrite_statements, statements
 
 A = np.sin(np.arange(20.0)).reshape(4, 5)
@@ -117,3 +117,29 @@ def test_a_triangle_is_a_loop_nest(function, staged):
     assert outer.start is ZERO
     assert outer.var in inner.start.free | inner.stop.free
     assert not any(isinstance(stmt, Allocate) for stmt in fast)
+
+
+def condensed(a):
+    i, j = np.triu_indices(len(a), 1)
+    return np.abs(a[i] - a[j]).sum(axis=1)
+
+
+def lower_part(a):
+    return a[np.tril_indices(a.shape[0], -1, a.shape[1])] * 2
+
+
+def unfolded(a):
+    square = np.zeros((4, 4))
+    square[np.triu_indices(4, 1)] = a.ravel()[:6]
+    return square
+
+
+def numbered(a):
+    i, j = np.tril_indices(len(a), 2, a.shape[1])
+    return i, j, np.arange(len(i)) * a[i, j]
+
+
+@pytest.mark.parametrize("function", [condensed, lower_part, unfolded, numbered])
+def test_positions_in_a_triangle(function, staged):
+    code = staged(function, "f64[:, :]", "fuse", *CALLS)
+    assert function is numbered or "nonzero" not in format_ir(code)
