@@ -70,12 +70,15 @@ def choose(a: Any, choices: Any) -> Any:
     """The choices are a tuple, or a list of a known length."""
     which = np.asarray(a).astype(np.intp, casting="safe", copy=False)
     dtype = np.result_type(*choices)
-    options = np.stack(np.broadcast_arrays(which, *[np.asarray(one, dtype) for one in choices])[1:])
-    which = np.broadcast_to(which, options.shape[1:])
+    options = [np.asarray(one, dtype) for one in choices]
+    shape = np.broadcast_shapes(which.shape, *[option.shape for option in options])
+    which = np.broadcast_to(which, shape)
     if ((which < 0) | (which >= len(options))).any():
         raise ValueError("invalid entry in choice array")
-    chosen = np.take_along_axis(options, which[None], 0)[0]
-    return ordered(chosen)
+    chosen = options[0]
+    for k in range(len(options)):
+        chosen = np.where(which == k, options[k], chosen)
+    return unwrapped(ordered(chosen))
 
 
 @implements("ndarray.compress")

@@ -132,6 +132,8 @@ class _Selection:
         arithmetic = sum(node_cost(node) for node in nodes(*work) if isinstance(node, Op) and node.dtype is not INT)
         self.skips = arithmetic >= options.worth_skipping or self.has_rows(extents)
         """Whether the work for the other elements is to be left out, and not just its result."""
+        self.is_wide = any(len(shapes[buffer]) > 1 for buffer in self.spread) and len(self.shape) > 1
+        """Whether the temporaries would be several times the size of a grid."""
         self.limits: dict[Expr, tuple[str, Expr]] = {}
         """The variables that hold the least or the greatest listed index, and what they would be with all marked."""
         self.extremes: dict[Expr, Reduce] = {}
@@ -223,6 +225,8 @@ class _Selection:
         extents = [stmt.stop for stmt in statements(loop.body) if isinstance(stmt, For)]
         if not plain or simplify(loop.stop) is not self.count or any(self.count in extent.free for extent in extents):
             raise _Listed("a loop reads them")
+        if self.triangle is None and (self.skips or self.is_wide):
+            raise _Listed("the mask may be sparse, and a loop scatters much that is computed from them")
         elements = _Elements(self, facts, loop.var, under_mask=True)
 
         def visit(stmt: Stmt) -> Body:

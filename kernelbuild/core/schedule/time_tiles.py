@@ -27,7 +27,7 @@ from kernelbuild.core.ir import (
     select,
 )
 from kernelbuild.core.ir.statements import Hints
-from kernelbuild.core.ir.walk import clone, in_order
+from kernelbuild.core.ir.walk import clone, in_order, substitute
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.schedule.tactic import Tactic
 from kernelbuild.core.schedule.threads import share
@@ -108,7 +108,8 @@ class _Wavefronts:
         depth = op("min", fitting // options.columns if self.columns else fitting, most)
         # Deep blocks leave few bands. They are still better where a shallow one would be too little work for threads.
         wanted = Const(options.bands) if options.bands else machine.cores
-        worthwhile = cast(op("min", Const(8.0 * machine.launch_cycles, F64) / work(nest.loop.body), most), INT)
+        first_step = substitute(work(nest.loop.body), {nest.var: nest.loop.start})
+        worthwhile = cast(op("min", Const(8.0 * machine.launch_cycles, F64) / first_step, most), INT)
         self.depth = op("max", op("min", depth, op("max", rows // (wanted * (4 * skew)), worthwhile)), 1)
         # Wedges must not meet. Higher bands leave less to them.
         least = op("max", self.rows.behind(self.depth) * 2, 1)

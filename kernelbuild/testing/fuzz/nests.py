@@ -497,7 +497,11 @@ def _pairs(w: _Writer) -> list[str]:
         *("d", "d * 2", "(d > 1).sum()", "(d[d > 2] > 3).sum()", "d[::-1] + 1", "i, d + 1", "len(d), d.max()"),
         "(d > 0).sum(axis=-1)",
     )
-    lines = ["c = a + b", f"i, j = np.tri{side}_indices(min(len(a), 20), {shift})", f"d = a[i] - {w.random.choice('ab')}[j]"]
+    lines = [
+        "c = a + b",
+        f"i, j = np.tri{side}_indices(min(len(a), 20), {shift})",
+        f"d = a[i] - {w.random.choice('ab')}[j]",
+    ]
     scatter = w.random.sample(("np.add.at(c, i, d)", "np.subtract.at(c, j, d)", "b[j] = d"), w.random.randint(0, 2))
     return [*lines, *w.random.sample(steps, w.random.randint(0, 2)), *scatter, f"return c, {w.random.choice(results)}"]
 

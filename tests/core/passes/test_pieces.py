@@ -143,3 +143,14 @@ def numbered(a):
 def test_positions_in_a_triangle(function, staged):
     code = staged(function, "f64[:, :]", "fuse", *CALLS)
     assert function is numbered or "nonzero" not in format_ir(code)
+
+
+def spread(a):
+    i, j = np.tril_indices(len(a))
+    out = np.zeros_like(a)
+    out[j] = a[i]
+    return out
+
+
+def test_sweeps_that_grow_with_each_step(staged):
+    staged(spread, "f64[:, :, :]", "schedule", (A.reshape(5, 2, 2),))
