@@ -12,7 +12,7 @@ from kernelbuild.codegen.externs import entry_symbol
 from kernelbuild.codegen.interrupts import INTERRUPTED, polls
 from kernelbuild.codegen.linear import TOO_DEEP
 from kernelbuild.core import ir
-from kernelbuild.core.analysis.owners import counted
+from kernelbuild.core.analysis.owners import borrowers, counted
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Buffer, Expr, Routine, Symbol
 
@@ -35,6 +35,7 @@ class FunctionPrinter:
         self.unit = unit
         self.escaping = counted(body)
         """The buffers whose memory may be used outside the block that defines them."""
+        self.borrowers = borrowers(body)
         self.released: set[Buffer] = set()
         self.owners: dict[Expr, str] = {}
         """C for the owner of each buffer whose memory is counted."""
@@ -194,10 +195,16 @@ class FunctionPrinter:
             case ir.View(buffer, source, offset):
                 self.line(f"{self.declaration(buffer)} = (void *)({name_of(source)} + {text(offset)});")
                 # A view can lean on its source's hold, unless that may end while the view is in scope.
-                if source in self.owners and (source.role == "cell" or source in self.released):
+                may_end = buffer not in self.borrowers and (source.role == "cell" or source in self.released)
+                if source in self.owners and may_end:
                     self.line(f"{self.hold}(&{self.holder(buffer)}, {self.owners[source]});")
                 elif source in self.owners:
                     self.owners[buffer] = self.owners[source]
+            case ir.Pointer(buffer) if buffer in self.borrowers:
+                self.line(f"{self.declaration(buffer)} = 0;")
+            case ir.Point(buffer, source, offset) if buffer in self.borrowers:
+                self.line(f"{name_of(buffer)} = (void *)({name_of(source)} + {text(offset)});")
+                self.owners[buffer] = self.owners.get(source, "0")
             case ir.Pointer(buffer):
                 self.line(f"{self.declaration(buffer)} = 0;", f"{self.hold}(&{self.holder(buffer)}, 0);")
             case ir.Point(buffer, source, offset):

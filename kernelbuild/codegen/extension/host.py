@@ -12,7 +12,7 @@ from kernelbuild.codegen.c.unit import Unit, element_type, member, name_of, stri
 from kernelbuild.codegen.interrupts import may_last
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.owners import counted
+from kernelbuild.core.analysis.owners import borrowers, counted
 from kernelbuild.core.analysis.routines import bodies_of, called_routines
 from kernelbuild.core.ir import ArrayInput, Buffer, Const, Expr, Symbol, Var
 from kernelbuild.core.ir.walk import statements
@@ -52,7 +52,7 @@ class HostPrinter(FunctionPrinter):
         super().__init__(unit)
         self.pointed: set[Buffer] = set()
         self.stack_array_bytes, self.stack_left = self.stack_array_bytes // 16, self.stack_left // 4
-        self.escaping = _escaping(body)
+        self.escaping, self.borrowers = _escaping(body), borrowers(body)
         self.released = {stmt.buffer for stmt in statements(body) if isinstance(stmt, ir.Release)}
         self.loops = 0
         self.lingering: list[str] = []

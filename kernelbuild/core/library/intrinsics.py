@@ -70,8 +70,18 @@ def append(items: Any, value: Any) -> None:
     raise NotImplementedError
 
 
-def resize(items: Any, count: Any) -> None:
-    """Give a list a new length. New items must be set before they are read."""
+def truncate(items: Any, count: Any) -> None:
+    """Keep the first items of a list that has at least so many."""
+    raise NotImplementedError
+
+
+def item_at(items: Any, index: Any) -> Any:
+    """An item of a list. The index is not checked, and does not count from the end."""
+    raise NotImplementedError
+
+
+def put_at(items: Any, index: Any, value: Any) -> None:
+    """Replace an item of a list, by an index as for `item_at`."""
     raise NotImplementedError
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from typing import Any
 
-from kernelbuild.core.library.intrinsics import append, limit_of, move_start, new_deque, resize
+from kernelbuild.core.library.intrinsics import append, item_at, limit_of, move_start, new_deque, put_at, raw, truncate
 from kernelbuild.core.library.registry import implements
 
 
@@ -31,7 +31,7 @@ def deque_appendleft(items: Any, value: Any, /) -> None:
     move_start(items, -1)
     items[0] = value
     if len(items) == limit_of(items) + 1:
-        resize(items, len(items) - 1)
+        truncate(items, len(items) - 1)
 
 
 @implements("deque.extend")
@@ -46,7 +46,7 @@ def deque_pop(items: Any, /) -> Any:
     if not items:
         raise IndexError("pop from an empty deque")
     item = items[-1]
-    resize(items, len(items) - 1)
+    truncate(items, len(items) - 1)
     return item
 
 
@@ -61,21 +61,26 @@ def deque_popleft(items: Any, /) -> Any:
 
 def _rise(heap: Any, top: Any, position: Any, item: Any) -> None:
     while position > top:
-        parent = (position - 1) >> 1
-        if not item < heap[parent]:
+        parent = raw("sub", position, 1) >> 1
+        above = item_at(heap, parent)
+        if not item < above:
             break
-        heap[position] = heap[parent]
+        put_at(heap, position, above)
         position = parent
-    heap[position] = item
+    put_at(heap, position, item)
 
 
 def _sink(heap: Any, top: Any, item: Any) -> None:
-    position, child = top, 2 * top + 1
-    while child < len(heap):
-        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
-            child += 1
-        heap[position] = heap[child]
-        position, child = child, 2 * child + 1
+    """The lesser child is found by arithmetic, as a branch on it would be mispredicted half of the time."""
+    position, last = top, len(heap) - 1
+    while position < last >> 1:
+        right = raw("add", raw("add", position, position), 2)
+        child = raw("sub", right, int(bool(item_at(heap, raw("sub", right, 1)) < item_at(heap, right))))
+        put_at(heap, position, item_at(heap, child))
+        position = child
+    if position < len(heap) >> 1:
+        put_at(heap, position, item_at(heap, last))
+        position = last
     _rise(heap, top, position, item)
 
 
@@ -106,7 +111,7 @@ def heappushpop(heap: Any, item: Any, /) -> Any:
 @implements("heapq.heapify")
 def heapify(heap: Any, /) -> None:
     for top in range(len(heap) // 2 - 1, -1, -1):
-        _sink(heap, top, heap[top])
+        _sink(heap, top, item_at(heap, top))
 
 
 def _bisect(a: Any, lo: Any, hi: Any, is_before: Any) -> Any:

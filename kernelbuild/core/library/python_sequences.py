@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import append, is_constant, move_start, resize
+from kernelbuild.core.library.intrinsics import append, is_constant, move_start, truncate
 from kernelbuild.core.library.registry import implements
 
 
@@ -193,7 +193,7 @@ def list_pop(items: Any, index: Any = -1, /) -> Any:
         return item
     for k in range(index + size if index < 0 else index, size - 1):
         items[k] = items[k + 1]
-    resize(items, size - 1)
+    truncate(items, size - 1)
     return item
 
 
@@ -218,7 +218,7 @@ def list_remove(items: Any, value: Any, /) -> None:
 
 @implements("list.clear", "deque.clear")
 def list_clear(items: Any, /) -> None:
-    resize(items, 0)
+    truncate(items, 0)
 
 
 @implements("list.reverse", "deque.reverse")
@@ -239,7 +239,7 @@ def list_assign_slice(items: Any, key: Any, iterable: Any) -> None:
     if places.step == 1:
         start = min(places.start, len(items))
         tail = items[start + len(places) :]
-        resize(items, start)
+        truncate(items, start)
         items.extend(new)
         items.extend(tail)
         return

@@ -11,7 +11,7 @@ from kernelbuild.codegen.externs import entry_symbol
 from kernelbuild.codegen.interrupts import INTERRUPTED, polls
 from kernelbuild.codegen.linear import TOO_DEEP
 from kernelbuild.core import ir
-from kernelbuild.core.analysis.owners import counted
+from kernelbuild.core.analysis.owners import borrowers, counted
 from kernelbuild.core.caps import CAPS
 from kernelbuild.plugins.llvm.builder import Builder, Module, Value, i32, i64, stored_type, type_of, zero
 from kernelbuild.plugins.llvm.expressions import Expressions
@@ -98,7 +98,7 @@ class _Function:
         self.depth = i64(0)
         self.labels: dict[str, str] = {}
         self.scratch: list[Value] = []
-        self.escaping = counted(body)
+        self.escaping, self.borrowers = counted(body), borrowers(body)
         self.owners: dict[ir.Expr, Value] = {}
         """For each buffer whose memory is counted, the slot that has its owner."""
         self.holders: list[tuple[Value, int]] = []
@@ -188,16 +188,20 @@ class _Function:
                 self.check(value(condition), exception, message)
             case ir.View(buffer, source, offset):
                 self.define(buffer, self.start(source, offset))
-                if source.role == "cell":
+                if source.role == "cell" and buffer not in self.borrowers:
                     self.share(self.holder(buffer), source)
                 elif source in self.owners:
                     self.owners[buffer] = self.owners[source]
             case ir.Pointer(buffer):
                 self.define(buffer, b.slot(buffer.name, "ptr", initial=zero("ptr")))
-                self.share(self.holder(buffer), None)
+                if buffer not in self.borrowers:
+                    self.share(self.holder(buffer), None)
             case ir.Point(buffer, source, offset):
                 b.store(self.start(source, offset), value.values[buffer])
-                self.share(self.owners[buffer], source)
+                if buffer not in self.borrowers:
+                    self.share(self.owners[buffer], source)
+                elif source in self.owners:
+                    self.owners[buffer] = self.owners[source]
             case ir.Allocate(buffer) if buffer in self.escaping:
                 self.define(buffer, self.shareable(stmt))
             case ir.Allocate(buffer):

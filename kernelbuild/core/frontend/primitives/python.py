@@ -168,9 +168,19 @@ def _list(ctx: Context, iterable: Value = (), /) -> Value:
 primitive("intrinsic.append", mixed=True)(lists.append)
 
 
-@primitive("intrinsic.resize")
-def _resize(ctx: Context, items: lists.List, count: Value) -> None:
-    lists.resize(ctx, items, casts.index(ctx, count))
+@primitive("intrinsic.truncate")
+def _truncate(ctx: Context, items: lists.List, count: Value) -> None:
+    lists.truncate(ctx, items, casts.index(ctx, count))
+
+
+@primitive("intrinsic.item_at")
+def _item_at(ctx: Context, items: lists.List, index: Value) -> Value:
+    return iteration.indexed(ctx, items).get(casts.index(ctx, index))
+
+
+@primitive("intrinsic.put_at", mixed=True)
+def _put_at(ctx: Context, items: lists.List, index: Value, value: Value) -> None:
+    lists.set_item(ctx, items, casts.index(ctx, index), value)
 
 
 primitive("intrinsic.move_start")(lists.move_start)

@@ -32,6 +32,8 @@ _HEADER = _LENGTH, _CAPACITY, _START, _LIMIT, _CHANGES = tuple(map(Const, range(
 `_CHANGES` counts how often a deque's ends have been touched.
 """
 _WORD = np.dtype(np.int64)
+_SPARE = 8
+"""How many more rows a list that grows is given than it needs."""
 
 
 class InUse(set[ListType]):
@@ -60,12 +62,13 @@ def store_form(kind: ListType) -> array.ArrayForm:
 def allocate(ctx: Context, kind: ListType, count: Expr, limit: Expr | None = None) -> DynamicList:
     ctx[InUse].add(kind)
     dtype, width = _layout(kind)
-    rows = arrays.allocate(ctx, dtype, (count, width), "items")
+    capacity = simplify(count + _SPARE) if kind.growable else count
+    rows = arrays.allocate(ctx, dtype, (capacity, width), "items")
     if not kind.growable:
         return DynamicList(kind, rows)
     header = arrays.allocate(ctx, _WORD, (Const(len(_HEADER)),), "list")
     ctx.emit(ir.Keep(header.buffer, ZERO, rows.buffer, ZERO))
-    fields = count, count, ZERO, Const(-1) if limit is None else limit, ZERO
+    fields = count, capacity, ZERO, Const(-1) if limit is None else limit, ZERO
     for field, value in zip(_HEADER, fields, strict=True):
         _set_field(ctx, header, field, value)
     return DynamicList(kind, header)
@@ -141,9 +144,17 @@ def set_item(ctx: Context, items: DynamicList, index: Expr, value: Value) -> Non
         arrays.write(ctx, rows, [index, Const(column)], (ir.cast(word, rows.buffer.dtype),))
 
 
-def resize(ctx: Context, items: DynamicList, count: Expr) -> None:
-    with ctx.when(count > _field(ctx, items.store, _CAPACITY)):
-        _relocate(ctx, items, ZERO, simplify(count * 2 + 2))
+def grow(ctx: Context, items: DynamicList) -> Expr:
+    """Make room for an item at the end, and give its index."""
+    count = length(ctx, items)
+    with ctx.when(count >= _field(ctx, items.store, _CAPACITY)):
+        _relocate(ctx, items, ZERO, simplify(count * 2 + _SPARE))
+    _set_field(ctx, items.store, _LENGTH, count + 1)
+    _count_change(ctx, items)
+    return count
+
+
+def truncate(ctx: Context, items: DynamicList, count: Expr) -> None:
     _drop(ctx, items, count, length(ctx, items))
     _set_field(ctx, items.store, _LENGTH, count)
     _count_change(ctx, items)

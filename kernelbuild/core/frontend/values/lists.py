@@ -314,16 +314,15 @@ def _require_growable(kind: ListType) -> None:
         raise Restart
 
 
-def resize(ctx: Context, items: StaticList | DynamicList, count: Expr) -> None:
-    """Give a list a new length. New items must be set before they are read."""
+def truncate(ctx: Context, items: StaticList | DynamicList, count: Expr) -> None:
     if isinstance(items, StaticList):
         if not isinstance(count, Const) and items.frozen is None:
             raise make_dynamic(ctx, items, growable=True)
         size = count.value if isinstance(count, Const) else 0
-        replace_contents(ctx, items, (*ctx.contents(items), *[None] * size)[:size])
+        replace_contents(ctx, items, ctx.contents(items)[:size])
         return
     _require_growable(items.type)
-    list_memory.resize(ctx, items, count)
+    list_memory.truncate(ctx, items, count)
 
 
 def move_start(ctx: Context, items: StaticList | DynamicList, by: int) -> None:
@@ -340,6 +339,5 @@ def append(ctx: Context, items: StaticList | DynamicList, value: Value) -> None:
     if isinstance(items, StaticList):
         replace_contents(ctx, items, (*ctx.contents(items), value))
         return
-    count = list_memory.length(ctx, items)
-    resize(ctx, items, count + 1)
-    set_item(ctx, items, count, value)
+    _require_growable(items.type)
+    set_item(ctx, items, list_memory.grow(ctx, items), value)
