@@ -40,7 +40,7 @@ from kernelbuild.core.passes.fuse import FuseColumnSums, FuseLoops
 from kernelbuild.core.passes.handlers import LowerHandlers
 from kernelbuild.core.passes.in_place import UpdateInPlace
 from kernelbuild.core.passes.index_arrays import FoldIndexArrays
-from kernelbuild.core.passes.index_checks import FuseIndexChecks
+from kernelbuild.core.passes.index_checks import BoundIndices, FuseIndexChecks
 from kernelbuild.core.passes.interleave import InterleaveChannels
 from kernelbuild.core.passes.last_values import PeelLastValues, SettleCells
 from kernelbuild.core.passes.latencies import PredictChoices, ReduceDivisions
@@ -123,7 +123,7 @@ STAGES = (
         LowerHandlers(), PlaceExterns(), InlineCalls(), PromoteSlots(),
         ShareMasks(), PredicateMasks(), LowerNonzero(), CheckSizes(), FoldReshapes(),
         Rangeify(shared=False), ShareLimits(), *TIDY, FoldIndexArrays(), SpecialiseRoutines(), BoundCounters(),
-        FoldRavels(), Rangeify(shared=False), SplitRanges(tails=False),
+        BoundIndices(), FoldRavels(), Rangeify(shared=False), SplitRanges(tails=False),
     )),
     Stage("version", "array", (
         UpdateInPlace(), RotateRows(), UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY, SettleCells(),

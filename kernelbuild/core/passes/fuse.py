@@ -7,13 +7,13 @@ from itertools import islice
 
 from kernelbuild.core.analysis.accumulators import buffer_accumulator, cell_accumulators
 from kernelbuild.core.analysis.cost import size
-from kernelbuild.core.analysis.dependence import Iterations, accesses, clashes
+from kernelbuild.core.analysis.dependence import Access, Iterations, accesses, clashes, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import hides_error
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.reordering import commute, share_cells
 from kernelbuild.core.analysis.scopes import after, rewrite_each_block
-from kernelbuild.core.ir import Body, For, Stmt
+from kernelbuild.core.ir import Body, Buffer, For, Stmt
 from kernelbuild.core.ir.walk import rewrite_expressions, substituter
 from kernelbuild.core.passes.base import BodyPass, Unit
 
@@ -86,8 +86,15 @@ class FuseLoops(BodyPass):
         kind = first.kind if first.kind == second.kind else "serial"
         fused = replace(second, body=head + second.body, kind=kind)
         iterations = Iterations(fused, facts, unit.memory)
+        # Two scatters into one array may take turns, where the order of what they add is free.
+        sums = {x for x in one.writes & two.writes if _is_scatter(fused, x) and buffer_accumulator(fused, x, unit.math)}
         own, others = accesses(head), accesses(second.body)
-        if any(clashes(own, others, lambda a, b: iterations.conflict(a, b) or iterations.conflict(b, a))):
+
+        def conflict(a: Access, b: Access) -> bool:
+            both_add = a.buffer is b.buffer and a.buffer in sums
+            return not both_add and (iterations.conflict(a, b) or iterations.conflict(b, a))
+
+        if any(clashes(own, others, conflict)):
             return None
         if unit.nest(first, facts).product or unit.nest(second, facts).product:
             return None
@@ -122,6 +129,13 @@ class FuseColumnSums(FuseLoops):
     def accept(self, fused: For, facts: Facts, unit: Unit) -> For | None:
         inside = FuseLoops().block(fused.body, facts.within(fused.var, fused.start, fused.stop), unit)
         return replace(fused, body=inside) if _down_columns(replace(fused, body=inside), facts, unit) else None
+
+
+def _is_scatter(loop: For, buffer: Buffer) -> bool:
+    """Whether an innermost loop writes only where what it reads tells it to."""
+    reads = local_symbols(loop.body)
+    places = (use.indices for use in accesses(loop.body) if use.buffer is buffer)
+    return not effects(*loop.body).loops and all(any(reads & index.free for index in place) for place in places)
 
 
 def _down_columns(loop: For, facts: Facts, unit: Unit) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import permutations
 from typing import TypeGuard
 
@@ -11,7 +12,6 @@ from kernelbuild.core.analysis.dependence import Access, Range, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import may_hang
 from kernelbuild.core.analysis.facts import Facts, conjuncts
-from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.analysis.scopes import each, rewrite_each_block
 from kernelbuild.core.ir import (
     FALSE,
@@ -22,7 +22,6 @@ from kernelbuild.core.ir import (
     Body,
     Call,
     Check,
-    Const,
     Exit,
     Expr,
     For,
@@ -34,7 +33,6 @@ from kernelbuild.core.ir import (
     Reduce,
     Stmt,
     Var,
-    cast,
     fold,
     identity,
 )
@@ -54,10 +52,23 @@ from kernelbuild.core.ir.walk import (
 )
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.dead_code import RemoveDeadCode
+from kernelbuild.core.passes.index_bounds import IndexBounds
 from kernelbuild.core.passes.limits import is_limit
 from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
 from kernelbuild.core.passes.rangeify import Rangeify
 from kernelbuild.core.rewrite import simplify
+
+
+@dataclass(frozen=True)
+class BoundIndices(BodyPass):
+    """Check by their bounds the indices that a clamp, a remainder or a mask of bits keeps in range.
+
+    high = max(k[i] % p for i in range(n))              if guard((0 < p) & (p <= m)): pass
+    check(high < m)                             =>      else: ...as it was
+    """
+
+    def rewrite(self, body: Body, unit: Unit) -> Body:
+        return _rewritten(body, unit, fuses=False)
 
 
 @dataclass(frozen=True)
@@ -68,19 +79,25 @@ class FuseIndexChecks(BodyPass):
         check(high < m)                         =>          check(k[i] < m)
         for [i] in each(n): t[i] = a[k[i]]                  t[i] = a[k[i]]
 
-    A check that must come first is skipped where the indices' type, a clamp or a remainder keeps them in range.
+    A check that must come first is skipped where the indices' type keeps them in range.
     """
 
     cpu_only = True
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
-        if not any(isinstance(stmt, Let) and is_limit(stmt.value) for stmt in statements(body)):
-            return body
-        fused = rewrite_each_block(body, unit.facts, lambda block, facts: _Block(block, unit).run(facts))
-        if fused == body:
-            return body
-        fused, inline = RemoveDeadCode().rewrite(fused, unit), unit.context.chosen(Rangeify())
-        return inline.rewrite(fused, unit) if inline else fused
+        fused, inline = _rewritten(body, unit, fuses=True), unit.context.chosen(Rangeify())
+        return inline.rewrite(fused, unit) if inline and fused is not body else fused
+
+
+def _rewritten(body: Body, unit: Unit, fuses: bool) -> Body:
+    def has_limit(stmts: Iterable[Stmt]) -> bool:
+        return any(isinstance(stmt, Let) and is_limit(stmt.value) for stmt in stmts)
+
+    def change(block: Body, facts: Facts) -> Body:
+        return _Block(block, unit, fuses).run(facts) if has_limit(block) and not facts.general else block
+
+    new = rewrite_each_block(body, unit.facts, change) if has_limit(statements(body)) else body
+    return body if new == body else RemoveDeadCode().rewrite(new, unit)
 
 
 @dataclass(frozen=True)
@@ -122,39 +139,19 @@ class _IndexCheck:
                 index = dict.fromkeys(ranges, ZERO) | {axis: var for axis, (var, _, _) in pairs}
                 yield substitute(self.array.body, index)
 
-    def sufficient(self) -> Expr:
+    def sufficient(self, bounds: IndexBounds, by_type: bool) -> Expr:
         """A condition that implies it, and that needs no pass over the array."""
         parts = []
         for part in conjuncts(self.stmt.condition):
             assert isinstance(part, Op)
             rising = part.args[0] in self.limits
             passes = _tester(part, part.args[not rising])
-            parts.append(_bounded(self.array.body, rising, passes, self.array.axes))
+            parts.append(bounds.ensure(self.array.body, rising, passes, self.array.axes, by_type))
         return fold("and", parts, TRUE)
 
 
 def _tester(condition: Expr, subject: Expr) -> Callable[[Expr], Expr]:
     return lambda value: substitute(condition, {subject: value})
-
-
-def _bounded(term: Expr, above: bool, passes: Callable[[Expr], Expr], axes: Sequence[Var]) -> Expr:
-    """Whether some bound on an integer, from above or from below, passes a test."""
-    if term.stable and term.free.isdisjoint(axes):
-        return passes(cast(term, INT))
-    match term:
-        case Op("cast", (inner,)) if inner.dtype.is_integer and _holds_all(term, inner):
-            return _bounded(inner, above, passes, axes)
-        case Op("min" | "max" as name, pair) if term.height < 32:
-            a, b = (_bounded(side, above, passes, axes) for side in pair)
-            return a | b if (name == "min") == above else a & b
-        case Op("mod", (_, divisor)) if divisor.stable and divisor.free.isdisjoint(axes):
-            return (divisor > 0) & passes(cast(divisor - 1, INT) if above else ZERO)
-    bound = interval(term)[above]
-    return passes(Const(bound)) if abs(bound) < 1 << 24 else FALSE
-
-
-def _holds_all(wide: Expr, narrow: Expr) -> bool:
-    return wide.dtype.limits[0] <= narrow.dtype.limits[0] and narrow.dtype.limits[1] <= wide.dtype.limits[1]
 
 
 def _index_check(place: int, stmt: Stmt, limits: dict[Expr, Let], facts: Facts) -> _IndexCheck | None:
@@ -177,8 +174,8 @@ def _index_check(place: int, stmt: Stmt, limits: dict[Expr, Let], facts: Facts) 
 class _Block:
     """Carries checks down a block, until it meets the loop that runs over their array."""
 
-    def __init__(self, body: Body, unit: Unit) -> None:
-        self.body, self.unit = body, unit
+    def __init__(self, body: Body, unit: Unit, fuses: bool) -> None:
+        self.body, self.unit, self.fuses, self.bounds = body, unit, fuses, IndexBounds(body)
         self.result: list[Body] = [(stmt,) for stmt in body]
         self.limits: dict[Expr, Let] = {}
         """Those whose array has not changed since."""
@@ -187,21 +184,22 @@ class _Block:
         """The checks that nothing has relied on yet."""
 
     def run(self, facts: Facts) -> Body:
-        seen: list[_IndexCheck] = []
-        for at, (stmt, held) in enumerate(each(self.body, facts) if not facts.general else ()):
+        seen: list[tuple[_IndexCheck, Expr]] = []
+        for at, (stmt, held) in enumerate(each(self.body, facts)):
             self.forget(stmt, held)
             if check := _index_check(at, stmt, self.limits, held):
-                seen.append(check)
+                seen.append((check, sure := held.simplify(check.sufficient(self.bounds, by_type=self.fuses))))
                 self.checks.append(check)
-                if self.serves_checks_alone(check) and not check.is_narrow and not held.proves(check.sufficient()):
+                if self.fuses and self.serves_checks_alone(check) and not check.is_narrow and sure is not TRUE:
                     self.waiting.append(check)
             elif self.waiting:
                 self.cross(at, held)
+            self.bounds.note(stmt)
             if _is_value(stmt) and is_limit(stmt.value) and stmt.var.dtype is INT and not reductions(stmt.value.body):
                 self.limits[stmt.var] = stmt
-        for check in seen:
+        for check, sure in seen:
             if self.result[check.place]:
-                self.skip_if_needless(check, facts)
+                self.skip_if_needless(check, sure)
         return tuple(stmt for group in self.result for stmt in group)
 
     def users(self, check: _IndexCheck) -> list[Stmt]:
@@ -236,7 +234,7 @@ class _Block:
         # A limit is found ahead of its own check, and takes none in.
         is_host = isinstance(stmt, Map | For) or (isinstance(stmt, Let) and stmt.var.dtype is not INT)
         lowered = LowerReductions().rewrite(LowerMaps().block((stmt,), facts, self.unit), self.unit) if is_host else ()
-        uses = _Uses(lowered or (stmt,), facts)
+        uses = _Uses(lowered or (stmt,), facts, self.bounds)
         if not uses.are_in_range(self.checks, self.unit):
             return
         tests: dict[Var, list[Stmt]] = {}
@@ -255,13 +253,15 @@ class _Block:
             self.unit.remark(stmt.at, "its indices are checked as they are used")
             self.result[at] = rewrite_statements(lowered, tested)
 
-    def skip_if_needless(self, check: _IndexCheck, facts: Facts) -> None:
-        if (sure := facts.simplify(check.sufficient())) is FALSE or not self.serves_checks_alone(check):
+    def skip_if_needless(self, check: _IndexCheck, sure: Expr) -> None:
+        """Before there are guards, one is asked to rule out the doubt."""
+        if sure is FALSE or not self.serves_checks_alone(check):
             return
-        self.unit.remark(check.stmt.at, "its indices are checked only if their bounds leave a doubt")
+        self.unit.remark(at := check.stmt.at, "its indices are checked only if their bounds leave a doubt")
         own = {var: self.unit.names.like(var) for var in check.limits}
-        limits = (Let(own[var], limit, at=check.stmt.at) for var, limit in check.limits.items())
-        doubt = If(simplify(~sure), (*limits, map_operands(check.stmt, substituter(own))), at=check.stmt.at)
+        limits = (Let(own[var], limit, at=at) for var, limit in check.limits.items())
+        checked = (*limits, map_operands(check.stmt, substituter(own)))
+        doubt = If(simplify(~sure), checked, at=at) if self.fuses else If(sure, (), checked, versioned=True, at=at)
         self.result[check.place] = () if sure is TRUE else (doubt,)
 
 
@@ -271,6 +271,7 @@ def _is_value(stmt: Stmt) -> TypeGuard[Let]:
 
 
 def _is_within(index: Expr, extent: Expr, facts: Facts) -> bool:
+    index = facts.simplify(index)
     return index.stable and facts.at_most(ZERO, index) and facts.at_most(index, extent, 1)
 
 
@@ -285,8 +286,8 @@ def _is_counter(index: Expr, extent: Expr, facts: Facts) -> bool:
 class _Uses:
     """The accesses of some statements. In their indices, a variable stands for each element that is read."""
 
-    def __init__(self, body: Body, facts: Facts) -> None:
-        self.body, self.facts = body, facts
+    def __init__(self, body: Body, facts: Facts, bounds: IndexBounds) -> None:
+        self.body, self.facts, self.bounds = body, facts, bounds
         self.values: dict[Expr, Expr] = {}
         self.named = transformer(self.name)
         written = effects(*body).writes
@@ -319,11 +320,18 @@ class _Uses:
             passed = (check.of(self.named(x)).condition for check in checks for x in self.used(check, use, facts))
             known = facts.assume(*passed)
             for index, extent in zip(use.indices, map(known.simplify, layout.shape), strict=True):
-                if not (from_data and _is_counter(index, extent, known)) and not _is_within(
-                    known.simplify(index), extent, known
-                ):
+                plain = (from_data and _is_counter(index, extent, known)) or _is_within(index, extent, known)
+                if not plain and not self.is_bounded(index, extent, known):
                     return False
         return True
+
+    def is_bounded(self, index: Expr, extent: Expr, facts: Facts) -> bool:
+        """Whether a clamp or the like keeps it in range, with no check."""
+        is_wrapped = isinstance(index, Op) and index.name == "wrap" and index.args[1] is extent
+        term, least = (index.args[0], -extent) if is_wrapped else (index, ZERO)
+        reads = {var: load for load, var in self.values.items() if isinstance(load, Load)}
+        ensure = partial(self.bounds.ensure, substitute(term, reads), varying=(*facts.depths, *reads))
+        return facts.proves(ensure(False, lambda bound: least <= bound) & ensure(True, lambda bound: bound < extent))
 
     def used(self, check: _IndexCheck, use: Access, facts: Facts) -> list[Expr]:
         """The elements of an array that are part of an index."""

@@ -160,7 +160,9 @@ class _Block:
         if (producer := joined(allocation, pieces, self.facts, self.unit)) is None:
             return
         value = producer.stores[0].value
-        arithmetic = sum(node_cost(node) for node in nodes(value) if node.dtype not in (INT, BOOL))
+        arithmetic = sum(
+            node_cost(node) for node in nodes(value) if node.dtype not in (INT, BOOL) and not _chooses(node)
+        )
         work = cost(*(operand for stmt in consumers for operand in operands(stmt))) + cost(value) * len(sites)
         if arithmetic * (len(sites) - 1) > self.options.window_budget or work > self.options.peeled_budget:
             return
@@ -245,7 +247,8 @@ class _Block:
         gathered = any(site.loops and not read.isdisjoint(index.free) for site in sites for index in site.indices)
         repeats = in_while or gathered or any(map(_repeats, sites))
         if isinstance(store.value, Load) or own == 0 or counts:
-            return own <= 1 or (len(sites) == 1 and not repeats)
+            picked_again = _picks_rows(producer) and all(not site.indices[-1].stable for site in sites)
+            return own <= 1 or picked_again or (len(sites) == 1 and not repeats)
         if repeats or (own > self.options.window_budget and any(map(_is_scan, consumers))):
             return False
         # Indices that are computed from `arange` are read by the check of their range too, which they then spare.
@@ -314,6 +317,18 @@ def _is_scan(stmt: Stmt) -> bool:
     if not isinstance(stmt, For) or effects(*stmt.body).loops:
         return False
     return bool(effects(stmt).writes and effects(stmt).assigns & free_symbols([stmt]))
+
+
+def _chooses(node: Expr) -> bool:
+    return isinstance(node, Op) and node.name == "select" and node.args[0].stable
+
+
+def _picks_rows(producer: Map) -> bool:
+    """Whether a statement copies whole rows, so that finding one is little work for each of its elements."""
+    value, last = producer.stores[0].value, producer.axes[-1:]
+    if not (isinstance(value, Load) and last and value.indices[-1:] == last):
+        return False
+    return all(index.free.isdisjoint(last) for index in value.indices[:-1])
 
 
 def _computes(node: Expr) -> bool:

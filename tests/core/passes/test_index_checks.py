@@ -87,6 +87,22 @@ def clamped(x, k):
     x[: len(k)] = (x + 1)[np.clip(k, 0, len(x) - 1)] + x[k % 9]
 
 
+def periodic(x, k):
+    low = k % len(x)
+    x[: len(k)] = (x * 2)[low] + x[np.clip(low, 1, len(x) - 2) + 1] + x[k & 3]
+
+
+def deposited(x, k):
+    totals = np.zeros(len(x))
+    np.add.at(totals, k, 0.25)
+    np.subtract.at(totals, k - 1, k * 0.5)
+    return totals
+
+
+def resampled(x, k):
+    return np.outer(x, x)[k][:, k[::-1]] + 1
+
+
 def limits(body):
     return [
         node for stmt in statements(body) if isinstance(stmt, Let) for node in reductions(stmt.value) if is_limit(node)
@@ -105,10 +121,21 @@ def test_one_pass_checks_and_gathers(function, staged):
 
 
 @pytest.mark.parametrize(
-    "function", [shifted, part, twice_removed, written, seen_before_the_error, other_error, changed, stepped, clamped]
+    "function",
+    [shifted, part, twice_removed, written, seen_before_the_error, other_error, changed, stepped, clamped, resampled],
 )
 def test_errors_and_effects_keep_their_order(function, staged):
     staged(function, "f64[:], i64[:]", "simplify", *CALLS)
+
+
+def test_bounded_indices_need_no_check(staged):
+    code = staged(periodic, "f64[:], i64[:]", "simplify", *CALLS, (X, K * 2**59), (X[:2], K[:2]))
+    assert not limits(fast_path(code))
+
+
+def test_scatters_into_one_array_share_a_loop(staged):
+    fast = fast_path(staged(deposited, "f64[:], i64[:]", "fuse", *CALLS, (X, K // 2)))
+    assert sum(isinstance(stmt, For) and effects(stmt).raises for stmt in fast) == 1
 
 
 def test_a_loop_does_not_check_the_same_indices_again(staged):
