@@ -59,6 +59,11 @@ def _pays(loop: For, inner: For, found: list[tuple[Load, bool]], facts: Facts) -
     """Not if the loop would then walk down columns, unless it is a matrix product's, whose operands are packed."""
     if isinstance(trips := facts.simplify(inner.stop - inner.start), Const) and trips.value < 8:
         return False
+    # A look-up by what the last step wrote would leave one scalar chain, which waits for each load.
+    own = {place for place, writes in found if writes}
+    state = {stmt.var for stmt in inner.body if isinstance(stmt, Let) and stmt.value in own}
+    if any(not state.isdisjoint(place.free) for place, _ in found):
+        return False
     # A row that is picked by an array of indices changes with the loop too.
     moving: set[Symbol] = {loop.var}
     for stmt in statements(loop.body):

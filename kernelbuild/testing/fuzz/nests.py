@@ -446,6 +446,7 @@ def _neighbours(w: _Writer) -> list[str]:
 def _gathers(w: _Writer) -> list[str]:
     """Look-ups and scatters through index arrays, which may be out of range."""
     indices = ("k", "k", "k + 1", "-k", "k % len(x)", "np.clip(k, 0, len(x) - 1)", "k[::-1]", "k.astype(np.uint8) // 2")
+    indices += ("k & 7", "np.clip(k - 1, 0, len(x) - 2) + 1", "np.minimum(k, 4)")
 
     def index() -> str:
         return w.random.choice(indices)
@@ -457,6 +458,7 @@ def _gathers(w: _Writer) -> list[str]:
         forms = (
             *(f"c = {value()}", f"c = {value()}", f"c += {value()}", f"b[...] = {value()}", "k += 1", "x[0] = 3"),
             *(f"c = c + ({value()}).max()", f"c[1:] = ({value()})[:-1]", f"np.add.at(x, {index()}, 1)"),
+            f"np.add.at(x, {index()}, 1); np.subtract.at(x, {index()}, 2)",
             *(f"x[{index()}] = 2", f"c = c + x[({index()})[b > 1]].sum()", "c = c + 7 // (len(a) % 4)"),
             "x += np.bincount(k.ravel(), minlength=len(x))[: len(x)].astype(x.dtype)",
         )
