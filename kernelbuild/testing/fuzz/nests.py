@@ -445,7 +445,16 @@ def _neighbours(w: _Writer) -> list[str]:
 
 def _gathers(w: _Writer) -> list[str]:
     """Look-ups and scatters through index arrays, which may be out of range."""
-    indices = ("k", "k", "k + 1", "-k", "k % len(x)", "np.clip(k, 0, len(x) - 1)", "k[::-1]", "k.astype(np.uint8) // 2")
+    indices: tuple[str, ...] = (
+        "k",
+        "k",
+        "k + 1",
+        "-k",
+        "k % len(x)",
+        "np.clip(k, 0, len(x) - 1)",
+        "k[::-1]",
+        "k.astype(np.uint8) // 2",
+    )
     indices += ("k & 7", "np.clip(k - 1, 0, len(x) - 2) + 1", "np.minimum(k, 4)")
 
     def index() -> str:
