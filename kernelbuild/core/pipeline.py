@@ -56,6 +56,7 @@ from kernelbuild.core.passes.pack import PackArguments
 from kernelbuild.core.passes.pairs import PairUpdates
 from kernelbuild.core.passes.pivots import SplitAtPivots
 from kernelbuild.core.passes.placement import Placement
+from kernelbuild.core.passes.pointers import ResolvePointers
 from kernelbuild.core.passes.predict import PredictIndices
 from kernelbuild.core.passes.promote import CarryStores, PromoteStores
 from kernelbuild.core.passes.rangeify import Rangeify
@@ -94,8 +95,10 @@ from kernelbuild.core.schedule.lines import BufferLines
 from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
 from kernelbuild.core.schedule.planner import PlanKernels, PlanLoops
 from kernelbuild.core.schedule.quiet import SkipQuietStrips
+from kernelbuild.core.schedule.row_fusion import FuseScans, FuseSlices
 from kernelbuild.core.schedule.rows import JoinRows
 from kernelbuild.core.schedule.staging import StageOperands
+from kernelbuild.core.schedule.strips import StripBatches
 from kernelbuild.core.schedule.tables import SlideTables
 from kernelbuild.core.schedule.threads import ThreadLoops
 from kernelbuild.core.schedule.tiles import TileContractions
@@ -126,7 +129,8 @@ STAGES = (
         BoundIndices(), FoldRavels(), Rangeify(shared=False), SplitRanges(tails=False),
     )),
     Stage("version", "array", (
-        UpdateInPlace(), RotateRows(), UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY, SettleCells(),
+        UpdateInPlace(), ResolvePointers(), RotateRows(), UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY,
+        SettleCells(),
     )),
     Stage("simplify", "array", (
         UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(),
@@ -144,8 +148,8 @@ STAGES = (
         DistributeProducts(), SplitAtPivots(), StageFactors(), StopAtFixedPoints(), SummariseCalls(),
     )),
     Stage("schedule", "loops", (
-        ApplySchedule(), PlanLoops(), BlockProducts(), TileTime(), SkewRecurrences(), PeelBoundaries(), ThreadLoops(),
-        *TIDY, StreamStores(),
+        ApplySchedule(), StripBatches(), *TIDY, FuseScans(), PlanLoops(), BlockProducts(), TileTime(),
+        SkewRecurrences(), FuseSlices(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),
     )),
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers(), ShareKernels())),
     Stage("tile", "kernels", (

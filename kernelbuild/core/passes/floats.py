@@ -148,6 +148,14 @@ class ContractProducts(BodyPass):
         return rewrite_expressions(body, transformer(contract)) if wanted else body
 
 
+def _without_root(node: Expr) -> Expr:
+    """`abs(z) ** 2` is a sum of squares. An infinite part makes it infinite, even beside NaN."""
+    match node:
+        case Op("mul", (Op("hypot", (x, y)) as length, other)) if other is length and node.dtype.bits > 16:
+            return select(op("eq", op("abs", x), inf) | op("eq", op("abs", y), inf), Const(inf, x.dtype), x * x + y * y)
+    return node
+
+
 @dataclass(frozen=True)
 class ExpandMath(BodyPass):
     """Replace calls such as `exp` by the math library's straight-line code, which vectorises."""
@@ -161,4 +169,6 @@ class ExpandMath(BodyPass):
                 return node if found is None else found
             return node
 
+        if unit.math != "strict":
+            body = rewrite_expressions(body, transformer(_without_root))
         return rewrite_expressions(body, transformer(expand)) if unit.instruction_set.vector_bits else body

@@ -68,7 +68,7 @@ class FuseLoops(BodyPass):
         first, *between = earlier
         assert isinstance(first, For) and isinstance(second, For)
         one, two, both = effects(first), effects(second), effects(first, second)
-        if (first.start, first.stop) != (second.start, second.stop) or both.exits or both.host_only:
+        if not self.spans(first, second) or both.exits or both.host_only:
             return None
         if (one.reads | one.writes).isdisjoint(two.reads | two.writes) or size([first, second]) > self.budget:
             return None
@@ -81,6 +81,17 @@ class FuseLoops(BodyPass):
             (above if free else below).append(stmt)
         if not all(commute(stmt, second, facts, unit.memory) for stmt in below) or share_cells(first, second):
             return None
+        if (accepted := self.joined(first, second, facts, unit)) is None:
+            return None
+        line = first.at.line if first.at and second.at and first.at.line != second.at.line else None
+        unit.remark(second.at, f"fused with line {line}" if line else "fused")
+        return above, accepted, below
+
+    def spans(self, first: For, second: For) -> bool:
+        return (first.start, first.stop) == (second.start, second.stop)
+
+    def joined(self, first: For, second: For, facts: Facts, unit: Unit) -> For | None:
+        """One loop for two that stand side by side, if that is legal and gains."""
         # The later loop is more often the author's own, whose name a schedule will use.
         head = rewrite_expressions(first.body, substituter({first.var: second.var}))
         kind = first.kind if first.kind == second.kind else "serial"
@@ -105,13 +116,6 @@ class FuseLoops(BodyPass):
             if not all(unit.nest(loop, facts).is_independent for loop in (first, second)):
                 return None
             fused = replace(fused, kind="independent")
-        if (accepted := self.accept(fused, facts, unit)) is None:
-            return None
-        line = first.at.line if first.at and second.at and first.at.line != second.at.line else None
-        unit.remark(second.at, f"fused with line {line}" if line else "fused")
-        return above, accepted, below
-
-    def accept(self, fused: For, facts: Facts, unit: Unit) -> For | None:
         return fused
 
 
@@ -126,7 +130,9 @@ class FuseColumnSums(FuseLoops):
         wanted = all(isinstance(loop, For) and _down_columns(loop, facts, unit) for loop in both)
         return super().merge(earlier, second, facts, unit) if wanted else None
 
-    def accept(self, fused: For, facts: Facts, unit: Unit) -> For | None:
+    def joined(self, first: For, second: For, facts: Facts, unit: Unit) -> For | None:
+        if (fused := super().joined(first, second, facts, unit)) is None:
+            return None
         inside = FuseLoops().block(fused.body, facts.within(fused.var, fused.start, fused.stop), unit)
         return replace(fused, body=inside) if _down_columns(replace(fused, body=inside), facts, unit) else None
 

@@ -76,6 +76,8 @@ class UpdateInPlace(BodyPass):
             for at, (loop, held) in reversed(list(enumerate(each(stmts, facts)))) if not facts.general else ():
                 before, after = stmts[:at], stmts[at + 1 :]
                 found = isinstance(loop, For) and rebindings(before, loop, after)
+                if found and isinstance(loop, For) and (copying := _with_copies(loop, found, unit.names)):
+                    loop, found = copying, rebindings(before, copying, after)
                 if found and isinstance(loop, For) and (new := _Steps(before, loop, held, unit).in_place(found)):
                     unit.remark(loop.at, "updates in place the arrays that it rebinds")
                     stmts = (*before, *new, *after)
@@ -83,6 +85,23 @@ class UpdateInPlace(BodyPass):
 
         changed = rewrite_each_block(body, unit.facts, block) if effects(*body).assigns else body
         return body if changed == body else RemoveDeadCode().rewrite(Simplify().rewrite(changed, unit), unit)
+
+
+def _with_copies(loop: For, found: list[Rebinding], names: Names) -> For | None:
+    """In `a, b = f(a, b), a`, give `b` a copy. No one can tell, if both began as arrays of their own."""
+    views = {one.view.buffer: one.view for one in found}
+    heirs = [one.again for one in found if one.again.source in views]
+    made = {stmt.buffer for stmt in loop.body if isinstance(stmt, Allocate)}
+    sources = [one.again.source for one in found]
+    if not heirs or made.isdisjoint(sources) or len(set(sources)) < len(found) or not all(one.home for one in found):
+        return None
+    first = min(loop.body.index(one.again) for one in found)
+    copies, ends = list[Stmt](), list(loop.body[first:])
+    for heir in heirs:
+        own, shape = names.like(heir.source), views[heir.source].shape
+        copies += [Allocate(own, shape, at=loop.at), _copy(own, heir.source, shape, loop, names)]
+        ends[ends.index(heir)] = replace(heir, source=own)
+    return replace(loop, body=(*loop.body[:first], *copies, *ends))
 
 
 class _Steps:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.accumulators import has_pairwise_sum
 from kernelbuild.core.analysis.facts import Facts
+from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.analysis.reductions import Reduction
 from kernelbuild.core.analysis.scopes import rewrite_outermost
-from kernelbuild.core.ir import Allocate, Body, For, If, Let, Load, Stmt, Store, op
+from kernelbuild.core.ir import ONE, Allocate, Body, For, If, Let, Load, Stmt, Store, op
 from kernelbuild.core.ir.walk import clone
 from kernelbuild.core.passes.base import BodyPass, Unit
 
@@ -32,7 +33,7 @@ class SwapReductions(BodyPass):
             if facts.general or unit.nest(stmt, facts).product:
                 return (stmt,)
             nest = unit.nest(stmt, facts).reduction
-            return self.swap(nest, unit) if nest and nest.down_columns else None
+            return self.swap(nest, unit) if nest and nest.down_columns and not _slides(nest, facts) else None
 
         return rewrite_outermost(body, unit.facts, visit)
 
@@ -59,3 +60,12 @@ class SwapReductions(BodyPass):
             # NumPy also adds rows one by one, but it sums a lone column pairwise.
             return (If(length > 1, swapped, (loop,), versioned=True, at=loop.at),)
         return swapped
+
+
+def _slides(nest: Reduction, facts: Facts) -> bool:
+    """Whether its rows are a window that an outer loop moves on by one. They are in the cache, so lanes can hold sums."""
+    term = nest.inner[0].var
+    rows = [
+        index for load in nest.loads for index in load.indices if term in index.free and load.indices[-1] is not index
+    ]
+    return bool(rows) and all(any(slope(row, outer) is ONE for outer in facts.depths) for row in rows)

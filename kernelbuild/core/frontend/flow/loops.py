@@ -25,6 +25,8 @@ from kernelbuild.core.rewrite import simplify
 
 _MOST_COPIES = 256
 _MOST_PASSES = 64
+_MOST_REBINDINGS = 5
+"""A loop of so few trips that rebinds an array is unrolled, so that its steps fuse, as a sum over a window's do."""
 _MOST_COPIED_STEPS = 200
 """Statements that unrolling may add merely to keep a list's length, or a variable's type, known."""
 
@@ -82,6 +84,7 @@ def count(
     variable = ctx.var(hint)
     short = is_short(ctx, items.count) and kind == "serial" and place not in ctx.decisions[Rolling].places
     loop.short = variable if short else None
+    loop.is_tiny = known is not None and known <= _MOST_REBINDINGS
     point, site, depth = ctx.checkpoint(), ctx.site, len(ctx.short_loops)
     ctx.short_loops += [variable] * short
     # A constant range may be what makes the body legal, as when its variable is an axis.
@@ -185,6 +188,7 @@ class _Loop:
     def __init__(self, ctx: Context, live: Live) -> None:
         self.ctx, self.live = ctx, live
         self.short: ir.Var | None = None
+        self.is_tiny = False
         self.start = control.Start.here(ctx)
         self.entry = {key: value for key, value in ctx.state.items() if self.start.survives(key, live)}
         self.edges: list[_Edge] = []
@@ -279,7 +283,7 @@ class _Loop:
             news = [edge.state[key] for edge in edges]
             known, given = ([item.form], news) if item else ([], [first, *news])
             form = control.joint_form(ctx, key, known, given, self.start.birth).settled()
-            if self.short is not None and _changes_type(form):
+            if self.short is not None and (_changes_type(form) or (self.is_tiny and _holds_array(form))):
                 raise Unroll(self.short)
             if item is None or item.form != form:
                 item = self.carried[key] = _Carried(form)
@@ -318,6 +322,10 @@ def _number_types(form: forms.Form) -> list[forms.Form]:
     """The types that a loop computes for a number, beside those of values that it only passes on."""
     kinds = form.kinds if isinstance(form, number_forms.MixedForm) and not form.origins else (form,)
     return [kind for kind in kinds if isinstance(kind, number_forms.ScalarForm) and kind.known is None]
+
+
+def _holds_array(form: forms.Form) -> bool:
+    return any(slot.is_place for slot in form.slots())
 
 
 def _changes_type(form: forms.Form) -> bool:
