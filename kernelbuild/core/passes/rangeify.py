@@ -245,7 +245,9 @@ class _Block:
             return True
         read = {stmt.var for stmt in statements(consumers) if isinstance(stmt, Let) and stmt.value.loads}
         gathered = any(site.loops and not read.isdisjoint(index.free) for site in sites for index in site.indices)
-        repeats = in_while or gathered or any(map(_repeats, sites))
+        # A window reads each element once for each of its places.
+        is_dear = own > self.options.shared_budget or any(x.loads for y in loads(store.value) for x in y.indices)
+        repeats = in_while or gathered or any(map(_repeats, sites)) or (is_dear and any(map(_is_window, sites)))
         if isinstance(store.value, Load) or own == 0 or counts:
             picked_again = _picks_rows(producer) and all(not site.indices[-1].stable for site in sites)
             return own <= 1 or picked_again or (len(sites) == 1 and not repeats)
@@ -310,6 +312,11 @@ def _is_near(site: Access) -> bool:
     pairs = zip(site.indices, site.loops, strict=False)
     near = all((polynomial(index) - polynomial(var)).constant is not None for index, (var, _, _) in pairs)
     return near and len(site.indices) == len(site.loops)
+
+
+def _is_window(site: Access) -> bool:
+    counters = [var for var, _, stop in site.loops if stop is not ONE]
+    return any(index.stable and sum(slope(index, var) is ONE for var in counters) > 1 for index in site.indices)
 
 
 def _is_scan(stmt: Stmt) -> bool:

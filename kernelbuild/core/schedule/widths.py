@@ -57,7 +57,8 @@ class VectorPlan:
     def beats(self, inner: VectorPlan) -> bool:
         """Whether it is better than a plan for a loop inside it that only reduces."""
         dense = {ZERO, ONE}
-        return not self.form.totals and self.steps <= dense and (ONE in self.steps or not inner.steps <= dense)
+        apart = self.form.totals.keys().isdisjoint(inner.form.totals)
+        return apart and self.steps <= dense and (ONE in self.steps or not inner.steps <= dense)
 
 
 def first_address(buffer: Buffer, offset: Expr, loop: For) -> Expr:
