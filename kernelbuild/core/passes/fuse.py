@@ -98,7 +98,8 @@ class FuseLoops(BodyPass):
         fused = replace(second, body=head + second.body, kind=kind)
         iterations = Iterations(fused, facts, unit.memory)
         # Two scatters into one array may take turns, where the order of what they add is free.
-        sums = {x for x in one.writes & two.writes if _is_scatter(fused, x) and buffer_accumulator(fused, x, unit.math)}
+        written = effects(first).writes & effects(second).writes
+        sums = {x for x in written if _is_scatter(fused, x) and buffer_accumulator(fused, x, unit.math)}
         own, others = accesses(head), accesses(second.body)
 
         def conflict(a: Access, b: Access) -> bool:
