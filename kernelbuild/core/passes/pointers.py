@@ -16,6 +16,7 @@ from kernelbuild.core.ir.walk import (
     substituter,
 )
 from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.passes.dead_code import RemoveDeadCode
 from kernelbuild.core.rewrite import simplify
 
 
@@ -45,7 +46,8 @@ class ResolvePointers(BodyPass):
                         return (*stmts[: at + 1], *block(_without(same, stmts[at + 1 :])))
             return stmts
 
-        return rewrite_blocks(body, block)
+        resolved = rewrite_blocks(body, block)
+        return body if resolved == body else RemoveDeadCode().rewrite(resolved, unit)
 
 
 def _with_steady_cells(body: Body) -> Body:

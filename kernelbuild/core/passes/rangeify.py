@@ -315,8 +315,10 @@ def _is_near(site: Access) -> bool:
 
 
 def _is_window(site: Access) -> bool:
-    counters = [var for var, _, stop in site.loops if stop is not ONE]
-    return any(index.stable and sum(slope(index, var) is ONE for var in counters) > 1 for index in site.indices)
+    counters = {var for var, _, stop in site.loops if stop is not ONE}
+    forms = (polynomial(index).terms.items() for index in site.indices if index.stable)
+    steps = ([term for term, factor in form if factor == len(term) == 1 and counters & term[0].free] for form in forms)
+    return any(len(moving) > 1 for moving in steps)
 
 
 def _is_scan(stmt: Stmt) -> bool:

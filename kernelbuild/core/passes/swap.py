@@ -63,7 +63,7 @@ class SwapReductions(BodyPass):
 
 
 def _slides(nest: Reduction, facts: Facts) -> bool:
-    """Whether its rows are a window that an outer loop moves on by one. They are in the cache, so lanes can hold sums."""
+    """Whether its rows are a window that an outer loop moves on by one. They stay in the cache."""
     term = nest.inner[0].var
     rows = [
         index for load in nest.loads for index in load.indices if term in index.free and load.indices[-1] is not index
