@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from kernelbuild.codegen import expansions
 from kernelbuild.codegen.c.memory import Access, Memory
+from kernelbuild.codegen.c.opmasks import Opmasks
 from kernelbuild.codegen.c.scalars import COMPARISONS, OPERATORS, scalar_bitcast, scalar_cast, scalar_operation
 from kernelbuild.codegen.c.unit import Unit, literal, name_of, scalar_type
 from kernelbuild.codegen.c.vectors import Vectors
@@ -13,6 +15,8 @@ from kernelbuild.codegen.linear import Definitions
 from kernelbuild.core.ir import F16, F32, F64, U8, Buffer, Const, DType, Expr, Load, Op, Symbol, Var, cast, op, select
 from kernelbuild.core.ir.dtypes import integer
 from kernelbuild.core.ir.walk import nodes
+
+_ON_BITS = {"and": "&", "or": "|", "xor": "^", "ne": "^", "eq": "^"}
 
 
 class Expressions(Definitions):
@@ -24,11 +28,16 @@ class Expressions(Definitions):
         self.vectors = Vectors(unit)
         self.memory = Memory(self.vectors)
         self.x86 = self.vectors.x86
+        self.opmasks = Opmasks(unit, self.x86)
         self.names: dict[Expr, str] = {}
+        self.in_bits: dict[Expr, str] = {}
+        """The names of the masks that are held with one bit for each lane."""
 
     def __call__(self, node: Expr) -> str:
         if name := self.names.get(node):
             return name
+        if name := self.in_bits.get(node):
+            return self.opmasks.to_vector(node.dtype, name)
         match node:
             case Const():
                 return literal(node)
@@ -43,6 +52,36 @@ class Expressions(Definitions):
             case Op():
                 return self._any_width(node) or (self._scalar(node) if node.dtype.lanes == 1 else self._vector(node))
         raise ValueError(f"not in linear form: {node!r}")
+
+    def has_bits(self, node: Expr) -> bool:
+        return node.dtype.kind == "b" and self.opmasks.serve(node.dtype)
+
+    def definition(self, node: Expr, name: str, value: Expr) -> str:
+        """The statement that declares a name for a node, and gives it a value."""
+        if not self.has_bits(node):
+            return f"{self.unit.type(node.dtype)} {name} = {self(value)};"
+        text = f"{self.unit.type(self.opmasks.carrier(node.dtype))} {name} = {self.bits(value)};"
+        self.in_bits[node] = name
+        return text
+
+    def bits(self, mask: Expr) -> str:
+        """A mask with one bit for each lane."""
+        if name := self.in_bits.get(mask):
+            return name
+        cut = partial(self.opmasks.cut, mask.dtype)
+        match mask:
+            case Op("splat", (flag,)):
+                return cut(f"-(int64_t){self(flag)}")
+            case Op("not", (a,)):
+                return cut(f"~{self.bits(a)}")
+            case Op("and" | "or" | "xor" | "ne" | "eq" as name, (a, b)) if a.dtype.kind == "b":
+                return cut(f"{'~' * (name == 'eq')}{self.bits(a)} {_ON_BITS[name]} {self.bits(b)}")
+            case Op("select", (test, a, b)) if self.has_bits(test):
+                return cut(f"({self.bits(test)} & {self.bits(a)}) | (~{self.bits(test)} & {self.bits(b)})")
+            case Op(name, (a, b)) if name in COMPARISONS:
+                if text := self.opmasks.compare(name, a.dtype, self(a), self(b)):
+                    return text
+        return self.opmasks.from_vector(mask.dtype, self(mask))
 
     def element(self, buffer: Buffer, index: Expr, writes: bool) -> str:
         return f"{name_of(buffer)}[{self(index)}]"
@@ -61,14 +100,15 @@ class Expressions(Definitions):
 
     def _access(self, buffer: Buffer, index: Expr, mask: Expr | None, lanes: int) -> Access:
         masked = None if mask is None else self._widened(mask, lanes)
+        bits = self.bits(mask) if mask is not None and self.has_bits(mask) else None
         match self.behind(index):
             case Op("ramp", (base, step)):
                 known = self.constant(step)
                 pointer = f"({name_of(buffer)} + {self(base)})"
-                return Access(pointer, self(step) if known is None else int(known), mask=masked)
+                return Access(pointer, self(step) if known is None else int(known), mask=masked, bits=bits)
         if (same := self.uniform(index)) is not None:
-            return Access(f"({name_of(buffer)} + {self(same)})", 0, mask=masked)
-        return Access(name_of(buffer), offsets=self(index), mask=masked)
+            return Access(f"({name_of(buffer)} + {self(same)})", 0, mask=masked, bits=bits)
+        return Access(name_of(buffer), offsets=self(index), mask=masked, bits=bits)
 
     def for_helper(self) -> Expressions:
         """A printer for the body of a helper function."""
@@ -84,8 +124,9 @@ class Expressions(Definitions):
             inner.names.update({parameter: parameter.name for parameter in parameters})
             for node in nodes(root):
                 if node.args and node.free:
-                    lines.append(f"{self.unit.type(node.dtype)} t{len(lines)} = {inner(node)};")
-                    inner.names[node] = f"t{len(lines) - 1}"
+                    lines.append(inner.definition(node, f"t{len(lines)}", node))
+                    if node not in inner.in_bits:
+                        inner.names[node] = f"t{len(lines) - 1}"
             self.unit.helper(name, root.dtype, [x.dtype for x in parameters], *lines, f"return {inner(root)};")
         return f"kb_{name}({', '.join(map(self, operands))})"
 
@@ -97,10 +138,14 @@ class Expressions(Definitions):
                 return f"(int64_t)(intptr_t){self(buffer)}"
             case "machine", (figure, assumed):
                 return f"kb_figure({self(figure)}, {self(assumed)})"
+            case "lane", (vector, k) if vector in self.in_bits:
+                return f"(({self.bits(vector)} >> {self(k)} & 1) != 0)"
             case "lane", (vector, k):
                 return (
                     self.vectors.lane(vector.dtype, self(vector), self(k)) if vector.dtype.lanes > 1 else self(vector)
                 )
+            case "any", (mask,) if self.has_bits(mask):
+                return f"({self.bits(mask)} != 0)"
             case "any", (mask,):
                 return self.vectors.any(mask.dtype, self(mask)) if mask.dtype.lanes > 1 else self(mask)
             case "cast" | "bitcast", (x,) if x.dtype is dtype:
@@ -132,6 +177,8 @@ class Expressions(Definitions):
             name = {(then, otherwise): "min", (otherwise, then): "max"}.get((test.args[0], test.args[1]))
             if name and (text := self.x86.extremum(name, dtype, a, b)):
                 return text
+        if self.has_bits(condition) and (text := self.opmasks.blend(dtype, self.bits(condition), a, b)):
+            return text
         if condition.dtype.lanes > 1:
             selector = self.vectors.selector(dtype)
             if isinstance(test, Op) and test.name in COMPARISONS and _same_lanes(test.args[0].dtype, dtype):
@@ -249,6 +296,8 @@ class Expressions(Definitions):
 
     def _vector_cast(self, x: Expr, target: DType) -> str | None:
         source, vectors = x.dtype, self.vectors
+        if x in self.in_bits and target.is_integer and self.x86.fits(target):
+            return f"(-{self.opmasks.to_vector(target, self.bits(x))})"
         if not source.is_float and not target.is_float:
             resized = vectors.resize(source, target, self(x))
             return f"(-{resized})" if source.kind == "b" else resized

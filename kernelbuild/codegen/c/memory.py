@@ -18,6 +18,8 @@ class Access:
     step: int | str = 1
     offsets: str | None = None
     mask: str | None = None
+    bits: str | None = None
+    """The mask with one bit for each lane, where the instruction set has that form."""
 
 
 class Memory:
@@ -32,7 +34,8 @@ class Memory:
             return vectors.resize(integer("i", 8, count), dtype, flags, is_mask=True)
         step = None if access.offsets else access.step
         if access.mask:
-            return (step == 1 and self._masked(dtype, access, None)) or self._by_lane(dtype, access, None)
+            whole = self._masked(dtype, access, None) if step == 1 else self._gathered(dtype, access)
+            return whole or self._by_lane(dtype, access, None)
         if step == 0:
             return vectors.splat(dtype, f"*{access.pointer}")
         if step == 1:
@@ -83,18 +86,28 @@ class Memory:
 
     def _masked(self, dtype: DType, access: Access, value: str | None) -> str | None:
         unit, vectors = self.unit, self.vectors
-        if not (text := vectors.x86.masked(dtype, value is not None)):
+        if not (text := (vectors.x86.masked_by_bits if access.bits else vectors.x86.masked)(dtype, value is not None)):
             return None
-        selector = vectors.selector(dtype)
         assert access.mask
-        mask = vectors.resize(_mask_type(dtype), selector, access.mask)
-        if unit.padded(dtype).lanes > dtype.lanes:
+        selector = integer("u", dtype.lanes) if access.bits else vectors.selector(dtype)
+        mask = access.bits or vectors.resize(_mask_type(dtype), selector, access.mask)
+        if not access.bits and unit.padded(dtype).lanes > dtype.lanes:
             mask = f"({mask} & {unit.vector(selector, ['-1'] * dtype.lanes)})"
         parameters = (f"{element_type(dtype)} *", selector)
         if value is None:
             return f"{unit.helper(f'load_if_{dtype}', dtype, parameters, f'return {text};')}({access.pointer}, {mask})"
         function = unit.helper(f"store_if_{dtype}", None, (*parameters, dtype), f"{text};")
         return f"{function}({access.pointer}, {mask}, {value})"
+
+    def _gathered(self, dtype: DType, access: Access) -> str | None:
+        """Without a mask, a load for each lane is as quick. With one, it would take a branch for each."""
+        vectors, offsets = self.vectors, INT.vector(dtype.lanes)
+        if not (access.bits and (text := vectors.x86.gather(dtype))):
+            return None
+        places = access.offsets or vectors.ramp(offsets, "0", str(access.step))
+        parameters = (f"{element_type(dtype)} *", offsets, U8)
+        function = self.unit.helper(f"gather_{dtype}", dtype, parameters, f"return {text};")
+        return f"{function}({access.pointer}, {places}, {access.bits})"
 
     def _by_lane(self, dtype: DType, access: Access, value: str | None) -> str:
         unit, count = self.unit, dtype.lanes

@@ -161,6 +161,11 @@ class FunctionPrinter:
     def statement(self, stmt: ir.Stmt) -> None:
         text = self.text
         match stmt:
+            case ir.Let(var, value) if text.has_bits(var):
+                self.line(text.definition(var, name_of(var), value))
+                text.note(var, value)
+            case ir.Assign(var, value) if var in text.in_bits:
+                self.line(f"{name_of(var)} = {text.bits(value)};")
             case ir.Let(var, value):
                 self.line(f"{self.declaration(var)} = {text(value)};")
                 text.note(var, value)

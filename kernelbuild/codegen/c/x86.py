@@ -12,7 +12,7 @@ from kernelbuild.core.ir import F16, F32, F64, I16, I32, I64, DType
 from kernelbuild.core.ir.dtypes import integer
 
 _ROUNDING = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
-_SIZE = {8: "b", 16: "w", 32: "d", 64: "q"}
+SIZE = {8: "b", 16: "w", 32: "d", 64: "q"}
 _WORD = {8: "char", 16: "short", 32: "int", 64: "long long"}
 _MOVES = {
     "f": {"lt": "a", "le": "ae"},
@@ -71,13 +71,11 @@ class X86:
         if not self.fits(dtype):
             return None
         if dtype.is_float:
-            return self._binary(name + _suffix(dtype), dtype, dtype, a, b)
+            return self._binary(name + suffix(dtype), dtype, dtype, a, b)
         sign = "s" if dtype.kind == "i" else "u"
         exists = self.avx512 or (self.avx2 and dtype.bits < 64) or (sign, dtype.bits) in (("u", 8), ("s", 16))
         return (
-            self._binary(f"p{name}{sign}{_SIZE[dtype.bits]}", dtype, dtype, a, b)
-            if exists and dtype.lanes > 1
-            else None
+            self._binary(f"p{name}{sign}{SIZE[dtype.bits]}", dtype, dtype, a, b) if exists and dtype.lanes > 1 else None
         )
 
     def multiply(self, dtype: DType, a: str, b: str) -> str | None:
@@ -85,17 +83,17 @@ class X86:
         return self._binary("pmullw", dtype, dtype, a, b) if dtype.bits == 16 and self.fits(dtype) else None
 
     def sqrt(self, dtype: DType, a: str) -> str | None:
-        return self._unary("sqrt" + _suffix(dtype), dtype, dtype, a) if self.fits(dtype) else None
+        return self._unary("sqrt" + suffix(dtype), dtype, dtype, a) if self.fits(dtype) else None
 
     def round(self, name: str, dtype: DType, a: str) -> str | None:
         if not (self.avx2 and self.fits(dtype)):
             return None
-        mnemonic = ("rndscale" if self.avx512 else "round") + _suffix(dtype)
+        mnemonic = ("rndscale" if self.avx512 else "round") + suffix(dtype)
         return self._unary(mnemonic, dtype, dtype, a, str(_ROUNDING[name]))
 
     def absolute(self, dtype: DType, a: str) -> str | None:
         exists = self.fits(dtype) and (self.avx512 or (self.avx2 and dtype.bits < 64))
-        return self._unary(f"pabs{_SIZE[dtype.bits]}", dtype, dtype, a) if exists else None
+        return self._unary(f"pabs{SIZE[dtype.bits]}", dtype, dtype, a) if exists else None
 
     def fma(self, dtype: DType, operands: Sequence[str]) -> str | None:
         """A builtin, so that the compiler may choose which operand to overwrite and fold negations in."""
@@ -109,7 +107,7 @@ class X86:
             "#if defined(__clang__) && __clang_major__ >= 18",
             "return __builtin_elementwise_fma(a, b, c);",
             "#else",
-            f"return __builtin_ia32_vfmadd{_suffix(dtype)}{ending};",
+            f"return __builtin_ia32_vfmadd{suffix(dtype)}{ending};",
             "#endif",
         )
         return f"{function}({', '.join(operands)})"
@@ -122,15 +120,15 @@ class X86:
             return None
         floats = self.unit.view(dtype, F32 if bits == 32 else F64)
         operands = ", ".join(f"({self.unit.type(floats)}){text}" for text in (otherwise, then, mask))
-        return f"(({self.unit.type(dtype)})__builtin_ia32_blendv{_suffix(floats)}{'256' * (width == 256)}({operands}))"
+        return f"(({self.unit.type(dtype)})__builtin_ia32_blendv{suffix(floats)}{'256' * (width == 256)}({operands}))"
 
     def compare_scalars(self, name: str, dtype: DType, a: str, b: str) -> str:
         """A float whose bits are all set if the comparison holds."""
-        return self._binary(f"cmp{'neq' if name == 'ne' else name}{_suffix(dtype)}", dtype, dtype, a, b)
+        return self._binary(f"cmp{'neq' if name == 'ne' else name}{suffix(dtype)}", dtype, dtype, a, b)
 
     def blend_scalars(self, dtype: DType, mask: str, then: str, otherwise: str) -> str:
         if self.avx2:
-            line = f'__asm__("vblendvp{_suffix(dtype)[1]} %1, %2, %3, %0" : "=x"(a) : "x"(a), "x"(b), "x"(c));'
+            line = f'__asm__("vblendvp{suffix(dtype)[1]} %1, %2, %3, %0" : "=x"(a) : "x"(a), "x"(b), "x"(c));'
             function = self.unit.helper(f"blend_{dtype}", dtype, (dtype,) * 3, line, "return a;")
             return f"{function}({mask}, {then}, {otherwise})"
         kept = self._binary("andps", dtype, dtype, "a", "b"), self._binary("andnps", dtype, dtype, "a", "c")
@@ -145,7 +143,7 @@ class X86:
         if not self.present or name not in codes or dtype.lanes > 1 or compared is F16:
             return None
         wide = compared if compared.is_float else integer(compared.kind, 64)
-        test = f"{'v' * self.avx2}ucomi{_suffix(wide)}" if wide.is_float else "cmpq"
+        test = f"{'v' * self.avx2}ucomi{suffix(wide)}" if wide.is_float else "cmpq"
         operands = '"x"(a), "x"(b)' if wide.is_float else '"re"(a), "r"(b)'
         line = f'__asm__("{test} %2, %3; cmov{codes[name]} %1, %0" : "+r"(d) : "r"(c), {operands} : "cc");'
         function = self.unit.helper(f"move_if_{name}_{wide}", I64, (wide, wide, I64, I64), line, "return d;")
@@ -156,21 +154,21 @@ class X86:
         if not self.fits(mask):
             return None
         if width == 512:
-            return f"({self._opmask(mask.bits, width, a)} != 0)"
+            return f"({self.opmask(mask.bits, width, a)} != 0)"
         ending = "256" * (width == 256)
         if mask.bits >= 32:
             floats = self.unit.view(mask, F32 if mask.bits == 32 else F64)
-            return f"(__builtin_ia32_movmsk{_suffix(floats)}{ending}(({self.unit.type(floats)}){a}) != 0)"
-        return f"(__builtin_ia32_pmovmskb{width}(({self._words(8, width)}){a}) != 0)"
+            return f"(__builtin_ia32_movmsk{suffix(floats)}{ending}(({self.unit.type(floats)}){a}) != 0)"
+        return f"(__builtin_ia32_pmovmskb{width}(({self.words(8, width)}){a}) != 0)"
 
-    def _words(self, bits: int, width: int) -> str:
+    def words(self, bits: int, width: int) -> str:
         """The type that the builtins take for a vector of integers."""
         name = f"kb_words{bits}_{width}"
         return self.unit.define(name, f"typedef {_WORD[bits]} {name} __attribute__((vector_size({width // 8})));")
 
-    def _opmask(self, bits: int, width: int, a: str) -> str:
+    def opmask(self, bits: int, width: int, a: str) -> str:
         """AVX-512's own form of a mask: one bit for each lane."""
-        return f"__builtin_ia32_cvt{_SIZE[bits]}2mask{width}(({self._words(bits, width)}){a})"
+        return f"__builtin_ia32_cvt{SIZE[bits]}2mask{width}(({self.words(bits, width)}){a})"
 
     def convert(self, source: DType, target: DType, a: str) -> str | None:
         key = self.unit.held(source).name, self.unit.held(target).name
@@ -180,7 +178,7 @@ class X86:
     def widen(self, source: DType, target: DType, a: str) -> str | None:
         if not (self.avx2 and self.fits(target)):
             return None
-        mnemonic = f"pmov{'s' if source.kind == 'i' else 'z'}x{_SIZE[source.bits]}{_SIZE[target.bits]}"
+        mnemonic = f"pmov{'s' if source.kind == 'i' else 'z'}x{SIZE[source.bits]}{SIZE[target.bits]}"
         return self._unary(mnemonic, target, source, a)
 
     def narrow(self, source: DType, target: DType, a: str, saturate: bool) -> str | None:
@@ -189,7 +187,7 @@ class X86:
         if not self.fits(source):
             return None
         if self.avx512:
-            return self._unary(f"pmov{_SIZE[source.bits]}{_SIZE[target.bits]}", target, source, a)
+            return self._unary(f"pmov{SIZE[source.bits]}{SIZE[target.bits]}", target, source, a)
         half = integer("i", source.bits // 2, source.lanes)
         whole, register = unit.view(source, integer("i", source.bits)), integer("i", source.bits, 128 // source.bits)
         lines = [f"{unit.type(whole)} x = ({unit.type(whole)})a;"]
@@ -232,29 +230,43 @@ class X86:
         """A statement that makes streamed stores visible to other threads."""
         return '__asm__ volatile("sfence" ::: "memory");' if self.present else None
 
+    def masked_by_bits(self, dtype: DType, store: bool, bits: str = "b") -> str | None:
+        """A load from `a`, or a store of `c`, of the lanes whose `bits` are set."""
+        unit, width = self.unit, self.unit.width(dtype)
+        if not self.fits(dtype):
+            return None
+        if dtype.bits < 32:
+            held, ending = self.words(dtype.bits, width), f"dqu{'q' if dtype.bits == 8 else 'h'}i{width}_mask"
+        else:
+            floats = unit.view(dtype, F32 if dtype.bits == 32 else F64)
+            held, ending = unit.type(floats), f"u{suffix(floats)}{width}_mask"
+        if store:
+            return f"__builtin_ia32_store{ending}((void *)a, ({held})c, {bits})"
+        return f"({unit.type(dtype)})__builtin_ia32_load{ending}((const void *)a, ({held}){{0}}, {bits})"
+
     def masked(self, dtype: DType, store: bool) -> str | None:
         """A load from `a` under the mask `b`, or a store of `c`. The mask's lanes are as wide as those of `dtype`."""
         unit, width = self.unit, self.unit.width(dtype)
         if not (self.avx2 and self.fits(dtype)) or (dtype.bits < 32 and not self.avx512):
             return None
         if dtype.bits < 32:
-            words, ending = self._words(dtype.bits, width), f"dqu{'q' if dtype.bits == 8 else 'h'}i{width}_mask"
-            mask = self._opmask(dtype.bits, width, "b")
-            if store:
-                return f"__builtin_ia32_store{ending}((void *)a, ({words})c, {mask})"
-            return f"({unit.type(dtype)})__builtin_ia32_load{ending}((const void *)a, ({words}){{0}}, {mask})"
+            return self.masked_by_bits(dtype, store, self.opmask(dtype.bits, width, "b"))
         floats = unit.view(dtype, F32 if dtype.bits == 32 else F64)
-        mask = f"({self._words(dtype.bits, width)})b"
-        if width == 512:
-            mask = self._opmask(dtype.bits, width, "b")
-            load = f"__builtin_ia32_loadu{_suffix(floats)}512_mask((const void *)a, {unit.vector(floats, '0')}, {mask})"
-            write = f"__builtin_ia32_storeu{_suffix(floats)}512_mask((void *)a, ({unit.type(floats)})c, {mask})"
-        else:
-            ending = _suffix(floats) + "256" * (width == 256)
-            load = f"__builtin_ia32_maskload{ending}((const void *)a, {mask})"
-            write = f"__builtin_ia32_maskstore{ending}((void *)a, {mask}, ({unit.type(floats)})c)"
-        return write if store else f"({unit.type(dtype)}){load}"
+        mask, ending = f"({self.words(dtype.bits, width)})b", suffix(floats) + "256" * (width == 256)
+        if store:
+            return f"__builtin_ia32_maskstore{ending}((void *)a, {mask}, ({unit.type(floats)})c)"
+        return f"({unit.type(dtype)})__builtin_ia32_maskload{ending}((const void *)a, {mask})"
+
+    def gather(self, dtype: DType) -> str | None:
+        """A load of the elements `b` of `a` whose bits are set in `c`."""
+        if not (self.avx512 and dtype.lanes == 8 and dtype.bits >= 32):
+            return None
+        unit = self.unit
+        floats, offsets = unit.view(dtype, F32 if dtype.bits == 32 else F64), f"({self.words(64, 512)})b"
+        name = "8df" if dtype.bits == 64 else "16sf"
+        loaded = f"__builtin_ia32_gatherdiv{name}({unit.vector(floats, '0')}, a, {offsets}, c, {dtype.itemsize})"
+        return f"({unit.type(dtype)}){loaded}"
 
 
-def _suffix(dtype: DType) -> str:
+def suffix(dtype: DType) -> str:
     return ("s" if dtype.lanes == 1 else "p") + ("s" if dtype.bits == 32 else "d")
