@@ -89,9 +89,12 @@ from kernelbuild.core.program import Loop, Program, Remark
 from kernelbuild.core.schedule.apply import ApplySchedule, configure
 from kernelbuild.core.schedule.batches import BatchMath
 from kernelbuild.core.schedule.blocks import BlockProducts
+from kernelbuild.core.schedule.columns import TransposeColumns
 from kernelbuild.core.schedule.deferring import DeferResults
+from kernelbuild.core.schedule.invariants import TabulateInvariants
 from kernelbuild.core.schedule.jam import JamRows
 from kernelbuild.core.schedule.lines import BufferLines
+from kernelbuild.core.schedule.lockstep import InterleaveSearches
 from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
 from kernelbuild.core.schedule.planner import PlanKernels, PlanLoops
 from kernelbuild.core.schedule.quiet import SkipQuietStrips
@@ -141,11 +144,13 @@ STAGES = (
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
         NestConditions(), PeelLastValues(), *TIDY, BoundPositions(), PrivatiseOnTrial(), SinkUpdates(),
-        PromoteStores(), *TIDY, SwapLoops(), FoldStacks(), FuseColumnSums(), SwapReductions(), *TIDY,
+        PromoteStores(), *TIDY, TransposeColumns(), SwapLoops(), FoldStacks(), FuseColumnSums(), SwapReductions(),
+        *TIDY,
     )),
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY, BufferLines(),
-        DistributeProducts(), SplitAtPivots(), StageFactors(), StopAtFixedPoints(), SummariseCalls(),
+        DistributeProducts(), SplitAtPivots(), StageFactors(), StopAtFixedPoints(), TabulateInvariants(),
+        SummariseCalls(),
     )),
     Stage("schedule", "loops", (
         ApplySchedule(), StripBatches(), *TIDY, FuseScans(), PlanLoops(), BlockProducts(), TileTime(),
@@ -154,8 +159,8 @@ STAGES = (
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers(), ShareKernels())),
     Stage("tile", "kernels", (
         BatchMath(), BlockRowSums(), PlanKernels(), TileContractions(), TileTransposes(), JoinRows(), JamRows(),
-        SkipQuietStrips(), StageOperands(), DeferResults(), ForwardValues(), HoistLoads(), CarryStores(),
-        LimitStreams(), PrefetchRows(), PrefetchAhead(),
+        InterleaveSearches(), SkipQuietStrips(), StageOperands(), DeferResults(), ForwardValues(), HoistLoads(),
+        CarryStores(), LimitStreams(), PrefetchRows(), PrefetchAhead(),
     ), per_instruction_set=True),
     Stage("vectorise", "kernels", (
         NarrowCounts(), NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(),

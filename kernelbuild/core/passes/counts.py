@@ -25,7 +25,7 @@ from kernelbuild.core.ir import (
     cast,
     select,
 )
-from kernelbuild.core.ir.walk import free_symbols
+from kernelbuild.core.ir.walk import free_symbols, rewrite_expressions, transformer
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.actions import split, why_not_count
 
@@ -57,9 +57,26 @@ class NarrowCounts(BodyPass):
                 length = 1 << (dtype.limits[1] // largest).bit_length() >> 1
                 if widest <= dtype.bits < min(step.var.dtype.bits for step in terms) and length >= _LEAST_BLOCK:
                     return (_in_blocks(nest.loop, terms, dtype, length, unit),)
-            return (nest.loop,)
+            return (_counting(nest.loop),)
 
         return unit.rewrite_nests(body, visit) if unit.machine.vector_bits else body
+
+
+def _counting(loop: For) -> For:
+    """A counter in a chain of branches takes one choice, by all their tests together."""
+
+    def joined(node: Expr) -> Expr:
+        match node:
+            case Op("select", (test, a, b)) if node.dtype.is_integer:
+                for outer, old, other in ((~test, a, b), (test, b, a)):
+                    if isinstance(other, Op) and other.name == "select" and isinstance(old, Var) and old in other.free:
+                        inner, then, otherwise = other.args
+                        if old is otherwise or old is then:
+                            inner, new = (inner, then) if old is otherwise else (~inner, otherwise)
+                            return select(outer & inner, new, old)
+        return node
+
+    return replace(loop, body=rewrite_expressions(loop.body, transformer(joined)))
 
 
 def _terms(loop: For) -> dict[Assign, Expr]:

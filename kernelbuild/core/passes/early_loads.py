@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.accumulators import buffer_accumulator
 from kernelbuild.core.analysis.dependence import Access, accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
@@ -41,7 +42,8 @@ class HoistLoads(BodyPass):
                 if not (isinstance(item, Let) and isinstance(load := item.value, Load) and item.var.role != "cell"):
                     continue
                 invariant = varying.isdisjoint(load.free) and all(index.stable for index in load.indices)
-                if invariant and undisturbed(Access(load.buffer, load.indices, False), writes, stmt, facts, unit):
+                place = Access(load.buffer, load.indices, False)
+                if invariant and (_is_vouched_for(item, stmt) or undisturbed(place, writes, stmt, facts, unit)):
                     hoisted.append(item)
                     varying.remove(item.var)
             if not hoisted:
@@ -50,6 +52,13 @@ class HoistLoads(BodyPass):
             return if_it_runs(stmt, (*hoisted, rest), False, facts)
 
         return body if unit.facts.general else rewrite_innermost(body, unit.facts, visit)
+
+
+def _is_vouched_for(read: Let, loop: For) -> bool:
+    """If every iteration of an independent loop reads an element first, then only a lone iteration can write it."""
+    if loop.kind != "independent" or effects(*loop.body[: loop.body.index(read)]).writes:
+        return False
+    return not any(buffer_accumulator(loop, buffer, "fast", restarts=True) for buffer in effects(loop).writes)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class BranchOnNegatives(BodyPass):
         def block(stmts: Body, varying: set[Symbol], known: dict[Expr, Expr]) -> Body:
             result, change = list[Stmt](), replacer(known)
             for stmt in stmts:
-                wrap = _checked(stmt, wraps) if isinstance(stmt, Check) else None
+                wrap = checked_wrap(stmt, wraps) if isinstance(stmt, Check) else None
                 stmt = map_operands(stmt, change) if known else stmt
                 if wrap is not None and wrap not in known and not varying.isdisjoint(wrap.args[0].free):
                     index, extent = map(change, wrap.args)
@@ -69,7 +69,7 @@ class BranchOnNegatives(BodyPass):
         return block(body, set(), {}) if wraps else body
 
 
-def _checked(check: Check, wraps: dict[Expr, list[Op]]) -> Op | None:
+def checked_wrap(check: Check, wraps: dict[Expr, list[Op]]) -> Op | None:
     """The wrapped index whose range a check tests, if it tests nothing else."""
     parts = set(conjuncts(check.condition))
     for wrap in (wrap for part in conjuncts(check.condition) for side in part.args for wrap in wraps.get(side, ())):

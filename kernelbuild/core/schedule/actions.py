@@ -12,7 +12,7 @@ from kernelbuild.core.analysis.endings import why_order_hangs
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.ranges import distance
-from kernelbuild.core.ir import INT, MAX_SIZE, ZERO, Body, Buffer, Expr, For, If, Names, Stmt, Symbol, op
+from kernelbuild.core.ir import INT, MAX_SIZE, ZERO, Body, Buffer, Exit, Expr, For, If, Names, Stmt, Symbol, While, op
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.ir.walk import clone, free_symbols, operands, rewrite_expressions, statements, substituter
@@ -33,7 +33,10 @@ def why_not_count(loop: For, facts: Facts) -> str | None:
 def part_of(loop: For, start: Expr, stop: Expr) -> For:
     """The loop over some of its range. Where inner ranges follow its variable, they must be seen to stay bounded."""
     inner = (stmt for stmt in statements(loop.body) if isinstance(stmt, For))
-    if any(loop.var in stmt.start.free | stmt.stop.free for stmt in inner):
+    if effects(loop).raises and any(isinstance(stmt, While | Exit) for stmt in statements(loop.body)):
+        # Its searches take turns only if its range is seen to have a limit.
+        start, stop = (op("min", op("max", bound, loop.start), loop.stop) for bound in (start, stop))
+    elif any(loop.var in stmt.start.free | stmt.stop.free for stmt in inner):
         start, stop = op("max", start, loop.start), op("min", stop, loop.stop)
     return replace(loop, start=start, stop=stop)
 

@@ -15,6 +15,7 @@ from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.schedule.blocks import BlockProducts
 from kernelbuild.core.schedule.deferring import DeferResults
 from kernelbuild.core.schedule.jam import JamRows
+from kernelbuild.core.schedule.lockstep import InterleaveSearches
 from kernelbuild.core.schedule.orders import TileTransposes
 from kernelbuild.core.schedule.quiet import SkipQuietStrips
 from kernelbuild.core.schedule.rows import JoinRows
@@ -31,6 +32,7 @@ FOR_EACH_SET = (
     TileTransposes(),
     JoinRows(),
     JamRows(),
+    InterleaveSearches(),
     SkipQuietStrips(),
     StageOperands(),
     DeferResults(),

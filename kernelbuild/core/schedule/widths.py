@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,8 @@ from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.polynomial import is_ring
 from kernelbuild.core.analysis.scopes import each, inside, is_unusual_exit
 from kernelbuild.core.ir import (
+    F32,
+    F64,
     ONE,
     ZERO,
     Allocate,
@@ -28,12 +31,14 @@ from kernelbuild.core.ir import (
     Prefetch,
     Stmt,
     Store,
+    Symbol,
     Var,
     While,
     op,
 )
 from kernelbuild.core.ir.ops import MATH
-from kernelbuild.core.ir.walk import bodies, nodes, operands, statements, substitute
+from kernelbuild.core.ir.walk import bodies, defined, nodes, operands, statements, substitute
+from kernelbuild.core.library import vector_math
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.lanes import Lanes, lane_step, lanes_of
@@ -163,8 +168,9 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
     elif not nest.is_innermost:
         # An inner loop waits for what it carries, so as many copies help as the registers have room for.
         cells = sum(symbol.role == "cell" for symbol in varying) + 1
-        roomy = tally.scalar < 60 and 4 * cells <= machine.registers // 2
-        copies = 4 if tally.scalar < 12 or roomy else 2 if tally.scalar < 60 else 1
+        # What lies outside the deepest loops only costs time to compile.
+        light = tally.scalar < 60 or (tally.hot < 24 and tally.scalar < 400 and machine.vector_bits >= 256)
+        copies = 4 if tally.scalar < 12 or (light and 4 * cells <= machine.registers // 2) else 2 if light else 1
     elif totals:
         copies = 4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1
         copies = min(copies, max(machine.registers // 2 // len(totals), 1))
@@ -185,34 +191,53 @@ def _masks_tail(nest: LoopNest, form: Lanes, tally: _Tally, lanes: int, unit: Un
     shared = [use for use in accesses(form.body) if not form.owns(use.buffer)]
     dense = all(tally.step(Load(use.buffer, use.indices)) in (ZERO, ONE) for use in shared)
     quick = bool(least) and dense and all(use.buffer.dtype.bits >= least for use in shared)
-    return bool(form.scratch) or (quick and (tally.scalar * lanes >= 128 or not nest.is_innermost))
+    branches = any(isinstance(stmt, If) and effects(stmt).writes for stmt in form.body)
+    return bool(form.scratch) or (quick and (tally.scalar * lanes >= 128 or branches or not nest.is_innermost))
 
 
 class _Tally:
-    """An iteration's cost as `scalar` code, and as vector code that is part `shared` and part for `each` lane."""
+    """An iteration's cost as scalar code, and as vector code that is part shared and part for each lane.
+
+    `as_it_is` and `as_vectors` weight the inner loops. `scalar` counts everything once, and `hot` the deepest loops.
+    """
 
     def __init__(self, loop: For, form: Lanes, rivals: Sequence[VectorPlan], unit: Unit) -> None:
         self.loop, self.form, self.varying, self.unit = loop, form, form.varying, unit
-        self.scalar, self.shared, self.each = 1.0, 1.0, 0.0
+        self.scalar, self.as_it_is, self.shared, self.each = 1.0, 1.0, 1.0, 0.0
         self.gathers = False
         self.data: list[Expr] = []
         self.seen: set[Expr] = set()
-        self.as_it_is, self.weight, self._weighted = 1.0, 1.0, [1.0, 0.0]
+        self.by_depth: dict[int, float] = defaultdict(float)
+        self.levels: dict[Symbol, int] = {}
+        """How many inner loops lie around the definition of each symbol."""
         widths = {id(stmt): plan.lanes for plan in rivals for stmt in statements([plan.loop])}
-        for stmt, depth in _with_depths(form.body):
-            scalar, shared, each, weight = self.scalar, self.shared, self.each, float(_INNER_TRIPS**depth)
+        deepest = 0
+        for stmt, self.depth in _with_depths(form.body):
+            self.width = widths.get(id(stmt), 1)
             self.statement(stmt)
-            self.as_it_is += (self.scalar - scalar) * weight / widths.get(id(stmt), 1)
-            self._weighted[0] += (self.shared - shared) * weight
-            self._weighted[1] += (self.each - each) * weight
-            self.weight = max(self.weight, weight)
+            self.levels.update(dict.fromkeys(defined(stmt), self.depth + isinstance(stmt, For)))
+            deepest = max(deepest, self.depth)
+        self.weight, self.hot = float(_INNER_TRIPS**deepest), self.by_depth[deepest] + 1
         loops = statements([replace(loop, body=form.body)])
         innermost = [stmt for stmt in loops if isinstance(stmt, For) and not effects(*stmt.body).loops]
         self.steps = frozenset(self.step(Load(use.buffer, use.indices)) for use in accesses(innermost))
 
     def as_vectors(self, lanes: int) -> float:
-        """With inner loops weighted, as they are in `as_it_is`."""
-        return self._weighted[0] + self._weighted[1] * lanes
+        return self.shared + self.each * lanes
+
+    def charge(self, scalar: float, shared: float, each: float = 0, node: Expr | None = None) -> None:
+        """A stable `node` is computed outside the loops that it does not depend on."""
+        depth = self.level(node) if node is not None and node.stable else self.depth
+        weight = _INNER_TRIPS**depth
+        if node is None or not self.varying.isdisjoint(node.free):
+            self.scalar += scalar
+            self.by_depth[depth] += scalar
+        self.as_it_is += scalar * weight / self.width
+        self.shared += shared * weight
+        self.each += each * weight
+
+    def level(self, node: Expr) -> int:
+        return max((self.levels.get(symbol, 0) for symbol in node.free), default=0)
 
     def step(self, place: Load) -> Expr | None:
         if self.form.owns(place.buffer):
@@ -225,25 +250,23 @@ class _Tally:
             self.value(stmt.value)
         elif isinstance(stmt, Check):
             self.value(stmt.condition)
-            self.shared += 2
+            self.charge(0, 2)
         elif isinstance(stmt, If) and is_unusual_exit(stmt):
             # Scalar code predicts it, and lanes must mask all that follows.
             self.value(stmt.condition)
-            self.shared += 4
+            self.charge(0, 4)
         elif not isinstance(stmt, Prefetch | Allocate):
-            self.scalar += 4 * isinstance(stmt, If)
-            self.shared += 2 * isinstance(stmt, If)
+            self.charge(*((4, 2) if isinstance(stmt, If) else (0, 0)))
             for operand in operands(stmt):
                 self.value(operand)
 
     def access(self, place: Load) -> None:
         self.data.append(place)
-        self.scalar += 1
         step = self.step(place)
         if isinstance(step, Const) and -2 <= step.value <= 4:
-            self.shared += 1 if step.value == 1 else max(abs(step.value), 2) * 1.5
+            self.charge(1, 1 if step.value == 1 else max(abs(step.value), 2) * 1.5)
         else:
-            self.each += 8 if step is None else 1.25
+            self.charge(1, 0, 8 if step is None else 1.25)
             self.gathers |= step is None
         for index in place.indices:
             if lane_step(index, self.loop.var, self.varying) is None:
@@ -253,7 +276,7 @@ class _Tally:
         found: list[Expr] = []
 
         def enter(node: Expr) -> bool:
-            if node in self.seen or self.varying.isdisjoint(node.free):
+            if node in self.seen or (self.varying.isdisjoint(node.free) and not (node.stable and self.level(node))):
                 return False
             self.seen.add(node)
             found.append(node)
@@ -263,19 +286,23 @@ class _Tally:
 
         nodes(root, enter=enter)
         for node in found:
-            if isinstance(node, Load):
-                self.access(node)
-                continue
-            self.data.append(node)
             price = max(node_cost(node), is_ring(node))
-            self.scalar += price
-            if isinstance(node, Op) and _lane_by_lane(node):
-                self.each += price + 2
+            if self.varying.isdisjoint(node.free):
+                # An inner loop computes it once for all the lanes.
+                self.charge(*((price, price) if price > 1 else (0, 0)), node=node)
+            elif isinstance(node, Load):
+                self.access(node)
             else:
-                self.shared += price * (3 if node.dtype.is_integer and node.dtype.bits == 64 and price else 1)
+                self.data.append(node)
+                if isinstance(node, Op) and _lane_by_lane(node):
+                    self.charge(price, 0, price + 2, node)
+                else:
+                    self.charge(price, price * (3 if node.dtype.is_integer and node.dtype.bits == 64 else 1), 0, node)
 
 
 def _lane_by_lane(node: Op) -> bool:
     if node.name in ("floordiv", "mod"):
         return not isinstance(node.args[1], Const) or node.dtype.bits == 64
-    return node.name in ("mul_overflows", "popcount", "clz") or node.name in MATH
+    if node.name in MATH:
+        return node.name not in vector_math.FUNCTIONS or node.dtype not in (F32, F64)
+    return node.name in ("mul_overflows", "popcount", "clz")
