@@ -41,6 +41,13 @@ def _escaping(body: ir.Body) -> set[Expr]:
     return counted(body, found)
 
 
+def computes(program: Program) -> bool:
+    """Whether a loop that only the host program can run, such as one that fills a list, works on elements itself."""
+    code = (program.host.body, *(routine.body for routine in program.host.routines))
+    loops = (stmt for body in code for stmt in statements(body) if isinstance(stmt, ir.For | ir.While))
+    return any(done.writes and any(isinstance(x, Buffer) for x in done.assigns) for done in map(effects, loops))
+
+
 class HostPrinter(FunctionPrinter):
     """All the memory that it allocates is counted."""
 
@@ -143,7 +150,7 @@ class HostPrinter(FunctionPrinter):
                 length = f"(double){text(stop)} - (double){text(start)}"
                 self.line(f"kb_spend(call, {text(stop)} > {text(start)} ? {_ITERATION_CYCLES} * ({length}) : 0);")
                 super().statement(stmt)
-            case ir.While():
+            case ir.While() if not self.loops or effects(*stmt.body).loops:
                 self.loop(f"for (;; kb_spend(call, {_ITERATION_CYCLES}))", stmt)
             case _:
                 super().statement(stmt)

@@ -13,7 +13,7 @@ from kernelbuild.codegen.extension.device_host import device_host_unit
 from kernelbuild.codegen.extension.entries import Entry, Overload
 from kernelbuild.codegen.extension.externs import extern_sources
 from kernelbuild.codegen.extension.globals import globals_python
-from kernelbuild.codegen.extension.host import host_unit
+from kernelbuild.codegen.extension.host import computes, host_unit
 from kernelbuild.codegen.extension.tables import module_tables
 from kernelbuild.codegen.extension.ufuncs import ufunc_sources
 from kernelbuild.core.target import InstructionSet
@@ -83,7 +83,8 @@ def extension_sources(
         text = (
             device_host_unit(program, header, slots) if device else host_unit(program, instruction_sets, header, slots)
         )
-        return Source(f"{program.host.name}_host", text, flags=("-O1", *FLAGS, *["-g"] * program.debug))
+        level = "-O2" if computes(program) and not device else "-O1"
+        return Source(f"{program.host.name}_host", text, flags=(level, *FLAGS, *["-g"] * program.debug))
 
     runtime = system_header(runtime=True) + headers + runtime_text("process.h") + runtime
     tables = module_tables(module, entries, instruction_sets)

@@ -8,7 +8,7 @@ from math import inf, prod
 
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.futures import Future, Symbols
-from kernelbuild.core.analysis.owners import counted
+from kernelbuild.core.analysis.owners import borrowers, counted
 from kernelbuild.core.analysis.scopes import leaves
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import (
@@ -53,10 +53,17 @@ class ReleaseBuffers(BodyPass):
         if isinstance(owner, Routine) and owner.place != "host":
             return body
         holding, results = _holding(body), frozenset(owner.results if isinstance(owner, Routine) else ())
+        borrowed = borrowers(body)
+        lenders: dict[Symbol, set[Symbol]] = {}
+        for made in statements(body):
+            if isinstance(made, View | Point) and made.buffer in borrowed:
+                lenders[made.buffer] = {made.source, *lenders.get(made.source, ())}
+        holding -= borrowed
 
         def uses(stmt: Stmt) -> set[Symbol]:
             allocates = any(isinstance(inner, Allocate | Call) for inner in statements([stmt]))
-            read = free_symbols([stmt]) & holding
+            named = free_symbols([stmt])
+            read = named.union(*(lenders.get(symbol, ()) for symbol in named)) & holding
             if isinstance(stmt, Point | Fetch) and operands(stmt).count(stmt.buffer) == 1:
                 read.discard(stmt.buffer)
             return read | ({_ALLOCATOR} if allocates else set())
