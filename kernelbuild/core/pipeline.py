@@ -81,10 +81,12 @@ from kernelbuild.core.passes.split_kernels import SplitKernels
 from kernelbuild.core.passes.split_ranges import SplitRanges
 from kernelbuild.core.passes.stacks import FoldStacks
 from kernelbuild.core.passes.swap import SwapReductions
+from kernelbuild.core.passes.tails import DeferTails
+from kernelbuild.core.passes.trials import PrivatiseOnTrial
 from kernelbuild.core.passes.triangles import TightenLoops
 from kernelbuild.core.passes.unroll import UnrollShortAxes
 from kernelbuild.core.passes.version import VersionRegions
-from kernelbuild.core.passes.workspaces import PrivatiseOnTrial, PrivatiseWorkspaces
+from kernelbuild.core.passes.workspaces import PrivatiseWorkspaces
 from kernelbuild.core.program import Loop, Program, Remark
 from kernelbuild.core.schedule.apply import ApplySchedule, configure
 from kernelbuild.core.schedule.batches import BatchMath
@@ -143,7 +145,8 @@ STAGES = (
     Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges(), TightenLoops())),
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
-        NestConditions(), PeelLastValues(), *TIDY, BoundPositions(), PrivatiseOnTrial(), SinkUpdates(),
+        NestConditions(), PeelLastValues(), *TIDY, BoundPositions(), DeferTails(), PrivatiseOnTrial(),
+        SinkUpdates(),
         PromoteStores(), *TIDY, TransposeColumns(), SwapLoops(), FoldStacks(), FuseColumnSums(), SwapReductions(),
         *TIDY,
     )),

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from kernelbuild.core.analysis.dependence import local_symbols, reads
+from kernelbuild.core.analysis.dependence import accesses, local_symbols, reads
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.scopes import each, inside
-from kernelbuild.core.ir import ZERO, Allocate, Block, Body, Const, Expr, For, If, Stmt, Store
+from kernelbuild.core.ir import ONE, ZERO, Allocate, Block, Body, Const, Expr, For, If, Stmt, Store
 from kernelbuild.core.ir.walk import bodies, free_symbols, operands, substitute
 from kernelbuild.core.rewrite import simplify
 
@@ -20,13 +20,20 @@ _Box = tuple[tuple[Expr, Expr], ...]
 _MOST_BOXES = 12
 
 
-def writes_before_reading(body: Body, allocation: Allocate, facts: Facts) -> bool:
-    return _Coverage(allocation).covers(body, [], facts)
+def writes_before_reading(body: Body, allocation: Allocate, facts: Facts, border: bool = False) -> bool:
+    """With `border`, they may also read the first element along an axis, if they write none of those."""
+    written = [use for use in accesses(body) if use.writes and use.buffer is allocation.buffer] if border else []
+
+    def is_spared(axis: int) -> bool:
+        return all(x.indices[axis].stable and x.facts(facts).at_most(ONE, x.indices[axis]) for x in written)
+
+    starts = [ONE if border and is_spared(axis) else ZERO for axis in range(len(allocation.shape))]
+    return (ONE in starts or not border) and _Coverage(allocation, starts).covers(body, [], facts)
 
 
 class _Coverage:
-    def __init__(self, allocation: Allocate) -> None:
-        self.buffer, self.shape = allocation.buffer, allocation.shape
+    def __init__(self, allocation: Allocate, starts: Sequence[Expr]) -> None:
+        self.buffer, self.shape, self.starts = allocation.buffer, allocation.shape, starts
 
     def covers(self, body: Body, known: list[_Box], facts: Facts) -> bool:
         """Whether all that a block reads lies in the `known` boxes, or has been written by the block."""
@@ -47,9 +54,9 @@ class _Coverage:
     def holds(self, box: _Box, place: Sequence[Expr], facts: Facts) -> bool:
         """Every access is in range, so an axis that is written whole holds any index."""
         return all(
-            (facts.at_most(first, ZERO) or (index.stable and facts.at_most(first, index)))
+            (facts.at_most(first, start) or (index.stable and facts.at_most(first, index)))
             and (facts.at_most(extent, end) or (index.stable and facts.at_most(index, end, 1)))
-            for (first, end), index, extent in zip(box, place, self.shape, strict=True)
+            for (first, end), index, start, extent in zip(box, place, self.starts, self.shape, strict=True)
         )
 
     def written(self, stmt: Stmt, facts: Facts) -> list[_Box]:

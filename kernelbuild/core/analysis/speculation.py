@@ -217,10 +217,11 @@ class Speculation:
 
     def _require(self, condition: Expr, place: _Place) -> None:
         bounds: list[Polynomial] = []
+        signed = False
         match condition:
             case Op("not", (Op("add_overflows" | "sub_overflows" | "mul_overflows") as test,)):
                 value = exact_result(test)
-                bounds = [value + _ROOM, -value + _ROOM]
+                bounds, signed = [value + _ROOM, -value + _ROOM], True
                 if any(sum(not self.available(atom) for atom in monomial) > 1 for monomial in value.terms):
                     # A product of counters is extreme at no one end of their ranges.
                     limit = 1 << 58 // value.degree
@@ -238,7 +239,7 @@ class Speculation:
         if self.available(condition) and bounds:
             self._add(condition, place.premise)
         elif not place.murky:
-            worst = [self._worst_cases(bound, place.facts, 0) for bound in bounds]
+            worst = [self._worst_cases(bound, place.facts, 0, signed) for bound in bounds]
             cases = [case for group in worst for case in group or ()]
             if None not in worst and not any(_is_tiny(case) or self.entry.nonnegative(-case - 1) for case in cases):
                 for case in cases:
@@ -260,8 +261,13 @@ class Speculation:
                 self._add(atom >= -limit)
         return fits(span(value, self.entry.interval))
 
-    def _worst_cases(self, value: Polynomial, facts: Facts, depth: int) -> list[Polynomial] | None:
-        """Polynomials of what is available, such that `value` is not negative here if none of them is."""
+    def _worst_cases(
+        self, value: Polynomial, facts: Facts, depth: int, signed: bool = False
+    ) -> list[Polynomial] | None:
+        """Polynomials of what is available, such that `value` is not negative here if none of them is.
+
+        A `signed` value is no index, so its factors may well be negative, as a penalty is.
+        """
         hidden = [atom for atom in value.atoms if not self.available(atom)]
         if not hidden:
             return [value]
@@ -271,13 +277,19 @@ class Speculation:
         slope, rest = value.split(atom)
         extra = []
         sign = 1 if facts.nonnegative(slope) else -1 if facts.nonnegative(-slope) else 0
+        if sign == 0 and signed:
+            ends = [next(iter(self._extremes(atom, side, facts)), None) for side in (1, -1)]
+            found = [self._worst_cases(slope * x + rest, facts, depth + 1, signed) for end in ends for x in end or ()]
+            if None not in ends and None not in found:
+                return [case for part in found for case in part or ()]
         if sign == 0:
             # A stride or a row length that comes in as an argument is hardly ever negative.
             sign = 1 if all(factor > 0 for factor in slope.terms.values()) else -1
             extra = [slope * sign]
         for choice in self._extremes(atom, sign, facts):
             parts = [
-                self._worst_cases(item, facts, depth + 1) for item in (*extra, *(slope * x + rest for x in choice))
+                self._worst_cases(item, facts, depth + 1, signed)
+                for item in (*extra, *(slope * x + rest for x in choice))
             ]
             if None not in parts:
                 return [case for part in parts for case in part or ()]

@@ -157,6 +157,8 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
         lanes, wanted = min(lanes, chosen), wanted or min(max(chosen // lanes, 1), 8)
     if facts.interval(trips)[1] < lanes:
         return "it is shorter than a vector"
+    if not wanted and _shuffles(form, tally):
+        return "its iterations move the items of their own lists about, each in its own way"
     # A lone sum waits for each addition, unless it waits for scattered loads anyway.
     carried = 3 * any(cell.dtype.is_float for cell in totals) * (not tally.gathers)
     # A search waits for each load before it knows the next, and lanes wait together.
@@ -181,6 +183,12 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
         copies = 2 if chained and lanes <= 8 and machine.vector_bits >= 256 else 1
     copies = 1 << ((wanted or copies).bit_length() - 1)
     return VectorPlan(loop, form, lanes, copies, tally.steps, _masks_tail(nest, form, tally, lanes, unit))
+
+
+def _shuffles(form: Lanes, tally: _Tally) -> bool:
+    """Whether a `while` loop works on a list of the iteration's own. Lanes would wait for each other and for memory."""
+    uses = accesses(stmt for stmt in statements(form.body) if isinstance(stmt, While))
+    return any(form.owns(use.buffer) and tally.step(Load(use.buffer, use.indices)) is None for use in uses)
 
 
 def _masks_tail(nest: LoopNest, form: Lanes, tally: _Tally, lanes: int, unit: Unit) -> bool:

@@ -102,7 +102,7 @@ def grid(shape):
 
 @pytest.mark.parametrize(
     ("function", "threaded"),
-    [(prefixes, True), (backwards, True), (chosen, True), (sometimes_stale, True), (one_too_far, False)],
+    [(prefixes, True), (backwards, True), (chosen, True), (sometimes_stale, True), (one_too_far, True)],
 )
 def test_rows_are_threaded_where_they_need_nothing_of_each_other(function, threaded):
     assert threads_rows(function) == threaded
@@ -134,3 +134,97 @@ def test_only_a_count_that_starts_again_is_spared_its_overflow_check():
     assert compiled(62) == doubles(62)
     with pytest.raises(OverflowError):
         compiled(64)
+
+
+def marks(a):
+    out, seen = np.zeros(len(a)), np.zeros(9, np.bool_)
+    for row in range(len(a)):
+        for x in a[row]:
+            out[row] += seen[int(x)]
+            seen[int(x)] = True
+        for x in a[row]:
+            seen[int(x)] = False
+    return out
+
+
+def marks_left(a):
+    total, seen = 0, np.zeros(9, np.bool_)
+    for row in range(len(a)):
+        for j in range(a.shape[1]):
+            k = int(a[row, j])
+            if seen[k]:
+                total += 1
+                a[row, j] += 0.25
+            seen[k] = True
+        for x in a[row, 1:]:
+            seen[int(x)] = False
+    return total
+
+
+def stamps(a):
+    out, last = np.zeros(len(a), np.int64), np.full(9, -1, np.int32)
+    for row in range(len(a)):
+        for x in a[row]:
+            if last[int(x)] != row:
+                last[int(x)] = row
+                out[row] += 1
+    return out
+
+
+def stamps_from_the_middle(a):
+    out, last = np.zeros(len(a), np.int64), np.full(9, 5)
+    for row in range(len(a)):
+        for x in a[row]:
+            if last[int(x)] != row:
+                last[int(x)] = row
+                out[row] += 1
+    return out
+
+
+def ages(a):
+    out, last = np.zeros(len(a), np.int64), np.full(9, -1)
+    for row in range(len(a)):
+        for x in a[row]:
+            if last[int(x)] != row:
+                out[row] += last[int(x)]
+                last[int(x)] = row
+    return out
+
+
+def bordered(a):
+    out, n = np.zeros(len(a)), a.shape[1]
+    table = np.full((n + 1, n + 1), 3.0)
+    table[0, 0] = 0.0
+    for row in range(len(a)):
+        for i in range(1, n + 1):
+            for j in range(1, n + 1):
+                table[i, j] = a[row, i - 1] - a[row, j - 1] + min(table[i - 1, j], table[i, j - 1], table[i - 1, j - 1])
+        out[row] = table[n, n]
+    return out
+
+
+def read_back(a):
+    out, t = np.ones(9), np.zeros(a.shape[1] + 2)
+    for row in range(len(a)):
+        count = 0
+        for x in a[row]:
+            if x > 2:
+                t[count] = x
+                count += 1
+        for j in range(2):
+            out[int(t[j])] += row
+    return out
+
+
+KEPT = [marks, marks_left, stamps, bordered, read_back, stamps_from_the_middle, ages]
+
+
+@pytest.mark.parametrize("function", KEPT)
+def test_arrays_whose_first_contents_matter(function):
+    assert threads_rows(function) == (function not in (stamps_from_the_middle, ages))
+    compiled = interpreted(function, "f64[:, :]", stage="schedule", schedule=SMALL_PARTS)
+    for shape in [(0, 3), (3, 0), (9, 1), (400, 2), (40, 9)]:
+        assert_same(function, compiled, grid(shape))
+    bad = grid((60, 9))
+    bad[-1, 0] = np.nan
+    assert_same(function, compiled, bad)
