@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import permutations
+from itertools import islice, permutations
 from typing import TypeGuard
 
 from kernelbuild.core.analysis.dependence import Access, Range, accesses
@@ -20,6 +20,7 @@ from kernelbuild.core.ir import (
     TRUE,
     ZERO,
     Body,
+    Buffer,
     Call,
     Check,
     Exit,
@@ -94,7 +95,7 @@ def _rewritten(body: Body, unit: Unit, fuses: bool) -> Body:
         return any(isinstance(stmt, Let) and is_limit(stmt.value) for stmt in stmts)
 
     def change(block: Body, facts: Facts) -> Body:
-        return _Block(block, unit, fuses).run(facts) if has_limit(block) and not facts.general else block
+        return _Block(block, facts, unit, fuses).run() if has_limit(block) and not facts.general else block
 
     new = rewrite_each_block(body, unit.facts, change) if has_limit(statements(body)) else body
     return body if new == body else RemoveDeadCode().rewrite(new, unit)
@@ -111,6 +112,10 @@ class _IndexCheck:
     @property
     def array(self) -> Reduce:
         return next(iter(self.limits.values()))
+
+    @property
+    def sources(self) -> set[Buffer]:
+        return {symbol for symbol in self.array.body.free if isinstance(symbol, Buffer)}
 
     @property
     def is_data(self) -> bool:
@@ -174,8 +179,10 @@ def _index_check(place: int, stmt: Stmt, limits: dict[Expr, Let], facts: Facts) 
 class _Block:
     """Carries checks down a block, until it meets the loop that runs over their array."""
 
-    def __init__(self, body: Body, unit: Unit, fuses: bool) -> None:
-        self.body, self.unit, self.fuses, self.bounds = body, unit, fuses, IndexBounds(body)
+    def __init__(self, body: Body, facts: Facts, unit: Unit, fuses: bool) -> None:
+        self.body, self.facts, self.unit, self.fuses, self.bounds = body, facts, unit, fuses, IndexBounds(body)
+        self.lowered: dict[int, _Uses] = {}
+        self.tested: dict[int, Body] = {}
         self.result: list[Body] = [(stmt,) for stmt in body]
         self.limits: dict[Expr, Let] = {}
         """Those whose array has not changed since."""
@@ -183,9 +190,9 @@ class _Block:
         self.waiting: list[_IndexCheck] = []
         """The checks that nothing has relied on yet."""
 
-    def run(self, facts: Facts) -> Body:
+    def run(self) -> Body:
         seen: list[tuple[_IndexCheck, Expr]] = []
-        for at, (stmt, held) in enumerate(each(self.body, facts)):
+        for at, (stmt, held) in enumerate(each(self.body, self.facts)):
             self.forget(stmt, held)
             if check := _index_check(at, stmt, self.limits, held):
                 seen.append((check, sure := held.simplify(check.sufficient(self.bounds, by_type=self.fuses))))
@@ -231,27 +238,38 @@ class _Block:
         self.waiting = []
         if not self.is_unseen(stmt):
             return
-        # A limit is found ahead of its own check, and takes none in.
-        is_host = isinstance(stmt, Map | For) or (isinstance(stmt, Let) and stmt.var.dtype is not INT)
-        lowered = LowerReductions().rewrite(LowerMaps().block((stmt,), facts, self.unit), self.unit) if is_host else ()
-        uses = _Uses(lowered or (stmt,), facts, self.bounds)
+        uses = self.uses(at, facts)
         if not uses.are_in_range(self.checks, self.unit):
             return
-        tests: dict[Var, list[Stmt]] = {}
         for check in waiting:
-            if not (places := uses.places(check)):
+            if not uses.places(check):
                 self.waiting.append(check)
-            elif is_host and len(places) == 1 and uses.covers(*(place := places.pop())):
-                tests.setdefault(place[0][-1][0], []).append(check.of(place[1]))
+            elif tests := self.tests(check, at):
                 self.result[check.place] = ()
+                for user, (var, element) in tests.items():
+                    self.unit.remark(self.body[user].at, "its indices are checked as they are used")
+                    is_plain = self.result[user] == (self.body[user],)
+                    loops = self.lowered[user].body if is_plain else self.result[user]
+                    self.result[user] = _tested(loops, var, check.of(element))
 
-        def tested(loop: Stmt) -> Body:
-            wanted = isinstance(loop, For) and loop.var in tests
-            return (replace(loop, body=(*tests[loop.var], *loop.body)) if wanted and isinstance(loop, For) else loop,)
+    def uses(self, at: int, facts: Facts) -> _Uses:
+        if at not in self.lowered:
+            stmt, unit = self.body[at], self.unit
+            loops = LowerReductions().rewrite(LowerMaps().block((stmt,), facts, unit), unit) if _is_host(stmt) else ()
+            self.lowered[at] = _Uses(loops or (stmt,), facts, self.bounds)
+        return self.lowered[at]
 
-        if tests:
-            self.unit.remark(stmt.at, "its indices are checked as they are used")
-            self.result[at] = rewrite_statements(lowered, tested)
+    def tests(self, check: _IndexCheck, first: int) -> dict[int, tuple[Var, Expr]]:
+        """Where each statement that relies on a check can make it. All must, as loops may yet be fused or swapped."""
+        found = {}
+        for at, (stmt, held) in islice(enumerate(each(self.body, self.facts)), first, None):
+            if at > first and not (check.sources <= effects(stmt).reads and self.uses(at, held).rely_on(check)):
+                continue
+            place = self.lowered[at].place(check) if _is_host(stmt) else None
+            if place is None or (at > first and self.lowered[at].rely_on(check, but=place[1])):
+                return {}
+            found[at] = place
+        return found
 
     def skip_if_needless(self, check: _IndexCheck, sure: Expr) -> None:
         """Before there are guards, one is asked to rule out the doubt."""
@@ -263,6 +281,18 @@ class _Block:
         checked = (*limits, map_operands(check.stmt, substituter(own)))
         doubt = If(simplify(~sure), checked, at=at) if self.fuses else If(sure, (), checked, versioned=True, at=at)
         self.result[check.place] = () if sure is TRUE else (doubt,)
+
+
+def _is_host(stmt: Stmt) -> bool:
+    """Whether its loops can take a check in. A limit is found ahead of its own check, and takes none."""
+    return isinstance(stmt, Map | For) or (isinstance(stmt, Let) and stmt.var.dtype is not INT)
+
+
+def _tested(body: Body, var: Var, test: Check) -> Body:
+    def visit(stmt: Stmt) -> Body:
+        return (replace(stmt, body=(test, *stmt.body)) if isinstance(stmt, For) and stmt.var is var else stmt,)
+
+    return rewrite_statements(body, visit)
 
 
 def _is_value(stmt: Stmt) -> TypeGuard[Let]:
@@ -341,6 +371,25 @@ class _Uses:
     def places(self, check: _IndexCheck) -> set[tuple[tuple[Range, ...], Expr]]:
         """Each element that an access relies on, with the loops round that."""
         return {(use.loops, x) for use, facts in self.accesses for x in self.used(check, use, facts)}
+
+    def place(self, check: _IndexCheck) -> tuple[Var, Expr] | None:
+        """The one loop in which each element can be tested, and the element."""
+        match [*self.places(check)]:
+            case [(loops, element)] if self.covers(loops, element):
+                return loops[-1][0], element
+        return None
+
+    def rely_on(self, check: _IndexCheck, but: Expr | None = None) -> bool:
+        """Whether an index may be made of elements of the checked array, other than one."""
+        lets = ((stmt.value, stmt.var) for stmt in statements(self.body) if isinstance(stmt, Let))
+        reads = {var for value, var in (*self.values.items(), *lets) if not check.sources.isdisjoint(value.free)}
+        for use, facts in self.accesses:
+            spared = but if but is None else facts.simplify(self.named(but))
+            formulas = (index for index in use.indices if index not in facts.depths)
+            parts = set(nodes(*formulas, enter=lambda node: node is not spared))  # noqa: B023
+            if parts & reads or (not check.is_data and parts & facts.depths.keys()):
+                return True
+        return False
 
     def covers(self, loops: tuple[Range, ...], element: Expr) -> bool:
         """Whether the loops are sure to make one trip for each element, and hold no others."""

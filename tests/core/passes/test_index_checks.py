@@ -103,6 +103,22 @@ def resampled(x, k):
     return np.outer(x, x)[k][:, k[::-1]] + 1
 
 
+def mirrored(x, k):
+    first = x[k]
+    return first, first + x[k][::-1]
+
+
+def rolled(x, k):
+    first = x[k]
+    return first, first + np.roll(x[k], -1)
+
+
+def overtaken(x, k):
+    scale = k * 2.0
+    first = x[k] + 1
+    return scale, first, x[k] * scale
+
+
 def limits(body):
     return [
         node for stmt in statements(body) if isinstance(stmt, Let) for node in reductions(stmt.value) if is_limit(node)
@@ -126,6 +142,11 @@ def test_one_pass_checks_and_gathers(function, staged):
 )
 def test_errors_and_effects_keep_their_order(function, staged):
     staged(function, "f64[:], i64[:]", "simplify", *CALLS)
+
+
+@pytest.mark.parametrize("function", [mirrored, rolled, overtaken])
+def test_no_later_look_up_runs_ahead_of_the_check(function, staged):
+    staged(function, "f64[:], i64[:]", "fuse", *CALLS, (X, np.array([0, 1, 2, 10**12])))
 
 
 def test_bounded_indices_need_no_check(staged):
