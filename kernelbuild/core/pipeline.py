@@ -151,8 +151,8 @@ STAGES = (
         *TIDY,
     )),
     Stage("fuse", "loops", (
-        SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(), PromoteStores(), *TIDY, BufferLines(),
-        DistributeProducts(), SplitAtPivots(), StageFactors(), StopAtFixedPoints(), TabulateInvariants(),
+        SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(fuses=True), PromoteStores(), *TIDY,
+        BufferLines(), DistributeProducts(), SplitAtPivots(), StageFactors(), StopAtFixedPoints(), TabulateInvariants(),
         SummariseCalls(),
     )),
     Stage("schedule", "loops", (

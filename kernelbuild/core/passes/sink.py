@@ -12,6 +12,8 @@ from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.ir import Body, Const, For, Let, Load, Stmt, Store, Symbol
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.passes.fuse import FuseLoops
+from kernelbuild.core.passes.shrink import ShrinkBuffers
 from kernelbuild.core.schedule.actions import why_not_swap
 
 
@@ -26,11 +28,17 @@ class SinkUpdates(BodyPass):
 
     tunable = True
 
+    fuses: bool = False
+    """Whether the loops that come outermost by it are then fused with their neighbours."""
+
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body:
             return (_sink(stmt, facts, unit) if isinstance(stmt, For) and not facts.general else stmt,)
 
-        return rewrite_innermost(body, unit.facts, visit)
+        sunk = rewrite_innermost(body, unit.facts, visit)
+        if self.fuses and sunk != body and (fusion := unit.context.chosen(FuseLoops())):
+            return ShrinkBuffers().rewrite(fusion.rewrite(sunk, unit), unit)
+        return sunk
 
 
 def _sink(loop: For, facts: Facts, unit: Unit) -> For:

@@ -149,10 +149,9 @@ class StripBatches(BodyPass):
     def pays(self, run: _Run) -> Expr:
         """This asks nothing of the machine, as the two forms may add in different orders."""
         batch, narrowest = run.batch, run.item_bytes * run.grain
-        if run.is_across:
-            # The other form would have no threads for a running total, however many cores there are.
-            return batch.length >= run.grain * (2 if run.has_scan else self.least)
-        enough = (batch.length >= run.grain * self.least) & (narrowest <= self.kilobytes << 10)
+        # The other form would have no threads for a running total, however many cores there are.
+        enough = batch.length >= run.grain * (2 if run.is_across and run.has_scan else self.least)
+        enough &= True if run.is_across else narrowest <= self.kilobytes << 10
         # Each strip does again what lies around the members.
         strips = cast(batch.length, F64) * run.item_bytes / op("max", narrowest, 64 << 10)
         return enough & (work(batch.frame) * strips * 4 <= work(batch.body)) if effects(*batch.frame).writes else enough
@@ -188,15 +187,22 @@ class _Run:
         return sum(not isinstance(extent, Const) for extent in self.unit.memory.layouts[buffer].shape)
 
     @cached_property
-    def is_across(self) -> bool:
-        """Whether it is the axis along memory of some array."""
-        uses = ((member.axis(use), use) for member in self.batch.members for use in member.shared)
+    def lines(self) -> set[Buffer]:
+        """The arrays for which it is the axis along memory."""
+        uses = ((member.axis(use), use.buffer) for member in self.batch.members for use in member.shared)
         layouts = self.unit.memory.layouts
-        return any(
-            axis is not None and all(isinstance(extent, Const) for extent in layouts[use.buffer].shape[axis + 1 :])
-            for axis, use in uses
-            if use.buffer in layouts
-        )
+        return {
+            buffer
+            for axis, buffer in uses
+            if axis is not None
+            and buffer in layouts
+            and all(isinstance(n, Const) for n in layouts[buffer].shape[axis + 1 :])
+        }
+
+    @property
+    def is_across(self) -> bool:
+        """Whether a strip is some columns of a table."""
+        return any(self.rank(buffer) > 1 for buffer in self.lines)
 
     @cached_property
     def turned(self) -> set[Buffer]:
@@ -211,17 +217,19 @@ class _Run:
 
     @property
     def grain(self) -> int:
-        return _ACROSS if self.is_across or self.turned else 1
+        return _ACROSS if self.lines or self.turned else 1
 
-    @property
+    @cached_property
     def has_scan(self) -> bool:
         """Whether a loop around a member passes on values from row to row of a table."""
         return any(
-            loop.kind == "serial" and use.writes and any(loop.var in index.free for index in use.indices)
+            loop.var in index.free and not self.unit.nest(loop, member.nest.facts).is_independent
             for member in self.batch.members
             for loop in member.around
             if isinstance(loop, For)
             for use in member.shared
+            if use.writes
+            for index in use.indices
         )
 
     def with_axis(self, buffer: Buffer, items: Shape, item: Expr) -> Shape:
@@ -241,7 +249,12 @@ class _Run:
             users = [member for member in members if any(use.buffer is buffer for use in member.shared)]
             reading = [member for member in users if buffer in member.nest.effects.reads]
             is_table = buffer in self.unit.memory.layouts and self.rank(buffer) > 1
-            if is_table and reading and len(users) > 1 and (buffer in self.shrunk or not self.is_across):
+            if (
+                is_table
+                and reading
+                and len(users) > 1
+                and (not self.is_across or (buffer in self.shrunk and self.has_scan))
+            ):
                 return True
             if any(_is_repeated(member) for member in reading) and (len(users) > 1 or is_table):
                 return True
