@@ -22,12 +22,13 @@ from kernelbuild.core.ir import (
     If,
     Load,
     Map,
+    Op,
     Stmt,
     Store,
     fold,
     select,
 )
-from kernelbuild.core.ir.walk import clone, expressions, reductions
+from kernelbuild.core.ir.walk import clone, expressions, loads, reductions
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.rolling import reach_of
 from kernelbuild.core.schedule.actions import trips
@@ -100,6 +101,15 @@ def _corner(update: Map) -> list[Expr]:
     return [(polynomial(index) - polynomial(axis)).expression() for index, axis in pairs]
 
 
+def _wraps_round(update: Map) -> bool:
+    """Whether it fills all of a box from neighbours that may lie at its other edge, as a periodic stencil does."""
+    store = update.stores[0]
+    corner = (x for x in _corner(update) if not x.free.isdisjoint(update.axes))
+    indices = (index for load in loads(store.value) if load.buffer is store.buffer for index in load.indices)
+    wraps = any(isinstance(index, Op) and index.name in ("mod", "min", "max") for index in indices)
+    return wraps and store.mask is None and next(corner, None) is None
+
+
 def _updates(loop: For, facts: Facts, unit: Unit) -> list[Map]:
     """The in-place stencils of a time step, if each alone writes its array, and always the same box of it."""
     maps = [stmt for stmt in loop.body if isinstance(stmt, Map)]
@@ -109,7 +119,7 @@ def _updates(loop: For, facts: Facts, unit: Unit) -> list[Map]:
         return []
     within, done = facts.within(loop.var, loop.start, loop.stop), effects(loop)
     local = {loop.var, *local_symbols(loop.body)}
-    updates = [stmt for stmt in maps if reach_of(stmt, within, unit) in range(1, 5)]
+    updates = [stmt for stmt in maps if reach_of(stmt, within, unit) in range(1, 5) or _wraps_round(stmt)]
     for update in updates:
         array, box = update.stores[0].buffer, (*_corner(update), *update.extents)
         if array in local or not all(item.stable and local.isdisjoint(item.free) for item in box):

@@ -37,6 +37,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.walk import (
     free_symbols,
     loads,
+    map_operands,
     nodes,
     operands,
     reductions,
@@ -186,7 +187,11 @@ class _Block:
 
         change = transformer(inline, enter=lambda node: buffer in node.free)
         for at in readers:
-            (self.body[at],) = rewrite_expressions([self.statement(at)], change)
+            (reader,) = rewrite_expressions([self.statement(at)], change)
+            if isinstance(reader, Map) and _is_padding(producer):
+                # Where the shift and the padding cancel, nothing wraps round.
+                reader = map_operands(reader, self.facts.over(reader.axes, reader.extents).simplify)
+            self.body[at] = reader
         for symbol in free_symbols([producer]):
             self.users[symbol].update(readers)
 
@@ -246,7 +251,8 @@ class _Block:
         read = {stmt.var for stmt in statements(consumers) if isinstance(stmt, Let) and stmt.value.loads}
         gathered = any(site.loops and not read.isdisjoint(index.free) for site in sites for index in site.indices)
         # A window reads each element once for each of its places.
-        is_dear = own > self.options.shared_budget or any(x.loads for y in loads(store.value) for x in y.indices)
+        is_dear = own > self.options.shared_budget or (own > 1 and isinstance(store.value, Load))
+        is_dear |= any(index.loads for load in loads(store.value) for index in load.indices)
         repeats = in_while or gathered or any(map(_repeats, sites)) or (is_dear and any(map(_is_window, sites)))
         if isinstance(store.value, Load) or own == 0 or counts:
             picked_again = _picks_rows(producer) and all(not site.indices[-1].stable for site in sites)

@@ -79,6 +79,9 @@ def _pays(loop: For, inner: For, found: list[tuple[Load, bool]], facts: Facts) -
             moving.add(stmt.var)
     both = [place for place, _ in found if inner.var in place.free and not moving.isdisjoint(place.free)]
     down = [place for place in both if moving.isdisjoint([index for index in place.indices if index.free][-1].free)]
+    # The rows of a window are few, and the next element needs most of them again.
+    counters = {stmt.var for stmt in statements([inner]) if isinstance(stmt, For)} | facts.depths.keys()
+    down = [x for x in down if not any(loop.var in i.free and not counters.isdisjoint(i.free) for i in x.indices)]
     row = max(facts.depths, key=facts.depths.__getitem__, default=None)
     stores = sum(isinstance(stmt, Store) for stmt in inner.body)
     product = (

@@ -106,3 +106,26 @@ def test_a_squared_magnitude_is_infinite_beside_nan():
     z = np.array([3 + 4j, complex(np.inf, np.nan), complex(np.nan, -np.inf), complex(np.nan, 1), 1e200j, 0] * 5)
     with np.errstate(all="ignore"):
         assert_same(power, kernelbuild.compile(power, "c128[:]"), z)
+
+
+def carried_round(a):
+    for _ in range(len(a)):
+        wide = np.pad(a, 1, mode="wrap")
+        a = np.abs(wide[1:-1, :-2] - wide[2:, 1:-1])
+    return a
+
+
+def window(a):
+    out = np.zeros((len(a) // 2, a.shape[1] // 2))
+    for i in range(len(a) // 2):
+        for j in range(a.shape[1] // 2):
+            out += a[i, j] * a[i : i + len(out), j : j + out.shape[1]]
+    return out
+
+
+@pytest.mark.parametrize(("function", "step"), [(carried_round, "alternate-buffers"), (window, "sink-updates")])
+def test_stencils_keep_their_results(function, step):
+    assert step in passes_on(function)
+    compiled = interpreted(function, "f64[:, :]", stage="schedule")
+    for shape in [(1, 1), (4, 3), (7, 9)]:
+        assert_same(function, compiled, grid(shape))
