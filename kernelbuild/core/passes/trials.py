@@ -207,13 +207,16 @@ class _Trial:
         return For(part, ZERO, parts, (*made, *filling, *attempt(tuple(steps))), "independent", at=loop.at)
 
     def backups(self, scratch: set[Buffer]) -> tuple[Body, Body] | None:
-        """What saves the other arrays that the loop both reads and writes, and what puts them back."""
+        """What saves the other arrays that the loop both reads and writes, and what puts them back.
+
+        A part that comes after one that left marks may write where the loop would not, so then all are saved.
+        """
         memory, done = self.unit.memory, effects(self.loop)
         saving, restoring = list[Stmt](), list[Stmt]()
         iterations = self.unit.nest(self.loop, self.facts).iterations
         for buffer in in_order(done.writes - scratch):
             assert isinstance(buffer, Buffer)
-            if iterations.private(buffer) or not memory.any_alias([buffer], done.reads, self.facts):
+            if iterations.private(buffer) or not (self.marks or memory.any_alias([buffer], done.reads, self.facts)):
                 continue
             if buffer not in memory.layouts or buffer in iterations.locals:
                 return None

@@ -161,6 +161,18 @@ def marks_left(a):
     return total
 
 
+def marks_left_for_good(a):
+    out, seen = np.zeros(len(a)), np.zeros(10, np.bool_)
+    for row in range(len(a)):
+        for x in a[row]:
+            seen[int(x) if row else 9] = True
+        if not seen[9]:
+            out[row] = 1.0
+        for x in a[row]:
+            seen[int(x)] = False
+    return out
+
+
 def stamps(a):
     out, last = np.zeros(len(a), np.int64), np.full(9, -1, np.int32)
     for row in range(len(a)):
@@ -216,7 +228,7 @@ def read_back(a):
     return out
 
 
-KEPT = [marks, marks_left, stamps, bordered, read_back, stamps_from_the_middle, ages]
+KEPT = [marks, marks_left, marks_left_for_good, stamps, bordered, read_back, stamps_from_the_middle, ages]
 
 
 @pytest.mark.parametrize("function", KEPT)
