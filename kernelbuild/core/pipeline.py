@@ -69,6 +69,7 @@ from kernelbuild.core.passes.rotations import UnrollRotations
 from kernelbuild.core.passes.routines import InlineCalls, SpecialiseRoutines, SummariseCalls
 from kernelbuild.core.passes.row_sums import BlockRowSums
 from kernelbuild.core.passes.scatters import PrefetchScatters
+from kernelbuild.core.passes.segments import FreeSegments
 from kernelbuild.core.passes.share_kernels import ShareKernels
 from kernelbuild.core.passes.share_masks import ShareMasks
 from kernelbuild.core.passes.shrink import ShrinkBuffers
@@ -146,9 +147,8 @@ STAGES = (
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
         NestConditions(), PeelLastValues(), *TIDY, BoundPositions(), DeferTails(), PrivatiseOnTrial(),
-        SinkUpdates(),
-        PromoteStores(), *TIDY, TransposeColumns(), SwapLoops(), FoldStacks(), FuseColumnSums(), SwapReductions(),
-        *TIDY,
+        FreeSegments(), SinkUpdates(), PromoteStores(), *TIDY, TransposeColumns(), SwapLoops(), FoldStacks(),
+        FuseColumnSums(), SwapReductions(), *TIDY,
     )),
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(fuses=True), PromoteStores(), *TIDY,

@@ -36,9 +36,8 @@ def starts_by_writing(buffer: Buffer, body: Body) -> bool:
 
 def seems_restored(buffer: Buffer, first: Expr, loop: For) -> bool:
     """Whether an iteration ends by putting back the first value, as one does that clears the marks it has made."""
-    *earlier, last = [stmt for stmt in loop.body if stores_to(buffer, (stmt,))]
-    stores = stores_to(buffer, (last,))
-    return bool(earlier) and stores[-1].value is first and all(index.free for index in stores[-1].indices)
+    *earlier, last = stores_to(buffer, loop.body)
+    return any(x.value is not first for x in earlier) and last.value is first and all(i.free for i in last.indices)
 
 
 def _uncast(value: Expr) -> Expr:

@@ -105,7 +105,7 @@ class PrivatiseOnTrial(BodyPass):
                 group = [stmt for stmt in made if last[stmt.buffer] is var]
 
                 def change(loop: For, held: Facts, group: list[Allocate] = group, block: Body = stmts) -> Body:
-                    return _Trial(loop, held, block, unit).run(group) or (loop,)
+                    return Trial(loop, held, block, unit).run(group) or (loop,)
 
                 stmts = at_last_use(group[0].buffer, stmts, facts, change)
             return stmts
@@ -133,7 +133,9 @@ def _last_loop(buffer: Buffer, body: Body, facts: Facts) -> Var | None:
 
 
 @dataclass
-class _Trial:
+class Trial:
+    """Tries a loop in a form that may give up, and runs it as it was if that does."""
+
     loop: For
     facts: Facts
     block: Body
@@ -157,7 +159,7 @@ class _Trial:
         if is_free(loop, facts, unit) or (self.copied and why_not_count(loop, facts)):
             return None
         if self.lists or self.marks:
-            return self.on_trial({stmt.buffer for stmt in scratch})
+            return self.with_scratch({stmt.buffer for stmt in scratch})
         unit.remark(loop.at, "each part of it has its own scratch arrays")
         return (self.in_parts(loop, lambda steps: steps),)
 
@@ -238,13 +240,19 @@ class _Trial:
         is_known = len(values) <= 1 and not any(value.free for value in values)
         return values if is_new and is_known and only_accessed(plain, [buffer]) else None
 
-    def on_trial(self, scratch: set[Buffer]) -> Body | None:
+    def with_scratch(self, scratch: set[Buffer]) -> Body | None:
+        tried = self.attempted(self.loop, scratch, Exit(self.unit.names.fresh("stale"), unusual=True))
+        if tried:
+            said = "each iteration has its own scratch arrays, unless one reads what another left there"
+            self.unit.remark(self.loop.at, said)
+        return tried
+
+    def attempted(self, form: For, scratch: set[Buffer], give_up: Exit) -> Body | None:
         loop, names = self.loop, self.unit.names
         calls = any(isinstance(x, Call) and (x.may.raises or x.may.endless) for x in statements(loop.body))
         if calls or (backups := self.backups(scratch)) is None:
             return None
-        self.unit.remark(loop.at, "each iteration has its own scratch arrays, unless one reads what another left there")
-        failed, give_up = names.var("failed", BOOL, "cell"), Exit(names.fresh("stale"), unusual=True)
+        failed = names.var("failed", BOOL, "cell")
         filled = {stmt.buffer: names.var("filled", INT, "cell") for stmt in self.lists}
         fine, before = names.var("fine", BOOL, "cell"), names.var("failed", BOOL)
         result, patience = names.var("fine", BOOL), names.var("patience", INT, "cell")
@@ -254,8 +262,8 @@ class _Trial:
             return (*tried, Let(result, fine), Let(before, failed), Assign(failed, before | ~result))
 
         counts = (*(Let(cell, ZERO) for cell in filled.values()), Let(patience, Const(_PATIENT_TRIPS)))
-        watched = (*counts, *_Watch(filled, patience, give_up, names).block(loop.body))
-        tried = with_own(self.lists, replace(loop, body=watched if self.copied else attempt(watched)), names)
+        watched = (*counts, *_Watch(filled, patience, give_up, names).block(form.body))
+        tried = with_own(self.lists, replace(form, body=watched if self.copied else attempt(watched)), names)
         saved = {cell: names.var(cell.name, cell.dtype) for cell in carried_cells(loop) if isinstance(cell, Var)}
         again = (*backups[1], *(Assign(cell, value) for cell, value in saved.items()), *clone([loop], names))
         outcome = names.var("failed", BOOL)

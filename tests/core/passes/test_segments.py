@@ -1,0 +1,70 @@
+"""A loop that writes the segments which a table of offsets gives is threaded, whatever that table holds."""
+
+import numpy as np
+import pytest
+
+from kernelbuild.core.frontend import from_callable, translate
+from kernelbuild.core.options import Options
+from kernelbuild.core.pipeline import Pipeline
+from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.target import Capabilities, InstructionSet
+from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.testing import assert_same, interpreted
+
+SIGNATURE, SMALL_PARTS = "i64[:], f64[:]", ("set thread-loops grain 1",)
+
+
+def smoothed(starts, a):
+    for row in range(len(starts) - 1):
+        mean = 0.0
+        for k in range(starts[row], starts[row + 1]):
+            mean = mean / 2 + a[k]
+            a[k] = mean
+
+
+def counted(starts, a):
+    out, counts = np.zeros(len(a)), starts % 3
+    for row in range(len(starts)):
+        for k in range(starts[row], starts[row] + counts[row]):
+            out[k] = out[k] / 2 + row
+    return out
+
+
+def filled(starts, a):
+    out = np.zeros(len(a))
+    for row in range(len(starts) - 1):
+        k = starts[row]
+        for j in range(len(a) // 10):
+            if a[row + j] > 4:
+                out[k] = row + out[k] / 2
+                k += 1
+    return out
+
+
+def each_sorted(starts, a):
+    for row in range(len(starts) - 1):
+        for i in range(starts[row] + 1, starts[row + 1]):
+            value, j = a[i], i - 1
+            while j >= starts[row] and a[j] > value:
+                a[j + 1] = a[j]
+                j -= 1
+            a[j + 1] = value
+
+
+def looks_back(starts, a):
+    for row in range(len(starts) - 1):
+        for k in range(starts[row], starts[row + 1]):
+            a[k] = a[k - 1] / 2 + 1
+
+
+@pytest.mark.parametrize("function", [smoothed, counted, filled, each_sorted, looks_back])
+def test_any_offsets_give_what_python_does(function):
+    [types], options = parse_signatures(SIGNATURE, None), Options(schedule=SMALL_PARTS)
+    with deep_recursion():
+        pipeline = Pipeline(Capabilities(), [InstructionSet("scalar", 0)])
+        program = pipeline.run(translate(from_callable(function), types, options), options)
+    assert {"free-segments", "thread-loops"} <= {remark.source for remark in program.remarks}
+    compiled = interpreted(function, SIGNATURE, stage="schedule", schedule=SMALL_PARTS)
+    a = np.random.default_rng(0).integers(9, size=30).astype(float)
+    for starts in [[], [4], [0, 3, 6, 9, 20], [0, 1, 1, 2, 25], [0, 9, 4, 12, 2, 7], [-6, -2, 5, 26], [0, 5, 40]]:
+        assert_same(function, compiled, np.array(starts, np.int64), a.copy())
