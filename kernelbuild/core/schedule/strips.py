@@ -245,7 +245,9 @@ class _Run:
             return False
         if any(_has_product(self.unit.nest(x, m.nest.facts)) for m in members for x in m.around if isinstance(x, For)):
             return False
-        for buffer in self.axes:
+        # What lies in an independent loop, as a ring of rows does, has been made small already.
+        shared = (x for member in members for x in member.around if isinstance(x, For) and x.kind != "serial")
+        for buffer in self.axes.keys() - local_symbols(shared):
             users = [member for member in members if any(use.buffer is buffer for use in member.shared)]
             reading = [member for member in users if buffer in member.nest.effects.reads]
             is_table = buffer in self.unit.memory.layouts and self.rank(buffer) > 1

@@ -110,9 +110,7 @@ def test_a_squared_magnitude_is_infinite_beside_nan():
 
 def carried_round(a):
     for _ in range(len(a)):
-        wide = np.pad(a, 1, mode="wrap")
-        a = np.abs(wide[1:-1, :-2] - wide[2:, 1:-1])
-    return a
+        a[:] = np.abs(np.roll(a, 1, axis=1) - np.roll(a, -1, axis=0))
 
 
 def window(a):
