@@ -42,6 +42,10 @@ def _wraps(index: Expr) -> bool:
     return isinstance(index, Op) and index.name == "wrap"
 
 
+def _is_below(index: Expr, extent: Expr) -> Expr:
+    return bitcast(index, U64) < bitcast(simplify(op("max", extent, 0)), U64)
+
+
 class Straightener:
     """Follows every path at once. A failed check, a negative index or a read out of range leaves the block `retry`."""
 
@@ -54,6 +58,9 @@ class Straightener:
         self.wraps: dict[Expr, list[Op]] = {}
         self.tested = set[Expr]()
         self.tests = set[Expr]()
+        self.limits: dict[Expr, int] = {}
+        """Where in the body each index is tested, against its `extents`."""
+        self.extents: dict[Expr, Expr] = {}
 
     def run(self, body: Body, active: Expr = TRUE) -> Expr:
         """Append statements that count where `active` holds, and say where their end is reached."""
@@ -102,7 +109,8 @@ class Straightener:
     def position(self, index: Expr, extent: Expr, active: Expr) -> Expr:
         """An index that is in range on every path, and the one that was written where `active` holds."""
         wraps = _wraps(index) and index.args[1] is extent
-        index = self.value(index.args[0] if wraps else index)
+        is_fixed = self.values.keys().isdisjoint(extent.free)
+        index, extent = self.value(index.args[0] if wraps else index), self.value(extent)
         if (active is TRUE and not wraps) or self.facts.proves((index >= 0) & (index < extent)):
             self.tested.add(index)
             return index
@@ -110,10 +118,23 @@ class Straightener:
         if index not in self.tested:
             index = simplify(select(active, index, 0))
         self.tested.add(index)
-        self.insist(bitcast(index, U64) < bitcast(simplify(op("max", extent, 0)), U64))
+        if is_fixed and (at := self.limits.get(index)) is not None:
+            # The arrays that share an index are nearly always equally long, so one test serves for all.
+            self.extents[index] = extent = simplify(op("min", self.extents[index], extent))
+            self.body[at] = self.unless(_is_below(index, extent))
+        elif _is_below(index, extent) not in self.tests:
+            self.limits[index], self.extents[index] = len(self.body), extent
+            self.insist(_is_below(index, extent))
         return index
+
+    def unless(self, usual: Expr) -> If:
+        return If(usual, (), (Exit(self.retry),), versioned=True)
+
+    def trust(self) -> None:
+        """Drop the tests so far, which are known to pass."""
+        self.body, self.limits = [stmt for stmt in self.body if not isinstance(stmt, If)], {}
 
     def insist(self, condition: Expr) -> None:
         if condition is not TRUE and condition not in self.tests:
             self.tests.add(condition)
-            self.body.append(If(condition, (), (Exit(self.retry),), versioned=True))
+            self.body.append(self.unless(condition))

@@ -303,10 +303,12 @@ class _Turns:
         code = self.straightener(simplify(self.loop.start + slot), dict(values.items()))
         # The head of this step has been run before, with all its tests, and has let the search go on.
         code.run(search.step[: max(search.head - 1, 0)])
-        code.body = [stmt for stmt in code.body if not isinstance(stmt, If)]
+        code.trust()
         going = code.run(search.step[search.head :])
         reads = (Let(values[symbol], Load(state, (slot,))) for symbol, state in self.states.items())
         step = Let(slot, Load(self.listed, (turn,))), *reads, *self.saved(code, list(search.cells), slot, going)
+        own = local_symbols(step)
+        fixed = [stmt for stmt in step if isinstance(stmt, If) and own.isdisjoint(stmt.condition.free)]
         start, tests = list[Stmt](), list[Stmt]([If(op("eq", waiting, 0), (Exit(label),))])
         if self.nest.effects.raises:
             # Python would never begin a search that comes after an error, and this one may never end.
@@ -314,7 +316,8 @@ class _Turns:
             start += [Let(patience, Const(CAPS.patient_trips))]
             giving_up = If(left > 0, (), (Exit(self.retry),), versioned=True)
             tests += [Let(left, patience), giving_up, Assign(patience, left - 1)]
-        turns = For(turn, ZERO, waiting, step, hints=_SCALAR, at=self.nest.at)
+        tests += fixed
+        turns = For(turn, ZERO, waiting, tuple(x for x in step if x not in fixed), hints=_SCALAR, at=self.nest.at)
         return *start, Block(label, (While((Let(waiting, self.count), *tests, Assign(self.count, ZERO), turns)),))
 
     def ends(self) -> Body:

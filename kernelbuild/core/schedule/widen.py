@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.dependence import Access, accesses
@@ -130,7 +131,22 @@ class Widener:
         return (If(self.any_active(masks), body),) if masks else body
 
     def block(self, body: Body, masks: Masks = ()) -> Body:
-        return tuple(new for stmt in body for new in self.statement(stmt, masks))
+        result = list[Stmt]()
+        for is_check, run in groupby(body, key=lambda stmt: isinstance(stmt, Check) and stmt.condition.stable):
+            made = [new for stmt in run for new in self.statement(stmt, masks)]
+            result += self.together(made) if is_check and self.retry else made
+        return tuple(result)
+
+    def together(self, tests: list[Stmt]) -> Body:
+        """Checks that all give up the vector, with one test for those that look at its lanes."""
+        failures, others = list[Expr](), list[Stmt]()
+        for test in tests:
+            match test:
+                case If(Op("not", (Op("any", (failed,)),))):
+                    failures.append(failed)
+                case _:
+                    others.append(test)
+        return (*others, self.unless(~op("any", fold("or", failures, TRUE)))) if failures else tuple(others)
 
     def statement(self, stmt: Stmt, masks: Masks) -> Iterator[Stmt]:
         match stmt:
