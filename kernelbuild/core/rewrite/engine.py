@@ -15,6 +15,7 @@ from kernelbuild.core.rewrite.bounds import Anywhere, decide
 from kernelbuild.core.rewrite.integers import PROCEDURES
 from kernelbuild.core.rewrite.patterns import Rule, head
 from kernelbuild.core.rewrite.rules import RULES
+from kernelbuild.core.rewrite.signs import decide_sign
 
 _MODES = ("strict", "default", "fast")
 _ANYWHERE = Anywhere()
@@ -39,6 +40,8 @@ def _step(expr: Expr, math: MathMode) -> Expr | None:
     if expr.name in PROCEDURES and (result := PROCEDURES[expr.name](expr)) is not None:
         return result
     if (result := decide(expr, _ANYWHERE)) is not None:
+        return result
+    if (result := decide_sign(expr)) is not None:
         return result
     for rule in _rules(expr.name, heads, expr.dtype.kind, math):
         if (result := rule.apply(expr)) is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -10,6 +10,7 @@ from kernelbuild.core.analysis.accumulators import why_order_shows
 from kernelbuild.core.analysis.dependence import Access, accesses, clashes, may_meet, twin
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import may_hang, waits_to_raise
+from kernelbuild.core.analysis.facts import conjuncts
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.polynomial import polynomial, slope
 from kernelbuild.core.ir import (
@@ -27,12 +28,14 @@ from kernelbuild.core.ir import (
     Let,
     Load,
     Message,
+    Op,
     Prefetch,
     Stmt,
     Store,
     Symbol,
     Var,
     While,
+    op,
 )
 from kernelbuild.core.ir.walk import (
     bodies,
@@ -120,6 +123,13 @@ def _only_reads_ahead(nest: LoopNest) -> bool:
         return (earlier.writes or earlier.buffer is not later.buffer) and nest.iterations.conflict(earlier, later)
 
     return not any(clashes(nest.accesses, nest.accesses, holds_back))
+
+
+def all_needed(checks: Sequence[Check]) -> list[Check]:
+    """Where it does not matter which fails, a float that must compare with something needs no test for NaN."""
+    parts = [part for check in checks for part in conjuncts(check.condition)]
+    compared = {arg for part in parts if isinstance(part, Op) and part.name in ("lt", "le") for arg in part.args}
+    return [check for check in checks if not any(check.condition is op("eq", x, x) for x in compared)]
 
 
 def lane_step(index: Expr, var: Var, varying: frozenset[Symbol]) -> Expr | None:

@@ -10,10 +10,13 @@ from kernelbuild.core.analysis.polynomial import is_ring
 from kernelbuild.core.analysis.reductions import is_read
 from kernelbuild.core.ir import (
     BOOL,
+    INT,
     TRUE,
+    ZERO,
     Allocate,
     Assign,
     Body,
+    Buffer,
     Check,
     Const,
     Expr,
@@ -27,13 +30,14 @@ from kernelbuild.core.ir import (
     Store,
     Symbol,
     Var,
+    cast,
     fold,
 )
 from kernelbuild.core.ir.statements import NO_HINTS, Hints
 from kernelbuild.core.ir.walk import clone, expressions, free_symbols, nodes, replacer, rewrite_expressions
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.schedule import actions
-from kernelbuild.core.schedule.lanes import lane_step
+from kernelbuild.core.schedule.lanes import all_needed, lane_step
 from kernelbuild.core.schedule.tactic import Tactic
 from kernelbuild.core.schedule.widths import VectorPlan, choose_vector_loops, stays_scalar
 
@@ -46,7 +50,8 @@ class StageOperands(Tactic):
         k = int(a[i] / w)               =>          for i in strip: t[i] = int(a[i] / w)
         counts[k] += 1                              for i in strip: counts[t[i]] += 1
 
-    The checks on those values are made with them. A strip in which one fails runs as the loop was written.
+    The checks on those values are made with them. A strip in which one fails runs as the loop was written. If the
+    rest is one branch on a costly value, the iterations that take it are listed first.
     """
 
     owners = (Kernel,)
@@ -69,9 +74,7 @@ class StageOperands(Tactic):
             return None
         front = _Front(nest)
         # Cheap operations hide behind the loop's own waits, and staging would part its loads from those.
-        work = nodes(*front.values, enter=lambda node: not front.known.isdisjoint(node.free))
-        slow = sum(price for node in work if (price := node_cost(node)) > 1)
-        if slow < self.gain * max(len(front.values) // 2, 1) or nest.facts.interval(nest.trips)[1] < 32:
+        if front.slow < self.gain * max(len(front.values) // 2, 1) or nest.facts.interval(nest.trips)[1] < 32:
             return None
         if not stays_scalar(nest, unit):
             return None
@@ -94,19 +97,37 @@ class StageOperands(Tactic):
         passed, old, every = names.var("passed", BOOL, "cell"), names.var("old", BOOL), names.var("every", BOOL)
         first: Body = (*front.reads, *(Store(slot.buffer, place, value, at=at) for value, slot in slots.items()))
         if front.checks:
-            first += (Let(old, passed), Assign(passed, old & fold("and", (x.condition for x in front.checks), TRUE)))
+            tests = (check.condition for check in all_needed(front.checks))
+            first += (Let(old, passed), Assign(passed, old & fold("and", tests, TRUE)))
         rest = rewrite_expressions(front.rest, replacer(named))
         unread = [read for read in front.reads if read.var not in free_symbols([x for x in rest if x is not read])]
         rest = (*(Let(named[x], slot, at=at) for x, slot in slots.items()), *(x for x in rest if x not in unread))
-        second = clone([replace(loop, body=rest)], names)
+        second, rooms = clone([replace(loop, body=rest)], names), [slot.buffer for slot in slots.values()]
+        match rest:
+            case [*reads, If(test, then, (), versioned=False)] if all(isinstance(stmt, Let) for stmt in reads):
+                chosen = next((slots[value] for value in named if named[value] is test), None)
+                if chosen is not None and front.slow >= 2 * self.gain:
+                    rooms.append(names.buffer("chosen", INT))
+                    second = _where(replace(loop, body=(*reads, *then)), chosen, rooms[-1], unit)
         if front.checks:
             second = (Let(every, passed), If(every, second, (loop,), versioned=True, at=at))
         wide = clone([replace(loop, body=first, kind="independent", hints=Hints(vectors=1))], names)
         unit.remark(at, "what it only reads is worked on by vectors, a strip at a time")
         return (
-            *(Allocate(slot.buffer, (Const(size),), at=at) for slot in slots.values()),
+            *(Allocate(buffer, (Const(size),), at=at) for buffer in rooms),
             replace(strips, body=(*([Let(passed, TRUE)] if front.checks else []), *wide, *second), kind="serial"),
         )
+
+
+def _where(loop: For, chosen: Load, listed: Buffer, unit: Unit) -> Body:
+    """The iterations that are `chosen`, from a list of them, so that there is no branch to predict."""
+    names, at = unit.names, loop.at
+    count, old, flag = names.var("count", INT, "cell"), names.var("old"), names.var("flag", BOOL)
+    total, turn, place = names.var("total"), names.var("turn"), names.like(loop.var)
+    noting = Let(old, count), Let(flag, chosen), Store(listed, (old,), loop.var), Assign(count, old + cast(flag, INT))
+    body = Let(place, Load(listed, (turn,))), *clone(loop.body, names, {loop.var: place})
+    noted = clone([replace(loop, body=noting, kind="serial")], names)
+    return Let(count, ZERO), *noted, Let(total, count), For(turn, ZERO, total, body, at=at)
 
 
 class _Front:
@@ -126,6 +147,12 @@ class _Front:
                 rest.append(stmt)
         self.rest, self.values = tuple(rest), list[Expr]()
         nodes(*expressions(self.rest), enter=self.enter)
+
+    @property
+    def slow(self) -> int:
+        """The cost of the divisions, roots and functions in the values."""
+        work = nodes(*self.values, enter=lambda node: not self.known.isdisjoint(node.free))
+        return sum(price for node in work if (price := node_cost(node)) > 1)
 
     def has(self, value: Expr) -> bool:
         return value.stable and (value.free & self.nest.varying) <= self.known

@@ -45,7 +45,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.walk import map_operands, nodes, substituter
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.lanes import lane_step
+from kernelbuild.core.schedule.lanes import all_needed, lane_step
 from kernelbuild.core.schedule.widths import VectorPlan
 
 Masks = tuple[tuple[Expr, ...], ...]
@@ -133,8 +133,11 @@ class Widener:
     def block(self, body: Body, masks: Masks = ()) -> Body:
         result = list[Stmt]()
         for is_check, run in groupby(body, key=lambda stmt: isinstance(stmt, Check) and stmt.condition.stable):
-            made = [new for stmt in run for new in self.statement(stmt, masks)]
-            result += self.together(made) if is_check and self.retry else made
+            if is_check and self.retry:
+                checks = all_needed([stmt for stmt in run if isinstance(stmt, Check)])
+                result += self.together([new for check in checks for new in self.check(check, masks)])
+            else:
+                result += (new for stmt in run for new in self.statement(stmt, masks))
         return tuple(result)
 
     def together(self, tests: list[Stmt]) -> Body:

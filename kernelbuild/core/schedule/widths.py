@@ -126,11 +126,20 @@ def _rival(nest: LoopNest, plans: list[VectorPlan], unit: Unit) -> VectorPlan | 
         if isinstance(plan, VectorPlan) and all(map(plan.beats, plans)):
             return plan
     covered = {id(stmt) for plan in plans for stmt in statements([plan.loop])}
-    loops = [(depth, id(stmt) in covered) for stmt, depth in _with_depths(loop.body) if isinstance(stmt, For | While)]
+    # A `while` loop behind a test of data, as in keeping the best few, seldom runs.
+    branches = (x for x in statements(loop.body) if isinstance(x, If) and not x.versioned and _tests_data(x, loop))
+    rare = {id(stmt) for stmt in statements(branches) if isinstance(stmt, While)}
+    found = ((stmt, depth) for stmt, depth in _with_depths(loop.body) if isinstance(stmt, For | While))
+    loops = [(depth, id(stmt) in covered) for stmt, depth in found if id(stmt) not in rare]
     if (max(loops)[0], False) not in loops or any(plan.loop.kind == "vector" for plan in plans):
         return None
     plan = _plan(nest, plans, unit)
     return plan if isinstance(plan, VectorPlan) else None
+
+
+def _tests_data(branch: If, loop: For) -> bool:
+    own = local_symbols(loop.body)
+    return any(symbol.dtype.is_float and symbol in own for symbol in branch.condition.free)
 
 
 def _with_depths(body: Body, depth: int = 0) -> Iterator[tuple[Stmt, int]]:
@@ -179,7 +188,7 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
     else:
         # A long chain of arithmetic fills the processor's queue before the next iteration's is reached. Beyond eight
         # lanes a second copy gains nothing, and on the narrowest vectors it is not worth the time to compile.
-        chained = max(30, 12 * len(accesses(loop.body))) <= tally.scalar < 200 and not tally.each
+        chained = max(30, 12 * len(accesses(loop.body))) <= tally.scalar < 200 and not tally.by_lane
         copies = 2 if chained and lanes <= 8 and machine.vector_bits >= 256 else 1
     copies = 1 << ((wanted or copies).bit_length() - 1)
     return VectorPlan(loop, form, lanes, copies, tally.steps, _masks_tail(nest, form, tally, lanes, unit))
@@ -212,7 +221,9 @@ class _Tally:
     def __init__(self, loop: For, form: Lanes, rivals: Sequence[VectorPlan], unit: Unit) -> None:
         self.loop, self.form, self.varying, self.unit = loop, form, form.varying, unit
         self.scalar, self.as_it_is, self.shared, self.each = 1.0, 1.0, 1.0, 0.0
-        self.gathers = False
+        self.gathers = self.by_lane = False
+        """Whether it has scattered accesses, and whether anything but scattered loads is done lane by lane."""
+        self.gathered = 0.0
         self.data: list[Expr] = []
         self.seen: set[Expr] = set()
         self.by_depth: dict[int, float] = defaultdict(float)
@@ -231,7 +242,9 @@ class _Tally:
         self.steps = frozenset(self.step(Load(use.buffer, use.indices)) for use in accesses(innermost))
 
     def as_vectors(self, lanes: int) -> float:
-        return self.shared + self.each * lanes
+        # In an outer loop that is otherwise dense, each lane has a chain of its own, which hides the gathers' time.
+        loops = {type(stmt) for stmt in statements(self.form.body) if isinstance(stmt, For | While)}
+        return self.shared + (self.each + self.gathered * (3 if loops == {For} and not self.by_lane else 8)) * lanes
 
     def charge(self, scalar: float, shared: float, each: float = 0, node: Expr | None = None) -> None:
         """A stable `node` is computed outside the loops that it does not depend on."""
@@ -254,7 +267,7 @@ class _Tally:
 
     def statement(self, stmt: Stmt) -> None:
         if isinstance(stmt, Store):
-            self.access(Load(stmt.buffer, stmt.indices))
+            self.access(Load(stmt.buffer, stmt.indices), writes=True)
             self.value(stmt.value)
         elif isinstance(stmt, Check):
             self.value(stmt.condition)
@@ -268,13 +281,15 @@ class _Tally:
             for operand in operands(stmt):
                 self.value(operand)
 
-    def access(self, place: Load) -> None:
+    def access(self, place: Load, writes: bool = False) -> None:
         self.data.append(place)
         step = self.step(place)
         if isinstance(step, Const) and -2 <= step.value <= 4:
             self.charge(1, 1 if step.value == 1 else max(abs(step.value), 2) * 1.5)
         else:
-            self.charge(1, 0, 8 if step is None else 1.25)
+            self.charge(1, 0, 0 if step is None else 1.25)
+            self.gathered += _INNER_TRIPS**self.depth * (step is None)
+            self.by_lane |= writes or step is not None
             self.gathers |= step is None
         for index in place.indices:
             if lane_step(index, self.loop.var, self.varying) is None:
@@ -304,6 +319,7 @@ class _Tally:
                 self.data.append(node)
                 if isinstance(node, Op) and _lane_by_lane(node):
                     self.charge(price, 0, price + 2, node)
+                    self.by_lane = True
                 else:
                     self.charge(price, price * (3 if node.dtype.is_integer and node.dtype.bits == 64 else 1), 0, node)
 

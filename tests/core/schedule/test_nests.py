@@ -163,6 +163,24 @@ def compress(a, k):
         k[0, i] = min(at + 1, i)
 
 
+def shells(a, k):
+    counts = np.zeros(4, np.int64)
+    for i in range(len(a)):
+        for j in range(a.shape[1]):
+            shell = int(math.sqrt(a[i, j] * a[i, j] + k[i, j] * 0.5) / 1.5)
+            if shell < 4:
+                counts[shell] += j
+    return counts
+
+
+def scores(a, k):
+    out = np.zeros(k.shape[1] // 2)
+    for start in range(len(out)):
+        for step in range(min(len(a), len(out))):
+            out[start] += a[step, k[0, start + step]]
+    return out
+
+
 def is_done(function, done):
     [types], options = parse_signatures(SIGNATURE, None), Options(schedule=SMALL)
     with deep_recursion():
@@ -190,6 +208,8 @@ def arguments(rows, columns):
         (forest, TURNS),
         (votes, TURNS),
         (probe, TURNS),
+        (shells, "what it only reads"),
+        (scores, "vectorised"),
     ],
 )
 def test_it_is_done_and_gives_what_python_gives(function, done):
@@ -213,7 +233,7 @@ def test_a_chain_of_counters():
         assert_same(ties, native, *arguments(*shape))
 
 
-@pytest.mark.parametrize("function", [roots, forest, votes, probe])
+@pytest.mark.parametrize("function", [roots, forest, votes, probe, shells, scores])
 @pytest.mark.parametrize("odd", [-3, 1000])
 def test_odd_values_raise_or_wrap_as_in_python(function, odd):
     run = interpreted(function, SIGNATURE, stage="vectorise", schedule=SMALL)
@@ -226,13 +246,13 @@ def test_odd_values_raise_or_wrap_as_in_python(function, odd):
 
 def test_an_endless_search_hides_no_earlier_error():
     def follow(a, k):
-        level = 0.0
+        totals = np.zeros(a.shape[1])
         for i in range(len(a)):
             at = 1
             while k[i, at] != 0:
                 at = k[i, at]
-            level = level * 0.5 + math.sqrt(a[i, at])
-        return level
+            totals[at] += math.sqrt(a[i, at])
+        return totals
 
     a, k = -np.ones((6, 2)), np.ones((6, 2), np.int64)
     k[0] = 0
