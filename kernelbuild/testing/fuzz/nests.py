@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from random import Random
 
 from kernelbuild.testing.fuzz.kernels import Kernel, Parameter, Work
 
 _MARGIN = 2
+_SMALL_STRIPS = ("set strip-batches least 1", "set defer-results strip 8", "set stage-operands strip 16")
 
 
 def generate_nest(seed: int) -> Kernel:
@@ -26,8 +28,16 @@ def generate_nest(seed: int) -> Kernel:
         _pixels,
         _leftovers,
         _rolling_rows,
+        _workspace,
+        _recurrence,
+        _searches,
+        _columns_again,
     )
-    axes = ("n", "m") if scalar or form is _rows else random.choice((("n",), ("n", "m"), ("n", "m"), ("n", "m", "k")))
+    axes = (
+        ("n", "m")
+        if scalar or form in (_rows, _batch)
+        else random.choice((("n",), ("n", "m"), ("n", "m"), ("n", "m", "k")))
+    )
     dtype = random.choice(("int64", "int32", "int16", "float64", "float32"))
     parameters = tuple(Parameter(name, dtype, axes) for name in "ab")
     lines = form(_Writer(random, len(axes), dtype))
@@ -35,7 +45,8 @@ def generate_nest(seed: int) -> Kernel:
         Work(("n", "n", "9") if form in (_triangle, _pivoted) else (*axes, "2"), ()) if scalar else Work(("12",), axes)
     )
     exact = dtype.startswith("float") and form is not _rows
-    return Kernel(seed, parameters, "\n".join(lines), "strict" if exact else "default", frozenset({work}))
+    kernel = Kernel(seed, parameters, "\n".join(lines), "strict" if exact else "default", frozenset({work}))
+    return replace(kernel, schedule=_SMALL_STRIPS) if form in (_batch, _recurrence) else kernel
 
 
 class _Writer:
@@ -467,6 +478,7 @@ def _gathers(w: _Writer) -> list[str]:
         forms = (
             *(f"c = {value()}", f"c = {value()}", f"c += {value()}", f"b[...] = {value()}", "k += 1", "x[0] = 3"),
             *(f"c = c + ({value()}).max()", f"c[1:] = ({value()})[:-1]", f"np.add.at(x, {index()}, 1)"),
+            f"d = x[k]; c = c + d * x[k]{w.random.choice(('', '[::-1]', '[:1]', '.max()'))}; b[...] = d",
             f"np.add.at(x, {index()}, 1); np.subtract.at(x, {index()}, 2)",
             *(f"x[{index()}] = 2", f"c = c + x[({index()})[b > 1]].sum()", "c = c + 7 // (len(a) % 4)"),
             "x += np.bincount(k.ravel(), minlength=len(x))[: len(x)].astype(x.dtype)",
@@ -517,7 +529,118 @@ def _pairs(w: _Writer) -> list[str]:
     return [*lines, *w.random.sample(steps, w.random.randint(0, 2)), *scatter, f"return c, {w.random.choice(results)}"]
 
 
+def _batch(w: _Writer) -> list[str]:
+    """Passes over a table whose rows or columns need nothing of each other, unless one pass mixes them."""
+    axis = w.random.randrange(2)
+    s, along = ("s", "") if axis == 0 else ("s[:, None]", ":, ")
+    steps = (
+        *[f"t = np.cumsum(t - u, {axis}, a.dtype)", f"u = np.maximum.accumulate(t, {axis}) - u"] * 2,
+        *(f"s = t.max({axis}) - s", f"s = np.minimum(s, (t + u).min({axis}))", f"t = t - {s}", f"u += t * {s}"),
+        *(f"t[{along}1:] -= u[{along}:-1]", f"u[{along}:-2] += t[{along}2:]", f"t[{along}0] = s", "b[...] = t - u"),
+        *("s = s[::-1] + s", "t = t + u[::-1, ::-1]", "s[0] = 1", f"u = u + t[{along}np.arange(a.shape[{axis}]) // 2]"),
+    )
+    body = w.random.sample(steps, w.random.randint(2, 5))
+    if w.chance(0.4):
+        body = [*body[:1], "for _ in range(len(a) % 4):", *(f"    {line}" for line in body[1:])]
+    results = w.random.sample(("s", "t", f"u.max({axis})", f"(t - u).min({axis})", f"t[{along}-1].copy()"), 2)
+    return [f"t, u, s = a + 1, b * 2, a.max({axis})", *body, f"return {', '.join(results)}"]
+
+
+def _workspace(w: _Writer) -> list[str]:
+    """Rows that share one scratch array, as marks, stamps, a list or a table, and that may leave something in it."""
+    inner, last = w.random.choice(
+        (
+            ("count += int(t[k] == 0); t[k] = 1", "t[int(a[i, j]) % 7] = 0"),
+            (f"count += int(t[k] != {(stamp := w.random.choice(('i', 'i + 1')))}); t[k] = {stamp}", "pass"),
+            ("t[count] = k; count += int(k > 2)", f"k += int(t[j % (count + {w.random.randint(1, 2)})])"),
+            (f"t[j + 1] = t[{w.random.choice(('j', '0', 'k % (j + 1)'))}] + k; count += int(t[j] % 2)", "pass"),
+            ("t[j] = k", f"count += int(t[m - {w.random.randint(0, 1)} - j] > j % 7)"),
+        )
+    )
+    ends = (
+        *("b[i, 0] = count + k", "if count % 3 == 1: b[i, -1] = k", "total += count", "tally[count % 3] += 1"),
+        *("if count > best: best, at = count, i", "if k % 2: found.append(count)", "total += 9 // (count + k - 40)"),
+        "if count % 2: tally[at % 3] = i; at += 1",
+    )
+    body = (
+        *("count = k = 0", "for j in range(m):", f"    k = int(a[i, j]) % 7; {inner}"),
+        *(f"for j in range({w.random.choice(('', '', 'int(i == 2), ', '1, '))}m):", f"    {last}"),
+        *w.random.sample(ends, w.random.randint(1, 3)),
+    )
+    return [
+        "m, total, best, at, found, tally = a.shape[1], 0, 0, 0, [0], np.zeros(3, np.int64)",
+        f"t = np.full(m + 7, {w.random.choice((0, 0, 0, -1))})",
+        "for i in range(len(a)):",
+        *(f"    {line}" for line in body),
+        "return total, best, at, found, tally",
+    ]
+
+
+def _recurrence(w: _Writer) -> list[str]:
+    """A sequential loop, with costly work before or after what holds it back."""
+
+    def costly(*values: str) -> str:
+        x, y = (w.random.choice(values) for _ in range(2))
+        return w.random.choice((f"np.sqrt(abs({x}) + 1.0) / (np.sqrt(abs({y}) * 1.0) + 2)", f"7.0 / float({x} + 8)"))
+
+    steps = (
+        *[f"v = v * 0.5 + x[{w.random.choice(('j', 'j', 'k'))}]"] * 3,
+        *(f"out[j] = {costly('v', 'x[j]')} - {costly('v')}", f"out[j + 1] = {costly('v', 'k')}"),
+        *(f"top = max(top, {costly('v')} + {costly('v', 'y[j]')})", f"k = int({costly('x[j]', 'y[j]')}) % 3"),
+        *(f"tally[int({costly('x[j]', 'y[j + 1]')})] += 1", "x[j] = x[j + 1] - y[j]", "y[j + 1] = k"),
+        *("if v > 7: v = 0.0", "if y[j] > 7: continue", "if tally[0] > 40: break"),
+    )
+    return [
+        "v, top, k, tally, out = 1.0, 0.0, 0, np.zeros(6), np.zeros(a.size)",
+        "x, y = a.ravel().astype(np.float64), b.ravel().astype(np.float64)",
+        "for j in range(len(x) - 1):",
+        *(f"    {line}" for line in w.random.sample(steps, w.random.randint(2, 5))),
+        "return v, top, k, tally, out, x, y",
+    ]
+
+
+def _searches(w: _Writer) -> list[str]:
+    """Walks that data steers, one for each element. Each step moves on, so they end."""
+    head = w.random.choice(("while k < len(x):", "while k < len(x) and x[k] != v:", "for _ in range(3):"))
+    step = w.random.choice(("k = 2 * k + (1 if v < x[k] else 2)", "k += 1 + k + int(x[k] > v) * int(x[k - 1] > 0)"))
+    extras = ("depth += 1", "if x[k // 2] == v + 1: break", "seen = x[k // 3]", "if depth > 4: depth = 0; break")
+    walk = ["k = t", head, f"    {step}", *(f"    {line}" for line in w.random.sample(extras, w.random.randint(0, 2)))]
+    walk += ["else: depth += 9"] * w.chance(0.2) + ["depth += k"]
+    if w.chance(0.3):
+        walk = ["for t in range(len(a) % 3 + 1):", *(f"    {line}" for line in walk)]
+    ends = ("out[i] = depth", "total += depth", "y[i] = seen", "x[0] = v")
+    # Searches whose results may meet take turns, and the others share vectors.
+    walk += ["out[depth % len(out)] += int(seen > 0) + 1"] * w.chance(0.6)
+    body = ("v, seen, depth, t = y[i], y[0], 0, 0", *walk, *w.random.sample(ends, 1))
+    start = "x, y, out, total = a.ravel().copy(), b.ravel().copy(), np.zeros(b.size, np.int64), 0"
+    return [start, "for i in range(len(y)):", *(f"    {line}" for line in body), "return out, total, y"]
+
+
+def _columns_again(w: _Writer) -> list[str]:
+    """Sweeps that walk down each column in turn."""
+    name = w.random.choice("ac")
+    steps = (
+        *(f"r[i] = max(r[i], {name}[i, j] - s) - 1", f"{name}[i, j] = min({name}[i, j - 1], s + r[i])"),
+        *(f"r[i] -= {name}[i, 0] > s", f"r[i] += np.sqrt(np.sqrt(i + 1.0)) > {name}[i, j]"),
+    )
+    ends = (f"{name}[j % len(a), -1] = s", "b[0, j] = s", "if s > 9: break", "r[j] = s")
+    body = (
+        *("s = r[0]", "for i in range(len(a)):", f"    s = max(s, {name}[i, j] - r[i])"),
+        *(f"for i in range({w.random.choice(('', 'j, '))}len(a)):", f"    {w.random.choice(steps)}"),
+        *w.random.sample(ends, w.random.randint(0, 2)),
+    )
+    loops = ("for _ in range(len(a) % 10):", "    for j in range(a.shape[1]):")
+    return ["c, r = a + b, np.ones(len(a), a.dtype)", *loops, *(f"        {line}" for line in body), "return c, r"]
+
+
 _MORE = (
+    _batch,
+    _batch,
+    _workspace,
+    _workspace,
+    _recurrence,
+    _searches,
+    _columns_again,
     _scratch,
     _scratch,
     _seldom,

@@ -28,7 +28,8 @@ def scheduled(kernel: Kernel) -> Kernel:
             actions.append(f"skip {name}")
             continue
         # Small tiles and thresholds let small inputs reach the paths that large ones take.
-        sizes = [field.name for field in fields(step) if field.name not in ("budget", "reach", "period")]
+        options = (field.name for field in fields(step) if type(getattr(step, field.name)) is int)
+        sizes = [option for option in options if option not in ("budget", "reach", "period")]
         actions += [f"set {name} {size} {random.choice(_LENGTHS[:5])}" for size in sizes if random.random() < 0.4]
     return replace(kernel, schedule=tuple(actions))
 
