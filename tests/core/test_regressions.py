@@ -294,3 +294,31 @@ def test_a_branch_that_suits_only_an_empty_array_does_not_spoil_the_guard(monkey
     interpreted(shifted, "f64[:], bool[:], f64[:]", stage="version")(random(3), np.zeros(2, bool), random(2))
     [guard] = [stmt.condition for stmt in made[0].body if getattr(stmt, "versioned", False) and stmt.then]
     assert "a_s0 == 1" in repr(guard) and "a_n0 ==" not in repr(guard)
+
+
+def validated(a, k):
+    for i in range(len(k)):
+        if not 0 <= k[i] < len(a):
+            raise ValueError("no such element")
+    out = np.empty(len(k))
+    for i in range(len(k)):
+        out[i] = a[k[len(k) - 1 - i]]
+    return out
+
+
+def up_to_a_zero(a, k):
+    counts, state = np.zeros(11), 0
+    for i in range(len(k) * 100):
+        x = a[i]
+        state = (state * 3 + int(np.sqrt(x) / 0.7)) % 11
+        counts[state] += 1
+        if counts[state] > 100 or x == 0:
+            break
+    return counts
+
+
+@pytest.mark.parametrize("function", [validated, up_to_a_zero])
+def test_without_checks_nothing_is_read_ahead_of_the_authors_own_test(function):
+    compiled = interpreted(function, "f64[:], i64[:]", stage="tile", checks=False, isa=["avx2"])
+    for k in ([2, 0, 1], [2, 0, 10**12]):
+        assert_same(function, compiled, np.array([3.0, 1.0, 0.0]), np.array(k))

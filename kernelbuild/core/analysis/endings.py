@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kernelbuild.core.analysis.dependence import local_symbols
+from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import conjuncts, slack
 from kernelbuild.core.analysis.polynomial import polynomial
@@ -37,10 +37,24 @@ def may_hang(*body: Stmt) -> bool:
     return effects(*body).loops and any(map(is_endless, statements(body)))
 
 
+def may_rely_on(later: Stmt, earlier: Stmt) -> bool:
+    """Whether a statement takes indices that it does not check from an array that an earlier one may have tested."""
+    body, tested = list(statements([later])), effects(earlier).reads
+    if not effects(earlier).raises or any(isinstance(x, Check) and x.exception == "IndexError" for x in body):
+        return False
+    found: set[Expr] = set(tested)
+    for stmt in body:
+        if isinstance(stmt, Let | Assign) and not found.isdisjoint(stmt.value.free):
+            found.add(stmt.var)
+    return any(not found.isdisjoint(index.free) for use in accesses([later]) for index in use.indices)
+
+
 def hides_error(earlier: Stmt, later: Stmt) -> bool:
-    """Whether running some of a later statement first could turn an earlier one's exception into a hang, or another."""
+    """Whether running some of a later statement first could turn an earlier one's exception into something else."""
     if not effects(earlier).raises:
         return False
+    if may_rely_on(later, earlier):
+        return True
     kinds = {stmt.exception for stmt in statements([earlier, later]) if isinstance(stmt, Check)}
     unknown = any(isinstance(stmt, Call) and stmt.may.raises for stmt in statements([earlier, later]))
     return may_hang(later) or (effects(later).raises and (unknown or len(kinds) > 1))

@@ -188,6 +188,8 @@ class LoopNest:
             return True
         fixed = all(index.stable and index.free & self.varying <= {self.var} for index in indices)
         raising = (stmt for stmt in earlier if effects(stmt).raises or effects(stmt).exits)
+        # Without checks, it may be the loop's exit that keeps later iterations from the end of the array.
+        fixed &= not self.effects.exits
         return fixed and all(isinstance(stmt, Check) and _tests_floats(stmt.condition) for stmt in raising)
 
     @cached_property

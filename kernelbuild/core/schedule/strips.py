@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 
 from kernelbuild.core.analysis.batches import Batch, Member, batch_in
 from kernelbuild.core.analysis.cost import size, work
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.endings import may_hang
+from kernelbuild.core.analysis.endings import may_hang, may_rely_on
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.reordering import commute
@@ -320,6 +321,8 @@ def _fails_alike(batch: Batch, unit: Unit) -> bool:
     if not done.raises:
         return True
     if any(not unit.memory.roots(buffer).isdisjoint(unit.memory.shared) for buffer in done.writes):
+        return False
+    if any(may_rely_on(one.nest.loop, other.nest.loop) for one, other in permutations(batch.members, 2)):
         return False
     kinds = {stmt.exception for stmt in statements(batch.body) if isinstance(stmt, Check)}
     calls = any(isinstance(stmt, Call) and stmt.may.raises for stmt in statements(batch.body))
