@@ -37,9 +37,13 @@ from kernelbuild.core.ir import (
     While,
     op,
 )
+from kernelbuild.core.ir.ops import MATH
 from kernelbuild.core.ir.walk import (
     bodies,
+    expressions,
+    free_symbols,
     loads,
+    nodes,
     operands,
     rewrite_blocks,
     rewrite_expressions,
@@ -130,6 +134,25 @@ def all_needed(checks: Sequence[Check]) -> list[Check]:
     parts = [part for check in checks for part in conjuncts(check.condition)]
     compared = {arg for part in parts if isinstance(part, Op) and part.name in ("lt", "le") for arg in part.args}
     return [check for check in checks if not any(check.condition is op("eq", x, x) for x in compared)]
+
+
+def unread_once_left(body: Body) -> dict[Var, str]:
+    """The floats that lanes may go on changing after they have left a block, each with its label.
+
+    A function could take its slow path for what they come to hold, and so could the processor for a dwindling product.
+    """
+    found = dict[Var, str]()
+    for block in (body, *(inner for stmt in statements(body) for inner in bodies(stmt))):
+        for at, stmt in enumerate(block):
+            if not (isinstance(stmt, Block) and effects(stmt).loops):
+                continue
+            if any(isinstance(x, Op) and (x.name in MATH or x.name == "rarely") for x in nodes(*expressions([stmt]))):
+                continue
+            own = {x.var for x in (*block[:at], *stmt.body) if isinstance(x, Let)} - free_symbols(block[at + 1 :])
+            steps = [x for x in statements([stmt]) if isinstance(x, Assign) and x.var in own and x.var.dtype.is_float]
+            products = {x.var for x in steps if not (isinstance(x.value, Op) and x.value.name in ("add", "sub", "fma"))}
+            found |= {step.var: stmt.label for step in steps if step.var not in products}
+    return found
 
 
 def lane_step(index: Expr, var: Var, varying: frozenset[Symbol]) -> Expr | None:

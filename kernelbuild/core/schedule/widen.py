@@ -45,7 +45,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.walk import map_operands, nodes, substituter
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.lanes import all_needed, lane_step
+from kernelbuild.core.schedule.lanes import all_needed, lane_step, unread_once_left
 from kernelbuild.core.schedule.widths import VectorPlan
 
 Masks = tuple[tuple[Expr, ...], ...]
@@ -68,6 +68,7 @@ class Widener:
         self.copies = range(copies)
         self.wide: list[dict[Expr, Expr]] = [{cell: parts[k] for cell, parts in cells.items()} for k in self.copies]
         self.alive: dict[str, list[Var]] = {}
+        self.unread = unread_once_left(plan.form.body)
         self.retry: str | None = None
         """The label to leave for the iterations to be run one by one, while that can still be done."""
 
@@ -181,6 +182,9 @@ class Widener:
                     cell_, mask = self.wide[copy][var], self.mask(masks, copy)
                     assert isinstance(cell_, Var)
                     new = self.value(value, copy, mask)
+                    if left := self.alive.get(self.unread.get(var, "")):
+                        # Its next value then need not wait for the test of this one.
+                        mask = self.mask(tuple(x for x in masks if x[0] is not left[0]), copy)
                     mask = self.in_range(mask) if var in self.plan.form.totals else mask
                     yield Assign(cell_, new if mask is None else select(mask, new, cell_), at=stmt.at)
             case Store(_, indices, value):

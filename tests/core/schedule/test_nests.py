@@ -181,6 +181,18 @@ def scores(a, k):
     return out
 
 
+def escapes(a, k):
+    out = np.zeros(a.shape)
+    for i in range(len(a)):
+        for j in range(a.shape[1]):
+            level, total = a[i, j], 0.0
+            while level < 20:
+                total += level
+                level = level * 2 + 1
+            out[i, j] = total
+    return out
+
+
 def is_done(function, done):
     [types], options = parse_signatures(SIGNATURE, None), Options(schedule=SMALL)
     with deep_recursion():
@@ -208,6 +220,7 @@ def arguments(rows, columns):
         (forest, TURNS),
         (votes, TURNS),
         (probe, TURNS),
+        (escapes, "vectorised"),
         (shells, "what it only reads"),
         (scores, "vectorised"),
     ],
