@@ -208,17 +208,17 @@ class Trial:
         filling = [step for x in self.copied for step in self.copy(own[x.buffer], x.buffer, x.shape)]
         return For(part, ZERO, parts, (*made, *filling, *attempt(tuple(steps))), "independent", at=loop.at)
 
-    def backups(self, scratch: set[Buffer]) -> tuple[Body, Body] | None:
+    def backups(self, scratch: set[Buffer], misleads: bool) -> tuple[Body, Body] | None:
         """What saves the other arrays that the loop both reads and writes, and what puts them back.
 
-        A part that comes after one that left marks may write where the loop would not, so then all are saved.
+        If giving up `misleads` the later iterations, those may write where the loop would not, and all are saved.
         """
         memory, done = self.unit.memory, effects(self.loop)
         saving, restoring = list[Stmt](), list[Stmt]()
         iterations = self.unit.nest(self.loop, self.facts).iterations
         for buffer in in_order(done.writes - scratch):
             assert isinstance(buffer, Buffer)
-            if iterations.private(buffer) or not (self.marks or memory.any_alias([buffer], done.reads, self.facts)):
+            if iterations.private(buffer) or not (misleads or memory.any_alias([buffer], done.reads, self.facts)):
                 continue
             if buffer not in memory.layouts or buffer in iterations.locals:
                 return None
@@ -241,16 +241,17 @@ class Trial:
         return values if is_new and is_known and only_accessed(plain, [buffer]) else None
 
     def with_scratch(self, scratch: set[Buffer]) -> Body | None:
-        tried = self.attempted(self.loop, scratch, Exit(self.unit.names.fresh("stale"), unusual=True))
+        give_up = Exit(self.unit.names.fresh("stale"), unusual=True)
+        tried = self.attempted(self.loop, scratch, give_up, misleads=bool(self.marks))
         if tried:
             said = "each iteration has its own scratch arrays, unless one reads what another left there"
             self.unit.remark(self.loop.at, said)
         return tried
 
-    def attempted(self, form: For, scratch: set[Buffer], give_up: Exit) -> Body | None:
+    def attempted(self, form: For, scratch: set[Buffer], give_up: Exit, misleads: bool) -> Body | None:
         loop, names = self.loop, self.unit.names
         calls = any(isinstance(x, Call) and (x.may.raises or x.may.endless) for x in statements(loop.body))
-        if calls or (backups := self.backups(scratch)) is None:
+        if calls or (backups := self.backups(scratch, misleads)) is None:
             return None
         failed = names.var("failed", BOOL, "cell")
         filled = {stmt.buffer: names.var("filled", INT, "cell") for stmt in self.lists}

@@ -57,7 +57,17 @@ def looks_back(starts, a):
             a[k] = a[k - 1] / 2 + 1
 
 
-@pytest.mark.parametrize("function", [smoothed, counted, filled, each_sorted, looks_back])
+def spills_over(starts, a):
+    untouched = np.zeros(len(starts))
+    for row in range(len(starts) - 1):
+        for k in range(starts[row], starts[row + 1]):
+            if a[k] >= 0:
+                untouched[row] = 1.0
+            a[k + 1] = -1.0
+    return untouched
+
+
+@pytest.mark.parametrize("function", [smoothed, counted, filled, each_sorted, looks_back, spills_over])
 def test_any_offsets_give_what_python_does(function):
     [types], options = parse_signatures(SIGNATURE, None), Options(schedule=SMALL_PARTS)
     with deep_recursion():
