@@ -322,3 +322,16 @@ def test_without_checks_nothing_is_read_ahead_of_the_authors_own_test(function):
     compiled = interpreted(function, "f64[:], i64[:]", stage="tile", checks=False, isa=["avx2"])
     for k in ([2, 0, 1], [2, 0, 10**12]):
         assert_same(function, compiled, np.array([3.0, 1.0, 0.0]), np.array(k))
+
+
+def less_one_element(a, k):
+    for i in range(len(a)):
+        if 0 <= k < len(a):
+            a[i] -= a[k]
+        a[i] += 1
+
+
+def test_a_pivot_that_is_never_used_may_be_any_int():
+    compiled = interpreted(less_one_element, "f64[:], int", stage="schedule")
+    for k in (2, -1, sys.maxsize, -sys.maxsize - 1):
+        assert_same(less_one_element, compiled, np.arange(5.0), k)

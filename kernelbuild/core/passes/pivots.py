@@ -10,6 +10,7 @@ from kernelbuild.core.analysis.polynomial import polynomial
 from kernelbuild.core.analysis.temporaries import only_accessed, redirect
 from kernelbuild.core.ir import (
     INT,
+    MAX_SIZE,
     ONE,
     ZERO,
     Allocate,
@@ -28,6 +29,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.walk import clone, free_symbols
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.lower_arrays import nest as loops_over
+from kernelbuild.core.rewrite import simplify
 
 
 class _Pivot(NamedTuple):
@@ -56,7 +58,7 @@ class SplitAtPivots(BodyPass):
 
         def find(nest: LoopNest) -> None:
             if pivot := _pivot(nest):
-                pivots[nest.var] = pivot.iteration
+                pivots[nest.var] = _within_reach(pivot, nest)
 
         def copy(nest: LoopNest) -> Body | None:
             pivot = _pivot(nest) if nest.var in pivots and not nest.is_innermost else None
@@ -96,6 +98,14 @@ def _pivot(nest: LoopNest) -> _Pivot | None:
                 if not nest.is_independent and all(nest.with_loop(part).is_independent for part in parts):
                     return _Pivot(iteration, write.buffer, axis, fixed[write.buffer, axis])
     return None
+
+
+def _within_reach(pivot: _Pivot, nest: LoopNest) -> Expr:
+    """The iteration, or another that the loop does not have. An index that a branch keeps from use may be any int."""
+    limit, (low, high) = 64 * MAX_SIZE, nest.facts.interval(pivot.place)
+    if max(-low, high) <= limit:
+        return pivot.iteration
+    return op("max", op("min", pivot.place, limit), -limit) + simplify(pivot.iteration - pivot.place)
 
 
 def _offset(index: Expr, nest: LoopNest) -> int | None:
