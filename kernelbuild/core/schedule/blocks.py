@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.ranges import distance
-from kernelbuild.core.ir import ZERO, Body, For, Function, op, select
+from kernelbuild.core.ir import ONE, ZERO, Body, For, Function, op, select
 from kernelbuild.core.ir.statements import Hints
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.schedule.tactic import Tactic
@@ -50,7 +50,8 @@ class BlockProducts(Tactic):
         assert nest.product and hull
         loop, columns, machine, tile = nest.loop, nest.product.loop, unit.machine, self.tile_columns(nest, unit)
         low, high = map(nest.facts.simplify, hull)
-        terms = (unit.context.chosen(TileContractions()) or TileContractions()).slab_terms(nest.product)
+        tiles = unit.context.chosen(TileContractions()) or TileContractions()
+        terms = nest.facts.simplify(select(tiles.has_few_rows(nest), ONE, tiles.slab_terms(nest.product)))
         column_bytes = sum(value.dtype.itemsize for value in packed_values(nest))
         fitting = machine.level2_bytes // (2 * column_bytes * tile) // op("max", terms, 1)
         # Lengths count whole tiles. The last block takes the columns that are left over.

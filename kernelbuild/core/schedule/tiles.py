@@ -13,6 +13,8 @@ from kernelbuild.core.analysis.reductions import Reduction
 from kernelbuild.core.ir import (
     F64,
     FALSE,
+    ONE,
+    TRUE,
     ZERO,
     Allocate,
     Assign,
@@ -45,6 +47,9 @@ from kernelbuild.core.machine import Machine
 from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.tactic import Tactic
+
+_TERMS = 4
+"""How many rows of an operand that is not packed are read side by side."""
 
 NOT_A_PRODUCT = "it is not three loops that combine each row of one operand with each column of another"
 
@@ -84,6 +89,8 @@ class TileContractions(Tactic):
     """The most panels in a cache block."""
     slab: int = 256
     """The terms in a slab. A reduction of up to four times as many is left whole."""
+    few: int = 8
+    """Up to so many rows are multiplied with no packing, in one pass over the other operand."""
     tiny: int = 600
     """A product of at most this many terms is quicker with no tile. The limit for thin ones follows from it."""
 
@@ -109,9 +116,26 @@ class TileContractions(Tactic):
         thin = columns * columns * (terms + 3) <= self.tiny // 5
         tiny = nest.facts.simplify((rows * columns * terms <= self.tiny) | thin)
         plain = rewrite_statements((nest.loop,), _scalar)
-        if isinstance(tiny, Const):
-            return plain if tiny.value else tiling.build()
-        return (If(tiny, clone(plain, unit.names), tiling.build(), at=nest.at),)
+        if tiny is TRUE:
+            return plain
+        body = tiling.build()
+        if (few := self.has_few_rows(nest)) is not FALSE:
+            body = (If(few, _streamed(nest, unit), body, at=nest.at),)
+        return body if tiny is FALSE else (If(tiny, clone(plain, unit.names), body, at=nest.at),)
+
+    def has_few_rows(self, nest: LoopNest) -> Expr:
+        """Whether packing would cost more than the sums do, and the operand can be read along its rows without it."""
+        product = nest.product
+        assert product
+        if has_pairwise_sum(product.steps) or not product.down_columns or not nest.keeps_range(product.loop):
+            return FALSE
+        for value in packed_values(nest):
+            if (
+                not isinstance(value, Load)
+                or nest.facts.simplify(nest.memory.layouts[value.buffer].strides[-1]) is not ONE
+            ):
+                return FALSE
+        return nest.facts.simplify((nest.trips <= self.few) & (distance(product.loop.start, product.loop.stop) >= 256))
 
     def is_deep(self, product: Reduction) -> Expr:
         # A pairwise sum is blocked later, and must be whole for its error not to grow.
@@ -119,6 +143,34 @@ class TileContractions(Tactic):
 
     def slab_terms(self, product: Reduction) -> Expr:
         return simplify(select(self.is_deep(product), max(self.slab, 1), _depth(product)))
+
+
+def _streamed(nest: LoopNest, unit: Unit) -> Body:
+    """Add a few terms at a time to all the results. Each meets its terms in order, as it does in a tile."""
+    product, names, at = nest.product, unit.names, nest.at
+    assert product
+    rows, columns = nest.loop, product.loop
+    place = rows.var - rows.start, columns.var - columns.start
+    totals = {cell: names.buffer(cell.name, cell.dtype) for cell in product.cells}
+    fetch = [Let(cell, Load(total, place), at=at) for cell, total in totals.items()]
+
+    def on_all(*body: Stmt) -> Body:
+        row = For(columns.var, columns.start, columns.stop, body, "independent", at=at)
+        return clone([For(rows.var, rows.start, rows.stop, (row,), "independent", at=at)], names)
+
+    def adding(terms: list[Expr]) -> Body:
+        steps = (step for term in terms for step in clone(product.steps, names, {product.inner[0].var: term}))
+        return on_all(*fetch, *steps, *(Store(total, place, cell, at=at) for cell, total in totals.items()))
+
+    terms, group, rest = product.inner[0], names.var("k"), names.var("k")
+    groups = _depth(product) // _TERMS
+    return (
+        *(Allocate(total, (nest.trips, distance(columns.start, columns.stop)), at=at) for total in totals.values()),
+        *on_all(*(Store(totals[cell], place, start, at=at) for cell, start in product.cells.items())),
+        For(group, ZERO, groups, adding([terms.start + group * _TERMS + k for k in range(_TERMS)]), at=at),
+        For(rest, terms.start + groups * _TERMS, terms.stop, adding([rest]), at=at),
+        *on_all(*fetch, *product.finish),
+    )
 
 
 def _depth(product: Reduction) -> Expr:

@@ -177,3 +177,14 @@ def test_a_schedule_can_give_a_scatter_its_copies():
         assert_same(tallies, compiled, grid((rows, 2)))
     with pytest.raises(BuildError, match="accumulate into no array"):
         remarks_on(triangle, ["privatise row 3"])
+
+
+def test_a_few_rows_get_the_bits_that_they_get_among_many():
+    def layer(a, b):
+        return np.maximum(a @ b, -1.0)
+
+    native, random = kernelbuild.compile(layer, "f64[:, :], f64[:, :]"), np.random.default_rng(0)
+    a, b = random.normal(size=(40, 11)), random.normal(size=(11, 700))
+    assert_same(layer, native, a[:3], b)
+    for rows in (1, 3, 8):
+        np.testing.assert_array_equal(native(a[:rows], b), native(a, b)[:rows])
