@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from kernelbuild.core.analysis.accumulators import carriers
 from kernelbuild.core.analysis.cost import node_cost
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
@@ -171,8 +172,10 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
     # A lone sum waits for each addition, unless it waits for scattered loads anyway.
     carried = 3 * any(cell.dtype.is_float for cell in totals) * (not tally.gathers)
     # A search waits for each load before it knows the next, and lanes wait together.
-    carried += 8 * tally.gathers * any(isinstance(stmt, While) for stmt in statements(loop.body))
-    if not wanted and tally.as_vectors(lanes) > 0.85 * lanes * (tally.as_it_is + carried * tally.weight):
+    carried += 8 * tally.gathers * any(map(_is_search, statements(loop.body)))
+    # Lanes that have ended their walks through memory still pay for each step of the others.
+    waste = 4 if any(_is_walk(stmt, tally) for stmt in statements(form.body)) else 1
+    if not wanted and waste * tally.as_vectors(lanes) > 0.85 * lanes * (tally.as_it_is + carried * tally.weight):
         return "it would be no faster, as it works on scattered elements or has operations that vectors lack"
     if form.scratch:
         copies = 1
@@ -192,6 +195,23 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
         copies = 2 if chained and lanes <= 8 and machine.vector_bits >= 256 else 1
     copies = 1 << ((wanted or copies).bit_length() - 1)
     return VectorPlan(loop, form, lanes, copies, tally.steps, _masks_tail(nest, form, tally, lanes, unit))
+
+
+def _is_search(stmt: Stmt) -> bool:
+    """Whether it is a `while` loop in which what is read decides where to read next."""
+    if not isinstance(stmt, While):
+        return False
+    loop, uses = For(Var("trip"), ZERO, ONE, stmt.body), accesses(stmt.body)
+    follows = set[Symbol]().union(*(carriers(loop, use.buffer) for use in uses))
+    for branch in statements(stmt.body):
+        if isinstance(branch, If) and not follows.isdisjoint(branch.condition.free) and not effects(branch).exits:
+            follows = follows.union(*(carriers(loop, cell) for cell in effects(branch).assigns))
+    return any(not follows.isdisjoint(index.free) for use in uses for index in use.indices)
+
+
+def _is_walk(stmt: Stmt, tally: _Tally) -> bool:
+    uses = accesses(stmt.body) if isinstance(stmt, While) and not _is_search(stmt) else ()
+    return any(tally.step(Load(use.buffer, use.indices)) is None for use in uses)
 
 
 def _shuffles(form: Lanes, tally: _Tally) -> bool:
