@@ -47,7 +47,7 @@ from kernelbuild.core.ir.walk import (
 )
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.subtotals import ordered_cells, with_own_best, with_own_sums
-from kernelbuild.core.passes.trials import is_free
+from kernelbuild.core.passes.trials import is_free, nth_part
 from kernelbuild.core.schedule.actions import split, trips, why_not_count
 from kernelbuild.core.schedule.threads import may_use_threads
 
@@ -69,6 +69,8 @@ class DeferTails(BodyPass):
 
     length: int = 1 << 16
     """The most iterations whose results are kept, unless an array is as long as the loop."""
+    parts: int = 32
+    """In how many parts a best value is looked for."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def block(stmts: Body, outer: Facts, depth: int) -> Body:
@@ -82,7 +84,7 @@ class DeferTails(BodyPass):
                 if isinstance(stmt, For) and not effects(stmt).exits:
                     if is_free(stmt, facts, unit):
                         return (stmt,)
-                    if deferred := self.defer(with_own_best(with_own_sums(stmt, unit), unit), facts, unit):
+                    if deferred := self.freed(stmt, facts, unit):
                         return deferred
                 # Deeper loops are likely to be short.
                 return (stmt if depth else descend(stmt, facts, lambda inner, held: block(inner, held, 1)),)
@@ -90,6 +92,17 @@ class DeferTails(BodyPass):
             return rewrite_outermost(stmts, outer, visit)
 
         return block(body, unit.facts, 0) if may_use_threads(unit) else body
+
+    def freed(self, loop: For, facts: Facts, unit: Unit) -> Body | None:
+        summed = with_own_sums(loop, unit)
+        own = with_own_best(summed, unit)
+        deferred = self.defer(own, facts, unit)
+        if deferred is None or own is summed or why_not_count(loop, facts) or any(_scratch(loop.body, unit)):
+            return deferred
+        # A best value seldom changes once it has seen many items, and `skip-quiet-strips` gains by that.
+        part, parts = unit.names.var("part"), op("max", op("min", trips(loop), self.parts), 1)
+        parted = For(part, ZERO, parts, (nth_part(loop, parts, part),), "independent", at=loop.at)
+        return self.defer(with_own_best(with_own_sums(parted, unit), unit), facts, unit) or deferred
 
     def defer(self, loop: For, facts: Facts, unit: Unit) -> Body | None:
         names, at = unit.names, loop.at
@@ -109,6 +122,7 @@ class DeferTails(BodyPass):
             return None
         length = polynomial(loop.stop - loop.start)
         is_modest = length.degree <= 1 and all(isinstance(x, Var) and x.role == "size" for x in length.atoms)
+        is_modest |= facts.interval(trips(loop))[1] <= self.length
         count = (trips(loop) - 1) // self.length + 1
         tiles = None if is_modest else replace(split(loop, self.length, names), kind="serial", stop=count)
         inner = tiles.body[0] if tiles else loop

@@ -67,7 +67,7 @@ from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.lower_arrays import nest
 from kernelbuild.core.passes.workspaces import at_last_use, with_own
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.schedule.actions import part_of, trips, why_not_count
+from kernelbuild.core.schedule.actions import trips, why_not_count
 from kernelbuild.core.schedule.threads import share
 
 _PATIENT_TRIPS = 1 << 26
@@ -118,6 +118,12 @@ def is_free(loop: For, facts: Facts, unit: Unit) -> bool:
     """Whether a loop could have threads."""
     rebinds = "rebinding" in unit.context.capabilities.takes
     return not isinstance(sharing(loop, facts, unit.memory, restarts=True, rebinds=rebinds), str)
+
+
+def nth_part(loop: For, parts: Expr, part: Expr) -> For:
+    """The loop over one of some nearly equal parts of its range, which is still seen to lie in that range."""
+    start, stop = (loop.start + share(trips(loop), parts, index) for index in (part, part + 1))
+    return replace(loop, start=op("max", start, loop.start), stop=op("min", stop, loop.stop))
 
 
 def _last_loop(buffer: Buffer, body: Body, facts: Facts) -> Var | None:
@@ -196,8 +202,7 @@ class Trial:
         parts = op("max", op("min", cast(op("min", affordable, _MOST_PARTS), INT), count), 1)
         parts = select(fold("and", (stamp < 1 << 31 for stamp in self.stamps), TRUE), parts, 1)
         part, own = names.var("part"), {stmt.buffer: names.like(stmt.buffer) for stmt in self.copied}
-        start, stop = (loop.start + share(count, parts, index) for index in (part, part + 1))
-        steps = [*rewrite_expressions([part_of(loop, start, stop)], substituter(own))]
+        steps = [*rewrite_expressions([nth_part(loop, parts, part)], substituter(own))]
         for stmt in self.marks:
             assert give_up is not None
             left, outcome = names.var("left", BOOL, "cell"), names.var("left", BOOL)
