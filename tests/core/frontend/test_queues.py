@@ -153,3 +153,26 @@ def mixed(n):
 @pytest.mark.parametrize("function", [returned, sliced, compared, mixed])
 def test_a_deque_is_not_a_list(refusal, function):
     assert "deque" in refusal(function, "int").message
+
+
+def every_state_of_a_heap(keys):
+    heap, seen = [(0.5, -1)], [(0.5, -1)]
+    for i in range(len(keys)):
+        heapq.heappush(heap, (keys[i] + 0.0, i % 3))
+        if i % 3 == 2:
+            seen.append(heapq.heappop(heap))
+            seen.append(heapq.heapreplace(heap, (keys[i - 1] + 0.0, i)))
+        seen.extend(heap)
+    heap.reverse()
+    heapq.heapify(heap)
+    while heap:
+        seen.append(heapq.heappop(heap))
+    return seen
+
+
+def test_ties_and_nans_lie_where_python_puts_them(same):
+    for count in (0, 1, 2, 3, 20):
+        keys = np.random.default_rng(count).integers(4, size=count).astype(float)
+        same(every_state_of_a_heap, (keys,))
+        keys[::3] = np.nan
+        same(every_state_of_a_heap, (keys,))
