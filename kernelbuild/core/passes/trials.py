@@ -52,6 +52,7 @@ from kernelbuild.core.ir import (
     op,
     select,
 )
+from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.ir.walk import (
     bodies,
     clone,
@@ -211,7 +212,11 @@ class Trial:
             steps += Let(left, FALSE), *compare, Let(outcome, left), If(outcome, (give_up,))
         made = [replace(stmt, buffer=own[stmt.buffer]) for stmt in self.copied]
         filling = [step for x in self.copied for step in self.copy(own[x.buffer], x.buffer, x.shape)]
-        return For(part, ZERO, parts, (*made, *filling, *attempt(tuple(steps))), "independent", at=loop.at)
+        # A sum into an array may take another form before threads are given out, which would then race for it.
+        apart = replace(self.loop, body=(*self.lists, *self.copied, *self.loop.body))
+        carried = self.unit.nest(apart, self.facts).iterations.carried()
+        kind: LoopKind = "serial" if self.loop.kind == "serial" and any(carried) else "independent"
+        return For(part, ZERO, parts, (*made, *filling, *attempt(tuple(steps))), kind, at=loop.at)
 
     def backups(self, scratch: set[Buffer], misleads: bool) -> tuple[Body, Body] | None:
         """What saves the other arrays that the loop both reads and writes, and what puts them back.

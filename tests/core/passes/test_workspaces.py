@@ -87,13 +87,17 @@ def sometimes_stale(a):
     return out, total
 
 
-def threads_rows(function):
+def said_of_rows(function):
     [types], options = parse_signatures("f64[:, :]", None), Options(schedule=SMALL_PARTS)
     with deep_recursion():
         pipeline = Pipeline(Capabilities(), [InstructionSet("scalar", 0)])
         program = pipeline.run(translate(from_callable(function), types, options), options)
     [rows] = (loop.at for loop in program.loops if loop.name == "row")
-    return any(remark.text == "threaded" and remark.at == rows for remark in program.remarks)
+    return [remark.text for remark in program.remarks if remark.at == rows]
+
+
+def threads_rows(function):
+    return "threaded" in said_of_rows(function)
 
 
 def grid(shape):
@@ -240,3 +244,20 @@ def test_arrays_whose_first_contents_matter(function):
     bad = grid((60, 9))
     bad[-1, 0] = np.nan
     assert_same(function, compiled, bad)
+
+
+def tallied(a):
+    totals, last = np.zeros(3, np.int64), np.full(9, -1)
+    for row in range(len(a)):
+        count = 0
+        for x in a[row]:
+            count += int(last[int(x)] != row)
+            last[int(x)] = row
+        for j in range(a.shape[1]):
+            totals[count % 3] += np.int64(a[row, j] > 3)
+    return totals
+
+
+def test_parts_do_not_race_for_a_sum_that_is_then_kept_in_a_variable():
+    assert any(text.startswith("not threaded: one iteration may touch") for text in said_of_rows(tallied))
+    assert_same(tallied, interpreted(tallied, "f64[:, :]", stage="schedule", schedule=SMALL_PARTS), grid((40, 9)))
