@@ -47,7 +47,7 @@ from kernelbuild.core.ir.walk import (
 )
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.subtotals import ordered_cells, with_own_best, with_own_sums
-from kernelbuild.core.passes.trials import is_free, nth_part
+from kernelbuild.core.passes.trials import is_free, kind_of_parts, nth_part
 from kernelbuild.core.schedule.actions import split, trips, why_not_count
 from kernelbuild.core.schedule.threads import may_use_threads
 
@@ -101,7 +101,7 @@ class DeferTails(BodyPass):
             return deferred
         # A best value seldom changes once it has seen many items, and `skip-quiet-strips` gains by that.
         part, parts = unit.names.var("part"), op("max", op("min", trips(loop), self.parts), 1)
-        parted = For(part, ZERO, parts, (nth_part(loop, parts, part),), "independent", at=loop.at)
+        parted = For(part, ZERO, parts, (nth_part(loop, parts, part),), kind_of_parts(loop, facts, unit), at=loop.at)
         return self.defer(with_own_best(with_own_sums(parted, unit), unit), facts, unit) or deferred
 
     def defer(self, loop: For, facts: Facts, unit: Unit) -> Body | None:

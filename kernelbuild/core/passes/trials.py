@@ -121,6 +121,12 @@ def is_free(loop: For, facts: Facts, unit: Unit) -> bool:
     return not isinstance(sharing(loop, facts, unit.memory, restarts=True, rebinds=rebinds), str)
 
 
+def kind_of_parts(loop: For, facts: Facts, unit: Unit) -> LoopKind:
+    """For a loop over the parts of one that is free. A sum into an array may yet take a form that hides the race."""
+    meet = loop.kind == "serial" and any(unit.nest(loop, facts).iterations.carried())
+    return "serial" if meet else "independent"
+
+
 def nth_part(loop: For, parts: Expr, part: Expr) -> For:
     """The loop over one of some nearly equal parts of its range, which is still seen to lie in that range."""
     start, stop = (loop.start + share(trips(loop), parts, index) for index in (part, part + 1))
@@ -212,10 +218,9 @@ class Trial:
             steps += Let(left, FALSE), *compare, Let(outcome, left), If(outcome, (give_up,))
         made = [replace(stmt, buffer=own[stmt.buffer]) for stmt in self.copied]
         filling = [step for x in self.copied for step in self.copy(own[x.buffer], x.buffer, x.shape)]
-        # A sum into an array may take another form before threads are given out, which would then race for it.
-        apart = replace(self.loop, body=(*self.lists, *self.copied, *self.loop.body))
-        carried = self.unit.nest(apart, self.facts).iterations.carried()
-        kind: LoopKind = "serial" if self.loop.kind == "serial" and any(carried) else "independent"
+        kind = kind_of_parts(
+            replace(self.loop, body=(*self.lists, *self.copied, *self.loop.body)), self.facts, self.unit
+        )
         return For(part, ZERO, parts, (*made, *filling, *attempt(tuple(steps))), kind, at=loop.at)
 
     def backups(self, scratch: set[Buffer], misleads: bool) -> tuple[Body, Body] | None:

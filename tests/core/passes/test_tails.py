@@ -122,3 +122,23 @@ def test_a_sum_that_overflows_still_raises():
     compiled = interpreted(python_sum, "f64[:, :]", stage="schedule", schedule=SMALL)
     with pytest.raises(OverflowError):
         compiled(np.full((20, 1), 2.0**57))
+
+
+def best_and_totals(a):
+    totals, best, at = np.zeros(3), 0.0, -1
+    for row in range(len(a)):
+        for j in range(a.shape[1]):
+            x = a[row, j]
+            if x > best:
+                best, at = x, row + j
+        for j in range(a.shape[1]):
+            totals[row % 3] += a[row, j]
+    return totals, best, at
+
+
+def test_parts_do_not_race_for_a_sum_that_is_then_kept_in_a_variable():
+    [types], options = parse_signatures("f64[:, :]", None), Options(schedule=SMALL)
+    with deep_recursion():
+        pipeline = Pipeline(Capabilities(), [InstructionSet("scalar", 0)])
+        program = pipeline.run(translate(from_callable(best_and_totals), types, options), options)
+    assert any(remark.text.startswith("not threaded: one iteration may touch") for remark in program.remarks)
