@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.frontend import from_callable, translate
+from kernelbuild.core.ir import For
+from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.options import Options
 from kernelbuild.core.pipeline import Pipeline
 from kernelbuild.core.recursion import deep_recursion
@@ -136,9 +139,7 @@ def best_and_totals(a):
     return totals, best, at
 
 
-def test_parts_do_not_race_for_a_sum_that_is_then_kept_in_a_variable():
-    [types], options = parse_signatures("f64[:, :]", None), Options(schedule=SMALL)
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("scalar", 0)])
-        program = pipeline.run(translate(from_callable(best_and_totals), types, options), options)
-    assert any(remark.text.startswith("not threaded: one iteration may touch") for remark in program.remarks)
+def test_parts_do_not_race_for_a_sum_that_is_then_kept_in_a_variable(staged):
+    code = staged(best_and_totals, "f64[:, :]", "schedule", (np.arange(80.0).reshape(40, 2) % 7,))
+    threaded = [stmt for stmt in statements(code.body) if isinstance(stmt, For) and stmt.is_threaded]
+    assert not any(effects(loop).reads & effects(loop).writes for loop in threaded)
