@@ -56,7 +56,7 @@ def _source(mode: Any, i: Any, n: Any) -> Any:
         return i % n
     mirror = 2 * n - (2 if mode == "reflect" else 1)
     place = i % (raw("max", mirror, 1) if mode == "reflect" else 2 * n)
-    return raw("min", place, mirror - place)
+    return raw("select", (i >= 0) & (i < n), i, raw("min", place, mirror - place))
 
 
 @implements("numpy.pad")

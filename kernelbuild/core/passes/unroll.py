@@ -76,8 +76,8 @@ class UnrollShortAxes(BodyPass):
     def whole_array(self, stmt: Map) -> Map:
         short: dict[Expr, int] = {}
         code = cost(*operands(stmt)) + len(stmt.stores)
-        # The shapes that matrix products are tiled by must stay whole, unless they are short all round.
-        if reductions(*operands(stmt)) and sum(not isinstance(extent, Const) for extent in stmt.extents) > 0:
+        # The shapes that matrix products are tiled by must stay whole, unless at most one of their axes is long.
+        if reductions(*operands(stmt)) and sum(not isinstance(extent, Const) for extent in stmt.extents) > 1:
             return stmt
         for axis, extent in reversed(list(zip(stmt.axes, stmt.extents, strict=True))):
             if isinstance(extent, Const) and 0 < extent.value <= self.axis and code * extent.value <= self.budget:
