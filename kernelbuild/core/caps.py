@@ -77,6 +77,7 @@ PASS_CAPS = {
     "fuse-slices": {"lookback": 0, "budget": 0},
     "fuse-column-sums": {"lookback": 0, "budget": 0},
     "fuse-loops": {"lookback": 0, "budget": 0},
+    "interleave-searches": {"budget": 0},
     "jam-rows": {"budget": 0},
     "pack-arguments": {"megabytes": 0, "repeated_megabytes": 0},
     "peel-boundaries": {"budget": 0},

@@ -45,6 +45,7 @@ class PeelBoundaries(BodyPass):
         highs: dict[Expr, None] = {}
         for point in _turning_points(loop, facts):
             near_end = (stop - point).constant is not None or not set(point.atoms).isdisjoint(stop.atoms)
+            near_end |= any(symbol.role == "size" and symbol in stop.atoms for x in point.atoms for symbol in x.free)
             at_start = (point - start).constant is not None or not near_end
             (lows if at_start else highs)[point.expression()] = None
         if not lows and not highs:
