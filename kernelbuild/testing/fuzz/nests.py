@@ -29,6 +29,7 @@ def generate_nest(seed: int) -> Kernel:
         _leftovers,
         _rolling_rows,
         _workspace,
+        _segments,
         _recurrence,
         _searches,
         _columns_again,
@@ -561,6 +562,7 @@ def _workspace(w: _Writer) -> list[str]:
         *("b[i, 0] = count + k", "if count % 3 == 1: b[i, -1] = k", "total += count", "tally[count % 3] += 1"),
         *("if count > best: best, at = count, i", "if k % 2: found.append(count)", "total += 9 // (count + k - 40)"),
         "if count % 2: tally[at % 3] = i; at += 1",
+        "for j in range(m): tally[i % 3] += a[i, j] > 0",
     )
     body = (
         *("count = k = 0", "for j in range(m):", f"    k = int(a[i, j]) % 7; {inner}"),
@@ -573,6 +575,23 @@ def _workspace(w: _Writer) -> list[str]:
         "for i in range(len(a)):",
         *(f"    {line}" for line in body),
         "return total, best, at, found, tally",
+    ]
+
+
+def _segments(w: _Writer) -> list[str]:
+    """Rows that each write their own part of an array, by a table of offsets, unless they stray from it."""
+    steps = (
+        *("x[j] = max(x[j], v) - 1", "x[k] = v; k += int(x[j] > 0)", "v = x[j - 1]", "if x[j] > 7: x[j + 1] = 0"),
+        *("if x[j] == 0: b[i, 0] = 1", "if j > starts[i]: x[j - 1] = x[j]", "total += int(x[j] > 1)"),
+    )
+    starts = w.random.choice(("", "", "", "[::-1]", " // 2", " - 1", " % 50"))
+    return [
+        f"x, total, starts = np.append(a, a[:1]), 0, (np.arange(len(a) + 1) * a.shape[1]){starts}",
+        "for i in range(len(starts) - 1):",
+        f"    k, v = starts[i], np.{w.dtype}(i % 5)",
+        "    for j in range(starts[i], starts[i + 1]):",
+        *(f"        {line}" for line in w.random.sample(steps, w.random.randint(2, 4))),
+        "return x, total",
     ]
 
 
@@ -638,6 +657,7 @@ _MORE = (
     _batch,
     _workspace,
     _workspace,
+    _segments,
     _recurrence,
     _searches,
     _columns_again,
