@@ -115,8 +115,7 @@ def _freed(nest: LoopNest, offsets: dict[Expr, Let], unit: Unit) -> Body | None:
         # Sums are better off with the copies that they get anyway.
         if any(buffer_accumulator(loop, buffer, unit.math) for buffer in clashing):
             return None
-        misleads = not clashing.isdisjoint(nest.effects.reads)
-        attempt = Trial(loop, nest.facts, (), unit).attempted(free, set(), give_up, misleads)
+        attempt = Trial(loop, nest.facts, (), unit).attempted(free, set(), give_up, clashing & nest.effects.reads)
     if attempt is None:
         return None
     unit.remark(loop.at, "its iterations are independent if the segments that they write follow each other")

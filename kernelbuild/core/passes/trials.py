@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from kernelbuild.core.analysis.accumulators import carried_cells
+from kernelbuild.core.analysis.accumulators import carried_cells, carriers
 from kernelbuild.core.analysis.cost import work
 from kernelbuild.core.analysis.coverage import writes_before_reading
-from kernelbuild.core.analysis.dependence import local_symbols, reads
+from kernelbuild.core.analysis.dependence import accesses, local_symbols, reads
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import is_endless
 from kernelbuild.core.analysis.facts import Facts
@@ -257,16 +257,21 @@ class Trial:
 
     def with_scratch(self, scratch: set[Buffer]) -> Body | None:
         give_up = Exit(self.unit.names.fresh("stale"), unusual=True)
-        tried = self.attempted(self.loop, scratch, give_up, misleads=bool(self.marks))
+        tried = self.attempted(self.loop, scratch, give_up, {stmt.buffer for stmt in self.marks})
         if tried:
             said = "each iteration has its own scratch arrays, unless one reads what another left there"
             self.unit.remark(self.loop.at, said)
         return tried
 
-    def attempted(self, form: For, scratch: set[Buffer], give_up: Exit, misleads: bool) -> Body | None:
+    def attempted(self, form: For, scratch: set[Buffer], give_up: Exit, stale: set[Buffer]) -> Body | None:
+        """Once an iteration has given up, others may read the wrong values from the `stale` arrays."""
         loop, names = self.loop, self.unit.names
+        wrong = set[Expr]().union(*(carriers(loop, buffer) for buffer in stale))
+        indices = (index for use in accesses(loop.body) for index in use.indices)
+        if not self.unit.context.options.checks and any(wrong & index.free for index in indices):
+            return None
         calls = any(isinstance(x, Call) and (x.may.raises or x.may.endless) for x in statements(loop.body))
-        if calls or (backups := self.backups(scratch, misleads)) is None:
+        if calls or (backups := self.backups(scratch, misleads=bool(stale))) is None:
             return None
         failed = names.var("failed", BOOL, "cell")
         filled = {stmt.buffer: names.var("filled", INT, "cell") for stmt in self.lists}

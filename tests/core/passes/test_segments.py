@@ -78,3 +78,18 @@ def test_any_offsets_give_what_python_does(function):
     a = np.random.default_rng(0).integers(9, size=30).astype(float)
     for starts in [[], [4], [0, 3, 6, 9, 20], [0, 1, 1, 2, 25], [0, 9, 4, 12, 2, 7], [-6, -2, 5, 26], [0, 5, 40]]:
         assert_same(function, compiled, np.array(starts, np.int64), a.copy())
+
+
+def handed_on(starts, a):
+    places, out = np.full(len(a) + 1, len(a) << 30), np.zeros(len(starts))
+    places[0] = 0
+    for row in range(len(starts) - 1):
+        for k in range(starts[row], starts[row + 1]):
+            out[row] += a[places[k]]
+            places[k + 1] = k
+    return out
+
+
+def test_without_checks_no_index_is_read_that_a_stray_store_would_have_replaced():
+    compiled = interpreted(handed_on, SIGNATURE, stage="schedule", schedule=SMALL_PARTS, checks=False)
+    assert_same(handed_on, compiled, np.array([0, 3, 6, 9]), np.arange(9.0))
