@@ -12,7 +12,7 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
 from kernelbuild.core.analysis.ranges import fits, span
 from kernelbuild.core.analysis.scopes import rewrite_innermost
-from kernelbuild.core.ir import INT, Body, Check, Expr, For, Function, Op, Stmt, fold, op
+from kernelbuild.core.ir import INT, Body, Check, Expr, For, Function, Op, Stmt, Store, fold, op
 from kernelbuild.core.ir.walk import clone, nodes, operands, statements
 from kernelbuild.core.passes.base import BodyPass, Unit
 from kernelbuild.core.passes.simplify import Simplify
@@ -20,7 +20,7 @@ from kernelbuild.core.passes.simplify import Simplify
 
 @dataclass(frozen=True)
 class PeelBoundaries(BodyPass):
-    """Peel the first and last iterations off an innermost loop, where only they clamp, wrap or take a branch.
+    """Peel the first and last iterations off a loop, where only they clamp, wrap or take a branch.
 
     for j in range(0, m):                   for j in range(0, 1): b[j] = a[max(j - 1, 0)]
         b[j] = a[max(j - 1, 0)]     =>      for j in range(1, m): b[j] = a[j - 1]
@@ -33,19 +33,28 @@ class PeelBoundaries(BodyPass):
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body:
-            if not isinstance(stmt, For) or facts.general or effects(*stmt.body).loops or size([stmt]) > self.budget:
+            if not isinstance(stmt, For) or facts.general or size([stmt]) > self.budget:
                 return (stmt,)
-            return self.peel(stmt, facts, unit)
+            inner = list(statements(stmt.body))
+            if not effects(*stmt.body).loops:
+                return self.peel(stmt, [x for s in inner if not isinstance(s, Check) for x in operands(s)], facts, unit)
+            # A loop along a row can have vectors where the windows of its inner loops are not cut short.
+            ends = [end for s in inner if isinstance(s, For) for end in (s.start, s.stop) if stmt.var in end.free]
+            along = any(isinstance(s, Store) and s.indices[-1:] == (stmt.var,) for s in stmt.body)
+            if ends and along and not stmt.hints.actions and unit.nest(stmt, facts).is_independent:
+                return self.peel(stmt, ends, facts, unit)
+            return (stmt,)
 
         return rewrite_innermost(body, unit.facts, visit)
 
-    def peel(self, loop: For, facts: Facts, unit: Unit) -> Body:
+    def peel(self, loop: For, tests: list[Expr], facts: Facts, unit: Unit) -> Body:
         start, stop = polynomial(loop.start), polynomial(loop.stop)
         lows: dict[Expr, None] = {}
         highs: dict[Expr, None] = {}
-        for point in _turning_points(loop, facts):
-            near_end = (stop - point).constant is not None or not set(point.atoms).isdisjoint(stop.atoms)
-            near_end |= any(symbol.role == "size" and symbol in stop.atoms for x in point.atoms for symbol in x.free)
+        lengths: set[Expr] = {x for x in stop.atoms if any(symbol.role == "size" for symbol in x.free)} or {*stop.atoms}
+        for point in _turning_points(loop, tests, facts):
+            shared = any(not lengths.isdisjoint((x, *x.free)) for x in point.atoms)
+            near_end = shared or (stop - point).constant is not None
             at_start = (point - start).constant is not None or not near_end
             (lows if at_start else highs)[point.expression()] = None
         if not lows and not highs:
@@ -67,10 +76,9 @@ class PeelBoundaries(BodyPass):
         return (*head, interior, *(edge(op("max", first, last), loop.stop) if highs else ()))
 
 
-def _turning_points(loop: For, facts: Facts) -> Iterator[Polynomial]:
+def _turning_points(loop: For, roots: list[Expr], facts: Facts) -> Iterator[Polynomial]:
     """The values of a loop's variable at which a test in it first gives another answer than just before."""
     moving = {loop.var, *local_symbols(loop.body), *facts.depths}
-    roots = [item for stmt in statements(loop.body) if not isinstance(stmt, Check) for item in operands(stmt)]
     for node in nodes(*roots, enter=lambda node: loop.var in node.free):
         if not isinstance(node, Op) or len(node.args) != 2 or node.args[0].dtype is not INT or not node.stable:
             continue

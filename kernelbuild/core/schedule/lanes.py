@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 
 from kernelbuild.core.analysis.accumulators import why_order_shows
@@ -13,8 +14,10 @@ from kernelbuild.core.analysis.endings import may_hang, waits_to_raise
 from kernelbuild.core.analysis.facts import conjuncts
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.polynomial import polynomial, slope
+from kernelbuild.core.analysis.ranges import fits, span
 from kernelbuild.core.ir import (
     INT,
+    ZERO,
     Allocate,
     Assign,
     Block,
@@ -77,6 +80,7 @@ class Lanes:
 def lanes_of(nest: LoopNest) -> Lanes | str:
     """Or the reason that its iterations cannot be lanes."""
     loop, body = nest.loop, rewrite_blocks(rewrite_statements(nest.loop.body, _fast_path), _with_shared_counters)
+    body = rewrite_statements(body, partial(_counted_from_zero, nest))
     everything = list(statements(body))
     if not all(isinstance(stmt, _SUPPORTED) for stmt in everything):
         return "it calls a function, or takes a view of an array that it makes"
@@ -164,6 +168,25 @@ def _fast_path(stmt: Stmt) -> Body:
     if isinstance(stmt, If) and stmt.versioned:
         return Check(stmt.condition, _GUARD, Message(""), at=stmt.at), *stmt.then
     return (stmt,)
+
+
+def _counted_from_zero(nest: LoopNest, stmt: Stmt) -> Body:
+    """A window that moves with the lanes is as long for each of them."""
+    lane = nest.var
+    if not isinstance(stmt, For) or lane not in stmt.start.free:
+        return (stmt,)
+    length = polynomial(stmt.stop) - polynomial(stmt.start)
+    if any(lane in atom.free for atom in length.atoms) or not length.representable or _is_vast(stmt, nest):
+        return (stmt,)
+    body = rewrite_expressions(stmt.body, substituter({stmt.var: stmt.start + stmt.var}))
+    return (replace(stmt, start=ZERO, stop=length.expression(), body=body),)
+
+
+def _is_vast(loop: For, nest: LoopNest) -> bool:
+    """Only a loop that is left early can have more iterations than an int can count."""
+    done = effects(loop)
+    length = polynomial(loop.stop) - polynomial(loop.start)
+    return not fits(span(length, nest.inside.interval)) and bool(done.exits or done.raises or length.degree > 1)
 
 
 def _with_shared_counters(body: Body) -> Body:

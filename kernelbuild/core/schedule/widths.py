@@ -185,6 +185,10 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
         # What lies outside the deepest loops only costs time to compile.
         light = tally.scalar < 60 or (tally.hot < 24 and tally.scalar < 400 and machine.vector_bits >= 256)
         copies = 4 if tally.scalar < 12 or (light and 4 * cells <= machine.registers // 2) else 2 if light else 1
+        # A long step is mostly one chain too, as in an integrator, and the next step cannot start before it ends.
+        if copies == 1 and tally.scalar < 200 and not tally.gathers and 4 * cells <= 2 * machine.registers:
+            is_roomy = tally.scalar < 120 and 4 * cells <= machine.registers
+            copies = 1 if machine.vector_bits < 256 else 4 if is_roomy else 2
     elif totals:
         copies = 4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1
         copies = min(copies, max(machine.registers // 2 // len(totals), 1))

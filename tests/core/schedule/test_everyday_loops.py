@@ -137,3 +137,38 @@ def test_no_guard_asks_for_an_array_of_one_element():
     guards = [stmt.condition for stmt in statements(versioned.body) if isinstance(stmt, If) and stmt.versioned]
     assert guards and all(Facts().assume(guard).interval(versioned.inputs[0].shape[0])[1] > 1 for guard in guards)
     assert_same(window, interpreted(window, SIGNATURE, stage="schedule"), *arguments(40))
+
+
+def cut_short(x, k):
+    out, reach = np.zeros(len(x)), len(k) // 9
+    for chosen in range(len(x)):
+        total = 0.0
+        for near in range(max(chosen - reach, 0), min(chosen + reach + 1, len(x))):
+            total = total / 2 + x[near]
+        out[chosen] = total
+    return out
+
+
+def test_a_window_that_the_edges_cut_short_has_vectors_between_them():
+    assert is_done(cut_short, "vectorised")
+    native = kernelbuild.compile(cut_short, SIGNATURE)
+    for length, terms in [(0, 9), (3, 90), (70, 0), (70, 30), (131, 500)]:
+        assert_same(cut_short, native, arguments(length)[0], arguments(terms)[1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_remainder_is_exact(dtype):
+    def remainders(x, y):
+        return np.fmod(x, y), x % y
+
+    random = np.random.default_rng(0)
+    odd = [0.0, -0.0, np.inf, -np.inf, np.nan, np.finfo(dtype).max, np.finfo(dtype).smallest_subnormal, 0.1, -1.0]
+    y = (random.normal(size=4000) * 10.0 ** random.integers(-9, 9, 4000)).astype(dtype)
+    multiples = y * np.round(10.0 ** random.uniform(0, 17, 4000)).astype(dtype)
+    x = np.concatenate([np.nextafter(multiples, 0), multiples, y[::-1], np.repeat(odd, 9)], dtype=dtype)
+    y = np.concatenate([y, y, y, np.tile(odd, 9)], dtype=dtype)
+    native = kernelbuild.compile(remainders, f"{x.dtype}[:], {x.dtype}[:]")
+    with np.errstate(all="ignore"):
+        for ours, theirs in zip(native(x, y), remainders(x, y), strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+            np.testing.assert_array_equal(np.signbit(ours[ours == 0]), np.signbit(theirs[ours == 0]))

@@ -16,7 +16,7 @@ FUNCTIONS: dict[str, Callable[..., Expr | None]] = {
     for module, names in (
         (exponential, "exp exp2 expm1 sinh cosh tanh"),
         (logarithm, "log log2 log10 log1p asinh acosh atanh"),
-        (special, "pow cbrt erf erfc"),
+        (special, "pow cbrt erf erfc fmod"),
         (trigonometric, "sin cos tan atan atan2 asin acos hypot"),
     )
     for name in names.split()

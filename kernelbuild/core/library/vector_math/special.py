@@ -1,4 +1,4 @@
-"""Functions that build on the exponential and the logarithm: powers, cube roots and error functions."""
+"""Powers, cube roots and error functions, which build on the exponential and the logarithm; and remainders."""
 
 from __future__ import annotations
 
@@ -52,3 +52,14 @@ def erf(m: Arithmetic, x: Expr) -> Expr:
 def erfc(m: Arithmetic, x: Expr) -> Expr:
     tail = _tail(m, x)
     return select(op("abs", x) < 0.5, 1 - _near_zero(m, x), select(x < 0, 2 - tail, tail))
+
+
+def fmod(m: Arithmetic, x: Expr, y: Expr) -> Expr | None:
+    """Exact. A quotient that has rounded up to a whole number leaves a rest just below 0, which `y` puts right."""
+    if not m.fused:
+        return None
+    size, step = op("abs", x), op("abs", y)
+    whole = op("floor", size / step)
+    rest = op("fma", -whole, step, size)
+    ordinary = (whole < 2.0 ** (m.fraction_bits - 1)) & (step <= m.greatest)
+    return unless(~ordinary, "fmod", op("copysign", select(rest < 0, rest + step, rest), x), x, y)
