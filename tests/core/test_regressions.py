@@ -335,3 +335,19 @@ def test_a_pivot_that_is_never_used_may_be_any_int():
     compiled = interpreted(less_one_element, "f64[:], int", stage="schedule")
     for k in (2, -1, sys.maxsize, -sys.maxsize - 1):
         assert_same(less_one_element, compiled, np.arange(5.0), k)
+
+
+def over_a_window(a, low, high):
+    out = np.zeros(len(a))
+    for i in range(len(a)):
+        s = a[i]
+        for j in range(i + low, i + high):
+            s = s * 0.5 + j
+        out[i] = s
+    return out
+
+
+def test_a_window_that_is_empty_by_far_stays_empty_in_vectors():
+    compiled = kernelbuild.compile(over_a_window, "f64[:], int, int", checks=False)
+    for low, high in ((-1, 3), (3, -1), (3 << 61, -3 << 61)):
+        assert_same(over_a_window, compiled, random(70), low, high)

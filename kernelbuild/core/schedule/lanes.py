@@ -14,7 +14,7 @@ from kernelbuild.core.analysis.endings import may_hang, waits_to_raise
 from kernelbuild.core.analysis.facts import conjuncts
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.polynomial import polynomial, slope
-from kernelbuild.core.analysis.ranges import fits, span
+from kernelbuild.core.analysis.ranges import distance, fits, span
 from kernelbuild.core.ir import (
     INT,
     ZERO,
@@ -52,6 +52,7 @@ from kernelbuild.core.ir.walk import (
     rewrite_expressions,
     rewrite_statements,
     statements,
+    substitute,
     substituter,
 )
 
@@ -179,7 +180,11 @@ def _counted_from_zero(nest: LoopNest, stmt: Stmt) -> Body:
     if any(lane in atom.free for atom in length.atoms) or not length.representable or _is_vast(stmt, nest):
         return (stmt,)
     body = rewrite_expressions(stmt.body, substituter({stmt.var: stmt.start + stmt.var}))
-    return (replace(stmt, start=ZERO, stop=length.expression(), body=body),)
+    stop = length.expression()
+    if not fits(span(length, nest.inside.interval)):
+        # The length of a range that is empty by far would wrap round.
+        stop = distance(*(substitute(end, {lane: nest.loop.start}) for end in (stmt.start, stmt.stop)))
+    return (replace(stmt, start=ZERO, stop=stop, body=body),)
 
 
 def _is_vast(loop: For, nest: LoopNest) -> bool:
