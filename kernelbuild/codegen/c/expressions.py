@@ -32,6 +32,7 @@ class Expressions(Definitions):
         self.names: dict[Expr, str] = {}
         self.in_bits: dict[Expr, str] = {}
         """The names of the masks that are held with one bit for each lane."""
+        self.opposites: dict[Expr, str | None] = {}
 
     def __call__(self, node: Expr) -> str:
         if name := self.names.get(node):
@@ -62,6 +63,9 @@ class Expressions(Definitions):
             return f"{self.unit.type(node.dtype)} {name} = {self(value)};"
         text = f"{self.unit.type(self.opmasks.carrier(node.dtype))} {name} = {self.bits(value)};"
         self.in_bits[node] = name
+        if isinstance(value, Op) and value.name in COMPARISONS and node.stable and value.stable:
+            a, b = value.args
+            self.opposites[node] = self.opmasks.compare(value.name, a.dtype, self(a), self(b), opposite=True)
         return text
 
     def bits(self, mask: Expr) -> str:
@@ -73,7 +77,8 @@ class Expressions(Definitions):
             case Op("splat", (flag,)):
                 return cut(f"-(int64_t){self(flag)}")
             case Op("not", (a,)):
-                return cut(f"~{self.bits(a)}")
+                # The opposite comparison can take a mask of its own. An inverted mask goes through other registers.
+                return self.opposites.get(a) or cut(f"~{self.bits(a)}")
             case Op("and" | "or" | "xor" | "ne" | "eq" as name, (a, b)) if a.dtype.kind == "b":
                 return cut(f"{'~' * (name == 'eq')}{self.bits(a)} {_ON_BITS[name]} {self.bits(b)}")
             case Op("select", (test, a, b)) if self.has_bits(test):

@@ -12,6 +12,8 @@ from kernelbuild.core.ir.dtypes import integer
 
 _FOR_INTEGERS = {"eq": 0, "lt": 1, "le": 2, "ne": 4}
 _FOR_FLOATS = {"eq": 0, "lt": 17, "le": 18, "ne": 4}
+_NEGATED = 4
+"""The bit of a predicate that gives the opposite answer, for NaN too."""
 
 
 class Opmasks:
@@ -40,17 +42,18 @@ class Opmasks:
     def _is_plain(self, dtype: DType) -> bool:
         return dtype.kind != "b" and dtype.scalar is not F16 and self.x86.fits(dtype)
 
-    def compare(self, name: str, dtype: DType, a: str, b: str) -> str | None:
+    def compare(self, name: str, dtype: DType, a: str, b: str, opposite: bool = False) -> str | None:
         if not self._is_plain(dtype):
             return None
         width = self.unit.width(dtype)
+        test = (_FOR_FLOATS if dtype.is_float else _FOR_INTEGERS)[name] ^ (_NEGATED if opposite else 0)
         if dtype.is_float:
-            call = f"cmp{suffix(dtype)}{width}_mask(a, b, {_FOR_FLOATS[name]}, -1{', 4' * (width == 512)})"
+            call = f"cmp{suffix(dtype)}{width}_mask(a, b, {test}, -1{', 4' * (width == 512)})"
         else:
             words, sign = self.x86.words(dtype.bits, width), "u" * (dtype.kind == "u")
-            call = f"{sign}cmp{SIZE[dtype.bits]}{width}_mask(({words})a, ({words})b, {_FOR_INTEGERS[name]}, -1)"
+            call = f"{sign}cmp{SIZE[dtype.bits]}{width}_mask(({words})a, ({words})b, {test}, -1)"
         line = f"return __builtin_ia32_{call};"
-        return f"{self.unit.helper(f'where_{name}_{dtype}', self.carrier(dtype), (dtype, dtype), line)}({a}, {b})"
+        return f"{self.unit.helper(f'where_{test}_{dtype}', self.carrier(dtype), (dtype, dtype), line)}({a}, {b})"
 
     def blend(self, dtype: DType, mask: str, then: str, otherwise: str) -> str | None:
         if not self._is_plain(dtype):

@@ -55,6 +55,7 @@ from kernelbuild.core.ir.walk import (
     substitute,
     substituter,
 )
+from kernelbuild.core.rewrite import simplify
 
 _SUPPORTED = (Let, Assign, Store, If, Block, Exit, While, For, Check, Prefetch, Allocate)
 _GUARD = "<guard>"
@@ -211,17 +212,28 @@ def _with_shared_counters(body: Body) -> Body:
                         [step, Assign(own, step.value)] if isinstance(step, Assign) and step.var is shared else [step]
                     )
                 loop = replace(loop, body=tuple(steps))
-        result[at] = replace(stmt, body=(*starts, loop)) if starts else stmt
+        if starts:
+            tests = tuple(part for step in loop.body for part in _one_test_each(step))
+            result[at] = replace(stmt, body=(*starts, replace(loop, body=tests)))
     return tuple(result)
 
 
+def _one_test_each(stmt: Stmt) -> Body:
+    """The test of the counter is then one branch for all the lanes."""
+    match stmt:
+        case If(condition, (Exit(),), ()) if condition.stable:
+            return tuple(replace(stmt, condition=simplify(~part)) for part in conjuncts(simplify(~condition)))
+    return (stmt,)
+
+
 def _counts(loop: While, cell: Var) -> bool:
-    """Whether every trip moves an int on by a constant, and it then says where to read."""
+    """Whether every trip moves an int on by a constant, and it then says where to read or when to stop."""
     old = [stmt.var for stmt in loop.body if isinstance(stmt, Let) and stmt.value is cell]
     steps = [stmt for stmt in statements(loop.body) if isinstance(stmt, Assign) and stmt.var is cell]
     if cell.dtype is not INT or len(old) != 1 or len(steps) != 1 or not any(steps[0] is stmt for stmt in loop.body):
         return False
-    places = (index for use in accesses(loop.body) for index in use.indices)
+    places = [index for use in accesses(loop.body) for index in use.indices]
+    places += [stmt.condition for stmt in loop.body if isinstance(stmt, If) and effects(stmt).exits]
     return polynomial(steps[0].value - old[0]).constant is not None and any(old[0] in index.free for index in places)
 
 

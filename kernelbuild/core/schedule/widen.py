@@ -69,6 +69,8 @@ class Widener:
         self.wide: list[dict[Expr, Expr]] = [{cell: parts[k] for cell, parts in cells.items()} for k in self.copies]
         self.alive: dict[str, list[Var]] = {}
         self.unread = unread_once_left(plan.form.body)
+        self.loops: list[tuple[Masks, str]] = []
+        """The loops around that lanes may leave, each with the masks of its body and the label that ends it."""
         self.retry: str | None = None
         """The label to leave for the iterations to be run one by one, while that can still be done."""
 
@@ -216,6 +218,9 @@ class Widener:
                 for copy, cell in enumerate(self.alive[label]):
                     others = [condition[copy] for condition in masks if condition[copy] is not cell]
                     yield Assign(cell, cell & _negate(fold("and", others, splat(TRUE, self.lanes))), at=stmt.at)
+                if self.loops and self.loops[-1][0] is masks and masks[-1][0] is self.alive[label][0]:
+                    # No lane is left, and the loop's chain need not wait to be told.
+                    yield Exit(self.loops[-1][1])
             case While() | For() if isinstance(stmt, While) or effects(stmt).exits:
                 yield from self.until_all_leave(stmt, masks)
             case For(body=body):
@@ -228,7 +233,9 @@ class Widener:
             patience = self.names.var("patience", INT, "cell")
             yield Let(patience, Const(CAPS.patient_trips))
             tests += [Assign(patience, patience - 1), self.unless(patience >= 0)]
+        self.loops.append((masks, label))
         yield Block(label, (replace(loop, body=(*tests, *self.block(loop.body, masks))),))
+        self.loops.pop()
 
     def branch(self, stmt: If, masks: Masks) -> Iterator[Stmt]:
         if self.uniform(stmt.condition):
