@@ -51,6 +51,13 @@ def cost(*roots: Expr, varying: Iterable[Symbol] | None = None) -> int:
     return sum(map(node_cost, nodes(*roots, enter=lambda node: symbols is None or not symbols.isdisjoint(node.free))))
 
 
+def slow_cost(*roots: Expr, varying: Iterable[Symbol]) -> int:
+    """The part of `cost` that is divisions, roots and functions."""
+    symbols = set(varying)
+    changing = nodes(*roots, enter=lambda node: not symbols.isdisjoint(node.free))
+    return sum(price for node in changing if (price := node_cost(node)) > 1)
+
+
 def size(body: Iterable[Stmt]) -> int:
     """How much code the statements are."""
     everything = list(statements(body))

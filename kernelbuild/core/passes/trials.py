@@ -16,7 +16,6 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.scopes import rewrite_each_block
 from kernelbuild.core.analysis.scratch import last_stamp, seems_restored, starts_by_writing, stored_before
-from kernelbuild.core.analysis.sharing import sharing
 from kernelbuild.core.analysis.temporaries import only_accessed, temporaries
 from kernelbuild.core.ir import (
     BOOL,
@@ -69,7 +68,7 @@ from kernelbuild.core.passes.lower_arrays import nest
 from kernelbuild.core.passes.workspaces import at_last_use, with_own
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.actions import trips, why_not_count
-from kernelbuild.core.schedule.threads import share
+from kernelbuild.core.schedule.threads import share, thread_sharing
 
 _PATIENT_TRIPS = 1 << 26
 """An iteration on trial gives up after so many trips of its `while` loops. Python might have raised before it began."""
@@ -117,8 +116,7 @@ class PrivatiseOnTrial(BodyPass):
 
 def is_free(loop: For, facts: Facts, unit: Unit) -> bool:
     """Whether a loop could have threads."""
-    rebinds = "rebinding" in unit.context.capabilities.takes
-    return not isinstance(sharing(loop, facts, unit.memory, restarts=True, rebinds=rebinds), str)
+    return not isinstance(thread_sharing(unit.nest(loop, facts), unit), str)
 
 
 def kind_of_parts(loop: For, facts: Facts, unit: Unit) -> LoopKind:

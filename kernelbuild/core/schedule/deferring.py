@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.accumulators import carried_cells, cell_accumulator
-from kernelbuild.core.analysis.cost import node_cost, size
+from kernelbuild.core.analysis.cost import size, slow_cost
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.nests import LoopNest
@@ -58,12 +58,13 @@ class DeferResults(Tactic):
     def advise(self, nest: LoopNest, unit: Unit) -> int | str | None:
         if nest.loop.hints != NO_HINTS or not unit.machine.vector_bits or not nest.is_innermost:
             return None
-        if _slow(nest.loop.body, nest) < self.gain or size(nest.loop.body) > self.budget:
+        slow = slow_cost(*expressions(nest.loop.body), varying=nest.varying)
+        if slow < self.gain or size(nest.loop.body) > self.budget:
             return None
         if nest.facts.interval(nest.trips)[1] < 32 or not stays_scalar(nest, unit) or self.why_not(nest, unit):
             return None
         parts = _Parts(nest)
-        saved = _slow(nest.loop.body, nest) - _slow(parts.front, nest)
+        saved = slow - slow_cost(*expressions(parts.front), varying=nest.varying)
         return self.strip if saved >= self.gain * max(len(parts.values) / 4, 1) else None
 
     def perform(self, nest: LoopNest, size: int, unit: Unit) -> Body:
@@ -83,11 +84,6 @@ class DeferResults(Tactic):
             *(Allocate(slot.buffer, (Const(size),), at=at) for slot in slots.values()),
             replace(strips, body=(both[0], *clone(both[1:], names)), kind="serial"),
         )
-
-
-def _slow(body: Body, nest: LoopNest) -> int:
-    work = nodes(*expressions(body), enter=lambda node: not nest.varying.isdisjoint(node.free))
-    return sum(price for node in work if (price := node_cost(node)) > 1)
 
 
 class _Parts:

@@ -178,21 +178,18 @@ def _counted_from_zero(nest: LoopNest, stmt: Stmt) -> Body:
     if not isinstance(stmt, For) or lane not in stmt.start.free:
         return (stmt,)
     length = polynomial(stmt.stop) - polynomial(stmt.start)
-    if any(lane in atom.free for atom in length.atoms) or not length.representable or _is_vast(stmt, nest):
+    if any(lane in atom.free for atom in length.atoms) or not length.representable:
         return (stmt,)
-    body = rewrite_expressions(stmt.body, substituter({stmt.var: stmt.start + stmt.var}))
     stop = length.expression()
     if not fits(span(length, nest.inside.interval)):
+        # Only a loop that is left early can have more iterations than an int can count.
+        done = effects(stmt)
+        if done.exits or done.raises or length.degree > 1:
+            return (stmt,)
         # The length of a range that is empty by far would wrap round.
         stop = distance(*(substitute(end, {lane: nest.loop.start}) for end in (stmt.start, stmt.stop)))
+    body = rewrite_expressions(stmt.body, substituter({stmt.var: stmt.start + stmt.var}))
     return (replace(stmt, start=ZERO, stop=stop, body=body),)
-
-
-def _is_vast(loop: For, nest: LoopNest) -> bool:
-    """Only a loop that is left early can have more iterations than an int can count."""
-    done = effects(loop)
-    length = polynomial(loop.stop) - polynomial(loop.start)
-    return not fits(span(length, nest.inside.interval)) and bool(done.exits or done.raises or length.degree > 1)
 
 
 def _with_shared_counters(body: Body) -> Body:

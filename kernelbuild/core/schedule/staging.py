@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from kernelbuild.core.analysis.cost import cost, node_cost, size
+from kernelbuild.core.analysis.cost import cost, size, slow_cost
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.polynomial import is_ring
 from kernelbuild.core.analysis.reductions import is_read
@@ -151,8 +151,7 @@ class _Front:
     @property
     def slow(self) -> int:
         """The cost of the divisions, roots and functions in the values."""
-        work = nodes(*self.values, enter=lambda node: not self.known.isdisjoint(node.free))
-        return sum(price for node in work if (price := node_cost(node)) > 1)
+        return slow_cost(*self.values, varying=self.known)
 
     def has(self, value: Expr) -> bool:
         return value.stable and (value.free & self.nest.varying) <= self.known

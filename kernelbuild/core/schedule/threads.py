@@ -51,7 +51,8 @@ def may_use_threads(unit: Unit) -> bool:
     return options.parallel and options.cpu.openmp.enable and unit.context.capabilities.threads
 
 
-def _sharing(nest: LoopNest, unit: Unit) -> Sharing | str:
+def thread_sharing(nest: LoopNest, unit: Unit) -> Sharing | str:
+    """How threads would share a loop on this target, or why they cannot."""
     rebinds = "rebinding" in unit.context.capabilities.takes
     return sharing(nest.loop, nest.facts, nest.memory, restarts=True, rebinds=rebinds)
 
@@ -100,7 +101,7 @@ class ThreadLoops(BodyPass):
         loop = nest.loop
         if not self.worth_trying(loop, depth):
             return loop
-        found = _sharing(nest, unit)
+        found = thread_sharing(nest, unit)
         if isinstance(found, str) or (found.buffers and nest.facts.general):
             if not nest.facts.general:
                 unit.remark(loop.at, f"not threaded: {found}", applied=False)
@@ -128,7 +129,7 @@ class ThreadLoops(BodyPass):
         return short.added(rewrite_outermost(body, unit.facts, visit))
 
     def threaded(self, nest: LoopNest, unit: Unit) -> Body | None:
-        if nest.loop.hints.threads not in ("static", "dynamic") or isinstance(found := _sharing(nest, unit), str):
+        if nest.loop.hints.threads not in ("static", "dynamic") or isinstance(found := thread_sharing(nest, unit), str):
             return None
         if not nest.facts.general:
             unit.remark(nest.at, "threaded")
