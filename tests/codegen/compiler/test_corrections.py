@@ -67,7 +67,7 @@ def test_a_wrapper_that_has_the_last_word_is_refused(tmp_path, last, complaint):
     (wrapper := tmp_path / "cc").write_text(f'#!/bin/sh\nexec {installed("gcc")} "$@" {last}\n')
     wrapper.chmod(0o755)
     with pytest.raises(BuildError, match=complaint):
-        check_arithmetic(CCompiler(Toolchain((str(wrapper),))), Cache(tmp_path))
+        check_arithmetic(CCompiler(Toolchain((str(wrapper),))), Cache(tmp_path / "cache"))
 
 
 def test_what_flushes_subnormals_when_loaded_is_refused_and_not_loaded_here(project, monkeypatch, capsys):
