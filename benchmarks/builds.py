@@ -20,9 +20,9 @@ from suites import SUITES
 import kernelbuild
 from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.core.options import Options
-from kernelbuild.project.live import LiveModule
-from kernelbuild.project.settings import DEFAULT_TARGET
+from kernelbuild.live.modules import LiveModule
 from kernelbuild.registry import installed
+from kernelbuild.settings.project import DEFAULT_TARGET
 
 PROGRAMS = Path(__file__).parents[1] / "tests" / "programs"
 

@@ -30,11 +30,11 @@ from suites import SUITES
 from kernelbuild import BuildError
 from kernelbuild.codegen.compiler import find_toolchain, python_headers
 from kernelbuild.codegen.compiler.batch import job_count
-from kernelbuild.project.builder import build_project
-from kernelbuild.project.generation import symbol_for
-from kernelbuild.project.outputs import write_importable
-from kernelbuild.project.settings import DEFAULT_TARGET, load_project
+from kernelbuild.driver.variants import symbol_for
 from kernelbuild.registry import installed
+from kernelbuild.settings.project import DEFAULT_TARGET, load_project
+from kernelbuild.wheels.builder import build_project
+from kernelbuild.wheels.outputs import write_importable
 
 OURS = "kernelbuild"
 SECTIONS = ("build", "vectors", "calls", "speed", "limits", "small", "growth")

@@ -5,8 +5,8 @@ import argparse
 from suites import SUITES
 
 from kernelbuild.core.options import Options
-from kernelbuild.project.settings import load_project
 from kernelbuild.registry import installed
+from kernelbuild.settings.project import load_project
 from kernelbuild.tuning.search import Search
 
 POOR = ("try scalar *", "try serial *")

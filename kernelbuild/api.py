@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
-    from kernelbuild.project.jit import Jitted
+    from kernelbuild.live.jit import Jitted
 
 
 def compile(
@@ -29,7 +29,7 @@ def compile(
 
     With `beam`, each signature is first tuned for up to `seconds`, on `example`: the arguments of a typical call.
     """
-    from kernelbuild.project.live import compile_function
+    from kernelbuild.live.modules import compile_function
     from kernelbuild.tuning.live import tuner
 
     tune = None if beam is None else tuner(function, beam, seconds, example)
@@ -45,7 +45,7 @@ def jit(function: Callable[..., Any] | None = None, /, *, target: str = "cpu_ope
 
     The result has `py_func`, `signatures`, and `pyproject()`, which gives its entry for pyproject.toml.
     """
-    from kernelbuild.project.jit import Jitted
+    from kernelbuild.live.jit import Jitted
 
     def decorate(plain: Callable[..., Any]) -> Jitted:
         return Jitted(plain, target, options)

@@ -18,12 +18,12 @@ from scikit_build_core.errors import ScikitBuildError
 
 from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.core.errors import BuildError
-from kernelbuild.project.editable import editable
-from kernelbuild.project.fallback import build_plain, reason_to_fall_back
-from kernelbuild.project.outputs import write_importable
-from kernelbuild.project.scikit_build import Configuration, Settings, State
-from kernelbuild.project.settings import Project, load_project
 from kernelbuild.registry import installed
+from kernelbuild.settings.project import Project, load_project
+from kernelbuild.wheels.editable import editable
+from kernelbuild.wheels.fallback import build_plain, reason_to_fall_back
+from kernelbuild.wheels.outputs import write_importable
+from kernelbuild.wheels.scikit_build import Configuration, Settings, State
 
 __all__ = [
     "build_editable",

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import pluggy
 
 from kernelbuild.core.options import Options
-from kernelbuild.core.passes.placement import Placement
+from kernelbuild.core.placement import Placement
 from kernelbuild.core.target import Capabilities, Grid, InstructionSet, Unsupported
 
 if TYPE_CHECKING:

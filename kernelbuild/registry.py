@@ -119,7 +119,8 @@ class Registry:
 
     def passes(self, target: hooks.Target, options: Options = _DEFAULTS) -> dict[str, list[hooks.Placement]]:
         """By plugin, the passes that can be put in order."""
-        from kernelbuild.core.pipeline import STAGES, Pipeline
+        from kernelbuild.core.pipeline import STAGES
+        from kernelbuild.core.runner import Pipeline
 
         def fault(chosen: Mapping[str, list[hooks.Placement]]) -> str | None:
             owners = {step.name: "kernelbuild" for stage in STAGES for step in stage.passes}

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from kernelbuild.core import ir
     from kernelbuild.core.ir.walk import rewrite_expressions, rewrite_statements, statements, transformer
     from kernelbuild.core.library.intrinsics import extern, foreign
-    from kernelbuild.core.passes.base import BodyPass, Context, Pass, Unit
+    from kernelbuild.core.transform import BodyPass, Context, Pass, Unit
 
 __all__ = [
     "C_FLAGS",
@@ -87,7 +87,7 @@ _HOMES = {
     "embed": "codegen.gpu.embedding:embed",
     "GridRenderer": "codegen.gpu.kernels:GridRenderer",
     "grid_passes": "codegen.gpu.pipeline:grid_passes",
-    **{name: f"core.passes.base:{name}" for name in ("BodyPass", "Context", "Pass", "Unit")},
+    **{name: f"core.transform:{name}" for name in ("BodyPass", "Context", "Pass", "Unit")},
     **{
         name: f"core.ir.walk:{name}"
         for name in ("rewrite_expressions", "rewrite_statements", "statements", "transformer")

@@ -19,12 +19,12 @@ import setuptools
 from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.codegen.compiler.toolchain import with_archflags
 from kernelbuild.core.errors import BuildError
-from kernelbuild.project.editable import editable, for_this_processor
-from kernelbuild.project.fallback import build_or_fall_back, reason_to_fall_back
-from kernelbuild.project.inputs import files_for_sdist
-from kernelbuild.project.outputs import source_directory, write_importable
-from kernelbuild.project.settings import Project, load_project
 from kernelbuild.registry import installed
+from kernelbuild.settings.project import Project, load_project
+from kernelbuild.wheels.editable import editable, for_this_processor
+from kernelbuild.wheels.fallback import build_or_fall_back, reason_to_fall_back
+from kernelbuild.wheels.inputs import files_for_sdist
+from kernelbuild.wheels.outputs import source_directory, write_importable
 
 __all__ = ["Distribution"]
 

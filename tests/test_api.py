@@ -129,7 +129,7 @@ def test_a_compiler_without_openmp_gives_a_serial_build(tmp_path, monkeypatch):
 
 
 def test_the_interpreter_agrees_after_each_stage():
-    from kernelbuild.core.pipeline import Pipeline
+    from kernelbuild.core.runner import Pipeline
     from kernelbuild.hooks import Capabilities
 
     a = np.arange(37.0)

@@ -14,8 +14,8 @@ import pytest
 import kernelbuild
 from kernelbuild.core.process import Locks, ignoring_warnings
 from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.project import jit
-from kernelbuild.project.generation import _seldom_collecting
+from kernelbuild.driver.variants import _seldom_collecting
+from kernelbuild.live import jit
 from kernelbuild.testing import interpreted
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from kernelbuild.cli import argument_parser, main
-from kernelbuild.project.lock import read_lock
-from kernelbuild.project.settings import load_project
 from kernelbuild.registry import installed
+from kernelbuild.settings.lock import read_lock
+from kernelbuild.settings.project import load_project
 
 ROOT = Path(__file__).parents[1]
 PAGES = [path for pattern in ("*.md", "docs/*.md", "example_*/README.md") for path in sorted(ROOT.glob(pattern))]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kernelbuild
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same
 
 OFFSET = 1.0

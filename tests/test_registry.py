@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from kernelbuild import BuildError, sdk
+from kernelbuild.live.modules import compile_function
 from kernelbuild.plugins import cpu_openmp
-from kernelbuild.project.live import compile_function
 from kernelbuild.registry import Registry
 
 

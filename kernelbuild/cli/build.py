@@ -30,11 +30,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _build_modules(root: Path, into: Path | None) -> None:
     from kernelbuild.codegen.compiler import find_toolchain
-    from kernelbuild.project.editable import editable
-    from kernelbuild.project.fallback import build_or_fall_back
-    from kernelbuild.project.outputs import source_directory, write_importable
-    from kernelbuild.project.settings import load_project
     from kernelbuild.registry import installed
+    from kernelbuild.settings.project import load_project
+    from kernelbuild.wheels.editable import editable
+    from kernelbuild.wheels.fallback import build_or_fall_back
+    from kernelbuild.wheels.outputs import source_directory, write_importable
 
     toolchain, started = find_toolchain(), time.time()
     project = load_project(root, installed())

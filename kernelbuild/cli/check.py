@@ -15,10 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from kernelbuild.project.settings import DEFAULT_TARGET, load_project
-    from kernelbuild.project.tasks import check_task, project_tasks, run_tasks
-    from kernelbuild.project.toml import byte_order_mark
     from kernelbuild.registry import installed
+    from kernelbuild.settings.project import DEFAULT_TARGET, load_project
+    from kernelbuild.settings.toml import byte_order_mark
+    from kernelbuild.wheels.tasks import check_task, project_tasks, run_tasks
 
     errors: list[BuildError] = []
     project = load_project(arguments.project, installed(), errors)

@@ -13,7 +13,7 @@ from kernelbuild.core.errors import BuildError
 from kernelbuild.core.suggestions import suggest
 
 if TYPE_CHECKING:
-    from kernelbuild.project.generation import Variant
+    from kernelbuild.driver.variants import Variant
 
 
 def say(text: str) -> None:
@@ -40,12 +40,12 @@ def selected(arguments: argparse.Namespace) -> list[Variant]:
     from kernelbuild.codegen.compiler import Cache, find_toolchain
     from kernelbuild.core.options import Options
     from kernelbuild.core.signature import spell
-    from kernelbuild.project import settings
-    from kernelbuild.project.generation import Variant, symbol_for
-    from kernelbuild.project.live import running_set
-    from kernelbuild.project.signatures import file_function, parse_signatures
-    from kernelbuild.project.tasks import load_kernel
+    from kernelbuild.driver.processors import running_set
+    from kernelbuild.driver.variants import Variant, symbol_for
     from kernelbuild.registry import installed
+    from kernelbuild.settings import project as settings
+    from kernelbuild.settings.signatures import file_function, parse_signatures
+    from kernelbuild.wheels.tasks import load_kernel
 
     file, _, name = arguments.kernel.rpartition(":")
     if file:

@@ -47,8 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _refresh(arguments: argparse.Namespace) -> None:
-    from kernelbuild.project.editable import alone_with
-    from kernelbuild.project.rebuilding import _why_stale
+    from kernelbuild.wheels.editable import alone_with
+    from kernelbuild.wheels.rebuilding import _why_stale
 
     if not (arguments.link and arguments.editable):
         raise BuildError("--if-stale needs --link and --editable")
@@ -60,13 +60,13 @@ def _refresh(arguments: argparse.Namespace) -> None:
 
 def _generate(arguments: argparse.Namespace) -> None:
     from kernelbuild.codegen.compiler.toolchain import compiler_command, find_toolchain, python_headers, split_flags
-    from kernelbuild.project.builder import build_project
-    from kernelbuild.project.editable import editable, for_this_processor
-    from kernelbuild.project.fallback import build_or_fall_back
-    from kernelbuild.project.outputs import in_place_directory, write_for_cmake, write_package
-    from kernelbuild.project.settings import load_project
-    from kernelbuild.project.sources import write_depfile, write_sources
     from kernelbuild.registry import installed
+    from kernelbuild.settings.project import load_project
+    from kernelbuild.wheels.builder import build_project
+    from kernelbuild.wheels.editable import editable, for_this_processor
+    from kernelbuild.wheels.fallback import build_or_fall_back
+    from kernelbuild.wheels.outputs import in_place_directory, write_for_cmake, write_package
+    from kernelbuild.wheels.sources import write_depfile, write_sources
 
     toolchain, output, includes = find_toolchain(), arguments.output, arguments.python_include or ()
     if cc := arguments.cc:

@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     from kernelbuild.codegen.compiler.cache import write_atomically
     from kernelbuild.migration.survey import Survey
     from kernelbuild.migration.tables import Tables
-    from kernelbuild.project.settings import import_roots
+    from kernelbuild.settings.project import import_roots
 
     file, root = arguments.file, arguments.project
     if file.suffix != ".py":

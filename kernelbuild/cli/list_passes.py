@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from kernelbuild.core.pipeline import Pipeline
+    from kernelbuild.core.runner import Pipeline
     from kernelbuild.registry import installed
 
     target = installed().target(arguments.target)

@@ -15,8 +15,8 @@ from kernelbuild.core.suggestions import suggest
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from kernelbuild.core.passes.base import Pass
     from kernelbuild.core.pipeline import Stage
+    from kernelbuild.core.transform import Pass
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,9 +35,9 @@ def run(arguments: argparse.Namespace) -> int:
     from kernelbuild.core.ir import format_ir
     from kernelbuild.core.ir.walk import names_in
     from kernelbuild.core.options import Options
-    from kernelbuild.core.passes.base import Context
-    from kernelbuild.core.pipeline import Pipeline
-    from kernelbuild.project.generation import compiling
+    from kernelbuild.core.runner import Pipeline
+    from kernelbuild.core.transform import Context
+    from kernelbuild.driver.variants import compiling
     from kernelbuild.registry import installed
 
     target = installed().target(arguments.target)

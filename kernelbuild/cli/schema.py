@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from kernelbuild.project.schema import schema
+    from kernelbuild.settings.schema import schema
 
     print(json.dumps(schema(), indent=2))
     return 0

@@ -11,7 +11,7 @@ from kernelbuild.core.suggestions import suggest
 
 if TYPE_CHECKING:
     from kernelbuild.core.ir import Function
-    from kernelbuild.project.generation import Generated, Variant
+    from kernelbuild.driver.variants import Generated, Variant
 
 _OUTPUTS = ("source", "binding", "assembly")
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from kernelbuild.project.generation import compiling
+    from kernelbuild.driver.variants import compiling
 
     for variant in selected(arguments):
         with compiling(str(variant)):
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _show(variant: Variant, stage: str) -> None:
     from kernelbuild.core.ir import format_ir
-    from kernelbuild.core.pipeline import Pipeline
+    from kernelbuild.core.runner import Pipeline
     from kernelbuild.registry import installed
 
     registry, target = installed(), variant.target
@@ -73,7 +73,7 @@ def _show(variant: Variant, stage: str) -> None:
 def _output(variant: Variant, generated: Generated, stage: str, title: str) -> str:
     from kernelbuild.codegen.compiler import find_toolchain
     from kernelbuild.codegen.extension import Entry, Overload, extension_sources
-    from kernelbuild.project.linking import require
+    from kernelbuild.driver.linking import require
     from kernelbuild.registry import installed
 
     sources = list(generated.sources.values())

@@ -43,8 +43,8 @@ def _bar(title: str) -> Callable[[float, int, float], None]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from kernelbuild.project.settings import load_project
     from kernelbuild.registry import installed
+    from kernelbuild.settings.project import load_project
     from kernelbuild.tuning.projects import Tuning
 
     if arguments.beam < 1 or not arguments.seconds > 0:

@@ -31,8 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _project(root: Path, arguments: argparse.Namespace) -> int:
-    from kernelbuild.project.settings import load_project
     from kernelbuild.registry import installed
+    from kernelbuild.settings.project import load_project
     from kernelbuild.testing.projects import Comparison
 
     if min(arguments.count, arguments.seconds) < 1 or not min(arguments.rtol or 0, arguments.seed) >= 0:

@@ -15,8 +15,8 @@ from kernelbuild.core.analysis.routines import called_routines, map_code, rewrit
 from kernelbuild.core.ir import Body, Call, Function, Kernel, Launch, Routine, Stmt, format_ir
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.walk import rewrite_statements, statements
-from kernelbuild.core.passes.base import Context
-from kernelbuild.core.passes.kernel_forms import Instance, instance_of, is_product
+from kernelbuild.core.passes.split.kernel_forms import Instance, instance_of, is_product
+from kernelbuild.core.transform import Context
 
 Lowering = Callable[[Function], Function]
 

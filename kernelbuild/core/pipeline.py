@@ -2,117 +2,121 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from dataclasses import dataclass
 
-from kernelbuild.core import linkage
-from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.memory import Memory
-from kernelbuild.core.analysis.routines import called_routines
-from kernelbuild.core.caps import CAPS, capped
-from kernelbuild.core.errors import BuildError
-from kernelbuild.core.ir import ArrayInput, Buffer, Function, Routine
 from kernelbuild.core.ir import verify as verifier
-from kernelbuild.core.ir.walk import names_in
-from kernelbuild.core.options import Options
-from kernelbuild.core.passes.alternate import AlternateBuffers
-from kernelbuild.core.passes.axes import ReorderAxes
-from kernelbuild.core.passes.base import SCALAR, Context, Echoes, Pass
-from kernelbuild.core.passes.boundaries import PeelBoundaries
-from kernelbuild.core.passes.coalesce import CoalesceCells
-from kernelbuild.core.passes.collapse import CollapseLoads
-from kernelbuild.core.passes.conditions import NestConditions
-from kernelbuild.core.passes.counters import BoundCounters
-from kernelbuild.core.passes.counts import NarrowCounts
-from kernelbuild.core.passes.dead_code import RemoveDeadCode
-from kernelbuild.core.passes.distribute import DistributeProducts
-from kernelbuild.core.passes.early_loads import HoistLoads, SpeculateLoads
-from kernelbuild.core.passes.externs import PlaceExterns
-from kernelbuild.core.passes.factors import StageFactors
-from kernelbuild.core.passes.fixed_points import StopAtFixedPoints
-from kernelbuild.core.passes.flatten import FlattenAccesses
-from kernelbuild.core.passes.floats import BlockSums, ContractProducts, ExpandMath
-from kernelbuild.core.passes.forward import ForwardValues
-from kernelbuild.core.passes.fuse import FuseColumnSums, FuseLoops
-from kernelbuild.core.passes.handlers import LowerHandlers
-from kernelbuild.core.passes.in_place import UpdateInPlace
-from kernelbuild.core.passes.index_arrays import FoldIndexArrays
-from kernelbuild.core.passes.index_checks import BoundIndices, FuseIndexChecks
-from kernelbuild.core.passes.interleave import InterleaveChannels
-from kernelbuild.core.passes.last_values import PeelLastValues, SettleCells
-from kernelbuild.core.passes.latencies import PredictChoices, ReduceDivisions
-from kernelbuild.core.passes.limits import ShareLimits
-from kernelbuild.core.passes.linearise import Linearise
-from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerNonzero, LowerReductions
-from kernelbuild.core.passes.masks import PredicateMasks
-from kernelbuild.core.passes.merge_stores import MergeStores
-from kernelbuild.core.passes.monotone import BoundPositions
-from kernelbuild.core.passes.narrow import NarrowIntegers
-from kernelbuild.core.passes.negatives import BranchOnNegatives
-from kernelbuild.core.passes.pack import PackArguments
-from kernelbuild.core.passes.pairs import PairUpdates
-from kernelbuild.core.passes.pivots import SplitAtPivots
-from kernelbuild.core.passes.placement import Placement
-from kernelbuild.core.passes.pointers import ResolvePointers
-from kernelbuild.core.passes.predict import PredictIndices
-from kernelbuild.core.passes.promote import CarryStores, PromoteStores
-from kernelbuild.core.passes.rangeify import Rangeify
-from kernelbuild.core.passes.reductions import RemoveDeadAxes, SimplifyReductions
-from kernelbuild.core.passes.release import ReleaseBuffers
-from kernelbuild.core.passes.reshapes import FoldRavels, FoldReshapes
-from kernelbuild.core.passes.rolling import RollOverlaps
-from kernelbuild.core.passes.rotate_rows import RotateRows
-from kernelbuild.core.passes.rotations import UnrollRotations
-from kernelbuild.core.passes.routines import InlineCalls, SpecialiseRoutines, SummariseCalls
-from kernelbuild.core.passes.row_sums import BlockRowSums
-from kernelbuild.core.passes.scatters import PrefetchScatters
-from kernelbuild.core.passes.segments import FreeSegments
-from kernelbuild.core.passes.share_kernels import ShareKernels
-from kernelbuild.core.passes.share_masks import ShareMasks
-from kernelbuild.core.passes.shrink import ShrinkBuffers
-from kernelbuild.core.passes.simplify import Simplify
-from kernelbuild.core.passes.sink import SinkUpdates
-from kernelbuild.core.passes.sizes import CheckSizes
-from kernelbuild.core.passes.slots import PromoteSlots
-from kernelbuild.core.passes.split_buffers import SplitBuffers
-from kernelbuild.core.passes.split_kernels import SplitKernels
-from kernelbuild.core.passes.split_ranges import SplitRanges
-from kernelbuild.core.passes.stacks import FoldStacks
-from kernelbuild.core.passes.swap import SwapReductions
-from kernelbuild.core.passes.tails import DeferTails
-from kernelbuild.core.passes.trials import PrivatiseOnTrial
-from kernelbuild.core.passes.triangles import TightenLoops
-from kernelbuild.core.passes.unroll import UnrollShortAxes
-from kernelbuild.core.passes.version import VersionRegions
-from kernelbuild.core.passes.workspaces import PrivatiseWorkspaces
-from kernelbuild.core.program import Loop, Program, Remark
-from kernelbuild.core.schedule.apply import ApplySchedule, configure
-from kernelbuild.core.schedule.batches import BatchMath
-from kernelbuild.core.schedule.blocks import BlockProducts
-from kernelbuild.core.schedule.columns import TransposeColumns
-from kernelbuild.core.schedule.deferring import DeferResults
-from kernelbuild.core.schedule.invariants import TabulateInvariants
-from kernelbuild.core.schedule.jam import JamRows
-from kernelbuild.core.schedule.lines import BufferLines
-from kernelbuild.core.schedule.lockstep import InterleaveSearches
-from kernelbuild.core.schedule.orders import SwapLoops, TileTransposes
-from kernelbuild.core.schedule.planner import PlanKernels, PlanLoops
-from kernelbuild.core.schedule.quiet import SkipQuietStrips
-from kernelbuild.core.schedule.row_fusion import FuseScans, FuseSlices
-from kernelbuild.core.schedule.rows import JoinRows
-from kernelbuild.core.schedule.staging import StageOperands
-from kernelbuild.core.schedule.strips import StripBatches
-from kernelbuild.core.schedule.tables import SlideTables
-from kernelbuild.core.schedule.threads import ThreadLoops
-from kernelbuild.core.schedule.tiles import TileContractions
-from kernelbuild.core.schedule.time_tiles import TileTime
-from kernelbuild.core.schedule.traffic import LimitStreams, PrefetchAhead, PrefetchRows, StreamStores
-from kernelbuild.core.schedule.vectors import VectoriseLoops
-from kernelbuild.core.schedule.wavefronts import SkewRecurrences
-from kernelbuild.core.target import Capabilities, InstructionSet
+from kernelbuild.core.passes.fuse.buffer_lines import BufferLines
+from kernelbuild.core.passes.fuse.distribute_products import DistributeProducts
+from kernelbuild.core.passes.fuse.fuse_loops import FuseLoops
+from kernelbuild.core.passes.fuse.slide_tables import SlideTables
+from kernelbuild.core.passes.fuse.split_at_pivots import SplitAtPivots
+from kernelbuild.core.passes.fuse.stage_factors import StageFactors
+from kernelbuild.core.passes.fuse.stop_at_fixed_points import StopAtFixedPoints
+from kernelbuild.core.passes.fuse.summarise_calls import SummariseCalls
+from kernelbuild.core.passes.fuse.tabulate_invariants import TabulateInvariants
+from kernelbuild.core.passes.linearise.flatten_accesses import FlattenAccesses
+from kernelbuild.core.passes.linearise.interleave_channels import InterleaveChannels
+from kernelbuild.core.passes.linearise.linearise import Linearise
+from kernelbuild.core.passes.loops.lower_maps import LowerMaps
+from kernelbuild.core.passes.loops.lower_reductions import LowerReductions
+from kernelbuild.core.passes.loops.roll_overlaps import RollOverlaps
+from kernelbuild.core.passes.loops.tighten_loops import TightenLoops
+from kernelbuild.core.passes.rangeify.bound_counters import BoundCounters
+from kernelbuild.core.passes.rangeify.bound_indices import BoundIndices
+from kernelbuild.core.passes.rangeify.check_sizes import CheckSizes
+from kernelbuild.core.passes.rangeify.fold_index_arrays import FoldIndexArrays
+from kernelbuild.core.passes.rangeify.fold_ravels import FoldRavels
+from kernelbuild.core.passes.rangeify.fold_reshapes import FoldReshapes
+from kernelbuild.core.passes.rangeify.inline_calls import InlineCalls
+from kernelbuild.core.passes.rangeify.lower_handlers import LowerHandlers
+from kernelbuild.core.passes.rangeify.lower_nonzero import LowerNonzero
+from kernelbuild.core.passes.rangeify.place_externs import PlaceExterns
+from kernelbuild.core.passes.rangeify.predicate_masks import PredicateMasks
+from kernelbuild.core.passes.rangeify.promote_slots import PromoteSlots
+from kernelbuild.core.passes.rangeify.rangeify import Rangeify
+from kernelbuild.core.passes.rangeify.share_limits import ShareLimits
+from kernelbuild.core.passes.rangeify.share_masks import ShareMasks
+from kernelbuild.core.passes.rangeify.specialise_routines import SpecialiseRoutines
+from kernelbuild.core.passes.rangeify.split_ranges import SplitRanges
+from kernelbuild.core.passes.reorder.bound_positions import BoundPositions
+from kernelbuild.core.passes.reorder.coalesce_cells import CoalesceCells
+from kernelbuild.core.passes.reorder.defer_tails import DeferTails
+from kernelbuild.core.passes.reorder.fold_stacks import FoldStacks
+from kernelbuild.core.passes.reorder.free_segments import FreeSegments
+from kernelbuild.core.passes.reorder.fuse_column_sums import FuseColumnSums
+from kernelbuild.core.passes.reorder.merge_stores import MergeStores
+from kernelbuild.core.passes.reorder.nest_conditions import NestConditions
+from kernelbuild.core.passes.reorder.peel_last_values import PeelLastValues
+from kernelbuild.core.passes.reorder.privatise_on_trial import PrivatiseOnTrial
+from kernelbuild.core.passes.reorder.privatise_workspaces import PrivatiseWorkspaces
+from kernelbuild.core.passes.reorder.promote_stores import PromoteStores
+from kernelbuild.core.passes.reorder.shrink_buffers import ShrinkBuffers
+from kernelbuild.core.passes.reorder.sink_updates import SinkUpdates
+from kernelbuild.core.passes.reorder.speculate_loads import SpeculateLoads
+from kernelbuild.core.passes.reorder.swap_loops import SwapLoops
+from kernelbuild.core.passes.reorder.swap_reductions import SwapReductions
+from kernelbuild.core.passes.reorder.transpose_columns import TransposeColumns
+from kernelbuild.core.passes.schedule.apply_schedule import ApplySchedule
+from kernelbuild.core.passes.schedule.block_products import BlockProducts
+from kernelbuild.core.passes.schedule.fuse_scans import FuseScans
+from kernelbuild.core.passes.schedule.fuse_slices import FuseSlices
+from kernelbuild.core.passes.schedule.peel_boundaries import PeelBoundaries
+from kernelbuild.core.passes.schedule.plan_loops import PlanLoops
+from kernelbuild.core.passes.schedule.skew_recurrences import SkewRecurrences
+from kernelbuild.core.passes.schedule.stream_stores import StreamStores
+from kernelbuild.core.passes.schedule.strip_batches import StripBatches
+from kernelbuild.core.passes.schedule.thread_loops import ThreadLoops
+from kernelbuild.core.passes.schedule.tile_time import TileTime
+from kernelbuild.core.passes.simplify.alternate_buffers import AlternateBuffers
+from kernelbuild.core.passes.simplify.collapse_loads import CollapseLoads
+from kernelbuild.core.passes.simplify.fuse_index_checks import FuseIndexChecks
+from kernelbuild.core.passes.simplify.remove_dead_axes import RemoveDeadAxes
+from kernelbuild.core.passes.simplify.simplify_reductions import SimplifyReductions
+from kernelbuild.core.passes.simplify.split_buffers import SplitBuffers
+from kernelbuild.core.passes.simplify.unroll_short_axes import UnrollShortAxes
+from kernelbuild.core.passes.split.pack_arguments import PackArguments
+from kernelbuild.core.passes.split.release_buffers import ReleaseBuffers
+from kernelbuild.core.passes.split.share_kernels import ShareKernels
+from kernelbuild.core.passes.split.split_kernels import SplitKernels
+from kernelbuild.core.passes.tidy.forward_values import ForwardValues
+from kernelbuild.core.passes.tidy.remove_dead_code import RemoveDeadCode
+from kernelbuild.core.passes.tidy.simplify import Simplify
+from kernelbuild.core.passes.tile.batch_math import BatchMath
+from kernelbuild.core.passes.tile.block_row_sums import BlockRowSums
+from kernelbuild.core.passes.tile.carry_stores import CarryStores
+from kernelbuild.core.passes.tile.defer_results import DeferResults
+from kernelbuild.core.passes.tile.hoist_loads import HoistLoads
+from kernelbuild.core.passes.tile.interleave_searches import InterleaveSearches
+from kernelbuild.core.passes.tile.jam_rows import JamRows
+from kernelbuild.core.passes.tile.join_rows import JoinRows
+from kernelbuild.core.passes.tile.limit_streams import LimitStreams
+from kernelbuild.core.passes.tile.plan_kernels import PlanKernels
+from kernelbuild.core.passes.tile.prefetch_ahead import PrefetchAhead
+from kernelbuild.core.passes.tile.prefetch_rows import PrefetchRows
+from kernelbuild.core.passes.tile.skip_quiet_strips import SkipQuietStrips
+from kernelbuild.core.passes.tile.stage_operands import StageOperands
+from kernelbuild.core.passes.tile.tile_contractions import TileContractions
+from kernelbuild.core.passes.tile.tile_transposes import TileTransposes
+from kernelbuild.core.passes.vectorise.block_sums import BlockSums
+from kernelbuild.core.passes.vectorise.branch_on_negatives import BranchOnNegatives
+from kernelbuild.core.passes.vectorise.contract_products import ContractProducts
+from kernelbuild.core.passes.vectorise.expand_math import ExpandMath
+from kernelbuild.core.passes.vectorise.narrow_counts import NarrowCounts
+from kernelbuild.core.passes.vectorise.narrow_integers import NarrowIntegers
+from kernelbuild.core.passes.vectorise.pair_updates import PairUpdates
+from kernelbuild.core.passes.vectorise.predict_choices import PredictChoices
+from kernelbuild.core.passes.vectorise.predict_indices import PredictIndices
+from kernelbuild.core.passes.vectorise.prefetch_scatters import PrefetchScatters
+from kernelbuild.core.passes.vectorise.reduce_divisions import ReduceDivisions
+from kernelbuild.core.passes.vectorise.vectorise_loops import VectoriseLoops
+from kernelbuild.core.passes.version.reorder_axes import ReorderAxes
+from kernelbuild.core.passes.version.resolve_pointers import ResolvePointers
+from kernelbuild.core.passes.version.rotate_rows import RotateRows
+from kernelbuild.core.passes.version.settle_cells import SettleCells
+from kernelbuild.core.passes.version.unroll_rotations import UnrollRotations
+from kernelbuild.core.passes.version.update_in_place import UpdateInPlace
+from kernelbuild.core.passes.version.version_regions import VersionRegions
+from kernelbuild.core.transform import Pass
 
 
 @dataclass(frozen=True)
@@ -128,227 +132,58 @@ TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
 
 # fmt: off
 STAGES = (
+    # First, since calls, masks and reshapes hide the indices that every later analysis reads.
     Stage("rangeify", "array", (
         LowerHandlers(), PlaceExterns(), InlineCalls(), PromoteSlots(),
         ShareMasks(), PredicateMasks(), LowerNonzero(), CheckSizes(), FoldReshapes(),
         Rangeify(shared=False), ShareLimits(), *TIDY, FoldIndexArrays(), SpecialiseRoutines(), BoundCounters(),
         BoundIndices(), FoldRavels(), Rangeify(shared=False), SplitRanges(tails=False),
     )),
+    # After the fusion that needs no guard, so that there are few arrays left for a guard to test.
     Stage("version", "array", (
         UpdateInPlace(), ResolvePointers(), RotateRows(), UnrollRotations(), ReorderAxes(), VersionRegions(), *TIDY,
         SettleCells(),
     )),
+    # Under the guards, which rule out overlaps and broadcasts, and while a sum is still one node.
     Stage("simplify", "array", (
         UnrollShortAxes(), Simplify(), SplitBuffers(), Rangeify(),
         CollapseLoads(), RemoveDeadAxes(), SimplifyReductions(), RemoveDeadCode(), AlternateBuffers(), Rangeify(),
         ShareLimits(), FuseIndexChecks(),
     )),
+    # Once nothing more is gained on whole arrays. From here on, `a @ b` and three `for` loops look alike.
     Stage("loops", "loops", (RollOverlaps(), LowerMaps(), LowerReductions(), SplitRanges(), TightenLoops())),
+    # Before fusion, which merges only loops that run in the same order and carry no needless variable.
     Stage("reorder", "loops", (
         CoalesceCells(), MergeStores(), SpeculateLoads(), PrivatiseWorkspaces(), ShrinkBuffers(), *TIDY,
         NestConditions(), PeelLastValues(), *TIDY, BoundPositions(), DeferTails(), PrivatiseOnTrial(),
         FreeSegments(), SinkUpdates(), PromoteStores(), *TIDY, TransposeColumns(), SwapLoops(), FoldStacks(),
         FuseColumnSums(), SwapReductions(), *TIDY,
     )),
+    # Before any plan, so that the plan is made for the work that really shares a loop.
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(fuses=True), PromoteStores(), *TIDY,
         BufferLines(), DistributeProducts(), SplitAtPivots(), StageFactors(), StopAtFixedPoints(), TabulateInvariants(),
         SummariseCalls(),
     )),
+    # On the whole function, where a time loop and its sweeps can be seen together. Blocks go before threads.
     Stage("schedule", "loops", (
         ApplySchedule(), StripBatches(), *TIDY, FuseScans(), PlanLoops(), BlockProducts(), TileTime(),
         SkewRecurrences(), FuseSlices(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),
     )),
+    # After threads are chosen, since each threaded loop is a launch. The host program is then final.
     Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers(), ShareKernels())),
+    # First for each instruction set: its registers size the tiles, which give vectors their loops.
     Stage("tile", "kernels", (
         BatchMath(), BlockRowSums(), PlanKernels(), TileContractions(), TileTransposes(), JoinRows(), JamRows(),
         InterleaveSearches(), SkipQuietStrips(), StageOperands(), DeferResults(), ForwardValues(), HoistLoads(),
         CarryStores(), LimitStreams(), PrefetchRows(), PrefetchAhead(),
     ), per_instruction_set=True),
+    # Late, since the passes before it reason about single elements.
     Stage("vectorise", "kernels", (
         NarrowCounts(), NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(),
         PrefetchScatters(), VectoriseLoops(), PairUpdates(), PredictChoices(), BranchOnNegatives(), ReduceDivisions(),
     ), per_instruction_set=True),
+    # Last, since dependence tests need each index apart, and flat offsets lose them.
     Stage("linearise", "linear", (FlattenAccesses(), InterleaveChannels(), Linearise()), per_instruction_set=True),
 )
 # fmt: on
-
-Observer = Callable[[str, str, Function, InstructionSet | None], None]
-
-_CPU_STAGES = ("schedule", "tile")
-"""All the built-in passes of these stages plan for caches and a few threads. A target with a grid brings its own."""
-
-
-def _for_grid(stage: Stage, built_in: Stage) -> Stage:
-    unwanted = built_in.passes if stage.name in _CPU_STAGES else ()
-    return replace(stage, passes=tuple(step for step in stage.passes if not step.cpu_only and step not in unwanted))
-
-
-def _with_plugins(stage: Stage, placements: Sequence[Placement]) -> Stage:
-    """A stage with plugins' passes in it. Their order depends on their constraints and names alone."""
-    own = len(stage.passes)
-    steps = [*stage.passes, *(placement.step for placement in placements)]
-    graph: dict[int, set[int]] = {at: set() for at in range(len(steps))}
-    for earlier, later in pairwise(range(own)):
-        graph[later].add(earlier)
-    for at, placement in enumerate(placements, own):
-        for name in (*placement.before, *placement.after):
-            if not any(step.name == name for step in steps):
-                raise BuildError(f"the pass {placement.step.name} refers to {name}, which is not in stage {stage.name}")
-        for other, step in enumerate(steps):
-            if step.name in placement.after:
-                graph[at].add(other)
-            if step.name in placement.before:
-                graph[other].add(at)
-    sorter, order, ready = TopologicalSorter(graph), [], list[int]()
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        cycle = " -> ".join(steps[at].name for at in error.args[1])
-        raise BuildError(f"the passes of stage {stage.name} must each run before the next: {cycle}") from None
-    while sorter.is_active():
-        ready = sorted([*ready, *sorter.get_ready()])
-        order.append(ready.pop(0))
-        sorter.done(order[-1])
-    return replace(stage, passes=tuple(steps[at] for at in order))
-
-
-class Pipeline:
-    """The stages for one target."""
-
-    def __init__(
-        self,
-        capabilities: Capabilities,
-        instruction_sets: Sequence[InstructionSet],
-        placements: Sequence[Placement] = (),
-    ) -> None:
-        self.capabilities, self.instruction_sets = capabilities, instruction_sets
-        known = [stage.name for stage in STAGES]
-        for placement in placements:
-            if placement.stage not in known:
-                message = f"the pass {placement.step.name} names an unknown stage, {placement.stage}"
-                raise BuildError(message, help=f"the stages are {', '.join(known)}")
-        self.guests = [placement.step for placement in placements]
-        """Plugins' passes, which are always verified."""
-        ordered = sorted(placements, key=lambda placement: placement.step.name)
-        self.stages = tuple(_with_plugins(s, [p for p in ordered if p.stage == s.name]) for s in STAGES)
-        if capabilities.grid:
-            self.stages = tuple(map(_for_grid, self.stages, STAGES))
-
-    def run(
-        self,
-        function: Function,
-        options: Options,
-        observe: Observer | None = None,
-        verify: bool = False,
-        link: bool = False,
-    ) -> Program:
-        """With `link`, what other functions may have too is left to units of its own, where nothing observes it."""
-        remarks = list[Remark]()
-        steps = [capped(step, f"{step.name}.") for stage in (*STAGES, *self.stages) for step in stage.passes]
-        run = _Run(self, options, configure(steps, options.schedule, remarks), verify, observe, remarks)
-        recipe = repr((replace(options, layout=None, convert=False), self.capabilities, steps, CAPS))
-        if self.capabilities.takes_routines:
-            # A library routine whose errors are caught must have its jumps before it is optimised.
-            function = LowerHandlers().run(function, run.context(function))
-            function = linkage.with_library_optimised(function, recipe, run.unseen().optimise)
-        own, units = run.split(function), list[Function]()
-        if link and not (options.debug or self.capabilities.grid):
-            own, units = linkage.separated(own, recipe, run.context(own))
-        lowered = {machine.name: run.lower(own, machine) for machine in self.instruction_sets}
-        library = {
-            machine.name: {
-                unit.name: linkage.once(partial(run.unseen().lower, machine=machine), unit, machine, at == 0)
-                for unit in linkage.needed(units, lowered[machine.name])
-            }
-            for at, machine in enumerate(self.instruction_sets)
-        }
-        first, unwritten = lowered[self.instruction_sets[0].name], _unwritten(function)
-        return Program(
-            replace(first, kernels=(), routines=tuple(called_routines([first.body], first.routines))),
-            {name: result.kernels for name, result in lowered.items()},
-            tuple(dict.fromkeys(remarks)),
-            convertible=unwritten if options.convert else (),
-            loops=tuple(run.loops),
-            unwritten=unwritten,
-            routines={name: _called_by_kernels(result) for name, result in lowered.items()},
-            library=library,
-        )
-
-
-@dataclass(frozen=True)
-class _Run:
-    """The passes of a pipeline, as the options of one function set them."""
-
-    pipeline: Pipeline
-    options: Options
-    configured: Mapping[str, Pass | None]
-    verify: bool
-    observe: Observer | None = None
-    remarks: list[Remark] = field(default_factory=list)
-    loops: list[Loop] = field(default_factory=list)
-    echoes: Echoes = field(default_factory=dict)
-
-    def unseen(self) -> _Run:
-        return _Run(self.pipeline, self.options, self.configured, self.verify)
-
-    def context(self, function: Function, machine: InstructionSet = SCALAR) -> Context:
-        notes = self.remarks, self.loops, self.echoes, self.configured
-        return Context(names_in(function), self.options, self.pipeline.capabilities, machine, *notes)
-
-    def optimise(self, function: Function) -> Function:
-        return self.through(function, [stage for stage in self.pipeline.stages if stage.level in ("array", "loops")])
-
-    def split(self, function: Function) -> Function:
-        return self.through(function, [stage for stage in self.pipeline.stages if not stage.per_instruction_set])
-
-    def lower(self, function: Function, machine: InstructionSet) -> Function:
-        """The host program and the general kernels are lowered with the first instruction set alone."""
-        if machine is not self.pipeline.instruction_sets[0]:
-            function = replace(function, body=(), kernels=tuple(one for one in function.kernels if not one.general))
-            exported = (routine for routine in function.routines if routine.external and routine.body)
-            function = replace(function, routines=(*exported, *_called_by_kernels(function)))
-        stages = [stage for stage in self.pipeline.stages if stage.per_instruction_set]
-        return linkage.for_instruction_set(self.through(function, stages, machine), machine.name)
-
-    def through(self, function: Function, stages: Sequence[Stage], machine: InstructionSet | None = None) -> Function:
-        context, options = self.context(function, machine or SCALAR), self.options
-        level: verifier.Level = "kernels" if machine else "array"
-        flat = False
-        for stage in stages:
-            for at, step in enumerate(stage.passes, 1):
-                before, chosen = function, context.chosen(step)
-                if chosen and (options.optimize or not step.optional):
-                    function = chosen.run(function, context)
-                # Nodes that a stage removes may last until its end; those that it brings in are legal at once.
-                if at == len(stage.passes) or stage.level == "kernels":
-                    level = stage.level
-                # No level describes what lies between flattening and linearising.
-                flat = flat or isinstance(step, FlattenAccesses)
-                level = "linear" if isinstance(step, Linearise) else level
-                due = (self.verify or step in self.pipeline.guests) and (level == "linear" or not flat)
-                if due and (at == len(stage.passes) or function != before):
-                    _verify(function, level, step)
-                if self.observe:
-                    self.observe(stage.name, step.name, function, machine)
-        context.forget()
-        return function
-
-
-def _called_by_kernels(function: Function) -> tuple[Routine, ...]:
-    return tuple(called_routines([kernel.body for kernel in function.kernels], function.routines))
-
-
-def _unwritten(function: Function) -> tuple[Buffer, ...]:
-    memory = Memory.of_function(function)
-    written = {root for buffer in effects(*function.body).writes for root in memory.roots(buffer)}
-    return tuple(item.buffer for item in function.inputs if isinstance(item, ArrayInput) and item.buffer not in written)
-
-
-def _verify(function: Function, level: verifier.Level, step: Pass) -> None:
-    try:
-        if not isinstance(function, Function):
-            raise verifier.InvalidIR(f"it returned {type(function).__name__}, and not a function")
-        verifier.verify(function, level)
-    except verifier.InvalidIR as error:
-        raise verifier.InvalidIR(f"after the pass {step.name}: {error}") from None

@@ -17,20 +17,21 @@ from kernelbuild.core.ir import Body, Check, For, Function, Stmt, Store, Var
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.walk import names_in, rewrite_statements, statements
 from kernelbuild.core.options import Options
-from kernelbuild.core.passes.base import Context, Pass, Unit
-from kernelbuild.core.passes.coalesce import CoalesceCells
-from kernelbuild.core.passes.conditions import NestConditions
-from kernelbuild.core.passes.dead_code import RemoveDeadCode
-from kernelbuild.core.passes.early_loads import SpeculateLoads
-from kernelbuild.core.passes.forward import ForwardValues
-from kernelbuild.core.passes.handlers import LowerHandlers
-from kernelbuild.core.passes.lower_arrays import LowerMaps, LowerReductions
-from kernelbuild.core.passes.merge_stores import MergeStores
-from kernelbuild.core.passes.rangeify import Rangeify
-from kernelbuild.core.passes.simplify import Simplify
-from kernelbuild.core.passes.version import VersionRegions
-from kernelbuild.core.passes.workspaces import PrivatiseWorkspaces
+from kernelbuild.core.passes.loops.lower_maps import LowerMaps
+from kernelbuild.core.passes.loops.lower_reductions import LowerReductions
+from kernelbuild.core.passes.rangeify.lower_handlers import LowerHandlers
+from kernelbuild.core.passes.rangeify.rangeify import Rangeify
+from kernelbuild.core.passes.reorder.coalesce_cells import CoalesceCells
+from kernelbuild.core.passes.reorder.merge_stores import MergeStores
+from kernelbuild.core.passes.reorder.nest_conditions import NestConditions
+from kernelbuild.core.passes.reorder.privatise_workspaces import PrivatiseWorkspaces
+from kernelbuild.core.passes.reorder.speculate_loads import SpeculateLoads
+from kernelbuild.core.passes.tidy.forward_values import ForwardValues
+from kernelbuild.core.passes.tidy.remove_dead_code import RemoveDeadCode
+from kernelbuild.core.passes.tidy.simplify import Simplify
+from kernelbuild.core.passes.version.version_regions import VersionRegions
 from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.transform import Context, Pass, Unit
 
 _TIDY = (ForwardValues(), Simplify(), RemoveDeadCode())
 _TO_LOOPS = (LowerHandlers(), *_TIDY, VersionRegions(), *_TIDY, Rangeify(), LowerMaps(), LowerReductions(), *_TIDY)

@@ -6,7 +6,7 @@ import ast
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend.source.modules import FileModule
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 
 _DEEPEST_ALIAS = 8
 

@@ -20,12 +20,12 @@ from kernelbuild.core.frontend.source.modules import FileModule, load_module
 from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.frontend.source.sources import defaults_of
 from kernelbuild.core.options import Options
+from kernelbuild.driver.variants import compiling
 from kernelbuild.migration import hints, pythran
-from kernelbuild.project.generation import compiling
-from kernelbuild.project.options import OPTION_TYPES, keyword_options
-from kernelbuild.project.settings import DEFAULT_TARGET
-from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.registry import installed
+from kernelbuild.settings.options import OPTION_TYPES, keyword_options
+from kernelbuild.settings.project import DEFAULT_TARGET
+from kernelbuild.settings.signatures import parse_signatures
 
 _PYTHON_TYPES = {np.dtype(kind): types.PythonScalar(kind) for kind in ("bool", "int", "float", "complex")}
 

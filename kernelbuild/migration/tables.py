@@ -17,7 +17,7 @@ from tomlkit.items import Array, InlineTable, Table
 from kernelbuild.core.errors import BuildError
 from kernelbuild.migration.origin import own_url
 from kernelbuild.migration.survey import Found, Survey
-from kernelbuild.project.toml import read_toml
+from kernelbuild.settings.toml import read_toml
 
 BACKEND = "kernelbuild.build"
 

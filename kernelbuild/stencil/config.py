@@ -12,10 +12,10 @@ from typing import Any
 from kernelbuild.codegen.gpu.options import GridOptions
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.suggestions import suggest
-from kernelbuild.project.options import OPTION_TYPES, OptionReader
-from kernelbuild.project.settings import DEFAULT_TARGET
-from kernelbuild.project.toml import Node
 from kernelbuild.registry import installed
+from kernelbuild.settings.options import OPTION_TYPES, OptionReader
+from kernelbuild.settings.project import DEFAULT_TARGET
+from kernelbuild.settings.toml import Node
 from kernelbuild.stencil.fields import Field, checked_dtype, checked_name
 
 

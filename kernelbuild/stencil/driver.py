@@ -7,8 +7,8 @@ from typing import Any
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.ir import Function, format_ir
 from kernelbuild.core.target import InstructionSet
-from kernelbuild.project.options import keyword_options
 from kernelbuild.registry import installed
+from kernelbuild.settings.options import keyword_options
 from kernelbuild.stencil.assignments import accesses, as_steps, check_independence, check_symbols
 from kernelbuild.stencil.config import CreateKernelConfig, compiler_options, setting
 from kernelbuild.stencil.kernel import GpuKernel, Kernel

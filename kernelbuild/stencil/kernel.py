@@ -13,11 +13,12 @@ from kernelbuild.codegen.compiler.cache import digest
 from kernelbuild.codegen.gpu.launches import LaunchSize, launch_sizes
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import from_callable
-from kernelbuild.project.generation import Generated, Variant, symbol_for
-from kernelbuild.project.live import compile_function, running_set
-from kernelbuild.project.options import keyword_options
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.driver.processors import running_set
+from kernelbuild.driver.variants import Generated, Variant, symbol_for
+from kernelbuild.live.modules import compile_function
 from kernelbuild.registry import installed
+from kernelbuild.settings.options import keyword_options
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.stencil.fields import Field
 
 

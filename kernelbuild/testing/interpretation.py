@@ -19,10 +19,10 @@ from kernelbuild.core.ir.verify import Level, verify
 from kernelbuild.core.options import Options
 from kernelbuild.core.recursion import deep_recursion
 from kernelbuild.core.suggestions import suggest
-from kernelbuild.project.options import keyword_options
-from kernelbuild.project.settings import DEFAULT_TARGET
-from kernelbuild.project.signatures import live_function, parse_signatures
 from kernelbuild.registry import installed
+from kernelbuild.settings.options import keyword_options
+from kernelbuild.settings.project import DEFAULT_TARGET
+from kernelbuild.settings.signatures import live_function, parse_signatures
 
 
 def interpreted(
@@ -59,7 +59,7 @@ def interpreted(
 def _after(stage: str | None, function: Function, options: Options) -> tuple[Function, Level]:
     if stage is None:
         return function, "array"
-    from kernelbuild.core.pipeline import Pipeline
+    from kernelbuild.core.runner import Pipeline
 
     target = installed().target(DEFAULT_TARGET)
     sets = target.instruction_sets("x86_64")

@@ -23,15 +23,15 @@ from kernelbuild.core.frontend import layout_of
 from kernelbuild.core.frontend.numba.decorators import undecorated
 from kernelbuild.core.layout import Layout
 from kernelbuild.core.suggestions import suggest
-from kernelbuild.project.extraction import operand_form
-from kernelbuild.project.importing import import_source
-from kernelbuild.project.outputs import in_place_directory, source_directory
-from kernelbuild.project.settings import KernelSettings, ModuleSettings, Project
-from kernelbuild.project.tasks import load_kernel
-from kernelbuild.project.worker import Stopped, Worker
+from kernelbuild.driver.worker import Stopped, Worker
 from kernelbuild.registry import installed
+from kernelbuild.settings.importing import import_source
+from kernelbuild.settings.project import KernelSettings, ModuleSettings, Project
 from kernelbuild.testing.comparison import assert_same, copy_arguments
 from kernelbuild.testing.fuzz.reference import outcome_of
+from kernelbuild.wheels.extraction import operand_form
+from kernelbuild.wheels.outputs import in_place_directory, source_directory
+from kernelbuild.wheels.tasks import load_kernel
 
 _EXTENTS = (5, 17, 3, 1, 0, 34, 2, 8, 67)
 

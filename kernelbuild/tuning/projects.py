@@ -13,13 +13,13 @@ from kernelbuild.codegen.compiler.batch import job_count
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.signature import spell
 from kernelbuild.core.suggestions import suggest
-from kernelbuild.project import lock
-from kernelbuild.project.importing import import_source
-from kernelbuild.project.settings import Project
-from kernelbuild.project.tasks import Task, project_tasks
 from kernelbuild.registry import installed
+from kernelbuild.settings import lock
+from kernelbuild.settings.importing import import_source
+from kernelbuild.settings.project import Project
 from kernelbuild.tuning.examples import fitted, guessed
 from kernelbuild.tuning.search import Progress, Search
+from kernelbuild.wheels.tasks import Task, project_tasks
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 
-from kernelbuild.core.passes.base import Pass
 from kernelbuild.core.program import Program
 from kernelbuild.core.schedule.language import parse_action
+from kernelbuild.core.transform import Pass
 
 _LIMITS = ("budget", "reach", "period", "most", "lookback", "megabytes")
 """Options that only say where a pass gives up."""

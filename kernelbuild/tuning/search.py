@@ -11,11 +11,11 @@ from typing import Any
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.options import Options
-from kernelbuild.core.pipeline import Pipeline
 from kernelbuild.core.program import Program
+from kernelbuild.core.runner import Pipeline
 from kernelbuild.core.signature import Signature, spell
 from kernelbuild.hooks import Target
-from kernelbuild.project.live import LiveModule
+from kernelbuild.live.modules import LiveModule
 from kernelbuild.registry import installed
 from kernelbuild.tuning.proposals import compatible, proposals
 from kernelbuild.tuning.trials import Bench, Rejected, expected_of

@@ -16,8 +16,8 @@ from typing import Any, Self
 import numpy as np
 
 from kernelbuild.core.errors import BuildError
-from kernelbuild.project.live import load_library
-from kernelbuild.project.worker import Stopped, Worker
+from kernelbuild.driver.worker import Stopped, Worker
+from kernelbuild.live.modules import load_library
 from kernelbuild.registry import installed
 
 _SAMPLE_SECONDS = 0.015

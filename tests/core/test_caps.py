@@ -13,10 +13,11 @@ from kernelbuild.core.caps import CAPS, LEAST, PASS_CAPS, Caps, lowered
 from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.options import Options
-from kernelbuild.core.pipeline import STAGES, Pipeline
+from kernelbuild.core.pipeline import STAGES
 from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.runner import Pipeline
 from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 from kernelbuild.testing.fuzz.kernels import Kernel, Parameter
 

@@ -15,11 +15,11 @@ from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir.parser import parse_ir
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.options import Options
-from kernelbuild.core.pipeline import Pipeline
+from kernelbuild.core.runner import Pipeline
 from kernelbuild.core.target import InstructionSet
-from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.registry import installed
 from kernelbuild.sdk import extern, foreign
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted, require_target
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the C functions are those of libm")

@@ -12,10 +12,10 @@ from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.ir import For
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.options import Options
-from kernelbuild.core.pipeline import Pipeline
 from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.runner import Pipeline
 from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 from kernelbuild.testing.fuzz.kernels import Kernel, Parameter
 

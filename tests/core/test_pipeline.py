@@ -6,8 +6,8 @@ from dataclasses import make_dataclass
 import pytest
 
 from kernelbuild import BuildError
-from kernelbuild.core.passes.base import Pass
-from kernelbuild.core.pipeline import Pipeline
+from kernelbuild.core.runner import Pipeline
+from kernelbuild.core.transform import Pass
 from kernelbuild.hooks import Capabilities, Placement
 
 Early, Late, Loose = (make_dataclass(name, [], bases=(Pass,), frozen=True)() for name in ("Early", "Late", "Loose"))

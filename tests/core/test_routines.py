@@ -11,12 +11,12 @@ from kernelbuild.core.caps import lowered
 from kernelbuild.core.frontend import from_callable
 from kernelbuild.core.ir import Buffer
 from kernelbuild.core.options import Options
-from kernelbuild.core.pipeline import Pipeline
+from kernelbuild.core.runner import Pipeline
 from kernelbuild.core.target import Capabilities
-from kernelbuild.project.generation import Variant
-from kernelbuild.project.live import LiveModule
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.driver.variants import Variant
+from kernelbuild.live.modules import LiveModule
 from kernelbuild.registry import installed
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 RANDOM = np.random.default_rng(0)

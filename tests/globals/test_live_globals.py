@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import kernelbuild
-from kernelbuild.project.generation import Variant
+from kernelbuild.driver.variants import Variant
 from kernelbuild.testing import assert_same
 
 _numbers = itertools.count()

@@ -9,7 +9,7 @@ import pytest
 from grid_kernels import CASES, ramp, single
 
 import kernelbuild
-from kernelbuild.project.generation import Variant
+from kernelbuild.driver.variants import Variant
 from kernelbuild.testing import assert_same, require_target
 
 

@@ -9,9 +9,9 @@ import sympy
 
 from kernelbuild import BuildError
 from kernelbuild.cli import main
-from kernelbuild.project.options import keyword_options
-from kernelbuild.project.settings import load_project
 from kernelbuild.registry import installed
+from kernelbuild.settings.options import keyword_options
+from kernelbuild.settings.project import load_project
 from kernelbuild.stencil import (
     AUTO,
     Assignment,

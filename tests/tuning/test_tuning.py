@@ -8,9 +8,9 @@ from kernelbuild import BuildError
 from kernelbuild.cli import main
 from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.core.options import Options
-from kernelbuild.project import lock
-from kernelbuild.project.signatures import parse_signatures
 from kernelbuild.registry import installed
+from kernelbuild.settings import lock
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import missing
 from kernelbuild.tuning import search, trials
 from kernelbuild.tuning.examples import fitted, guessed

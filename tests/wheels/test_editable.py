@@ -9,7 +9,7 @@ import pytest
 
 from kernelbuild.codegen.compiler import Cache, find_toolchain
 from kernelbuild.core.options import Options
-from kernelbuild.project.live import runnable_sets
+from kernelbuild.driver.processors import runnable_sets
 from kernelbuild.registry import installed
 
 KERNELS = "from pkg.helpers import shift\n\nBY = {}\n\ndef scale(x):\n    return shift(x) * BY\n"

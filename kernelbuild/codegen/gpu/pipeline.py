@@ -17,7 +17,7 @@ from kernelbuild.codegen.gpu.passes.serial import JoinShortLaunches, PlaceSerial
 from kernelbuild.codegen.gpu.passes.tensor_cores import UseTensorCores
 from kernelbuild.codegen.gpu.passes.transposes import StageTransposes
 from kernelbuild.codegen.gpu.passes.upcasts import LoadVectors, UpcastRows
-from kernelbuild.core.passes.base import Pass
+from kernelbuild.core.transform import Pass
 from kernelbuild.hooks import Placement
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from kernelbuild.core.analysis.dependence import local_symbols
-from kernelbuild.core.analysis.polynomial import is_ring, polynomial
 from kernelbuild.core.ir import (
     F64,
     Body,
@@ -29,6 +28,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.ops import MATH
 from kernelbuild.core.ir.walk import bodies, nodes, operands, statements, substitute
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.polynomial import is_ring, polynomial
 
 _SLOW = {"div": 6, "sqrt": 8, "floordiv": 12, "mod": 12, "pow": 60}
 _FREE = ("rounded", "bitcast", "splat", "ramp", "stretch", "broadcast", "not")

@@ -8,11 +8,11 @@ from itertools import takewhile
 from kernelbuild.core.analysis.dependence import accesses, local_symbols, reads
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.scopes import each, inside
 from kernelbuild.core.ir import ONE, ZERO, Allocate, Block, Body, Const, Expr, For, If, Stmt, Store
 from kernelbuild.core.ir.walk import bodies, free_symbols, operands, substitute
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.polynomial import slope
 
 _Box = tuple[tuple[Expr, Expr], ...]
 """For each axis, a first index and the one after the last."""

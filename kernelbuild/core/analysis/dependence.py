@@ -12,12 +12,12 @@ from math import gcd
 from kernelbuild.core.analysis.effects import KEPT
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
-from kernelbuild.core.analysis.polynomial import polynomial, slope
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import INT, MAX_SIZE, ZERO, Buffer, Call, Const, Expr, For, Load, Map, Stmt, Store, Symbol, Var
 from kernelbuild.core.ir.statements import ANYWHERE
 from kernelbuild.core.ir.walk import bodies, defined, operands, outside_reductions, statements, substituter
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.polynomial import polynomial, slope
 
 Range = tuple[Var, Expr, Expr]
 

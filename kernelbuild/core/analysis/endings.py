@@ -5,10 +5,10 @@ from __future__ import annotations
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import conjuncts, slack
-from kernelbuild.core.analysis.polynomial import polynomial
 from kernelbuild.core.ir import INT, Assign, Body, Call, Check, Exit, Expr, For, If, Let, Stmt, While
 from kernelbuild.core.ir.walk import bodies, statements, substitute
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.polynomial import polynomial
 
 
 def is_endless(stmt: Stmt) -> bool:

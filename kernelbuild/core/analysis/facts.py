@@ -8,15 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from kernelbuild.core.analysis import ranges
-from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
 from kernelbuild.core.analysis.prover import Prover, rank
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import BOOL, FALSE, I32, I64, INT, TRUE, ZERO, Buffer, Const, Expr, Op, Reduce, Var, cast, op
 from kernelbuild.core.ir.walk import nodes
 from kernelbuild.core.options import MathMode
-from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite import ranges, simplify
 from kernelbuild.core.rewrite.bounds import decide
+from kernelbuild.core.rewrite.polynomial import Polynomial, polynomial
 
 _FEW_VALUES = 64
 

@@ -12,7 +12,6 @@ from kernelbuild.core.analysis.effects import Effects, effects
 from kernelbuild.core.analysis.endings import hides_error
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
-from kernelbuild.core.analysis.ranges import distance, extremes
 from kernelbuild.core.analysis.reductions import Reduction, is_read, reduction_in
 from kernelbuild.core.analysis.scopes import each
 from kernelbuild.core.analysis.sharing import Sharing, sharing
@@ -21,6 +20,7 @@ from kernelbuild.core.ir import MAX_SIZE, Body, Buffer, Check, Expr, For, Let, O
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.walk import exported, free_symbols, substitute
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.ranges import distance, extremes
 
 
 class Around(NamedTuple):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
-from kernelbuild.core.analysis.polynomial import Polynomial, polynomial
-from kernelbuild.core.analysis.ranges import Bounds, span
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import INT, ZERO, Expr, Op
 from kernelbuild.core.ir.walk import nodes
+from kernelbuild.core.rewrite.polynomial import Polynomial, polynomial
+from kernelbuild.core.rewrite.ranges import Bounds, span
 
 _DEFINED = ("min", "max", "floordiv", "mod", "wrap", "shr")
 """The operations whose results the prover can bound by their operands."""

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from kernelbuild.core.analysis.dependence import Access, Iterations, accesses
 from kernelbuild.core.analysis.facts import Facts, conjuncts, slack
 from kernelbuild.core.analysis.memory import Memory
-from kernelbuild.core.analysis.polynomial import polynomial, slope
 from kernelbuild.core.ir import ZERO, Assign, Call, Const, Expr, For, If, Let, Load, Op, Store, Symbol, View
 from kernelbuild.core.ir.walk import defined, operands, statements, substitute, transformer
+from kernelbuild.core.rewrite.polynomial import polynomial, slope
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from kernelbuild.core.analysis.dependence import local_symbols, reads
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.polynomial import polynomial
 from kernelbuild.core.ir import FALSE, INT, Body, Buffer, Const, Expr, For, Let, Load, Op, Stmt, Store
 from kernelbuild.core.ir.walk import expressions, operands, statements, transformer
+from kernelbuild.core.rewrite.polynomial import polynomial
 
 
 def stores_to(buffer: Buffer, body: Body) -> list[Store]:

@@ -11,9 +11,7 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts, conjuncts, exact_result, is_wrapping_sum, overlaps, slack
 from kernelbuild.core.analysis.lifetimes import is_entered, unread_copies
 from kernelbuild.core.analysis.memory import Memory
-from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
 from kernelbuild.core.analysis.prover import rank
-from kernelbuild.core.analysis.ranges import fits, span
 from kernelbuild.core.analysis.scopes import after, inside, is_unusual_exit, leaves
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import (
@@ -54,6 +52,8 @@ from kernelbuild.core.ir.walk import (
 )
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.integers import broadcast_members
+from kernelbuild.core.rewrite.polynomial import Polynomial, is_ring, polynomial
+from kernelbuild.core.rewrite.ranges import fits, span
 
 _ROOM = 1 << 62
 

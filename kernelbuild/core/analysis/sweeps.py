@@ -10,11 +10,11 @@ from kernelbuild.core.analysis.dependence import Access, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import LoopNest, pieces
-from kernelbuild.core.analysis.polynomial import polynomial
 from kernelbuild.core.ir import ZERO, Allocate, Body, Buffer, Expr, For, Let, Stmt, Symbol, fold, op
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.walk import exported, free_symbols, statements
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.polynomial import polynomial
 
 
 @dataclass(frozen=True)

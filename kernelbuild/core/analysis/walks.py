@@ -11,10 +11,10 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import Memory
 from kernelbuild.core.analysis.nests import LoopNest
-from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.scopes import each, inside
 from kernelbuild.core.ir import Body, Const, Expr, For, Var, While
 from kernelbuild.core.ir.walk import bodies
+from kernelbuild.core.rewrite.polynomial import slope
 
 _FEW_TRIPS = 8
 

@@ -1,1 +1,1 @@
-"""IR-to-IR passes, one to a file. `kernelbuild.core.pipeline` puts them in order."""
+"""IR-to-IR passes. Each is in a file of its own name, in the folder of the first stage that runs it."""

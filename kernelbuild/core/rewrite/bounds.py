@@ -13,10 +13,10 @@ from functools import cache, cached_property
 from itertools import pairwise
 from typing import Protocol
 
-from kernelbuild.core.analysis import ranges
-from kernelbuild.core.analysis.polynomial import Polynomial, is_ring, polynomial
 from kernelbuild.core.ir import INT, Const, Expr, Op
+from kernelbuild.core.rewrite import ranges
 from kernelbuild.core.rewrite.patterns import Bindings, Node, Pattern, Rule, head, instantiate, parse
+from kernelbuild.core.rewrite.polynomial import Polynomial, is_ring, polynomial
 
 
 class Knowledge(Protocol):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import cache
 
-from kernelbuild.core.analysis.polynomial import is_ring
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import ZERO, Const, Expr, Op, Reduce, identity
 from kernelbuild.core.ir.evaluate import evaluate
@@ -14,6 +13,7 @@ from kernelbuild.core.options import MathMode
 from kernelbuild.core.rewrite.bounds import Anywhere, decide
 from kernelbuild.core.rewrite.integers import PROCEDURES
 from kernelbuild.core.rewrite.patterns import Rule, head
+from kernelbuild.core.rewrite.polynomial import is_ring
 from kernelbuild.core.rewrite.rules import RULES
 from kernelbuild.core.rewrite.signs import decide_sign
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from kernelbuild.core.analysis.polynomial import polynomial
-from kernelbuild.core.analysis.ranges import interval, span
 from kernelbuild.core.ir import INT, ONE, Expr, Op, cast, fold, op
 from kernelbuild.core.ir.dtypes import DType
+from kernelbuild.core.rewrite.polynomial import polynomial
+from kernelbuild.core.rewrite.ranges import interval, span
 
 
 def combine_terms(expr: Op) -> Expr | None:

@@ -1,1 +1,1 @@
-"""Decides how loops run: on threads, in tiles and in vectors."""
+"""What the passes that schedule loops share: actions, their legality, and what threads and vectors cost."""

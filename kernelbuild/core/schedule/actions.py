@@ -11,12 +11,12 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import why_order_hangs
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import LoopNest
-from kernelbuild.core.analysis.ranges import distance
 from kernelbuild.core.ir import INT, MAX_SIZE, ZERO, Body, Buffer, Exit, Expr, For, If, Names, Stmt, Symbol, While, op
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.ir.walk import clone, free_symbols, operands, rewrite_expressions, statements, substituter
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.ranges import distance
 
 
 def trips(loop: For) -> Expr:

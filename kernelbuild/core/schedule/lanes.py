@@ -13,8 +13,6 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import may_hang, waits_to_raise
 from kernelbuild.core.analysis.facts import conjuncts
 from kernelbuild.core.analysis.nests import LoopNest
-from kernelbuild.core.analysis.polynomial import polynomial, slope
-from kernelbuild.core.analysis.ranges import distance, fits, span
 from kernelbuild.core.ir import (
     INT,
     ZERO,
@@ -56,6 +54,8 @@ from kernelbuild.core.ir.walk import (
     substituter,
 )
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.polynomial import polynomial, slope
+from kernelbuild.core.rewrite.ranges import distance, fits, span
 
 _SUPPORTED = (Let, Assign, Store, If, Block, Exit, While, For, Check, Prefetch, Allocate)
 _GUARD = "<guard>"

@@ -10,7 +10,7 @@ from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import Body, For, Stmt
 from kernelbuild.core.ir.walk import statements
-from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.transform import BodyPass, Unit
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import LoopNest
-from kernelbuild.core.analysis.polynomial import is_ring
 from kernelbuild.core.analysis.scopes import each, inside, is_unusual_exit
 from kernelbuild.core.ir import (
     F32,
@@ -40,9 +39,10 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.ops import MATH
 from kernelbuild.core.ir.walk import bodies, defined, nodes, operands, statements, substitute
 from kernelbuild.core.library import vector_math
-from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.polynomial import is_ring
 from kernelbuild.core.schedule.lanes import Lanes, lane_step, lanes_of
+from kernelbuild.core.transform import Unit
 
 _INNER_TRIPS = 8
 """How much more a statement counts for each loop that it lies in."""

@@ -13,7 +13,7 @@ import numpy as np
 from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir import Op, walk
 from kernelbuild.core.options import Options
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing.conformance.cases import Calls, Case
 
 DTYPES = (

@@ -10,10 +10,11 @@ import pytest
 from kernelbuild.codegen.compiler import Cache, find_toolchain
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.limits import UnsupportedError
+from kernelbuild.driver.processors import runnable_sets
 from kernelbuild.hooks import InstructionSet, Options
-from kernelbuild.project.live import LiveModule, runnable_sets
-from kernelbuild.project.options import keyword_options
+from kernelbuild.live.modules import LiveModule
 from kernelbuild.registry import installed
+from kernelbuild.settings.options import keyword_options
 from kernelbuild.testing.conformance.cases import Case
 
 Built = Callable[..., Any] | BuildError

@@ -17,11 +17,11 @@ from kernelbuild.core.caps import lowered
 from kernelbuild.core.errors import BuildError, BuildErrors, InternalError
 from kernelbuild.core.frontend import from_callable
 from kernelbuild.core.options import Options
-from kernelbuild.project.generation import Variant, compiling, symbol_for
-from kernelbuild.project.linking import Binder, require
-from kernelbuild.project.live import running_set
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.driver.linking import Binder, require
+from kernelbuild.driver.processors import running_set
+from kernelbuild.driver.variants import Variant, compiling, symbol_for
 from kernelbuild.registry import installed
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing.fuzz.kernels import Kernel
 from kernelbuild.testing.fuzz.oracle import Verdict
 from kernelbuild.testing.interpretation import interpreted

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
-from kernelbuild.project.worker import Stopped, Worker
+from kernelbuild.driver.worker import Stopped, Worker
 from kernelbuild.testing.fuzz.oracle import Verdict
 
 T = TypeVar("T")

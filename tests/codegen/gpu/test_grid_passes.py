@@ -17,9 +17,9 @@ from kernelbuild.core.ir.interpret import interpret
 from kernelbuild.core.ir.parser import parse_ir
 from kernelbuild.core.ir.verify import verify
 from kernelbuild.core.ir.walk import names_in
-from kernelbuild.core.passes.base import Context
-from kernelbuild.core.passes.split_kernels import SplitKernels
+from kernelbuild.core.passes.split.split_kernels import SplitKernels
 from kernelbuild.core.target import Capabilities, Grid
+from kernelbuild.core.transform import Context
 from kernelbuild.testing import assert_same
 
 PASSES = {type(one.step).__name__: type(one.step) for one in grid_passes(GridOptions())}

@@ -9,7 +9,7 @@ from kernelbuild.core.frontend.driver import translate
 from kernelbuild.core.frontend.source.live import from_callable
 from kernelbuild.core.ir import walk
 from kernelbuild.core.options import Options
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 
 X = np.array([3.0, -1.0, 4.0, -1.5, 5.0, 9.0, -2.0])
 VECTORS = [(X,), (X[:1],), (X[1:2],), (X[::-2],), (X.astype(np.float32),)]

@@ -13,9 +13,9 @@ from kernelbuild.core.ir import FALSE, Launch, Store, format_ir
 from kernelbuild.core.ir.parser import parse_ir
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.options import Options
-from kernelbuild.core.pipeline import Pipeline
+from kernelbuild.core.runner import Pipeline
 from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 from kernelbuild.testing.corpus.handlers import gather_until, safe_logs, spread_or_undo
 

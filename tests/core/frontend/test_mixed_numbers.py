@@ -8,9 +8,9 @@ import pytest
 from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir import Assign, Map, walk
 from kernelbuild.core.options import Options
-from kernelbuild.core.pipeline import Pipeline
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.core.runner import Pipeline
 from kernelbuild.registry import installed
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing.corpus.traps import penalty_total, since_first_arrival
 
 A = np.array

@@ -13,7 +13,7 @@ from kernelbuild.core.ir.interpret import THREADS, interpret
 from kernelbuild.core.ir.verify import verify
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.options import Options
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 
 HEAD = "import functools\nimport numpy as np\nimport numba\nfrom numba import njit, prange\n"
 

@@ -10,7 +10,7 @@ import kernelbuild
 from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir import If, walk
 from kernelbuild.core.options import Options
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 FLOATS = [0.1, np.float64(0.1), np.float32(0.1), 0.0, np.float64(0)]

@@ -12,9 +12,9 @@ from kernelbuild.core.ir.interpret import interpret
 from kernelbuild.core.ir.verify import verify
 from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.options import Options
-from kernelbuild.core.passes.base import Context
-from kernelbuild.core.passes.handlers import LowerHandlers
+from kernelbuild.core.passes.rangeify.lower_handlers import LowerHandlers
 from kernelbuild.core.signature import PythonScalar
+from kernelbuild.core.transform import Context
 
 
 @pytest.fixture

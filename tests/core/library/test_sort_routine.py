@@ -11,7 +11,7 @@ from kernelbuild.core.ir import format_ir
 from kernelbuild.core.ir.parser import parse_ir
 from kernelbuild.core.library import quicksort
 from kernelbuild.core.options import Options
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 

@@ -7,10 +7,10 @@ from kernelbuild.core.ir.interpret import interpret
 from kernelbuild.core.ir.verify import verify
 from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.options import Options
-from kernelbuild.core.passes.base import Context
 from kernelbuild.core.pipeline import STAGES
 from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.core.transform import Context
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same
 
 

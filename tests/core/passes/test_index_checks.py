@@ -7,7 +7,7 @@ import kernelbuild
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.ir import Allocate, For, If, Let
 from kernelbuild.core.ir.walk import reductions, statements
-from kernelbuild.core.passes.limits import is_limit
+from kernelbuild.core.passes.rangeify.share_limits import is_limit
 from kernelbuild.testing import assert_same
 
 X, K = np.sin(np.arange(9.0)), np.array([3, 0, -9, 8, -1, 2, 2, 5, 1])

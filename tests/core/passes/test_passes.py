@@ -14,9 +14,9 @@ from kernelbuild.core.ir import ArrayInput, Const, format_ir
 from kernelbuild.core.ir.interpret import interpret
 from kernelbuild.core.ir.parser import parse_ir
 from kernelbuild.core.ir.walk import names_in
-from kernelbuild.core.passes.base import Context
 from kernelbuild.core.pipeline import STAGES
 from kernelbuild.core.target import InstructionSet
+from kernelbuild.core.transform import Context
 from kernelbuild.testing import assert_same
 
 PASSES = {step.name: step for stage in STAGES for step in stage.passes}

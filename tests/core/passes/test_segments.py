@@ -5,10 +5,10 @@ import pytest
 
 from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.options import Options
-from kernelbuild.core.pipeline import Pipeline
 from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.runner import Pipeline
 from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SIGNATURE, SMALL_PARTS = "i64[:], f64[:]", ("set thread-loops grain 1",)

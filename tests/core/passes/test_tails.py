@@ -8,10 +8,10 @@ from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir import For
 from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.options import Options
-from kernelbuild.core.pipeline import Pipeline
 from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.runner import Pipeline
 from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SMALL = ("set thread-loops grain 1", "set defer-tails length 7")

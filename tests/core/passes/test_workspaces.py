@@ -6,10 +6,10 @@ import pytest
 import kernelbuild
 from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.options import Options
-from kernelbuild.core.pipeline import Pipeline
 from kernelbuild.core.recursion import deep_recursion
+from kernelbuild.core.runner import Pipeline
 from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.project.signatures import parse_signatures
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SMALL_PARTS = ("set thread-loops grain 1",)

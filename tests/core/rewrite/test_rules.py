@@ -13,12 +13,11 @@ import pytest
 import z3
 from solver import Model
 
-from kernelbuild.core.analysis import ranges
 from kernelbuild.core.ir import BOOL, F32, F64, I8, I64, INT, ONE, U8, U64, Const, Op, Var, cast, op
 from kernelbuild.core.ir.dtypes import SCALARS
 from kernelbuild.core.ir.evaluate import evaluate
 from kernelbuild.core.ir.ops import OPS
-from kernelbuild.core.rewrite import bounds, integers, rules
+from kernelbuild.core.rewrite import bounds, integers, ranges, rules
 from kernelbuild.core.rewrite.patterns import Node, Rule, instantiate
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 3.0, 0.25, 0.1, 1e-45, 5e-324, 3e38, -1.7e308, math.inf, -math.inf, math.nan]

@@ -6,9 +6,9 @@ from kernelbuild.core.ir import For, Let, Op, format_ir
 from kernelbuild.core.ir.parser import parse_ir
 from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.options import Options
-from kernelbuild.core.passes.base import Context
-from kernelbuild.core.passes.linearise import Linearise
+from kernelbuild.core.passes.linearise.linearise import Linearise
 from kernelbuild.core.pipeline import TIDY
+from kernelbuild.core.transform import Context
 
 HEAD = "def f(a: array(f64, [n], [1], w), m: size, x: f64, y: f64, k: i32, b: u8, i: int, p: bool) -> 'None':\n"
 

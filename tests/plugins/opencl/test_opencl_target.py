@@ -13,8 +13,8 @@ from grid_suite import GridSuite, build, check, views
 
 from kernelbuild import sdk
 from kernelbuild.codegen.compiler import find_toolchain
+from kernelbuild.live.modules import LiveModule
 from kernelbuild.plugins.opencl.driver import build_options
-from kernelbuild.project.live import LiveModule
 from kernelbuild.registry import installed
 from kernelbuild.testing import assert_same, require_target
 from kernelbuild.testing.requirements import missing

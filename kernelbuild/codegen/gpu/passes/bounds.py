@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.polynomial import polynomial
-from kernelbuild.core.analysis.ranges import distance, interval
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Body, Buffer, Const, Expr, For, Op, op
 from kernelbuild.core.ir.walk import bodies, statements
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.polynomial import polynomial
+from kernelbuild.core.rewrite.ranges import distance, interval
 
 _ENDLESS = 1 << 62
 

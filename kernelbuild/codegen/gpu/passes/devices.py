@@ -18,17 +18,17 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.dependence import Access, accesses, local_symbols
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.memory import dense
-from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.sharing import Sharing
 from kernelbuild.core.analysis.temporaries import redirect
 from kernelbuild.core.ir import Body, Buffer, Const, Expr, For, If, Intrinsic, Let, Load, Stmt, Store, Var, fold, op
+from kernelbuild.core.ir.loops import nest as loops_over
 from kernelbuild.core.ir.ops import EXTREMES
 from kernelbuild.core.ir.walk import clone, substitute
-from kernelbuild.core.passes.base import Context, Pass, Unit
-from kernelbuild.core.passes.lower_arrays import nest as loops_over
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.polynomial import slope
 from kernelbuild.core.schedule.threads import share
 from kernelbuild.core.schedule.totals import empty_total
+from kernelbuild.core.transform import Context, Pass, Unit
 
 
 @dataclass(frozen=True)

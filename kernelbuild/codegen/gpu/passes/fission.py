@@ -12,8 +12,8 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.temporaries import only_accessed, redirect
 from kernelbuild.core.ir import Allocate, Body, Buffer, For, Let, Load, Stmt, Store, Var
 from kernelbuild.core.ir.walk import clone, exported, free_symbols, in_order
-from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.transform import Unit
 
 
 def _pieces(body: Body) -> list[Body]:

@@ -16,8 +16,8 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import why_order_hangs
 from kernelbuild.core.ir import Body, Const, Expr, For, If, Let, Stmt, Var, fold, op
 from kernelbuild.core.ir.statements import LoopKind
-from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.transform import Unit
 
 _ROW = 64
 """The most threads along x, where the nest has other axes to fill a group with."""

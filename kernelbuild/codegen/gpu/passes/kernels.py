@@ -12,8 +12,8 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.ir import Body, Buffer, Const, Expr, For, Intrinsic, Kernel, Stmt, fold, op
 from kernelbuild.core.ir.statements import is_grid
 from kernelbuild.core.ir.walk import bodies, loads, map_bodies, operands, rewrite_statements, statements
-from kernelbuild.core.passes.base import BodyPass, Context, Pass, Unit
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.transform import BodyPass, Context, Pass, Unit
 
 
 def is_threads(stmt: Stmt) -> bool:

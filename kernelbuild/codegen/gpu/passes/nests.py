@@ -12,14 +12,14 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.dependence import accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.analysis.polynomial import slope
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.analysis.sharing import Sharing, sharing
 from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import Body, Expr, For, Stmt, Var
 from kernelbuild.core.ir.statements import is_grid
 from kernelbuild.core.ir.walk import rewrite_expressions, statements, substituter
-from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.rewrite.polynomial import slope
+from kernelbuild.core.transform import BodyPass, Unit
 
 SMALL_BYTES = 16 * 1024
 """An array of this size crosses to the host as quickly as one element does."""

@@ -14,7 +14,7 @@ from kernelbuild.core.analysis.scopes import rewrite_innermost, rewrite_outermos
 from kernelbuild.core.analysis.sharing import Sharing, sharing
 from kernelbuild.core.ir import Body, For, Stmt, op
 from kernelbuild.core.ir.walk import free_symbols, rewrite_expressions, statements, substituter
-from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.transform import BodyPass, Unit
 
 
 def scatters(loop: For, found: Sharing) -> bool:

@@ -25,9 +25,9 @@ from kernelbuild.core.ir.walk import (
     substitute,
     transformer,
 )
-from kernelbuild.core.passes.base import Unit
-from kernelbuild.core.passes.floats import add_compensated
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.schedule.sums import add_compensated
+from kernelbuild.core.transform import Unit
 
 _SIDE = _DEPTH = 16
 """The threads along each side of a group, and the terms that a tile of each operand holds."""

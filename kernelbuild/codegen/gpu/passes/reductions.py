@@ -24,9 +24,9 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.sharing import Sharing, sharing
 from kernelbuild.core.ir import Allocate, Assign, Body, Buffer, Const, Expr, For, If, Let, Load, Store, Var, op
 from kernelbuild.core.ir.walk import clone, rewrite_expressions, substituter
-from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.totals import empty_total
+from kernelbuild.core.transform import Unit
 
 
 class Partials:

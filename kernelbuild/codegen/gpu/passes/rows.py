@@ -19,7 +19,7 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.ir import Body, Expr, For, If, Let, Stmt, Var, fold, op
 from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.ir.walk import clone, expressions, loads, rewrite_expressions, substituter
-from kernelbuild.core.passes.base import Unit
+from kernelbuild.core.transform import Unit
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.sharing import Sharing
 from kernelbuild.core.ir import Body, Buffer, For, Let, Load, Stmt, Store
 from kernelbuild.core.ir.walk import rewrite_blocks, rewrite_statements, substitute
-from kernelbuild.core.passes.base import Unit
-from kernelbuild.core.schedule.threads import ThreadLoops
+from kernelbuild.core.passes.schedule.thread_loops import ThreadLoops
 from kernelbuild.core.schedule.totals import empty_total
+from kernelbuild.core.transform import Unit
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from kernelbuild.core.analysis.temporaries import only_accessed
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import F64, Body, Const, Expr, For, Stmt, Var, cast, fold, op
 from kernelbuild.core.ir.walk import rewrite_statements
-from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.threads import share
+from kernelbuild.core.transform import Unit
 
 
 class Scratch:

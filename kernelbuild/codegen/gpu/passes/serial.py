@@ -18,7 +18,7 @@ from kernelbuild.core.analysis.sharing import Sharing
 from kernelbuild.core.ir import F64, Body, Const, Expr, For, If, Stmt, While, cast, fold, op
 from kernelbuild.core.ir.statements import is_grid
 from kernelbuild.core.ir.walk import bodies, clone, exported, free_symbols, statements
-from kernelbuild.core.passes.base import BodyPass, Unit
+from kernelbuild.core.transform import BodyPass, Unit
 
 _COPIED = "the arrays that it touches are copied from the device, and back if kernels need them again"
 

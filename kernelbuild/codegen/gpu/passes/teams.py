@@ -17,9 +17,9 @@ from kernelbuild.core.analysis.sharing import Sharing
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Assign, Body, Buffer, Const, Expr, For, Let, Load, Stmt, Store, Var, op
 from kernelbuild.core.ir.walk import bodies, free_symbols, rewrite_expressions, statements, substituter
-from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.totals import empty_total
+from kernelbuild.core.transform import Unit
 
 LEAST_LANES = 32
 _LEADERS = 16

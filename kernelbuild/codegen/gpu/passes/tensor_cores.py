@@ -13,8 +13,8 @@ from kernelbuild.core import ir
 from kernelbuild.core.ir import F16, F32, Allocate, Body, Buffer, Const, Expr, For, Load, Op, Stmt, Store, Var
 from kernelbuild.core.ir.intrinsics import TILE
 from kernelbuild.core.ir.walk import substitute
-from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.transform import Unit
 
 _WARPS, _SIDE, _DEPTH = 4, 4 * TILE, 32
 """Two by two warps each hold two by two tiles."""

@@ -15,7 +15,7 @@ from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.ir import Body, Const, Expr, For, If, Load, Store, Var
 from kernelbuild.core.ir.walk import clone, expressions, loads, replacer, rewrite_expressions
-from kernelbuild.core.passes.base import Unit
+from kernelbuild.core.transform import Unit
 
 _SIDE = 32
 

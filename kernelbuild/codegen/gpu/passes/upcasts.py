@@ -11,11 +11,11 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.analysis.polynomial import polynomial, slope
 from kernelbuild.core.ir import Body, Const, Expr, For, If, Intrinsic, Let, Load, Stmt, Store, fold, op
 from kernelbuild.core.ir.walk import clone, rewrite_expressions, substitute, substituter
-from kernelbuild.core.passes.base import Unit
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.polynomial import polynomial, slope
+from kernelbuild.core.transform import Unit
 
 _VECTOR_BYTES = 16
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from kernelbuild.core import ir
-from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
@@ -18,6 +17,7 @@ from kernelbuild.core.frontend.values import INT, Array, DType, Misuse, Mixed, P
 from kernelbuild.core.ir import Const, Expr, op
 from kernelbuild.core.process import ignoring_warnings
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.ranges import interval
 
 OVERFLOW = Limit("Python int does not fit in 64 bits")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernelbuild.core import ir
-from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
@@ -14,6 +13,7 @@ from kernelbuild.core.frontend.numpy import complexes, elements
 from kernelbuild.core.frontend.values import BOOL, COMPLEX, FLOAT, INT, Misuse, Parts, Scalar, Value
 from kernelbuild.core.ir import Const, Expr, op
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.ranges import interval
 
 _LOW, _HIGH = ir.INT.limits
 _RING = ("add", "sub", "mul")

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 
 from kernelbuild.core import ir
-from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.ir import Const, Expr, op, select
+from kernelbuild.core.rewrite.ranges import interval
 
 _UNSIGNED = {8: ir.U8, 16: ir.U16, 32: ir.U32, 64: ir.U64}
 _SIGNED = {16: ir.I16, 32: ir.I32, 64: ir.I64}

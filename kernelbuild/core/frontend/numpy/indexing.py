@@ -9,7 +9,6 @@ from typing import TypeGuard, TypeVar
 import numpy as np
 
 from kernelbuild.core import ir
-from kernelbuild.core.analysis.ranges import interval
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import limits, values
 from kernelbuild.core.frontend.context import Context
@@ -19,6 +18,7 @@ from kernelbuild.core.frontend.numpy.arrays import Index
 from kernelbuild.core.frontend.values import Array, Misuse, ScalarType, Shape, Value
 from kernelbuild.core.ir import ONE, ZERO, Const, Expr, op, select
 from kernelbuild.core.rewrite import simplify
+from kernelbuild.core.rewrite.ranges import interval
 
 Held = TypeVar("Held")
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis %d with size {}"

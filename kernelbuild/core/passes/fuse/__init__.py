@@ -1,0 +1,1 @@
+"""The stage `fuse`: loops are merged or parted, and their temporaries shrink."""

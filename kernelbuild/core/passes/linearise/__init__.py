@@ -1,0 +1,1 @@
+"""The stage `linearise`: each kernel becomes the flat listing that renderers print."""

@@ -1,0 +1,1 @@
+"""The stage `loops`: whole-array statements and reductions become loops."""

@@ -1,0 +1,1 @@
+"""The stage `split`: the function becomes a host program and its kernels."""

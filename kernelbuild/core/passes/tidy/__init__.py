@@ -1,0 +1,1 @@
+"""The passes that clean up after others, in several stages."""

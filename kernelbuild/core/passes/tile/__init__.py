@@ -1,0 +1,1 @@
+"""The stage `tile`: register tiles, strips and prefetches for one instruction set."""

@@ -1,0 +1,1 @@
+"""Compiles functions in the running process: `kernelbuild.compile` and `kernelbuild.jit`."""
