@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from kernelbuild.cli.common import add_selection, selected
 
 if TYPE_CHECKING:
-    from kernelbuild.core.program import Remark
+    from kernelbuild.core.program import Loop, Remark
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +27,10 @@ def run(arguments: argparse.Namespace) -> int:
         }
         for remark in program.remarks:
             lines.setdefault((remark.at.file, remark.at.line) if remark.at else (home, node.lineno), []).append(remark)
-        loops: dict[tuple[str, int], list[str]] = {}
+        loops: dict[tuple[str, int], list[Loop]] = {}
         for loop in program.loops:
             place = (loop.at.file, loop.at.line) if loop.at else (home, node.lineno)
-            loops.setdefault(place, []).append(f"{loop.name} (in {loop.outer})" if loop.outer else loop.name)
+            loops.setdefault(place, []).append(loop)
             lines.setdefault(place, [])
         print(f"{variant} for {variant.target.name}, {variant.instruction_sets[0].name}")
         previous = None
@@ -41,8 +41,10 @@ def run(arguments: argparse.Namespace) -> int:
             text = linecache.getline(file, line).expandtabs(4).rstrip()
             print(f"{line:4} | {text}")
             indent = " " * (len(text) - len(text.lstrip()))
-            if (file, line) in loops:
-                print(f"     | {indent}loops: {', '.join(loops[file, line])}")
+            if here := loops.get((file, line)):
+                names = (f"{loop.name} (in {loop.outer})" if loop.outer else loop.name for loop in here)
+                print(f"     | {indent}loops: {', '.join(names)}")
+                print(f"     | {indent}constructs: {', '.join(f'{loop.name} = {loop.construct}' for loop in here)}")
             for note in dict.fromkeys(f"{'+' if r.applied else '-'} {r.text} [{r.source}]" for r in lines[file, line]):
                 print(f"     | {indent}{note}")
         print()

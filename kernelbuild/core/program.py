@@ -29,6 +29,8 @@ class Loop:
     outer: str | None
     innermost: bool
     at: Position | None
+    construct: str
+    """Its name after the source, which outlasts changes to other loops."""
 
 
 @dataclass(frozen=True)

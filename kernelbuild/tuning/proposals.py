@@ -35,7 +35,7 @@ def proposals(program: Program, passes: Iterable[Pass]) -> list[str]:
                 first += [f"set {name} {option} {new}" for new in (value * 2, value // 2) if new]
                 later += [f"set {name} {option} {new}" for new in (value * 4, value // 4) if new]
     for loop in loops:
-        name = loop.name
+        name = loop.construct
         if loop.innermost:
             first += [f"vectorise {name} 2", f"vectorise {name} 4", f"stream {name}"]
             later += [f"vectorise {name} 1", f"unroll {name} 4", f"scalar {name}", f"cache {name}"]
@@ -43,7 +43,7 @@ def proposals(program: Program, passes: Iterable[Pass]) -> list[str]:
             first += [f"swap {name}", f"upcast {name} 4", f"vectorise {name} 2", f"tile {name} 32 256"]
             later += [f"upcast {name} 2", f"vectorise {name} 4", f"tile {name} 8 1024", f"collapse {name}"]
             later += [f"skew {name} 4", f"compute-at {name}"]
-        if heights[name] >= 2:
+        if heights[loop.name] >= 2:
             later += [f"time-tile {name} 8", f"register-tile {name} 4", f"pack {name} 256"]
         if loop.outer is None:
             first.append(f"balance {name}")

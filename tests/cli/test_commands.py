@@ -126,7 +126,10 @@ def test_show_takes_any_function_and_suggests_names(project, capsys, monkeypatch
 def test_explain_puts_remarks_under_their_lines(project, capsys):
     assert main(["explain", "pkg._fast.scale", "--project", str(project())]) == 0
     _, _, after = capsys.readouterr().out.partition("   2 |     return x * by\n")
-    assert after.startswith("     |     loops: i\n     |     + ") and "vector" in after
+    assert (
+        after.startswith("     |     loops: i\n     |     constructs: i = @mult:axis0\n     |     + ")
+        and "vector" in after
+    )
 
 
 def test_a_rebuild_compiles_what_changed_and_no_more(command, python, project, tmp_path):

@@ -4,6 +4,7 @@
 |-----------------------------|---------------------------------------------------------------------|
 | `driver` `boundary`         | the kernel's arguments and results                                  |
 | `builder` `context`         | where the IR goes, and the state of one translation                 |
+| `origins`                   | the construct of the source that each loop stands for               |
 | `source/`                   | finding source, what global names mean, and which were read         |
 | `flow/`                     | the walk over the AST: statements, branches, loops and calls        |
 | `values/`                   | what is computed with: a file for each kind of value                |

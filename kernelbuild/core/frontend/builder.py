@@ -98,8 +98,12 @@ class Builder:
         self.births[made] = len(self.births)
         return made
 
+    def counter(self, hint: str) -> ir.Var:
+        """The variable of a loop, a whole-array statement or a reduction."""
+        return self.var(hint)
+
     def axes(self, count: int, hint: str = "i") -> tuple[ir.Var, ...]:
-        return tuple(self.var(hint) for _ in range(count))
+        return tuple(self.counter(hint) for _ in range(count))
 
     def predates(self, birth: int, *exprs: ir.Expr) -> bool:
         return all(self.births.get(symbol, -1) < birth for expr in exprs for symbol in expr.free)

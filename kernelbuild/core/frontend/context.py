@@ -121,6 +121,8 @@ class Context(Builder, Notes):
         """The code that is being translated, wherever it is."""
         self.path: tuple[ast.AST | None, ...] = ()
         """The calls that lead here."""
+        self.counters: dict[ir.Var, tuple[ast.AST | None, ...]] = {}
+        """For each loop variable, the calls that lead to the user's code that it was made for, and that code."""
         self.errors: list[BuildError] = []
         self.stale_since: int | None = None
         """How many steps had been taken when a decision changed, after which this translation is of no use."""
@@ -144,6 +146,13 @@ class Context(Builder, Notes):
     @property
     def at(self) -> Position | None:
         return None if self.site is None else self.site[0].position(self.site[1])
+
+    def counter(self, hint: str) -> ir.Var:
+        made, site = self.var(hint), self.site[1] if self.site else None
+        # In the library, the path already holds the user's call.
+        calls = self.path[: self.path.index(site)] if site and site in self.path else self.path
+        self.counters[made] = (*calls, site)
+        return made
 
     def new_frame(self, function: SourceFunction, liveness: Liveness, parent: Frame | None) -> Frame:
         self.frame_count += 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from types import MappingProxyType
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from kernelbuild.core import ir
 from kernelbuild.core.analysis.routines import summarised, with_inputs_passed
 from kernelbuild.core.errors import BuildError, BuildErrors
-from kernelbuild.core.frontend import boundary, limits, values
+from kernelbuild.core.frontend import boundary, limits, origins, values
 from kernelbuild.core.frontend.builder import Unreachable, block
 from kernelbuild.core.frontend.context import Abandoned, Context, Frame, Notes, Refused, Restart
 from kernelbuild.core.frontend.flow import calls, control, handlers, loops, outlining, routines, statements, variables
@@ -70,7 +71,8 @@ def translate(
                 findings.warnings += ctx.warnings.values()
                 findings.reads += ctx.reads
                 findings.records |= ctx[boundary.Records]
-                return made
+                with deep_recursion():
+                    return replace(made, origins=origins.origins_of(ctx, made))
         except Restart:
             continue
         except Refused as refusal:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from kernelbuild.core.ir.expressions import Buffer, Expr, Symbol, Var
+from kernelbuild.core.ir.origins import Origins
 from kernelbuild.core.ir.statements import Body
 
 
@@ -104,3 +105,4 @@ class Function:
     that has its text."""
     returns: str = "None"
     """The result's type as a stub spells it, with `numpy`, `numpy.typing` and `typing` imported."""
+    origins: Origins = field(default_factory=Origins, compare=False, repr=False)

@@ -1,11 +1,12 @@
-"""Fresh names, which depend on nothing but the order in which they are asked for."""
+"""Fresh names, which depend on nothing but the order in which they are asked for, and what each stands for."""
 
 from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from types import MappingProxyType
 from typing import TypeVar
 
 from kernelbuild.core.ir.dtypes import INT, DType
@@ -27,9 +28,12 @@ def _identifier(hint: str) -> str:
 class Names:
     """Hands out ASCII identifiers that start with a letter, whatever the hints hold, and never one twice."""
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
+    def __init__(self, taken: Iterable[str] = (), constructs: Mapping[str, str] = MappingProxyType({})) -> None:
         self._taken = {*taken, "inf", "nan"}
         self._counts: dict[str, int] = {}
+        self._constructs: dict[str, tuple[str, ...]] = {
+            name: (construct,) for name, construct in constructs.items() if name in self._taken
+        }
 
     def fresh(self, hint: str) -> str:
         name = stem = _identifier(hint)
@@ -46,4 +50,19 @@ class Names:
         return Buffer(self.fresh(hint), dtype, role)
 
     def like(self, symbol: S) -> S:
-        return type(symbol)(self.fresh(symbol.name), symbol.dtype, symbol.role)
+        """A copy of a loop's variable stands for the same constructs of the source."""
+        made = type(symbol)(self.fresh(symbol.name), symbol.dtype, symbol.role)
+        self.absorb(made, symbol)
+        return made
+
+    def constructs(self, symbol: Symbol) -> tuple[str, ...]:
+        """The construct of the source that a loop's variable stands for, and then those that were fused into it."""
+        return self._constructs.get(symbol.name, ())
+
+    def absorb(self, kept: Symbol, gone: Symbol) -> None:
+        """Note that the loop over one variable now does the work of the loop over another."""
+        if added := self.constructs(gone):
+            self._constructs[kept.name] = tuple(dict.fromkeys([*self.constructs(kept), *added]))
+
+    def disown(self, symbol: Symbol) -> None:
+        self._constructs.pop(symbol.name, None)

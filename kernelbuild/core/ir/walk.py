@@ -306,7 +306,8 @@ def names_in(function: Function) -> Names:
     symbols += [symbol for stmt in statements(body) for symbol in defined(stmt)]
     symbols += [axis for node in reductions(*expressions(body)) for axis in node.axes]
     labels = [stmt.label for stmt in statements(body) if isinstance(stmt, Block)]
-    return Names([*(symbol.name for symbol in symbols), *labels, *(routine.name for routine in function.routines)])
+    taken = [*(symbol.name for symbol in symbols), *labels, *(routine.name for routine in function.routines)]
+    return Names(taken, function.origins.constructs)
 
 
 def clone(

@@ -112,6 +112,7 @@ def collapse(outer: For, names: Names) -> For:
     (inner,) = outer.body
     assert isinstance(inner, For)
     both, width = names.like(outer.var), trips(inner)
+    names.absorb(both, inner.var)
     place = substituter({outer.var: outer.start + both // width, inner.var: inner.start + both % width})
     kind: LoopKind = outer.kind if outer.kind == inner.kind else "serial"
     body = rewrite_expressions(inner.body, place)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelbuild.core.errors import BuildError
+from kernelbuild.core.ir.origins import MARK
+from kernelbuild.core.program import Remark
 from kernelbuild.core.suggestions import suggest
 
 FORMS = {
@@ -40,7 +42,7 @@ _MOST_OTHERWISE = 1 << 24
 class Action:
     verb: str
     subject: str
-    """A pass's name, or a loop's, which may hold the wildcards of `fnmatch`."""
+    """A pass's name, a loop's or a construct's, which may hold the wildcards of `fnmatch`."""
     numbers: tuple[int, ...] = ()
     option: str = ""
     tentative: bool = False
@@ -49,6 +51,14 @@ class Action:
     @property
     def on_pass(self) -> bool:
         return self.verb in ("skip", "set")
+
+    @property
+    def on_construct(self) -> bool:
+        return not self.on_pass and self.subject.startswith(MARK)
+
+    def left_out(self, reason: str) -> Remark:
+        text = f"the action `{replace(self, tentative=False)}` is left out: {reason}"
+        return Remark("schedule", text, None, applied=False, notice=True)
 
     def __str__(self) -> str:
         words = ["try" * self.tentative, self.verb, self.subject, self.option, *map(str, self.numbers)]

@@ -81,7 +81,7 @@ def count(
     hint = node.target.id if isinstance(node, ast.For) and isinstance(node.target, ast.Name) else "i"
     place, is_optional = (ctx.path, node), False
     loop = _Loop(ctx, live)
-    variable = ctx.var(hint)
+    variable = ctx.counter(hint)
     short = is_short(ctx, items.count) and kind == "serial" and place not in ctx.decisions[Rolling].places
     loop.short = variable if short else None
     loop.is_tiny = known is not None and known <= _MOST_REBINDINGS

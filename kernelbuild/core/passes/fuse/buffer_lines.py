@@ -127,6 +127,7 @@ class BufferLines(BodyPass):
         steps = []
         for stage in stages:
             loop, own = stage.loop, row + stage.lead
+            unit.names.absorb(row, loop.var)
             due = (first + stage.trail <= own) & (loop.start <= own) & (own < loop.stop)
             body = rewrite_expressions(loop.body, substituter({loop.var: own}))
             body = redirect(body, heights, lambda buffer, at: Load(buffer, (at[0] % heights[buffer], *at[1:])))

@@ -83,6 +83,7 @@ class FuseLoops(BodyPass):
             return None
         if (accepted := self.joined(first, second, facts, unit)) is None:
             return None
+        unit.names.absorb(accepted.var, first.var)
         line = first.at.line if first.at and second.at and first.at.line != second.at.line else None
         unit.remark(second.at, f"fused with line {line}" if line else "fused")
         return above, accepted, below

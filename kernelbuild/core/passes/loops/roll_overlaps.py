@@ -45,6 +45,7 @@ class RollOverlaps(BodyPass):
         (row, *axes), (rows, *extents) = stmt.axes, stmt.extents
         count = band_count(rows, self.band * reach, self.bands)
         band, step, held = names.var("band"), names.var("row"), names.buffer("held", store.buffer.dtype)
+        names.absorb(step, row)
         first = share(rows, count, band)
         height = rows // count + select(band < rows % count, ONE, ZERO)
 

@@ -31,6 +31,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.functions import Place
 from kernelbuild.core.ir.walk import (
     clone,
+    defined,
     expressions,
     reductions,
     rewrite_statements,
@@ -114,6 +115,10 @@ def _inlined(call: Call, routine: Routine, layouts: Mapping[Buffer, Layout], nam
     whole = [stmt for stmt in routine.body if isinstance(stmt, View) and _is_whole(stmt, values, layouts)]
     values |= {view.buffer: values[view.source] for view in whole}
     body = (*before, *clone((stmt for stmt in routine.body if stmt not in whole), names, values), *afterwards)
+    if routine.shared:
+        # It was translated on its own, so a name that it shares with the function means nothing.
+        for symbol in (symbol for stmt in statements(body) for symbol in defined(stmt)):
+            names.disown(symbol)
     return rewrite_statements(body, lambda stmt: (stmt if stmt.at else replace(stmt, at=call.at),))
 
 

@@ -183,6 +183,10 @@ class _Block:
             if not (isinstance(node, Load) and node.buffer is buffer):
                 return node
             at = dict.fromkeys(producer.axes, ZERO) | dict(zip(producer.stores[0].indices, node.indices, strict=True))
+            for axis in producer.axes:
+                counters = [symbol for symbol in at[axis].free if self.unit.names.constructs(symbol)]
+                if len(counters) == 1:
+                    self.unit.names.absorb(counters[0], axis)
             return simplify(substitute(self.with_fresh_axes(value), at))
 
         change = transformer(inline, enter=lambda node: buffer in node.free)

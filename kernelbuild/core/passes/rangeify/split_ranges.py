@@ -59,6 +59,8 @@ class SplitRanges(BodyPass):
             rows = op("max", loop.stop, 0) // op("max", divisor, 0)
             tail = clone([replace(loop, start=facts.simplify(rows * divisor))], unit.names)
         row, column = unit.names.var("row"), unit.names.var("column")
+        unit.names.absorb(row, loop.var)
+        unit.names.absorb(column, loop.var)
         parts = {loop.var // divisor: row, loop.var % divisor: column, loop.var: row * divisor + column}
         inner = replace(loop, var=column, stop=divisor, body=rewrite_expressions(loop.body, replacer(parts)))
         nest: Body = (If(divisor > 0, (replace(loop, var=row, stop=rows, body=(inner,)),), at=loop.at),)

@@ -62,6 +62,7 @@ def _as_one(nests: list[LoopNest], columns: For, facts: Facts, unit: Unit) -> Fo
     places: dict[Expr, Expr] = {}
     rest: Expr = row
     for loop, length in reversed(list(zip(rows, lengths, strict=True))):
+        unit.names.absorb(row, loop.var)
         quotient = ZERO if loop is rows[0] else _quotient(rest, length)
         places[loop.var], rest = facts.simplify(loop.start + rest - quotient * length), quotient
     body = rewrite_expressions((replace(columns, kind="independent"),), substituter(places))

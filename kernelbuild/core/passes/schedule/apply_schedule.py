@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
@@ -10,20 +9,17 @@ from functools import partial
 from typing import Any
 
 from kernelbuild.core.analysis.cost import size
-from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import LoopNest
-from kernelbuild.core.analysis.scopes import descend, rewrite_outermost
+from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.ir import Assign, Body, For, Function, Stmt
-from kernelbuild.core.ir.names import stem
-from kernelbuild.core.ir.statements import Hints
-from kernelbuild.core.ir.walk import map_bodies, rewrite_statements, statements
+from kernelbuild.core.ir.walk import statements
 from kernelbuild.core.passes.fuse.buffer_lines import BufferLines
 from kernelbuild.core.passes.schedule.plan_loops import FOR_ALL_SETS
 from kernelbuild.core.passes.tile.plan_kernels import FOR_EACH_SET
-from kernelbuild.core.program import Loop, Remark
-from kernelbuild.core.schedule import actions
+from kernelbuild.core.program import Remark
+from kernelbuild.core.schedule import actions, naming
 from kernelbuild.core.schedule.lanes import lanes_of
 from kernelbuild.core.schedule.language import Action, parse_action
 from kernelbuild.core.schedule.sums import accumulates
@@ -46,11 +42,6 @@ _HINTS: dict[str, dict[str, Any]] = {
 }
 
 
-def _left_out(action: Action, reason: str) -> Remark:
-    text = f"the action `{replace(action, tentative=False)}` is left out: {reason}"
-    return Remark("schedule", text, None, applied=False, notice=True)
-
-
 def configure(steps: Sequence[Pass], schedule: Sequence[str], remarks: list[Remark]) -> dict[str, Pass | None]:
     """What the actions `set` and `skip` make of the passes that they name."""
     result: dict[str, Pass | None] = {}
@@ -59,13 +50,13 @@ def configure(steps: Sequence[Pass], schedule: Sequence[str], remarks: list[Rema
         name = action.subject
         if name not in tunable:
             if action.tentative:
-                remarks.append(_left_out(action, "it names no tunable pass"))
+                remarks.append(action.left_out("it names no tunable pass"))
                 continue
             raise BuildError(f"the action `{action}` names no tunable pass", help=suggest(name, tunable))
         options = [field.name for field in fields(tunable[name]) if type(getattr(tunable[name], field.name)) is int]
         if action.verb == "set" and action.option not in options:
             if action.tentative:
-                remarks.append(_left_out(action, f"{name} has no option `{action.option}`"))
+                remarks.append(action.left_out(f"{name} has no option `{action.option}`"))
                 continue
             raise BuildError(f"{name} has no option `{action.option}`", help=suggest(action.option, options))
         change: dict[str, Any] = dict(zip([action.option], action.numbers, strict=False))
@@ -74,21 +65,11 @@ def configure(steps: Sequence[Pass], schedule: Sequence[str], remarks: list[Rema
 
 
 @dataclass(frozen=True)
-class _Named(Hints):
-    """A name travels with the hints, so that the copies of a loop answer to it too."""
-
-    name: str = ""
-
-
-def _name(loop: For) -> str:
-    return loop.hints.name if isinstance(loop.hints, _Named) else ""
-
-
-@dataclass(frozen=True)
 class ApplySchedule(BodyPass):
     """Name the loops of the fast path, and apply the option `schedule` to them, if that is legal.
 
-    A loop has its variable's name. The second with that name is `i.2`, and so on in the order of the program.
+    A loop has its variable's name. The second with that name is `i.2`, and so on in the order of the program. It also
+    answers to the constructs of the source that it runs, such as `@for.2`.
     """
 
     owners = (Function,)
@@ -98,43 +79,24 @@ class ApplySchedule(BodyPass):
             return body
         for _ in range(min(unit.context.options.cpu.openmp.collapse or 0, 32) - 2):
             body = unit.rewrite_nests(body, partial(_collapse_outermost, unit))
-        named = self.with_names(body, unit)
+        named = naming.with_names(body, unit)
         wanted = [action for action in map(parse_action, unit.context.options.schedule) if not action.on_pass]
         for action in wanted:
             named = self.apply(action, named, unit)
-
-        def strip(stmt: Stmt) -> Body:
-            if isinstance(stmt, For):
-                stmt = replace(stmt, hints=Hints(*(getattr(stmt.hints, field.name) for field in fields(Hints))))
-            return (stmt,)
-
-        return rewrite_statements(named, strip) if wanted else body
-
-    def with_names(self, body: Body, unit: Unit) -> Body:
-        seen: Counter[str] = Counter()
-
-        def visit(stmt: Stmt, facts: Facts, outer: str | None) -> Stmt:
-            if isinstance(stmt, For) and not facts.general:
-                seen[name := stem(stmt.var.name)] += 1
-                name += f".{seen[name]}" * (seen[name] > 1)
-                unit.context.loops.append(Loop(name, outer, not effects(*stmt.body).loops, stmt.at))
-                stmt, outer = replace(stmt, hints=_Named(**vars(stmt.hints), name=name)), name
-            return descend(stmt, facts, lambda inner, held: [visit(item, held, outer) for item in inner])
-
-        return tuple(visit(stmt, unit.facts, None) for stmt in body)
+        return naming.without_names(named) if wanted else body
 
     def apply(self, action: Action, body: Body, unit: Unit) -> Body:
-        known = {_name(loop): None for loop in statements(body) if isinstance(loop, For) and _name(loop)}
+        known = {name: None for stmt in statements(body) for name in naming.names_of(stmt, action.subject)}
         if not action.tentative and not any(fnmatchcase(name, action.subject) for name in known):
             advice = f"{suggest(action.subject, known)}; " * bool(known) + "`kernelbuild explain` shows the loops"
             raise BuildError(f"the action `{action}` names no loop", help=advice)
         reasons: list[str | None] = []
 
         def is_named(stmt: Stmt) -> bool:
-            return isinstance(stmt, For) and bool(_name(stmt)) and fnmatchcase(_name(stmt), action.subject)
+            return naming.name_matching(stmt, action.subject) is not None
 
         def judge(loop: For, reason: str | None) -> bool:
-            own = replace(action, subject=_name(loop), tentative=False)
+            own = replace(action, subject=naming.name_matching(loop, action.subject) or action.subject, tentative=False)
             reasons.append(reason)
             if reason and not action.tentative:
                 advice = f"`try {action}` leaves it out where it is not legal"
@@ -157,7 +119,7 @@ class ApplySchedule(BodyPass):
         else:
             body = rewrite_outermost(body, unit.facts, visit)
         if None not in reasons:
-            unit.context.remarks.append(_left_out(action, next(filter(None, reasons), "it names no loop")))
+            unit.context.remarks.append(action.left_out(next(filter(None, reasons), "it names no loop")))
         return body
 
 
@@ -210,10 +172,10 @@ def _perform(action: Action, nest: LoopNest, unit: Unit) -> Body:
         case "pad", (multiple,):
             return (actions.pad(loop, multiple),)
         case "split", (length,):
-            return (_name_tiles(actions.split(loop, length, names), [_name(loop)]),)
+            return (naming.with_tiles_named(actions.split(loop, length, names), loop),)
         case "tile", (height, width):
-            both = [_name(each) for each in (loop, *loop.body) if isinstance(each, For)]
-            return (_name_tiles(actions.tile(nest.perfect, height, width, names), both),)
+            both = [each for each in (loop, *loop.body) if isinstance(each, For)]
+            return (naming.with_tiles_named(actions.tile(nest.perfect, height, width, names), *both),)
         case "unroll" | "upcast", (times,):
             return actions.unroll(loop, times, names, jam=action.verb == "upcast")
         case "vectorise", (vectors,):
@@ -224,10 +186,3 @@ def _perform(action: Action, nest: LoopNest, unit: Unit) -> Body:
         case verb, (number,):
             return (replace(loop, hints=loop.hints.planning(verb, number)),)
     return (replace(loop, hints=replace(loop.hints, **_HINTS[action.verb])),)
-
-
-def _name_tiles(loop: Stmt, names: Sequence[str]) -> Stmt:
-    if not names or not isinstance(loop, For):
-        return loop
-    loop = replace(loop, hints=_Named(name=f"{names[0]}.tile"))
-    return map_bodies(loop, lambda body: (_name_tiles(stmt, names[1:]) for stmt in body))
