@@ -19,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", action="append", default=[], metavar="NAME", help="by default, all that run here")
     parser.add_argument("--beam", type=int, default=2, help="how many schedules to extend; by default, %(default)s")
     parser.add_argument("--seconds", type=float, default=60, help="for each signature; by default, %(default)s")
+    untimed = parser.add_mutually_exclusive_group()
+    untimed.add_argument("--migrate", action="store_true", help="time nothing: convert the entries of format 1")
+    untimed.add_argument("--accept", action="store_true", help="time nothing: keep the actions of edited kernels")
 
 
 def _say(text: str) -> None:
@@ -44,12 +47,22 @@ def _bar(title: str) -> Callable[[float, int, float], None]:
 
 def run(arguments: argparse.Namespace) -> int:
     from kernelbuild.registry import installed
+    from kernelbuild.settings.lock import read_lock
     from kernelbuild.settings.project import load_project
+    from kernelbuild.tuning import upkeep
     from kernelbuild.tuning.projects import Tuning
 
     if arguments.beam < 1 or not arguments.seconds > 0:
         raise BuildError("--beam must be at least 1, and --seconds above 0")
-    tuning = Tuning(load_project(arguments.project, installed()), arguments.beam, arguments.seconds, _say, _bar)
-    if errors := tuning.run(arguments.kernel, arguments.target):
+    project = load_project(arguments.project, installed())
+    if arguments.migrate or arguments.accept:
+        before = read_lock(project.root)
+        revise = upkeep.migrate if arguments.migrate else upkeep.accept
+        errors = revise(project, arguments.kernel, arguments.target, _say)
+        if not errors and read_lock(project.root) == before:
+            _say("no entry needs that")
+    else:
+        errors = Tuning(project, arguments.beam, arguments.seconds, _say, _bar).run(arguments.kernel, arguments.target)
+    if errors:
         raise BuildErrors(errors)
     return 0

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from kernelbuild.core.errors import Position
 from kernelbuild.core.ir import Buffer, Function, Kernel, Routine
+from kernelbuild.core.ir.origins import MARK
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,17 @@ class Loop:
     outer: str | None
     innermost: bool
     at: Position | None
-    construct: str
-    """Its name after the source, which outlasts changes to other loops."""
+    constructs: tuple[str, ...]
+    """Its names after the source, which outlast changes to other loops."""
+
+    @property
+    def construct(self) -> str:
+        """The one that no other loop has."""
+        return self.constructs[0]
+
+    def answers_to(self, subject: str) -> bool:
+        names = self.constructs if subject.startswith(MARK) else (self.name,)
+        return any(fnmatchcase(name, subject) for name in names)
 
 
 @dataclass(frozen=True)

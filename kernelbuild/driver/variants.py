@@ -16,10 +16,11 @@ from kernelbuild.core.ir.interning import INTERNED
 from kernelbuild.core.limits import UnsupportedError, refuse_unsupported
 from kernelbuild.core.options import Options
 from kernelbuild.core.process import SharedSetting
-from kernelbuild.core.program import Program
+from kernelbuild.core.program import Program, Remark
 from kernelbuild.core.recursion import deep_recursion
 from kernelbuild.core.runner import Pipeline
 from kernelbuild.core.signature import Signature, spell
+from kernelbuild.driver import stored
 from kernelbuild.hooks import InstructionSet, Source, Target
 from kernelbuild.registry import Registry
 from kernelbuild.settings import lock
@@ -82,11 +83,13 @@ class Variant:
         return f"{self.function.name}({spell(self.signature)})"
 
     def translate(self, registry: Registry, findings: Findings | None = None, may_fold: bool = True) -> Function:
+        # Under a schedule all helpers are inlined, as they were when it was timed.
+        options = stored.laid_over(self.options, self.tuned.schedule if self.tuned else ())
         with compiling(str(self)), _seldom_collecting(), INTERNED.holding():
             made = translate(
                 self.function,
                 self.signature,
-                self.options,
+                options,
                 registry.functions,
                 findings,
                 may_fold=may_fold,
@@ -115,10 +118,13 @@ class Variant:
         with compiling(str(self)), self._locating(), _seldom_collecting(), INTERNED.holding():
             placements = registry.placements(self.target, self.options)
             pipeline = Pipeline(capabilities, self.instruction_sets, placements)
-            options = self.tuned.laid_over(self.options) if self.tuned else self.options
-            program = pipeline.run(function, options, watch, verifying(), link)
-            if self.tuned and not options.optimize:
-                program = replace(program, remarks=(lock.IDLE, *program.remarks))
+            schedule, remarks = list[str](), list[Remark]()
+            if self.tuned:
+                schedule, remarks = stored.admitted(self.tuned, function.origins, self.options, capabilities)
+            program = pipeline.run(function, stored.laid_over(self.options, schedule), watch, verifying(), link)
+            remarks += program.remarks
+            if self.tuned:
+                remarks += stored.advice(self.tuned, function.origins, remarks)
             sources, renderer = {}, registry.renderer(self.target, self.options)
             for one in self.instruction_sets:
                 own = tuple(kernel for kernel in program.kernels[one.name] if kernel.body)
@@ -128,7 +134,7 @@ class Variant:
                     refuse(kernels, routines)
                     source = renderer.render(f"{name}_{one.name}", kernels, routines, one)
                     sources[one.name if name == self.symbol else source.name] = source
-            return Generated(replace(program, debug=options.debug), sources)
+            return Generated(replace(program, remarks=tuple(remarks), debug=self.options.debug), sources)
 
     @contextmanager
     def _locating(self) -> Iterator[None]:

@@ -112,7 +112,7 @@ class LiveModule:
             for index, signature in enumerate(parsed):
                 if tune:
                     schedules[index] = tune(signature, target, options)
-                tuned = Tuned("", schedules[index]) if schedules.get(index) else None
+                tuned = Tuned(schedule=schedules[index]) if schedules.get(index) else None
                 variant = Variant(
                     source, signature, options, target, sets, symbol_for(source.name, index), tuned, numpy_scalars
                 )

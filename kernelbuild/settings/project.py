@@ -18,7 +18,8 @@ from kernelbuild.core.target import InstructionSet
 from kernelbuild.registry import Registry
 from kernelbuild.settings.generated import is_generated
 from kernelbuild.settings.generators import generate
-from kernelbuild.settings.lock import Key, Tuned, read_lock, strays
+from kernelbuild.settings.lock import Key, Tuned, read_lock
+from kernelbuild.settings.lock import notices as lock_notices
 from kernelbuild.settings.options import OptionReader, read_types
 from kernelbuild.settings.signatures import Functions, file_function, parse_signatures
 from kernelbuild.settings.toml import Node, read_toml
@@ -150,7 +151,7 @@ class _Reader(OptionReader):
             for signature in kernel.signatures
             for target in (*targets, *optional)
         }
-        notices = () if self.errors else strays(self.lock, listed)
+        notices = () if self.errors else lock_notices(self.lock, listed)
         return Project(self.root, targets, optional, tuple(modules), fallback, notices, portable)
 
     def targets(self, node: Node, taken: Sequence[str]) -> tuple[str, ...]:

@@ -12,14 +12,15 @@ from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.codegen.compiler.batch import job_count
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.signature import spell
-from kernelbuild.core.suggestions import suggest
 from kernelbuild.registry import installed
 from kernelbuild.settings import lock
 from kernelbuild.settings.importing import import_source
 from kernelbuild.settings.project import Project
 from kernelbuild.tuning.examples import fitted, guessed
 from kernelbuild.tuning.search import Progress, Search
-from kernelbuild.wheels.tasks import Task, project_tasks
+from kernelbuild.tuning.selection import selected_tasks
+from kernelbuild.tuning.upkeep import migrate
+from kernelbuild.wheels.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -32,40 +33,34 @@ class Tuning:
 
     def run(self, kernels: Collection[str], targets: Sequence[str]) -> list[BuildError]:
         """Gives the faults of the kernels that could not be tuned. The lock is written after each of the others."""
-        project, errors = self.project, []
-        everything = project_tasks(project, [*project.targets, *project.optional_targets], platform.machine())
-        listed = {task.key for task in everything}
-        entries = {key: tuned for key, tuned in lock.read_lock(project.root).items() if key in listed}
-        for task in self.chosen(everything, kernels, targets):
+        chosen, errors = list(self.runnable(selected_tasks(self.project, kernels, targets), bool(targets))), []
+        for error in migrate(self.project, (), (), self.say):
+            self.say(f"notice: an entry of {lock.NAME} stays in format 1, because {error.message}")
+        for task in chosen:
             try:
-                interrupted = self.tune(task, entries)
+                interrupted = self.tune(task)
             except BuildError as error:
                 error.at = error.at or task.kernel.at
                 errors.append(error)
                 continue
-            lock.write_lock(project.root, entries)
             if interrupted:
                 raise KeyboardInterrupt
         return errors
 
-    def chosen(self, tasks: Sequence[Task], kernels: Collection[str], targets: Sequence[str]) -> Iterator[Task]:
-        names, built = [task.kernel.name for task in tasks], dict.fromkeys(task.target for task in tasks)
-        for what, wanted, known in (("kernel", kernels, names), ("target", targets, list(built))):
-            for name in sorted(set(wanted) - set(known)):
-                raise BuildError(f"the project has no {what} `{name}`", help=suggest(name, known))
-        for name in targets or built:
+    def runnable(self, tasks: Sequence[Task], required: bool) -> Iterator[Task]:
+        for name in dict.fromkeys(task.target for task in tasks):
             target = installed().target(name)
             if obstacle := target.cannot_build(find_toolchain()) or target.cannot_run():
-                if targets:
+                if required:
                     raise BuildError(f"cannot tune for {name}: {obstacle.reason}", help=obstacle.remedy)
                 self.say(f"notice: not tuning for {name}, because {obstacle.reason}")
                 continue
-            yield from (task for task in tasks if task.target == name and task.kernel.name in (kernels or names))
+            yield from (task for task in tasks if task.target == name)
 
-    def tune(self, task: Task, entries: dict[lock.Key, lock.Tuned]) -> bool:
+    def tune(self, task: Task) -> bool:
         """Gives whether it was interrupted."""
-        variant, title = task.variant(installed()), f"{task} for {task.target}"
-        mark = lock.fingerprint(variant.translate(installed()), variant.options)
+        variant, title, root = task.variant(installed()), f"{task} for {task.target}", self.project.root
+        source = variant.translate(installed()).origins.trees
         plain = getattr(import_source(task.module), task.kernel.name)
         plain = getattr(plain, "py_func", plain)
         if (example := self.example(task)) is None:
@@ -77,21 +72,24 @@ class Tuning:
                 raise BuildError(f"the `example` of {task.kernel.name} fits none of its signatures", help=advice)
             self.say(f"{title}: not tuned, as the example does not fit it")
             return False
-        earlier = entries[task.key].schedule if task.key in entries else ()
+        earlier = lock.read_lock(root).get(task.key, lock.Tuned(schedule=()))
         search = Search(
             plain, variant.signature, variant.target, variant.options, self.beam, self.seconds, self.progress(title)
         )
-        result = search.run(arguments, earlier)
+        result = search.run(arguments, earlier.schedule)
         for schedule, reason in result.rejected.items():
             self.say(f"notice: {title}: dropped {list(schedule)}, because {reason}")
         if result.schedule:
             note = f"{result.speedup:.2f} times as fast, on {job_count()} cores of {platform.machine()}"
-            entries[task.key] = lock.Tuned(mark, result.schedule, note)
+            lock.write_entry(root, task.key, lock.Tuned(source=source, schedule=result.schedule, note=note))
             self.say(f"{title}: {result.speedup:.2f} times as fast with {list(result.schedule)}")
         else:
-            if not result.interrupted:
-                entries.pop(task.key, None)
             self.say(f"{title}: none of {result.tried} other schedules is faster")
+            if result.interrupted:
+                return True
+            lock.write_entry(root, task.key, None)
+        if lost := [one for one in (*earlier.schedule, *(earlier.unplaced or ())) if one not in result.schedule]:
+            self.say(f"{title}: its entry no longer has {lost}")
         return result.interrupted
 
     def example(self, task: Task) -> Sequence[Any] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,7 @@ class Search:
         return (time.monotonic() - self.started) / self.seconds
 
     def explore(self, actions: list[str], earlier: Schedule) -> None:
-        self.measure(earlier)
+        self.measure(self.usable(earlier))
         # Each action alone tells which to combine. Time is kept back for that only if any has helped.
         for action in actions:
             if self.spent() > (0.6 if min(self.scores.values()) < _GAIN else 1):
@@ -114,6 +115,15 @@ class Search:
                         return
                     if compatible(schedule, action):
                         self.measure((*schedule, action))
+
+    def usable(self, schedule: Schedule) -> Schedule:
+        """Without the actions that no longer apply, each of which would sink the rest."""
+        kept: Schedule = ()
+        for action in schedule:
+            with suppress(BuildError):
+                self.build((*kept, action))
+                kept = (*kept, action)
+        return kept
 
     def leaders(self) -> list[Schedule]:
         """Each further action must earn its place."""

@@ -144,6 +144,9 @@ def generate_task(task: Task, store: Cache, fingerprint: str) -> tuple[Path, Rep
             verifying(),
         )
         key = [fingerprint, format_ir(function), repr(steering), repr(registry.placements(target, variant.options))]
+        if variant.tuned or variant.options.schedule:
+            # Two sources with the same IR may name its loops differently.
+            key.append(repr(function.origins))
         if variant.options.debug:
             key += [os.getcwd(), *(repr(stmt.at) for body in bodies_of(function) for stmt in statements(body))]
         path = store.obtain(key, ".generated", lambda: pack(variant.generate(function, registry, link=True)))

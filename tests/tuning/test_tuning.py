@@ -1,4 +1,4 @@
-"""The search, its child process and the lock file. Where a time would decide, it is given and not measured."""
+"""The search, its child process and what it stores. Where a time would decide, it is given and not measured."""
 
 import numpy as np
 import pytest
@@ -92,15 +92,47 @@ def test_a_candidate_with_a_wrong_answer_never_wins(scripted, monkeypatch):
     assert "differ from the plain function's" in result.rejected["serial i",]
 
 
-def test_an_interrupted_search_is_locked_and_used_though_the_source_changes(project, scripted, capsys):
+def test_an_interrupted_search_is_locked_and_used_after_a_local_is_renamed(project, scripted, capsys):
     root = project(KERNELS)
-    scripted({"scalar i": (0.5, 0.5), "serial i": KeyboardInterrupt})
+    scripted({"scalar @mult:axis0": (0.5, 0.5), "serial @mult:axis0": KeyboardInterrupt})
     assert main(["tune", str(root)]) == 130
-    assert lock.read_lock(root)[KEY].schedule == ("scalar i",)
+    assert lock.read_lock(root)[KEY].schedule == ("scalar @mult:axis0",)
     source = root / "src" / "pkg" / "kernels.py"
-    source.write_text(source.read_text().replace("x * by", "x + by"))
+    source.write_text(source.read_text().replace("by", "factor"))
     main(["explain", "scale", "--project", str(root)])
-    assert "scheduled: scalar i" in capsys.readouterr().out
+    assert "scheduled: scalar @mult:axis0" in capsys.readouterr().out
+
+
+def test_the_actions_that_are_proposed_name_constructs():
+    program = new_search().build(())[1]
+    assert {action.split()[1] for action in search.proposals(program, ())} == {"@mult:axis0"}
+
+
+def test_tuning_one_kernel_migrates_the_others_and_keeps_strays(project, scripted):
+    root = project(
+        f'{KERNELS}\nother = "f64[:]"', "def scale(x, by):\n    return x * by\ndef other(x):\n    return -x\n"
+    )
+    other, stray = ("pkg._fast", "other", "f64[:]", "cpu_openmp"), ("pkg._fast", "gone", "f64[:]", "cpu_openmp")
+    old = lock.Tuned(fingerprint="0", schedule=("serial i", "swap row"), note="from the cluster")
+    for key in (other, stray):
+        lock.write_entry(root, key, old)
+    scripted({"scalar @mult:axis0": (0.5, 0.5)})
+    assert main(["tune", str(root), "--kernel", "scale"]) == 0
+    entries = lock.read_lock(root)
+    assert entries[KEY].schedule == ("scalar @mult:axis0",) and entries[stray] == old
+    assert (entries[other].schedule, entries[other].unplaced) == (("serial @usub:axis0",), ("swap row",))
+    assert entries[other].note == "from the cluster"
+
+
+def test_tuning_again_starts_from_the_actions_that_still_apply(project, scripted, capsys):
+    root = project(KERNELS)
+    lock.write_entry(root, KEY, lock.Tuned(fingerprint="0", schedule=("skip gone", "scalar i", "swap row")))
+    scripted({"scalar @mult:axis0": (0.5, 0.5)})
+    assert main(["tune", str(root)]) == 0
+    tuned = lock.read_lock(root)[KEY]
+    assert (tuned.schedule, tuned.unplaced) == (("scalar @mult:axis0",), None)
+    assert "its entry no longer has ['skip gone', 'swap row']" in capsys.readouterr().out
+    assert new_search().usable(("skip gone", "scalar i", "swap i", "serial i")) == ("scalar i", "serial i")
 
 
 LEFT_OUT = {
@@ -116,7 +148,7 @@ def test_an_action_that_applies_nowhere_gives_a_notice(project, capsys, stored):
     actions = [*LEFT_OUT, "scalar *"]
     own = [] if stored else [f"try {action}" for action in actions]
     root = project(f'scale = {{ signatures = "f64[:], float", schedule = {own} }}')
-    lock.write_lock(root, {KEY: lock.Tuned("", tuple(actions))} if stored else {})
+    lock.write_entry(root, KEY, lock.Tuned(fingerprint="0", schedule=tuple(actions)) if stored else None)
     build = ["generate", str(root), "--output", str(root / "out")]
     # The second build finds the kernel in the cache.
     for command in (["explain", "scale", "--project", str(root)], build, build):
@@ -129,7 +161,7 @@ def test_an_action_that_applies_nowhere_gives_a_notice(project, capsys, stored):
 @pytest.mark.parametrize("part", range(4))
 def test_an_entry_that_serves_no_kernel_gives_a_notice(project, capsys, part):
     root, stray = project(KERNELS), (*KEY[:part], "gone", *KEY[part + 1 :])
-    lock.write_lock(root, dict.fromkeys([KEY, stray], lock.Tuned("", ("scalar i",))))
+    lock.write_entry(root, stray, lock.Tuned(fingerprint="0", schedule=("scalar i",)))
     for command in (["explain", "scale", "--project"], ["check"], ["generate", "--output", str(root / "out")]):
         assert main([*command, str(root)]) == 0
         [notice] = [line for line in "".join(capsys.readouterr()).splitlines() if "notice" in line]
@@ -138,45 +170,9 @@ def test_an_entry_that_serves_no_kernel_gives_a_notice(project, capsys, part):
 
 def test_an_entry_for_a_kernel_that_is_not_optimised_gives_a_notice(project, capsys):
     root = project(KERNELS, top="optimize = false")
-    lock.write_lock(root, {KEY: lock.Tuned("", ("scalar i",))})
+    lock.write_entry(root, KEY, lock.Tuned(fingerprint="0", schedule=("scalar i",)))
     assert main(["generate", str(root), "--output", str(root / "out")]) == 0
     assert "its tuned schedule is left out" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("version = 2\n[[other]]", "has format 2, and this kernelbuild reads format 1"),
-        ("", "has no `version`"),
-        ("version = 1\n[[tuned]]\nmodule = 'a'", "this entry has no `kernel`"),
-        ("<<<<<<< HEAD", "invalid TOML"),
-    ],
-)
-def test_a_lock_that_cannot_be_read_is_an_error_and_is_kept(project, capsys, text, message):
-    root = project(KERNELS)
-    (root / lock.NAME).write_text(text)
-    assert main(["tune", str(root)]) == main(["check", str(root)]) == 1
-    assert message in capsys.readouterr().err
-    assert (root / lock.NAME).read_text() == text
-
-
-def test_format_1_reads_and_writes(tmp_path):
-    text = """\
-# Schedules that `kernelbuild tune` found. Commit this file: builds read it.
-version = 1
-
-[[tuned]]
-module = "pkg._fast"
-kernel = "größe"
-signature = "f64[:], 'wrap'"
-target = "llvm"
-fingerprint = "0123456789abcdef"
-schedule = ["swap i", "set tile-time sweeps 4"]
-note = ""
-"""
-    (tmp_path / lock.NAME).write_text(text, encoding="utf-8-sig", newline="\r\n")
-    lock.write_lock(tmp_path, lock.read_lock(tmp_path))
-    assert (tmp_path / lock.NAME).read_text(encoding="utf-8") == text
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,10 @@ class Action:
     def on_construct(self) -> bool:
         return not self.on_pass and self.subject.startswith(MARK)
 
+    @property
+    def is_pattern(self) -> bool:
+        return any(wildcard in self.subject for wildcard in "*?[")
+
     def left_out(self, reason: str) -> Remark:
         text = f"the action `{replace(self, tentative=False)}` is left out: {reason}"
         return Remark("schedule", text, None, applied=False, notice=True)

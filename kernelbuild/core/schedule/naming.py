@@ -66,7 +66,7 @@ def with_names(body: Body, unit: Unit) -> Body:
     named = tuple(visit(stmt, unit.facts, None) for stmt in body)
     constructs = _constructs(found, unit.names)
     for name, (loop, outer) in found.items():
-        unit.context.loops.append(Loop(name, outer, not effects(*loop.body).loops, loop.at, constructs[name][0]))
+        unit.context.loops.append(Loop(name, outer, not effects(*loop.body).loops, loop.at, constructs[name]))
     return rewrite_statements(named, complete)
 
 
