@@ -79,6 +79,13 @@ def test_changing_an_entry_keeps_its_comments_and_unknown_keys(tmp_path):
     assert "# by far the larger gain" in text and 'machine = "the cluster"' in text
 
 
+def test_removing_an_entry_keeps_the_comment_above_the_next(tmp_path):
+    following = f"# Tuned on the cluster.\n{ENTRY.replace('scale', 'shift')}"
+    (tmp_path / lock.NAME).write_text(f"version = 2\n\n{ENTRY}\n{following}")
+    lock.write_entry(tmp_path, KEY, None)
+    assert (tmp_path / lock.NAME).read_text() == f"version = 2\n\n{following}"
+
+
 def test_the_text_does_not_depend_on_the_order_of_tuning(tmp_path):
     texts = set()
     for order in ("abc", "cba", "bca", "acb"):
