@@ -59,6 +59,10 @@ def columns(a, out):
     return a.sum(axis=0)
 
 
+def masked(a, out):
+    return a[0][a[0] > 0.5].sum()
+
+
 def program_of(function, schedule=()):
     with LiveModule(installed().target("cpu_openmp"), Options(schedule=tuple(schedule)), installed()) as module:
         module.add(function, [SIGNATURE])
@@ -74,6 +78,7 @@ def found(function, subject, schedule=()):
     [
         (blend, ["@for", "@for.2"]),
         (softmax, ["@div:axis0", "@max:max0", "@sum:add0", "@div:axis1"]),
+        (masked, ["@sum:add0"]),
         (twice, ["@running/for", "@running.2/for"]),
         (nested, ["@call/twice/running/for", "@call/twice/running.2/for"]),
         (columns, ["@sum:axis0#1of3", "@sum:add0", "@sum:axis0#2of3", "@sum:axis0#3of3"]),

@@ -163,4 +163,6 @@ class _Reader:
                 return "store" if isinstance(use, ast.Store) else "index"
             case ast.AugAssign():
                 return "update"
+            case ast.FunctionDef():
+                return "def"
         return "comprehension" if isinstance(node, _COMPREHENSIONS) else type(node).__name__.lower()

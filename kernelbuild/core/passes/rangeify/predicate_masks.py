@@ -317,6 +317,9 @@ class _Elements:
         """Whether they are computed only for the marked elements."""
         self.start = selection.unit.names.var("start")
         self.axes = () if position is None else tuple(selection.unit.names.var("i") for _ in selection.shape)
+        if position is not None:
+            for axis in self.axes:
+                selection.unit.names.absorb(axis, position)
         self.extents = list(selection.shape)
         """The part of the mask that the arrays which it indexes cover. Checks have found nothing marked beyond it."""
         self.marked: Expr = Load(selection.source.marks, self.axes)
