@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
+from kernelbuild.settings.defaults import DEFAULT_TARGET
+
 if TYPE_CHECKING:
     from kernelbuild.live.jit import Jitted
 
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 def compile(
     function: Callable[..., Any],
     signatures: str | Sequence[str],
-    target: str = "cpu_openmp",
+    target: str = DEFAULT_TARGET,
     *,
     types: Mapping[str, Sequence[str]] | None = None,
     beam: int | None = None,
@@ -40,7 +42,7 @@ def compile(
 def jit(function: Callable[..., Any], /, *, target: str = ..., **options: Any) -> Jitted: ...
 @overload
 def jit(*, target: str = ..., **options: Any) -> Callable[[Callable[..., Any]], Jitted]: ...
-def jit(function: Callable[..., Any] | None = None, /, *, target: str = "cpu_openmp", **options: Any) -> Any:
+def jit(function: Callable[..., Any] | None = None, /, *, target: str = DEFAULT_TARGET, **options: Any) -> Any:
     """A decorator that compiles a function when it is first called with each set of argument types.
 
     The result has `py_func`, `signatures`, and `pyproject()`, which gives its entry for pyproject.toml.

@@ -16,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from kernelbuild.registry import installed
-    from kernelbuild.settings.project import DEFAULT_TARGET, load_project
+    from kernelbuild.settings.defaults import DEFAULT_TARGET
+    from kernelbuild.settings.project import load_project
     from kernelbuild.settings.toml import byte_order_mark
     from kernelbuild.wheels.tasks import check_task, project_tasks, run_tasks
 

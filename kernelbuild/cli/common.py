@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.suggestions import suggest
+from kernelbuild.settings.defaults import DEFAULT_TARGET
 
 if TYPE_CHECKING:
     from kernelbuild.driver.variants import Variant
@@ -51,7 +52,7 @@ def selected(arguments: argparse.Namespace) -> list[Variant]:
     if file:
         if arguments.signature is None:
             raise BuildError("a function that no project lists needs a signature", help='add --signature "f64[:], int"')
-        target = installed().target(arguments.target or settings.DEFAULT_TARGET)
+        target = installed().target(arguments.target or DEFAULT_TARGET)
         kernel = settings.KernelSettings(name, (), {target.name: Options()})
         module = settings.ModuleSettings("", Path(file), settings.import_roots(arguments.project, Path(file)), ())
     else:

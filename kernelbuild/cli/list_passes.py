@@ -6,9 +6,11 @@ import argparse
 import platform
 from dataclasses import fields
 
+from kernelbuild.settings.defaults import DEFAULT_TARGET
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--target", default="cpu_openmp", help="by default, %(default)s")
+    parser.add_argument("--target", default=DEFAULT_TARGET, help="by default, %(default)s")
 
 
 def run(arguments: argparse.Namespace) -> int:

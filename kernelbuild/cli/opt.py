@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.suggestions import suggest
+from kernelbuild.settings.defaults import DEFAULT_TARGET
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "passes", nargs="*", metavar="pass", help="NAME or NAME:OPTION=VALUE,... from list-passes, or stage:NAME"
     )
-    parser.add_argument("--target", default="cpu_openmp", help="by default, %(default)s")
+    parser.add_argument("--target", default=DEFAULT_TARGET, help="by default, %(default)s")
     parser.add_argument("--isa", help="the instruction set; by default, the target's baseline")
     parser.add_argument("--math", choices=("strict", "default", "fast"), default="default")
     parser.add_argument("--remarks", action="store_true", help="tell standard error what the passes did and declined")

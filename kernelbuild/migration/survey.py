@@ -23,8 +23,8 @@ from kernelbuild.core.options import Options
 from kernelbuild.driver.variants import compiling
 from kernelbuild.migration import hints, pythran
 from kernelbuild.registry import installed
+from kernelbuild.settings.defaults import DEFAULT_TARGET
 from kernelbuild.settings.options import OPTION_TYPES, keyword_options
-from kernelbuild.settings.project import DEFAULT_TARGET
 from kernelbuild.settings.signatures import parse_signatures
 
 _PYTHON_TYPES = {np.dtype(kind): types.PythonScalar(kind) for kind in ("bool", "int", "float", "complex")}

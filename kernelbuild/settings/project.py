@@ -16,6 +16,7 @@ from kernelbuild.core.signature import FunctionType, Signature, spell
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.core.target import InstructionSet
 from kernelbuild.registry import Registry
+from kernelbuild.settings.defaults import DEFAULT_TARGET
 from kernelbuild.settings.generated import is_generated
 from kernelbuild.settings.generators import generate
 from kernelbuild.settings.lock import Key, Tuned, read_lock
@@ -24,7 +25,6 @@ from kernelbuild.settings.options import OptionReader, read_types
 from kernelbuild.settings.signatures import Functions, file_function, parse_signatures
 from kernelbuild.settings.toml import Node, read_toml
 
-DEFAULT_TARGET = "cpu_openmp"
 SOURCE_DIRECTORIES = ("src", "python", ".")
 """Where a project's packages are looked for, as scikit-build-core does."""
 

@@ -13,8 +13,8 @@ from kernelbuild.codegen.gpu.options import GridOptions
 from kernelbuild.core.errors import BuildError, BuildErrors
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.registry import installed
+from kernelbuild.settings.defaults import DEFAULT_TARGET
 from kernelbuild.settings.options import OPTION_TYPES, OptionReader
-from kernelbuild.settings.project import DEFAULT_TARGET
 from kernelbuild.settings.toml import Node
 from kernelbuild.stencil.fields import Field, checked_dtype, checked_name
 

@@ -20,8 +20,8 @@ from kernelbuild.core.options import Options
 from kernelbuild.core.recursion import deep_recursion
 from kernelbuild.core.suggestions import suggest
 from kernelbuild.registry import installed
+from kernelbuild.settings.defaults import DEFAULT_TARGET
 from kernelbuild.settings.options import keyword_options
-from kernelbuild.settings.project import DEFAULT_TARGET
 from kernelbuild.settings.signatures import live_function, parse_signatures
 
 

@@ -18,6 +18,7 @@ from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.pipeline import STAGES
 from kernelbuild.core.suggestions import suggest
+from kernelbuild.settings.defaults import DEFAULT_TARGET
 from kernelbuild.testing.fuzz.backends import Backend, Interpreter, Native
 from kernelbuild.testing.fuzz.campaign import Campaign, make_kernel
 
@@ -31,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Compare random kernels with plain Python. The exit status is 1 if any shows a fault.",
     )
     add = parser.add_argument
-    add("--target", default="cpu_openmp", metavar="NAME")
+    add("--target", default=DEFAULT_TARGET, metavar="NAME")
     add("--isa", metavar="NAME", help="one instruction set; otherwise seeds take turns among all that run here")
     add("--seed", type=int, default=0, help="of the first kernel; the others count up from it")
     add("--count", type=int, default=100, help="how many kernels")
