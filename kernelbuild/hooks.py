@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pluggy
@@ -81,7 +82,13 @@ class DeviceRuntime:
     c: str
     """Defines `kb_driver`, the device table of `codegen/extension/runtime/device.h`."""
     python: str
-    """Defines `driver`, a `Driver` of `codegen/extension/runtime/drivers.py`, whose names it can use."""
+    """Defines `driver`, a `kernelbuild.sdk.driver.Driver`. That is the only module of ours that it can import."""
+
+    @classmethod
+    def read(cls, package: str) -> DeviceRuntime:
+        """From a package's files driver.c and driver.py."""
+        folder = files(package)
+        return cls((folder / "driver.c").read_text("utf-8"), (folder / "driver.py").read_text("utf-8"))
 
 
 class Workbench(Protocol):

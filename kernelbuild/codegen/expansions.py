@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from kernelbuild.codegen.linear import Definitions
 from kernelbuild.core.ir import (
     F16,
     F32,
@@ -20,6 +21,7 @@ from kernelbuild.core.ir import (
     Const,
     DType,
     Expr,
+    Op,
     bitcast,
     cast,
     constant,
@@ -29,6 +31,21 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.dtypes import integer
 
 ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+
+
+def expand(node: Op, known: Definitions) -> Expr | None:
+    """A cast, a minimum or maximum, or a rounding in simpler operations. None if there is no simpler form."""
+    match node.name, node.args:
+        case "cast", (x,) if x.dtype.is_integer and x.dtype.bits == 64 and node.dtype.scalar is F64:
+            return long_to_double(x) if x.dtype.lanes > 1 else None
+        case "cast", (x,):
+            return conversion(x, node.dtype)
+        case "min" | "max" | "fmin" | "fmax", (a, b):
+            _, choose = extremum(node.name, node.dtype, known.constant(a), known.constant(b))
+            return choose(a, b)
+        case name, (x,) if name in ROUNDINGS:
+            return rounding(name, x)
+    return None
 
 
 def _bits(x: Expr) -> Expr:

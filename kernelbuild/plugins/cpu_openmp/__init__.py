@@ -26,8 +26,4 @@ def kernelbuild_renderer(target: sdk.Target, options: sdk.Options) -> sdk.Render
 
 @sdk.hookimpl
 def kernelbuild_compiler(target: sdk.Target, toolchain: sdk.Toolchain) -> sdk.Compiler | None:
-    if not isinstance(target, CpuOpenMP):
-        return None
-    from kernelbuild.codegen.compiler import CCompiler
-
-    return CCompiler(toolchain)
+    return sdk.c_compiler(toolchain) if isinstance(target, CpuOpenMP) else None

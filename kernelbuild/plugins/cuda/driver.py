@@ -1,4 +1,4 @@
-"""CUDA's cold paths, through ctypes. This text is embedded in extensions, after the runtime's drivers.py."""
+"""CUDA's cold paths, through ctypes. This text is embedded in extensions, where kernelbuild is absent."""
 
 import contextlib
 import ctypes
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ctypes import byref, c_char_p, c_int, c_uint64, c_void_p
 from typing import Any
 
-from kernelbuild.codegen.extension.runtime.drivers import Context, Driver, Foreign, Program, unavailable
+from kernelbuild.sdk.driver import Context, Driver, Foreign, Program, unavailable
 
 _OUT_OF_MEMORY, _STUB, _NO_DEVICE = 2, 34, 100
 _UNSUITED = {200, 209, 218, 222}

@@ -9,7 +9,6 @@ import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 
 from kernelbuild import sdk
 
@@ -39,8 +38,7 @@ def find_nvcc() -> str | None:
 
 
 def runtime() -> sdk.DeviceRuntime:
-    c, python = (files(__package__).joinpath(name).read_text(encoding="utf-8") for name in ("driver.c", "driver.py"))
-    return sdk.DeviceRuntime(c, python)
+    return sdk.DeviceRuntime.read(__package__)
 
 
 _CAPABILITIES = sdk.Capabilities(threads=False, grid=sdk.Grid(local_bytes=48 * 1024, warp=32, tensor_cores=True))

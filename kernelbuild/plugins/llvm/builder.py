@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from kernelbuild.core.ir import F16, Const, DType
-from kernelbuild.core.target import InstructionSet
+from kernelbuild.sdk import InstructionSet, ir
 
 _NODES = {
     "likely": '!{!"branch_weights", i32 2000, i32 1}',
@@ -28,14 +27,14 @@ class Value(NamedTuple):
         return f"{self.type} {self.name}"
 
 
-def type_of(dtype: DType) -> str:
+def type_of(dtype: ir.DType) -> str:
     """A bool is one bit, and an f16 is held as its bits."""
-    wide = dtype.is_float and dtype.scalar is not F16
+    wide = dtype.is_float and dtype.scalar is not ir.F16
     scalar = ("float" if dtype.bits == 32 else "double") if wide else "i1" if dtype.kind == "b" else f"i{dtype.bits}"
     return vector_of(scalar, dtype.lanes)
 
 
-def stored_type(dtype: DType) -> str:
+def stored_type(dtype: ir.DType) -> str:
     """In memory a bool is a byte."""
     return vector_of("i8", dtype.lanes) if dtype.kind == "b" else type_of(dtype)
 
@@ -50,9 +49,9 @@ def suffix_of(type_text: str) -> str:
     return f"v{lanes}" * bool(lanes) + {"float": "f32", "double": "f64", "ptr": "p0"}.get(scalar, scalar)
 
 
-def literal(node: Const) -> Value:
+def literal(node: ir.Const) -> Value:
     dtype, value = node.dtype, node.value
-    if dtype is F16:
+    if dtype is ir.F16:
         value = dtype.numpy.type(value).view("u2")
     elif dtype.is_float:
         return Value(type_of(dtype), "0x" + struct.pack(">d", value).hex().upper())

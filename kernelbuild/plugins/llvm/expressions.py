@@ -6,12 +6,10 @@ flags, divisors and shift counts are made safe, and a conversion that may be out
 
 from __future__ import annotations
 
-from kernelbuild.codegen import expansions
-from kernelbuild.codegen.linear import Definitions
-from kernelbuild.core.ir import F16, F32, Buffer, Const, DType, Expr, Load, Op, Symbol, Var, cast, op, select, splat
-from kernelbuild.core.ir.ops import MATH
 from kernelbuild.plugins.llvm.builder import Builder, Value, literal, stored_type, suffix_of, type_of, vector_of, zero
 from kernelbuild.plugins.llvm.memory import Access, Memory, multiples
+from kernelbuild.sdk import ir
+from kernelbuild.sdk.linear import MATH, Definitions, expand
 
 _INTRINSICS = {"abs": "fabs", "rint": "roundeven"} | {
     name: name for name in ("sqrt", "floor", "ceil", "trunc", "copysign", "fma")
@@ -26,55 +24,55 @@ class Expressions(Definitions):
     def __init__(self, builder: Builder) -> None:
         super().__init__()
         self.builder, self.memory = builder, Memory(builder)
-        self.values: dict[Expr, Value] = {}
+        self.values: dict[ir.Expr, Value] = {}
         """Of each symbol; for a cell, its stack slot."""
-        self.computed: dict[Expr, Value] = {}
+        self.computed: dict[ir.Expr, Value] = {}
         """Within one statement."""
 
-    def __call__(self, node: Expr) -> Value:
-        if isinstance(node, Symbol) and node.stable:
+    def __call__(self, node: ir.Expr) -> Value:
+        if isinstance(node, ir.Symbol) and node.stable:
             return self.values[node]
         if node not in self.computed:
             self.computed[node] = self._compute(node)
         return self.computed[node]
 
-    def _compute(self, node: Expr) -> Value:
+    def _compute(self, node: ir.Expr) -> Value:
         match node:
-            case Const():
+            case ir.Const():
                 return literal(node)
-            case Symbol():
+            case ir.Symbol():
                 held = self.builder.load(self._cell_type(node.dtype), self.values[node])
                 if held.type == type_of(node.dtype):
                     return held
                 return self.builder.compare("icmp slt", held, zero(held.type), node.dtype.lanes)
-            case Load(buffer, (index,)):
+            case ir.Load(buffer, (index,)):
                 return self.memory.load(self.access(buffer, index, node.mask, node.dtype.lanes))
-            case Op():
+            case ir.Op():
                 simpler = self._expanded(node)
                 return self._instruction(node) if simpler is None else self(simpler)
         raise ValueError(f"not in linear form: {node!r}")
 
-    def _cell_type(self, dtype: DType) -> str:
+    def _cell_type(self, dtype: ir.DType) -> str:
         """Without mask registers, LLVM would pack a vector of bits and unpack it again on each trip round a loop."""
         module = self.builder.module
         bits = min(module.vector_bits // dtype.lanes, 64)
         wide = dtype.kind == "b" and dtype.lanes > 1 and bits >= 8 and module.x86 and "avx512f" not in module.features
         return vector_of(f"i{bits}", dtype.lanes) if wide else type_of(dtype)
 
-    def to_cell(self, dtype: DType, value: Value) -> Value:
+    def to_cell(self, dtype: ir.DType, value: Value) -> Value:
         if (held := self._cell_type(dtype)) == value.type:
             return value
         # Empty assembly hides where the wide lanes came from, or LLVM would narrow them again.
         wide = self.builder.convert("sext", value, held)
         return self.builder.emit(held, f'call {held} asm "", "=x,0"({wide}) nounwind willreturn memory(none)')
 
-    def element(self, buffer: Buffer, index: Expr) -> Value:
+    def element(self, buffer: ir.Buffer, index: ir.Expr) -> Value:
         return self.builder.offset(stored_type(buffer.dtype), self(buffer), self(index))
 
-    def access(self, buffer: Buffer, index: Expr, mask: Expr | None, lanes: int) -> Access:
-        dtype, masked = buffer.dtype.vector(lanes), None if mask is None else self(splat(mask, lanes))
+    def access(self, buffer: ir.Buffer, index: ir.Expr, mask: ir.Expr | None, lanes: int) -> Access:
+        dtype, masked = buffer.dtype.vector(lanes), None if mask is None else self(ir.splat(mask, lanes))
         match self.behind(index):
-            case Op("ramp", (base, step)):
+            case ir.Op("ramp", (base, step)):
                 known = self.constant(step)
                 return Access(
                     dtype, self.element(buffer, base), self(step) if known is None else int(known), mask=masked
@@ -83,33 +81,33 @@ class Expressions(Definitions):
             return Access(dtype, self.element(buffer, same), 0, mask=masked)
         return Access(dtype, self(buffer), offsets=self(index), mask=masked)
 
-    def _expanded(self, node: Op) -> Expr | None:
+    def _expanded(self, node: ir.Op) -> ir.Expr | None:
         """The operation in simpler ones, where LLVM has no instruction for it or a slow one."""
         name, dtype, module = node.name, node.dtype, self.builder.module
         match name, node.args:
             case "cast" | "bitcast" | "lane" | "any", (x, *_) if x.dtype is dtype:
                 return x
             case "bitcast", (x,) if "b" in (x.dtype.kind, dtype.kind):
-                return cast(x, dtype)
-            case "cast", (x,) if x.dtype.is_float or not dtype.is_float or dtype.scalar is F16:
-                return expansions.conversion(x, dtype)
+                return ir.cast(x, dtype)
+            case "cast", (x,) if x.dtype.is_float or not dtype.is_float or dtype.scalar is ir.F16:
+                return expand(node, self)
             case "cast", (x,) if x.dtype.bits == dtype.bits == 64 and dtype.lanes > 1:
-                return expansions.long_to_double(x) if module.x86 and "avx512dq" not in module.features else None
-            case "eq" | "ne" | "lt" | "le", (a, b) if a.dtype.scalar is F16:
-                return op(name, cast(a, F32), cast(b, F32))
-            case "min" | "max" | "fmin" | "fmax", (a, b):
-                return expansions.extremum(name, dtype, self.constant(a), self.constant(b))[1](a, b)
+                return expand(node, self) if module.x86 and "avx512dq" not in module.features else None
+            case "eq" | "ne" | "lt" | "le", (a, b) if a.dtype.scalar is ir.F16:
+                return ir.op(name, ir.cast(a, ir.F32), ir.cast(b, ir.F32))
+            case "min" | "max" | "fmin" | "fmax", _:
+                return expand(node, self)
             case "abs", (x,) if dtype.kind == "u":
                 return x
             case "not", (x,):
                 return x ^ -1
             case "neg", (x,) if dtype.is_integer:
                 return 0 - x
-            case _, (x,) if name in expansions.ROUNDINGS and module.x86 and "avx2" not in module.features:
-                return expansions.rounding(name, x)
+            case "floor" | "ceil" | "trunc" | "rint", _ if module.x86 and "avx2" not in module.features:
+                return expand(node, self)
         return None
 
-    def _instruction(self, node: Op) -> Value:
+    def _instruction(self, node: ir.Op) -> Value:
         b, name, dtype, source = self.builder, node.name, node.dtype, node.args[0].dtype
         if name in ("floordiv", "mod"):
             return self._divide(name, *node.args)
@@ -171,7 +169,7 @@ class Expressions(Definitions):
             return b.call(own, f"{function}_r", *values, b.slot("sign", "i32"), attributes=effects)
         return b.call(own, function, *values, attributes="nobuiltin nounwind willreturn memory(none)")
 
-    def _cast(self, x: Value, source: DType, target: DType) -> Value:
+    def _cast(self, x: Value, source: ir.DType, target: ir.DType) -> Value:
         b, own = self.builder, type_of(target)
         if source.is_float and target.is_float:
             return b.convert("fpext" if source.bits < target.bits else "fptrunc", x, own)
@@ -181,27 +179,27 @@ class Expressions(Definitions):
             return b.convert("sitofp" if source.kind == "i" else "uitofp", x, own)
         return b.convert("trunc" if target.bits < source.bits else "sext" if source.kind == "i" else "zext", x, own)
 
-    def _divide(self, name: str, x: Expr, y: Expr) -> Value:
+    def _divide(self, name: str, x: ir.Expr, y: ir.Expr) -> Value:
         b, dtype, known = self.builder, x.dtype, self.constant(y)
         if known is not None and known > 0:
             if int(known).bit_count() == 1:
-                return self(x & y - 1 if name == "mod" else op("shr", x, int(known).bit_length() - 1))
+                return self(x & y - 1 if name == "mod" else ir.op("shr", x, int(known).bit_length() - 1))
             # Flooring a negative number is flooring its complement, which is not negative.
-            sign = self(op("shr", x, dtype.bits - 1) if dtype.kind == "i" else x & 0)
+            sign = self(ir.op("shr", x, dtype.bits - 1) if dtype.kind == "i" else x & 0)
             floor = b.binary("xor", b.binary("udiv", b.binary("xor", self(x), sign), self(y)), sign)
             return floor if name == "floordiv" else b.binary("sub", self(x), b.binary("mul", floor, self(y)))
         # Dividing by 1 instead gives the right remainder, and then the product is the right quotient.
-        unsafe = op("eq", y, 0) | op("eq", y, -1) if dtype.kind == "i" else op("eq", y, 0)
-        divisor, letter = self(select(unsafe, 1, y)), "s" if dtype.kind == "i" else "u"
+        unsafe = ir.op("eq", y, 0) | ir.op("eq", y, -1) if dtype.kind == "i" else ir.op("eq", y, 0)
+        divisor, letter = self(ir.select(unsafe, 1, y)), "s" if dtype.kind == "i" else "u"
         quotient, remainder = (
             self._named(b.binary(letter + instruction, self(x), divisor), dtype) for instruction in ("div", "rem")
         )
         if dtype.kind == "i":
-            inexact = op("ne", remainder, 0) & ((remainder ^ y) < 0)
-            quotient, remainder = quotient - cast(inexact, dtype), select(inexact, remainder + y, remainder)
-        return self(remainder if name == "mod" else select(unsafe, x * y, quotient))
+            inexact = ir.op("ne", remainder, 0) & ((remainder ^ y) < 0)
+            quotient, remainder = quotient - ir.cast(inexact, dtype), ir.select(inexact, remainder + y, remainder)
+        return self(remainder if name == "mod" else ir.select(unsafe, x * y, quotient))
 
-    def _named(self, value: Value, dtype: DType) -> Expr:
+    def _named(self, value: Value, dtype: ir.DType) -> ir.Expr:
         """An expression that stands for what has been emitted."""
-        self.values[var := Var(value.name, dtype)] = value
+        self.values[var := ir.Var(value.name, dtype)] = value
         return var

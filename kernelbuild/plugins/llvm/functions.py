@@ -5,16 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from kernelbuild.codegen.c.messages import failure_text
-from kernelbuild.codegen.expansions import byte_count
-from kernelbuild.codegen.externs import entry_symbol
-from kernelbuild.codegen.interrupts import INTERRUPTED, polls
-from kernelbuild.codegen.linear import TOO_DEEP
-from kernelbuild.core import ir
-from kernelbuild.core.analysis.owners import borrowers, counted
-from kernelbuild.core.caps import CAPS
 from kernelbuild.plugins.llvm.builder import Builder, Module, Value, i32, i64, stored_type, type_of, zero
 from kernelbuild.plugins.llvm.expressions import Expressions
+from kernelbuild.plugins.llvm.memory import Memory
+from kernelbuild.sdk import ir
+from kernelbuild.sdk.linear import INTERRUPTED, TOO_DEEP, Storage, byte_count, entry_symbol, failure_text, polls
 
 _CONTEXT = Value("ptr", "%context")
 _FAILURE, _RECURSION_LIMIT, _VALUES, _LISTENS, _CHUNK, _FIRST_FAILED, _STACK_LIMIT = 0, 1, 2, 34, 35, 36, 37
@@ -36,7 +31,7 @@ def _define(head: str, builder: Builder) -> str:
 
 def kernel_functions(module: Module, kernel: ir.Kernel, symbol: str) -> str:
     """The body is a function of its own so that parameters can be `noalias`, which inlining turns into alias scopes."""
-    body = _Function(module, (*kernel.parameters, kernel.begin, kernel.end), CAPS.stack_bytes, kernel.body)
+    body = _Function(module, (*kernel.parameters, kernel.begin, kernel.end), Storage(kernel))
     body.block(kernel.body)
     body.finish()
     declared = [
@@ -44,14 +39,13 @@ def kernel_functions(module: Module, kernel: ir.Kernel, symbol: str) -> str:
         for one in (*kernel.parameters, kernel.begin, kernel.end)
         for value in [_parameter(one)]
     ]
-    entry = _Function(module, (), 0)
-    b, arguments = entry.builder, []
+    b, arguments = Builder(module), []
     for index, one in enumerate(kernel.parameters):
         slot = b.offset("i64", Value("ptr", "%arguments"), i64(index))
         if isinstance(one, ir.Buffer):
             arguments.append(b.load("ptr", slot))
         else:
-            arguments.append(entry.value.memory.from_stored(one.dtype, b.load(stored_type(one.dtype), slot)))
+            arguments.append(Memory(b).from_stored(one.dtype, b.load(stored_type(one.dtype), slot)))
     passed = ", ".join([*map(str, arguments), "i64 %begin", "i64 %end", str(_CONTEXT)])
     b.do(f"ret {b.emit('i32', f'call i32 @body.{symbol}({passed})')}")
     return "\n".join(
@@ -68,7 +62,7 @@ def routine_function(module: Module, routine: ir.Routine) -> str:
     head = f"{'hidden' if routine.external else 'internal'} i32 @routine.{routine.name}({parameters})"
     if routine.is_elsewhere:
         return f"declare {head}\n"
-    function = _Function(module, routine.parameters, 0 if routine.may_recurse else CAPS.stack_array_bytes, routine.body)
+    function = _Function(module, routine.parameters, Storage(routine))
     b = function.builder
     function.depth = b.binary("add", depth, i64(1))
     limit = b.load("i64", b.offset("i64", _CONTEXT, i64(_RECURSION_LIMIT)))
@@ -91,14 +85,13 @@ def routine_function(module: Module, routine: ir.Routine) -> str:
 class _Function:
     """Returns 0, or 1 once it has recorded a failure in the context."""
 
-    def __init__(self, module: Module, parameters: Sequence[ir.Symbol], stack_bytes: int, body: ir.Body = ()) -> None:
+    def __init__(self, module: Module, parameters: Sequence[ir.Symbol], storage: Storage) -> None:
         self.builder = Builder(module)
         self.value = Expressions(self.builder)
-        self.stack_left = stack_bytes
+        self.storage = storage
         self.depth = i64(0)
         self.labels: dict[str, str] = {}
         self.scratch: list[Value] = []
-        self.escaping, self.borrowers = counted(body), borrowers(body)
         self.owners: dict[ir.Expr, Value] = {}
         """For each buffer whose memory is counted, the slot that has its owner."""
         self.holders: list[tuple[Value, int]] = []
@@ -188,21 +181,21 @@ class _Function:
                 self.check(value(condition), exception, message)
             case ir.View(buffer, source, offset):
                 self.define(buffer, self.start(source, offset))
-                if source.role == "cell" and buffer not in self.borrowers:
+                if source.role == "cell" and buffer not in self.storage.borrowers:
                     self.share(self.holder(buffer), source)
                 elif source in self.owners:
                     self.owners[buffer] = self.owners[source]
             case ir.Pointer(buffer):
                 self.define(buffer, b.slot(buffer.name, "ptr", initial=zero("ptr")))
-                if buffer not in self.borrowers:
+                if buffer not in self.storage.borrowers:
                     self.share(self.holder(buffer), None)
             case ir.Point(buffer, source, offset):
                 b.store(self.start(source, offset), value.values[buffer])
-                if buffer not in self.borrowers:
+                if buffer not in self.storage.borrowers:
                     self.share(self.owners[buffer], source)
                 elif source in self.owners:
                     self.owners[buffer] = self.owners[source]
-            case ir.Allocate(buffer) if buffer in self.escaping:
+            case ir.Allocate(buffer) if buffer in self.storage.counted:
                 self.define(buffer, self.shareable(stmt))
             case ir.Allocate(buffer):
                 self.define(buffer, self.on_stack(stmt) or self.on_heap(stmt))
@@ -280,9 +273,8 @@ class _Function:
 
     def on_stack(self, stmt: ir.Allocate) -> Value | None:
         count, dtype = self.value.fixed_count(stmt), stmt.buffer.dtype
-        if count is None or count * dtype.itemsize > min(CAPS.stack_array_bytes, self.stack_left):
+        if count is None or not self.storage.reserve_stack(count * dtype.itemsize):
             return None
-        self.stack_left -= count * dtype.itemsize
         return self.builder.slot(stmt.buffer.name, f"[{count} x {stored_type(dtype)}]", 64)
 
     def on_heap(self, stmt: ir.Allocate) -> Value:

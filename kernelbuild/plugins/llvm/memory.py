@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kernelbuild.core.ir import DType
 from kernelbuild.plugins.llvm.builder import Builder, Value, i32, i64, stored_type, suffix_of, zero
+from kernelbuild.sdk import ir
 
 
 @dataclass(frozen=True)
 class Access:
     """Where the lanes lie: `step` elements apart from `pointer`, or at a vector of `offsets` from it."""
 
-    dtype: DType
+    dtype: ir.DType
     pointer: Value
     step: int | Value | None = None
     offsets: Value | None = None
@@ -30,10 +30,10 @@ class Memory:
     def load(self, access: Access) -> Value:
         return self.from_stored(access.dtype, self._load(access))
 
-    def from_stored(self, dtype: DType, value: Value) -> Value:
+    def from_stored(self, dtype: ir.DType, value: Value) -> Value:
         return self.builder.compare("icmp ne", value, zero(value.type), dtype.lanes) if dtype.kind == "b" else value
 
-    def to_stored(self, dtype: DType, value: Value) -> Value:
+    def to_stored(self, dtype: ir.DType, value: Value) -> Value:
         return self.builder.convert("zext", value, stored_type(dtype))
 
     def _load(self, access: Access) -> Value:

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernelbuild import sdk
-from kernelbuild.core.ir import Kernel, Routine
 from kernelbuild.plugins.llvm.builder import Module
 from kernelbuild.plugins.llvm.functions import kernel_functions, routine_function
+from kernelbuild.sdk import ir
 
 
 class LlvmRenderer:
     def render(
-        self, name: str, kernels: Sequence[Kernel], routines: Sequence[Routine], instruction_set: sdk.InstructionSet
+        self,
+        name: str,
+        kernels: Sequence[ir.Kernel],
+        routines: Sequence[ir.Routine],
+        instruction_set: sdk.InstructionSet,
     ) -> sdk.Source:
         module = Module(instruction_set)
         functions = [

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from typing import Any
 
 from kernelbuild import sdk
-from kernelbuild.core.process import ignoring_warnings
 from kernelbuild.plugins.opencl.driver import build_options
 
 _SHOWN_LINES = 20
@@ -42,7 +41,7 @@ class OpenCLCompiler:
     def validate(self, source: sdk.Source) -> None:
         import pyopencl as cl
 
-        with _LOCK, ignoring_warnings(cl.CompilerWarning):
+        with _LOCK, sdk.ignoring_warnings(cl.CompilerWarning):
             if (context := _context()) is None:
                 return
             (device,) = context.devices

@@ -1,4 +1,4 @@
-"""OpenCL's cold paths, through ctypes. This text is embedded in extensions, after the runtime's drivers.py."""
+"""OpenCL's cold paths, through ctypes. This text is embedded in extensions, where kernelbuild is absent."""
 
 import contextlib
 import ctypes
@@ -9,7 +9,7 @@ import sys
 from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
-from kernelbuild.codegen.extension.runtime.drivers import Context, Driver, Foreign, Program, unavailable
+from kernelbuild.sdk.driver import Context, Driver, Foreign, Program, unavailable
 
 _GPU, _ALL_TYPES, _OUT_OF_ORDER, _CORRECT_DIVISION = 4, 0xFFFFFFFF, 1, 128
 _IEEE = {1: "subnormals", 2: "infinity and NaN", 4: "rounding to nearest"}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 
 from kernelbuild import sdk
 
@@ -19,8 +18,7 @@ class OpenCLOptions(sdk.GridOptions):
 
 
 def runtime() -> sdk.DeviceRuntime:
-    c, python = (files(__package__).joinpath(name).read_text(encoding="utf-8") for name in ("driver.c", "driver.py"))
-    return sdk.DeviceRuntime(c, python)
+    return sdk.DeviceRuntime.read(__package__)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,8 @@ typedef struct {
     void *queues[KB_QUEUES];
 } kb_device;
 
-/* A scalar, whose kind is its size; or memory, whose kind is 'r', 'w' or 'i', and which ends at `end`. */
+/* A scalar, whose kind is its size as a digit; an array, whose kind is 'r', 'w' or 'i' (read as an image), and which
+ * starts `offset` bytes into memory that ends at `end`; or the status buffer, 's'. Memory's value is its handle. */
 typedef struct {
     char kind;
     kb_slot value;

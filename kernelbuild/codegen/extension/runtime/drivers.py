@@ -85,7 +85,7 @@ class Driver:
 
     def describe(self, value: Any, origins: dict[int, int]) -> Foreign | None:
         """An array of the device, if that is what the value is. `origins` lasts for one call, for the driver's use."""
-        raise NotImplementedError
+        return None
 
     def join(self, arrays: list[tuple[Any, Foreign]]) -> tuple[Context, int | None]:
         """The context of such arrays, and a queue on which work comes after all that is pending on them."""
@@ -186,3 +186,11 @@ class Driver:
         pool = ctypes.addressof(context.pool), min(context.memory // 8, _POOL_BYTES)
         kernels = ctypes.addressof(context.programs[program])
         return struct.pack("20Q", ctypes.addressof(self.api), context.handle, *pool, *context.limits, kernels, *queues)
+
+
+def plugin_driver(text: str) -> Driver:
+    """Runs a plugin's driver.py among a copy of these names, so that none of its own can replace one of ours."""
+    names = dict(globals())
+    exec(compile(text, "<driver.py>", "exec"), names)
+    found: Driver = names["driver"]
+    return found

@@ -1,4 +1,4 @@
-"""All that a plugin may import from kernelbuild, beside `kernelbuild.testing`. docs/plugins.md is the guide.
+"""With `linear` and `driver`, all that a plugin may import from kernelbuild. docs/plugins.md is the guide.
 
 What describes a target is cheap to import. The IR and all that works on it need NumPy, and load on first use.
 """
@@ -12,6 +12,7 @@ from kernelbuild.codegen.devices import missing_device
 from kernelbuild.codegen.gpu.options import GridOptions
 from kernelbuild.codegen.processors import cpu_instruction_sets, missing_c_compiler
 from kernelbuild.core.errors import BuildError
+from kernelbuild.core.process import ignoring_warnings
 from kernelbuild.hooks import (
     Capabilities,
     Compiler,
@@ -64,12 +65,14 @@ __all__ = [
     "Unit",
     "Unsupported",
     "Workbench",
+    "c_compiler",
     "cpu_instruction_sets",
     "embed",
     "extern",
     "foreign",
     "grid_passes",
     "hookimpl",
+    "ignoring_warnings",
     "ir",
     "missing_c_compiler",
     "missing_device",
@@ -95,6 +98,13 @@ _HOMES = {
     **{name: f"core.library.intrinsics:{name}" for name in ("extern", "foreign")},
     "ir": "core.ir",
 }
+
+
+def c_compiler(toolchain: Toolchain) -> Compiler:
+    """The build's own C compiler, with the flags that keep its arithmetic exact and its code portable."""
+    from kernelbuild.codegen.compiler import CCompiler
+
+    return CCompiler(toolchain)
 
 
 def __getattr__(name: str) -> Any:
