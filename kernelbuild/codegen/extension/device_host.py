@@ -71,8 +71,8 @@ class _DeviceHostPrinter(HostPrinter):
         self.line(
             f"int64_t {size} = {self.byte_count(stmt)};",
             f"{self.declaration(stmt.buffer)} = kb_renew_mirrored(call, &{self.holder(stmt.buffer)}, {size});",
-            f"if (KB_UNLIKELY(!{name_of(stmt.buffer)})) {{ kb_fail_allocation(context, {size}); goto leave; }}",
         )
+        self.require_memory(stmt.buffer, size)
 
     def mirror(self, table: ir.Table) -> None:
         self.owners[table.buffer] = owner = self.fresh("table")

@@ -109,9 +109,10 @@ class HostPrinter(FunctionPrinter):
         if self.loops and stmt.buffer not in self.released:
             self.lingering.append(self.holders[stmt.buffer])
         if stmt.space != "optional":
-            self.line(
-                f"if (KB_UNLIKELY(!{name_of(stmt.buffer)})) {{ kb_fail_allocation(context, {size}); goto leave; }}"
-            )
+            self.require_memory(stmt.buffer, size)
+
+    def require_memory(self, buffer: Buffer, size: str) -> None:
+        self.line(f"if (KB_UNLIKELY(!{name_of(buffer)})) {{ kb_fail_allocation(context, {size}); goto leave; }}")
 
     def loop(self, head: str, stmt: ir.For | ir.While) -> None:
         self.loops += 1

@@ -51,11 +51,12 @@ def cost(*roots: Expr, varying: Iterable[Symbol] | None = None) -> int:
     return sum(map(node_cost, nodes(*roots, enter=lambda node: symbols is None or not symbols.isdisjoint(node.free))))
 
 
-def slow_cost(*roots: Expr, varying: Iterable[Symbol]) -> int:
+def slow_cost(*roots: Expr, varying: Iterable[Symbol], floats_only: bool = False) -> int:
     """The part of `cost` that is divisions, roots and functions."""
     symbols = set(varying)
     changing = nodes(*roots, enter=lambda node: not symbols.isdisjoint(node.free))
-    return sum(price for node in changing if (price := node_cost(node)) > 1)
+    prices = (node_cost(node) for node in changing if node.dtype.is_float or not floats_only)
+    return sum(price for price in prices if price > 1)
 
 
 def size(body: Iterable[Stmt]) -> int:

@@ -16,7 +16,8 @@ from kernelbuild.core.analysis.reductions import Reduction, is_read, reduction_i
 from kernelbuild.core.analysis.scopes import each
 from kernelbuild.core.analysis.sharing import Sharing, sharing
 from kernelbuild.core.errors import Position
-from kernelbuild.core.ir import MAX_SIZE, Body, Buffer, Check, Expr, For, Let, Op, Stmt, Symbol, Var, op
+from kernelbuild.core.ir import Body, Buffer, Check, Expr, For, Let, Op, Stmt, Symbol, Var, op
+from kernelbuild.core.ir.expressions import MAX_BOUND
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.walk import exported, free_symbols, substitute
 from kernelbuild.core.rewrite import simplify
@@ -64,7 +65,7 @@ class LoopNest:
     def is_bounded(self) -> bool:
         """Whether its bounds are so far from the limits of an int that some multiples may be added to them."""
         ends = (self.facts.interval(bound) for bound in (self.loop.start, self.loop.stop))
-        return all(max(-low, high) <= 16 * MAX_SIZE for low, high in ends)
+        return all(max(-low, high) <= MAX_BOUND for low, high in ends)
 
     @cached_property
     def varying(self) -> frozenset[Symbol]:

@@ -24,6 +24,9 @@ Order = Literal["sequential", "any", "accurate"]
 MAX_SIZE = 1 << 56
 """No extent is greater. The binding and the allocator see to that."""
 
+MAX_BOUND = 16 * MAX_SIZE
+"""Room for a sum of some extents, and yet so far from the limits of an int that multiples of them may be added."""
+
 _NOTHING: frozenset[Symbol] = frozenset()
 _MANY_SYMBOLS = 64
 """A node with more takes much memory, and is seldom built again."""

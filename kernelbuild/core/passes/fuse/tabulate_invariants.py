@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from kernelbuild.core.analysis.cost import node_cost
+from kernelbuild.core.analysis.cost import slow_cost
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.walks import is_long, paths
 from kernelbuild.core.ir import (
     F64,
-    Allocate,
     Body,
     Check,
     Const,
@@ -21,7 +20,6 @@ from kernelbuild.core.ir import (
     Load,
     Op,
     Stmt,
-    Store,
     Symbol,
     cast,
     fold,
@@ -31,11 +29,10 @@ from kernelbuild.core.ir.walk import (
     clone,
     expressions,
     nodes,
-    replacer,
-    rewrite_expressions,
     rewrite_statements,
     statements,
 )
+from kernelbuild.core.passes.staging import Staging
 from kernelbuild.core.passes.tidy.remove_dead_code import RemoveDeadCode
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.polynomial import polynomial
@@ -93,11 +90,6 @@ class TabulateInvariants(BodyPass):
         return body if changed == body else RemoveDeadCode().rewrite(changed, unit)
 
 
-def _slow(*values: Expr, varying: frozenset[Symbol]) -> int:
-    work = nodes(*values, enter=lambda node: not varying.isdisjoint(node.free))
-    return sum(price for node in work if node.dtype.is_float and (price := node_cost(node)) > 1)
-
-
 class _Tables:
     """The values of one innermost loop that could be computed before `outer`. `path` leads from that to it."""
 
@@ -105,7 +97,7 @@ class _Tables:
         self.outer, self.inner, self.path = outer, path[-1], path
         self.values, self.reads, self.known = list[Expr](), list[Let](), set[Symbol]()
         self.loops = list[For]()
-        if any(nest.product for nest in path) or not _slow(*expressions([self.inner.loop]), varying=self.inner.varying):
+        if any(nest.product for nest in path) or not self.slow(*expressions([self.inner.loop])):
             return
         # The innermost loop alone, or with one of the others.
         choices = [[self.inner.loop], *([nest.loop, self.inner.loop] for nest in path[:-1])]
@@ -114,7 +106,10 @@ class _Tables:
 
     @property
     def gain(self) -> int:
-        return _slow(*self.values, varying=self.inner.varying)
+        return self.slow(*self.values)
+
+    def slow(self, *values: Expr) -> int:
+        return slow_cost(*values, varying=self.inner.varying, floats_only=True)
 
     def choose(self, loops: list[For]) -> int:
         outer, facts = self.outer, self.outer.facts
@@ -139,7 +134,7 @@ class _Tables:
                 return False
             # A product stays with the sum that it may be contracted into.
             whole = node in tests or (isinstance(node, Op) and node.dtype.is_float and node.name != "mul")
-            if whole and self.has(node) and _slow(node, varying=self.inner.varying):
+            if whole and self.has(node) and self.slow(node):
                 self.values.append(node)
                 return False
             return True
@@ -182,11 +177,9 @@ class _Tables:
         """What makes the tables, and the innermost loop's new body."""
         names, at = unit.names, self.inner.at
         place = tuple(simplify(loop.var - start) for loop, (start, _) in zip(self.loops, self.spans, strict=True))
-        slots = {value: Load(names.buffer("table", value.dtype), place) for value in self.values}
-        named = {value: names.var("t", value.dtype) for value in self.values}
-        fill: Body = (*self.reads, *(Store(slot.buffer, place, value, at=at) for value, slot in slots.items()))
+        staging = Staging(self.values, place, "table", names, at)
+        fill: Body = (*self.reads, *staging.stores())
         for loop in reversed(self.loops):
             fill = (For(loop.var, loop.start, loop.stop, fill, "independent", at=at),)
-        tables = (Allocate(slot.buffer, tuple(length for _, length in self.spans), at=at) for slot in slots.values())
-        body = rewrite_expressions(self.inner.loop.body, replacer(named))
-        return (*tables, *clone(fill, names)), (*(Let(named[x], slot, at=at) for x, slot in slots.items()), *body)
+        tables = staging.allocations(tuple(length for _, length in self.spans))
+        return (*tables, *clone(fill, names)), (*staging.reads(), *staging.replaced(self.inner.loop.body))

@@ -33,6 +33,7 @@ from kernelbuild.core.ir import (
     fold,
     op,
 )
+from kernelbuild.core.ir.expressions import MAX_BOUND
 from kernelbuild.core.ir.walk import exported, free_symbols, map_bodies, statements, substitute
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.ranges import interval
@@ -92,7 +93,7 @@ def _insert(body: list[Stmt], test: If | None) -> None:
 
 def _is_borrowed(extent: Expr) -> bool:
     """Whether an extent is about as long as an axis of some other array, or shorter."""
-    return interval(extent)[1] <= 16 * MAX_SIZE and any(symbol.role == "size" for symbol in extent.free)
+    return interval(extent)[1] <= MAX_BOUND and any(symbol.role == "size" for symbol in extent.free)
 
 
 def _elements(shape: Sequence[Expr]) -> Expr:

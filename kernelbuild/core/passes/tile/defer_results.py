@@ -9,7 +9,7 @@ from kernelbuild.core.analysis.cost import size, slow_cost
 from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.nests import LoopNest
-from kernelbuild.core.ir import Allocate, Body, Const, Expr, For, Kernel, Let, Load, Op, Stmt, Store, Symbol, Var, cast
+from kernelbuild.core.ir import Body, Const, Expr, For, Kernel, Let, Op, Stmt, Symbol, Var, cast
 from kernelbuild.core.ir.statements import NO_HINTS, Hints
 from kernelbuild.core.ir.walk import (
     clone,
@@ -18,9 +18,8 @@ from kernelbuild.core.ir.walk import (
     free_symbols,
     in_order,
     nodes,
-    replacer,
-    rewrite_expressions,
 )
+from kernelbuild.core.passes.staging import Staging
 from kernelbuild.core.schedule import actions
 from kernelbuild.core.schedule.lanes import lanes_of
 from kernelbuild.core.schedule.tactic import Tactic
@@ -48,12 +47,7 @@ class DeferResults(Tactic):
     """The most code in the loop."""
 
     def why_not(self, nest: LoopNest, unit: Unit) -> str | None:
-        if not nest.is_innermost or nest.effects.exits or nest.effects.host_only:
-            return "it holds a loop, or may end early"
-        if not (parts := _Parts(nest)).back:
-            return "its next iteration waits for all that it does"
-        lanes = lanes_of(nest.with_loop(replace(nest.loop, body=parts.trial)))
-        return lanes if isinstance(lanes, str) else actions.why_not_count(nest.loop, nest.facts)
+        return _why_not_parted(nest) or _Parts(nest).why_not_deferred()
 
     def advise(self, nest: LoopNest, unit: Unit) -> int | str | None:
         if nest.loop.hints != NO_HINTS or not unit.machine.vector_bits or not nest.is_innermost:
@@ -61,9 +55,11 @@ class DeferResults(Tactic):
         slow = slow_cost(*expressions(nest.loop.body), varying=nest.varying)
         if slow < self.gain or size(nest.loop.body) > self.budget:
             return None
-        if nest.facts.interval(nest.trips)[1] < 32 or not stays_scalar(nest, unit) or self.why_not(nest, unit):
+        if nest.facts.interval(nest.trips)[1] < 32 or not stays_scalar(nest, unit) or _why_not_parted(nest):
             return None
         parts = _Parts(nest)
+        if parts.why_not_deferred():
+            return None
         saved = slow - slow_cost(*expressions(parts.front), varying=nest.varying)
         return self.strip if saved >= self.gain * max(len(parts.values) / 4, 1) else None
 
@@ -73,17 +69,21 @@ class DeferResults(Tactic):
         (loop,) = strips.body
         assert isinstance(loop, For)
         place = (nest.facts.simplify(loop.var - loop.start),)
-        slots = {value: Load(names.buffer("staged", value.dtype), place) for value in parts.values}
-        named = {value: names.var("t", value.dtype) for value in parts.values}
-        first = (*parts.front, *(Store(slot.buffer, place, value, at=at) for value, slot in slots.items()))
-        reads = (Let(named[value], slot, at=at) for value, slot in slots.items())
-        second = (*reads, *rewrite_expressions(parts.back, replacer(named)))
+        staging = Staging(parts.values, place, "staged", names, at)
+        first = (*parts.front, *staging.stores())
+        second = (*staging.reads(), *staging.replaced(parts.back))
         both = replace(loop, body=first, hints=Hints(vectors=0)), replace(loop, body=second, hints=Hints(vectors=1))
         unit.remark(at, "what the recurrence does not wait for is worked on by vectors, a strip at a time")
         return (
-            *(Allocate(slot.buffer, (Const(size),), at=at) for slot in slots.values()),
+            *staging.allocations((Const(size),)),
             replace(strips, body=(both[0], *clone(both[1:], names)), kind="serial"),
         )
+
+
+def _why_not_parted(nest: LoopNest) -> str | None:
+    if not nest.is_innermost or nest.effects.exits or nest.effects.host_only:
+        return "it holds a loop, or may end early"
+    return None
 
 
 class _Parts:
@@ -107,6 +107,13 @@ class _Parts:
         self.own, self.values = local_symbols(self.front), list[Expr]()
         self.shared = set(nodes(*expressions(self.front)))
         nodes(*expressions(self.back), enter=self.enter)
+
+    def why_not_deferred(self) -> str | None:
+        if not self.back:
+            return "its next iteration waits for all that it does"
+        nest = self.nest
+        lanes = lanes_of(nest.with_loop(replace(nest.loop, body=self.trial)))
+        return lanes if isinstance(lanes, str) else actions.why_not_count(nest.loop, nest.facts)
 
     def is_total(self, cell: Symbol) -> bool:
         return cell_accumulator(self.nest.loop, cell, self.nest.facts.math) is not None

@@ -33,7 +33,8 @@ from kernelbuild.core.ir import (
     fold,
 )
 from kernelbuild.core.ir.statements import NO_HINTS, Hints
-from kernelbuild.core.ir.walk import clone, expressions, free_symbols, nodes, replacer, rewrite_expressions
+from kernelbuild.core.ir.walk import clone, expressions, free_symbols, nodes
+from kernelbuild.core.passes.staging import Staging
 from kernelbuild.core.rewrite.polynomial import is_ring
 from kernelbuild.core.schedule import actions
 from kernelbuild.core.schedule.lanes import all_needed, lane_step
@@ -92,29 +93,29 @@ class StageOperands(Tactic):
         (loop,) = strips.body
         assert isinstance(loop, For)
         place = (nest.facts.simplify(loop.var - loop.start),)
-        slots = {value: Load(names.buffer("staged", value.dtype), place) for value in front.values}
-        named = {value: names.var("t", value.dtype) for value in front.values}
+        staging = Staging(front.values, place, "staged", names, at)
         passed, old, every = names.var("passed", BOOL, "cell"), names.var("old", BOOL), names.var("every", BOOL)
-        first: Body = (*front.reads, *(Store(slot.buffer, place, value, at=at) for value, slot in slots.items()))
+        first: Body = (*front.reads, *staging.stores())
         if front.checks:
             tests = (check.condition for check in all_needed(front.checks))
             first += (Let(old, passed), Assign(passed, old & fold("and", tests, TRUE)))
-        rest = rewrite_expressions(front.rest, replacer(named))
+        rest = staging.replaced(front.rest)
         unread = [read for read in front.reads if read.var not in free_symbols([x for x in rest if x is not read])]
-        rest = (*(Let(named[x], slot, at=at) for x, slot in slots.items()), *(x for x in rest if x not in unread))
-        second, rooms = clone([replace(loop, body=rest)], names), [slot.buffer for slot in slots.values()]
+        rest = (*staging.reads(), *(x for x in rest if x not in unread))
+        second, rooms = clone([replace(loop, body=rest)], names), staging.allocations((Const(size),))
         match rest:
             case [*reads, If(test, then, (), versioned=False)] if all(isinstance(stmt, Let) for stmt in reads):
-                chosen = next((slots[value] for value in named if named[value] is test), None)
+                chosen = staging.slot_behind(test)
                 if chosen is not None and front.slow >= 2 * self.gain:
-                    rooms.append(names.buffer("chosen", INT))
-                    second = _where(replace(loop, body=(*reads, *then)), chosen, rooms[-1], unit)
+                    listed = names.buffer("chosen", INT)
+                    rooms += (Allocate(listed, (Const(size),), at=at),)
+                    second = _where(replace(loop, body=(*reads, *then)), chosen, listed, unit)
         if front.checks:
             second = (Let(every, passed), If(every, second, (loop,), versioned=True, at=at))
         wide = clone([replace(loop, body=first, kind="independent", hints=Hints(vectors=1))], names)
         unit.remark(at, "what it only reads is worked on by vectors, a strip at a time")
         return (
-            *(Allocate(buffer, (Const(size),), at=at) for buffer in rooms),
+            *rooms,
             replace(strips, body=(*([Let(passed, TRUE)] if front.checks else []), *wide, *second), kind="serial"),
         )
 
