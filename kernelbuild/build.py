@@ -109,7 +109,9 @@ def _prepared(given: Settings | None, state: State, output: str | None = None) -
     except OSError as error:
         # A write to an open file fails with no path.
         places = " or ".join(filter(None, [output and os.path.abspath(output), tempfile.tempdir]))
-        text = f"error: {error}" + f", in {places}" * bool(places and error.errno and not error.filename)
+        text = f"error: {error}"
+        if places and error.errno and not error.filename:
+            text += f", in {places}"
     sys.stdout.flush()
     print(f"\n{text}", file=sys.stderr, flush=True)
     raise SystemExit(1)

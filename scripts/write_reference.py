@@ -64,7 +64,9 @@ def row(owner: str, spelling: str, name: str) -> str:
     function = written or registry.find(f"{owner}.{name}")
     assert callable(function)
     # A primitive takes the context first, and a method its receiver.
-    hidden = (written is None) + (owner in RECEIVERS)
+    hidden = 1 if written is None else 0
+    if owner in RECEIVERS:
+        hidden += 1
     parameters = list(inspect.signature(function).parameters.values())[hidden:]
     bare = inspect.Signature([item.replace(annotation=item.empty, default=item.empty) for item in parameters])
     note = " ".join((written.__doc__ or "").split()) if written else ""

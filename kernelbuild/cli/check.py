@@ -8,6 +8,7 @@ import sys
 
 from kernelbuild.cli.common import add_project, say
 from kernelbuild.core.errors import BuildError, BuildErrors
+from kernelbuild.core.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +37,6 @@ def run(arguments: argparse.Namespace) -> int:
     if errors:
         raise BuildErrors(errors)
     count = len(passed) // len(targets)
-    warned = f", and {len(warnings)} warning{'s' * (len(warnings) != 1)}"
-    say(f"no errors in {count} signature{'s' * (count != 1)}" + warned * bool(warnings))
+    warned = f", and {counted(len(warnings), 'warning')}" if warnings else ""
+    say(f"no errors in {counted(count, 'signature')}{warned}")
     return 0

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kernelbuild.cli.common import say
 from kernelbuild.core.errors import BuildError
+from kernelbuild.core.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,9 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
         if mode is not None:
             path.chmod(mode)
     count = len(tables.added)
-    say(
-        f"{'would add' if arguments.dry_run else 'added'} {count} kernel{'s' * (count != 1)} to {name} in {tables.path}"
-    )
+    verb = "would add" if arguments.dry_run else "added"
+    say(f"{verb} {counted(count, 'kernel')} to {name} in {tables.path}")
     if left:
         print("left for you:", *(f"- {text}" for text in left), sep="\n")
     return 0

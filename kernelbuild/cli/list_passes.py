@@ -24,10 +24,12 @@ def run(arguments: argparse.Namespace) -> int:
     origins = {id(one.step): f" (plugin {plugin})" for plugin, placements in added.items() for one in placements}
     width = max(len(step.name) for stage in stages for step in stage.passes)
     for stage in stages:
-        print(f"{stage.name} (leaves {stage.level} IR{', for each instruction set' * stage.per_instruction_set})")
+        repeated = ", for each instruction set" if stage.per_instruction_set else ""
+        print(f"{stage.name} (leaves {stage.level} IR{repeated})")
         for step in stage.passes:
             print(f"  {step.name:{width}}  {step.summary}{origins.get(id(step), '')}")
             if step.tunable:
                 options = ", ".join(f"{field.name} {getattr(step, field.name)}" for field in fields(step))
-                print(f"  {'':{width}}    tunable{': ' * bool(options)}{options}")
+                note = f"tunable: {options}" if options else "tunable"
+                print(f"  {'':{width}}    {note}")
     return 0

@@ -143,10 +143,11 @@ def conversion(x: Expr, target: DType) -> Expr | None:
 
 def long_to_double(x: Expr) -> Expr:
     """Each half becomes the fraction of a float, so that only the last addition rounds."""
-    signed = x.dtype.kind == "i"
+    # Flipping the sign bit adds this to a signed number, which makes it unsigned.
+    bias = 1 << 63 if x.dtype.kind == "i" else 0
     low = bitcast(_bits(x) & 0xFFFFFFFF | 0x433 << 52, F64)
-    high = bitcast(op("shr", _bits(x), 32) ^ (0x453 << 52 | signed << 31), F64)
-    return high - (2.0**84 + 2.0**52 + signed * 2.0**63) + low
+    high = bitcast(op("shr", _bits(x), 32) ^ (0x453 << 52 | bias >> 32), F64)
+    return high - (2.0**84 + 2.0**52 + bias) + low
 
 
 def _from_half(x: Expr) -> Expr:

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from kernelbuild.core.wording import tuple_text
+
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
     """The short spelling of a dtype, or the long one where `i8` or `u8` would be ambiguous."""
@@ -41,7 +43,9 @@ class Axis:
     contiguous: bool = False
 
     def __str__(self) -> str:
-        return str(self.extent) if self.extent is not None else "::1" if self.contiguous else ":"
+        if self.extent is not None:
+            return str(self.extent)
+        return "::1" if self.contiguous else ":"
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,7 @@ class TupleType:
     items: tuple[ArgumentType, ...]
 
     def __str__(self) -> str:
-        return f"({', '.join(map(str, self.items))}{',' * (len(self.items) == 1)})"
+        return tuple_text(self.items)
 
 
 ArgumentType = PythonScalar | NumpyScalar | ArrayType | ConstantType | StringType | TupleType

@@ -6,6 +6,7 @@ import ast
 
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend.source.modules import FileModule
+from kernelbuild.core.wording import tuple_text
 from kernelbuild.settings.signatures import parse_signatures
 
 _DEEPEST_ALIAS = 8
@@ -35,9 +36,10 @@ def spelt(node: ast.expr, module: FileModule, depth: int = 0) -> str:
             items = inside.elts if isinstance(inside, ast.Tuple) else [inside]
             match _last_name(generic), items:
                 case "Optional" | "Union" as kind, _:
-                    return " | ".join([*each(*items), *["None"] * (kind == "Optional")])
+                    members = " | ".join(each(*items))
+                    return f"{members} | None" if kind == "Optional" else members
                 case "tuple" | "Tuple", _:
-                    return f"({', '.join(each(*items))}{',' * (len(items) == 1)})"
+                    return tuple_text(each(*items))
                 case "Literal", _ if all(isinstance(getattr(item, "value", 0), str) for item in items):
                     return " | ".join(map(ast.unparse, items))
                 case "Annotated", [first, *_]:

@@ -45,7 +45,10 @@ def _split(text: str) -> list[str]:
     """At the commas that are outside all brackets."""
     items, depth = [""], 0
     for character in text:
-        depth += (character in "([") - (character in ")]")
+        if character in "([":
+            depth += 1
+        elif character in ")]":
+            depth -= 1
         if character == "," and not depth:
             items.append("")
         else:

@@ -152,7 +152,8 @@ class Survey:
             found.draft = found.draft or text
             return self._refuse(line, f"{found.name}({text})", error)
         text = types.spell(signatures[0]) if len(signatures) == 1 else text
-        found.signatures += [text] * (text not in found.signatures)
+        if text not in found.signatures:
+            found.signatures.append(text)
 
 
 def _mentioned(function: SourceFunction) -> set[str]:

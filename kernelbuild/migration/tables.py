@@ -104,7 +104,9 @@ class Tables:
         package, _, stem = survey.module.name.rpartition(".")
         package, stem = (survey.module.name, "init") if survey.path.stem == "__init__" else (package, stem.strip("_"))
         stem = re.sub(r"\W", "_", stem)
-        for last in (*["_fast"] * bool(package), *(f"_fast_{stem}{'_' * count}" for count in range(len(taken) + 2))):
+        choices = ["_fast"] if package else []
+        choices += [f"_fast_{stem}{'_' * count}" for count in range(len(taken) + 2)]
+        for last in choices:
             name, path = f"{package}.{last}".lstrip("."), survey.path.with_name(last)
             if name not in taken and not path.exists() and not path.with_suffix(".py").exists():
                 return name

@@ -61,7 +61,7 @@ def _apart(text: str, number: int) -> str:
     own = {ast.unparse(stmt.targets[0]) for stmt in tree.body if isinstance(stmt, ast.Assign)}
     own |= {stmt.name for stmt in tree.body[:-1] if isinstance(stmt, ast.FunctionDef)}
     # The comments matter, so the text is edited and not printed again.
-    return re.sub(r"\w+", lambda word: word[0] + f"_of_kernel_{number}" * (word[0] in own), text)
+    return re.sub(r"\w+", lambda word: f"{word[0]}_of_kernel_{number}" if word[0] in own else word[0], text)
 
 
 @contextmanager

@@ -131,7 +131,8 @@ class _Parser:
 
     def accept(self, token: str) -> bool:
         found = self.token == token
-        self.index += found
+        if found:
+            self.index += 1
         return found
 
     def fail(self, message: str, help: str | None = None, span: tuple[int, int] | None = None) -> NoReturn:

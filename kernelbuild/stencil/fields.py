@@ -110,7 +110,9 @@ class Access(sympy.Symbol):  # type: ignore[misc]
     index: tuple[Any, ...]
 
     def __new__(cls, field: Field, offsets: tuple[Any, ...], index: tuple[Any, ...]) -> Access:
-        name = f"{field.name}[{', '.join(map(str, offsets))}]" + f"({', '.join(map(str, index))})" * bool(index)
+        name = f"{field.name}[{', '.join(map(str, offsets))}]"
+        if index:
+            name += f"({', '.join(map(str, index))})"
         # SymPy's cache goes by name, and two fields may share one.
         access: Access = sympy.Symbol.__xnew__(cls, name)
         access.field, access.offsets, access.index = field, offsets, index

@@ -76,7 +76,9 @@ def _ghost_layers(given: Any, accesses: Sequence[Access]) -> list[tuple[int, int
         advice = f"give a count, or a count or a pair of counts for each of the {dimensions} axes"
         raise BuildError(f"`ghost_layers` cannot be {given!r}", help=advice)
     for access, axis, offset in fixed:
-        if abs(offset) > (layers := pairs[axis][offset > 0]):
-            side = f"{'upper' if offset > 0 else 'lower'} end of axis {axis}"
+        below, above = pairs[axis]
+        layers, end = (above, "upper") if offset > 0 else (below, "lower")
+        if abs(offset) > layers:
+            side = f"{end} end of axis {axis}"
             raise BuildError(f"too few ghost layers: {access} needs {abs(offset)} at the {side}, which has {layers}")
     return [(below, above) for below, above in pairs]

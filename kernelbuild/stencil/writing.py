@@ -103,17 +103,17 @@ class Writer:
             differ = " or ".join(f"{field.name}.shape[{axis}] != {extent}" for axis, extent in enumerate(extents))
             lines += [f"if {differ}:", f"    raise ValueError({f'{first} and {field.name} differ in shape'!r})"]
         for extent, least in zip(extents, self.space.least, strict=False):
-            lines += [f"if {extent} < {least}: raise IndexError('`iteration_slice` is outside the fields')"] * (
-                least > 0
-            )
+            if least > 0:
+                lines.append(f"if {extent} < {least}: raise IndexError('`iteration_slice` is outside the fields')")
         totals = {step.lhs: step.operation for step in self.steps if isinstance(step, Reduction)}
         lines += [f"{self.symbol(total)} = np.{self.dtype}({_STARTS[how]})" for total, how in totals.items()]
         loops, cell = self.sparse() if self.space.cells else (self.dense(extents), [])
         cell += map(self.statement, self.steps)
-        word = "  # kernelbuild: parallel, distinct" * vouched
+        word = "  # kernelbuild: parallel, distinct" if vouched else ""
         lines += ["    " * depth + loop + word for depth, loop in enumerate(loops)]
         lines += ["    " * len(loops) + line for line in cell]
-        lines += [f"return {', '.join(map(self.symbol, totals))}"] * bool(totals)
+        if totals:
+            lines.append(f"return {', '.join(map(self.symbol, totals))}")
         head = f"def {self.name}({', '.join(parameter.name for parameter in self.parameters())}):"
         constants = [f"{name} = {value}" for value, name in self.tables.items()]
         constants += (_GUARD.format(name, f"an access is outside {what}") for what, name in self.guards.items())
@@ -140,7 +140,8 @@ class Writer:
         for axis in (axis for axis in self.grids[0].memory_order if axis < len(extents)):
             part, extent = self.space.slices[axis], extents[axis]
             start, stop = self.bound(part.start or 0, extent), self.bound(part.stop, extent)
-            loops.append(f"for {self.counters[axis]} in range({start}, {stop}{f', {part.step}' * (part.step > 1)}):")
+            step = f", {part.step}" if part.step > 1 else ""
+            loops.append(f"for {self.counters[axis]} in range({start}, {stop}{step}):")
         return loops
 
     def bound(self, value: Any, extent: str) -> str:

@@ -100,13 +100,12 @@ def _arrays(value: Any) -> Iterator[NDArray[Any]]:
 
 
 def _links(result: Any, arguments: Any) -> list[list[str]]:
-    return [
-        [
-            "same" if array is given else "view" if np.may_share_memory(array, given) else "apart"
-            for given in _arrays(arguments)
-        ]
-        for array in _arrays(result)
-    ]
+    def link(array: Any, given: Any) -> str:
+        if array is given:
+            return "same"
+        return "view" if np.may_share_memory(array, given) else "apart"
+
+    return [[link(array, given) for given in _arrays(arguments)] for array in _arrays(result)]
 
 
 def copy_arguments(arguments: Any) -> Any:

@@ -57,7 +57,8 @@ class Comparison:
                     for target, signature in itertools.product(targets, kernel.signatures):
                         same, report = self._signature(here, worker, _Case(kernel, target, signature))
                         say(f"{kernel.name}({types.spell(signature)}) on {target}: {report}")
-                        differences += not same
+                        if not same:
+                            differences += 1
         return differences
 
     def _signature(self, here: _Module, worker: Worker[_Module], case: _Case) -> tuple[bool, str]:
@@ -160,7 +161,7 @@ class _Arguments:
 
     def numbers(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
         if dtype.kind in "biu":
-            low = -self.extent * (self.signed and dtype.kind == "i")
+            low = -self.extent if self.signed and dtype.kind == "i" else 0
             return self.random.integers(low, 2 if dtype.kind == "b" else max(self.extent, 1), shape).astype(dtype)
         real, imaginary = self.random.uniform(-2 if self.signed else 0.1, 2, (2, *shape))
         return np.array(real + 1j * imaginary if dtype.kind == "c" else real, dtype)
@@ -173,7 +174,8 @@ class _Arguments:
                 return self.numbers(dtype, ())[()]
             case types.ArrayType(dtype, axes):
                 extent = min(self.extent, 8) if len(axes) > 3 else self.extent
-                shape = [extent + at * self.ragged if a.extent is None else a.extent for at, a in enumerate(axes)]
+                growth = 1 if self.ragged else 0
+                shape = [extent + at * growth if a.extent is None else a.extent for at, a in enumerate(axes)]
                 array = self.numbers(dtype, tuple(shape))
                 if len(axes) > 1 and axes[0].contiguous:
                     return np.asfortranarray(array)

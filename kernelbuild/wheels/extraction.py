@@ -41,8 +41,9 @@ _Import = ast.Import | ast.ImportFrom
 
 
 def operand_form(kind: types.ArgumentType) -> str:
-    is_array = isinstance(kind, types.ArrayType)
-    return "array" if is_array else "python" if isinstance(kind, types.PythonScalar) else "scalar"
+    if isinstance(kind, types.ArrayType):
+        return "array"
+    return "python" if isinstance(kind, types.PythonScalar) else "scalar"
 
 
 def ufunc_call(
@@ -88,7 +89,8 @@ class Extract:
             made = _Rewriter(self, module).visit(copy.deepcopy(node))
             if isinstance(made, ast.FunctionDef):
                 made.name = name
-            self.parts.append(f"{name} = " * isinstance(made, ast.Lambda) + ast.unparse(made))
+            text = ast.unparse(made)
+            self.parts.append(f"{name} = {text}" if isinstance(made, ast.Lambda) else text)
         return name
 
     def expression(self, value: Any) -> str | None:

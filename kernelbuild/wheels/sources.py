@@ -63,7 +63,8 @@ def write_sources(project: Project, toolchain: Toolchain, directory: Path, say: 
                 _add(files, f"c/{name}/{unit.name}", unit, dialect.spell([*common, *unit.flags]))
                 for unit in (*binding, *kernels.values())
             ]
-            flags = [*[dialect.openmp_library] * threads, *dialect.last_link_flags]
+            openmp = [dialect.openmp_library] if threads else []
+            flags = [*openmp, *dialect.last_link_flags]
             extensions.append({"name": name, "destination": place, "sources": sources, "link_flags": flags})
     inputs = sorted(plan.inputs)
     manifest = {

@@ -34,7 +34,8 @@ def arithmetic_flags(macros: Macros) -> tuple[str, ...]:
     if "__clang__" in macros:
         return "-O2", "-fno-fast-math"
     x87 = "__x86_64__" in macros and macros.get("__FLT_EVAL_METHOD__") in ("2", "-1")
-    return "-O2", "-fno-fast-math", "-fno-single-precision-constant", *["-mfpmath=sse"] * x87
+    flags = "-O2", "-fno-fast-math", "-fno-single-precision-constant"
+    return (*flags, "-mfpmath=sse") if x87 else flags
 
 
 def portability_flags(macros: Macros) -> tuple[str, ...]:

@@ -119,11 +119,10 @@ class _DeviceHostPrinter(HostPrinter):
 
 
 def _describe(name: str, index: int, interface: Interface) -> str:
-    failures = f"(const char *const[]){{{', '.join(map(string_literal, interface.failures))}}}" * bool(
-        interface.failures
-    )
+    texts = ", ".join(map(string_literal, interface.failures))
+    failures = f"(const char *const[]){{{texts}}}" if texts else "0"
     flags = (int(flag) for flag in (interface.strided, interface.exact, interface.divisible))
-    fields = [string_literal("".join(interface.parameters.values())), failures or "0", index, *flags]
+    fields = [string_literal("".join(interface.parameters.values())), failures, index, *flags]
     return f"static const kb_device_kernel kernel_{name} = {{{', '.join(map(str, fields))}}};"
 
 

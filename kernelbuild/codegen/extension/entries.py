@@ -12,6 +12,7 @@ from kernelbuild.core.frontend.source.reads import TableUse
 from kernelbuild.core.layout import Layout
 from kernelbuild.core.program import Program
 from kernelbuild.core.signature import ArgumentType, ArrayType, ConstantType, Signature, TupleType
+from kernelbuild.core.wording import tuple_text
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Verbatim(str):
 
 def _demands(argument: ArgumentType) -> int:
     if isinstance(argument, ArrayType):
-        return sum(axis.contiguous + (axis.extent is not None) for axis in argument.axes)
+        fixed = sum(axis.extent is not None for axis in argument.axes)
+        return fixed + sum(axis.contiguous for axis in argument.axes)
     if isinstance(argument, TupleType):
         return sum(map(_demands, argument.items))
     return int(isinstance(argument, ConstantType))
@@ -72,10 +74,12 @@ def _demands(argument: ArgumentType) -> int:
 def python_literal(value: object) -> str | None:
     """ASCII source text that needs no names, or None if the value has none."""
     if type(value) is float and not math.isfinite(value):
-        return "1e999-1e999" if math.isnan(value) else "1e999" if value > 0 else "-1e999"
+        if math.isnan(value):
+            return "1e999-1e999"
+        return "1e999" if value > 0 else "-1e999"
     if type(value) is tuple:
         items = [python_literal(item) for item in value]
-        return None if None in items else f"({', '.join(map(str, items))}{',' * (len(items) == 1)})"
+        return None if None in items else tuple_text(items)
     if type(value) is complex:
         return ascii(value) if math.isfinite(abs(value)) else None
     return ascii(value) if value is None or type(value) in (bool, int, float, str, bytes) else None

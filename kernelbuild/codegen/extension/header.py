@@ -35,12 +35,14 @@ class _Argument:
 def c_header(module: str, entries: Sequence[Entry]) -> str:
     """One function for each signature. They are numbered from 0 where a kernel has several."""
     prefix = "_".join(part.strip("_") for part in module.split("."))
-    functions = [
-        _function(_identifier(f"{prefix}_{entry.name}") + f"_{index}" * (len(entry.overloads) > 1), module, entry, one)
-        for entry in entries
-        if not entry.layout
-        for index, one in enumerate(overload.signature for overload in entry.overloads)
-    ]
+    functions = []
+    for entry in entries:
+        if entry.layout:
+            continue
+        name = _identifier(f"{prefix}_{entry.name}")
+        for index, overload in enumerate(entry.overloads):
+            numbered = f"{name}_{index}" if len(entry.overloads) > 1 else name
+            functions.append(_function(numbered, module, entry, overload.signature))
     return "\n".join([_ABOUT, runtime_text("calling.h"), *functions])
 
 

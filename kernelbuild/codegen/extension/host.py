@@ -183,7 +183,8 @@ class HostPrinter(FunctionPrinter):
         """The arguments with which the binding makes an array."""
         source, offset, *layout = descriptor
         rank, letter = len(layout) // 2, type_letter("numpy." + np.dtype(dtype.removeprefix("numpy.")).name)
-        sizes = [self.text(x) + f" * {source.dtype.itemsize}" * (k >= rank) for k, x in enumerate(layout)]
+        sizes = [self.text(extent) for extent in layout[:rank]]
+        sizes += [f"{self.text(stride)} * {source.dtype.itemsize}" for stride in layout[rank:]]
         return (
             f"call, '{letter}', {self.text(source)} + {self.text(offset)}, {self.owners.get(source, '0')}, {writable}, "
             f"{rank}, (const int64_t[]){{{', '.join(sizes) or 0}}}"

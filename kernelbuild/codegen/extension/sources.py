@@ -59,7 +59,7 @@ def extension_sources(
     device: DeviceRuntime | None = None,
 ) -> list[Source]:
     """The runtime and the binding are the same for every module of a target, so a cache compiles them once."""
-    header = runtime_text("runtime.h", *["device.h"] * bool(device))
+    header = runtime_text("runtime.h", "device.h") if device else runtime_text("runtime.h")
     headers = abi_header() + header + runtime_text("tables.h")
     on_host = runtime_text(*_HOST, *(_THREADS if threads else ["serial.c"])), runtime_text("on_host.c")
     runtime, place = _device_parts(device) if device else on_host
@@ -84,15 +84,17 @@ def extension_sources(
             device_host_unit(program, header, slots) if device else host_unit(program, instruction_sets, header, slots)
         )
         level = "-O2" if computes(program) and not device else "-O1"
-        return Source(f"{program.host.name}_host", text, flags=(level, *FLAGS, *["-g"] * program.debug))
+        debug = ["-g"] if program.debug else []
+        return Source(f"{program.host.name}_host", text, flags=(level, *FLAGS, *debug))
 
     runtime = system_header(runtime=True) + headers + runtime_text("process.h") + runtime
     tables = module_tables(module, entries, instruction_sets)
     # A call of a device takes microseconds anyway.
     level = "-Os" if device else "-O2"
+    openmp = ["-fopenmp"] if threads else []
     return [
         Source("binding", "\n".join(binding), flags=(level, *FLAGS)),
-        Source("runtime", runtime, flags=(level, *FLAGS, *["-fopenmp"] * threads)),
+        Source("runtime", runtime, flags=(level, *FLAGS, *openmp)),
         Source("tables", system_header() + headers + tables, flags=("-O1", *FLAGS)),
         *(host(overload) for entry in entries for overload in entry.overloads),
         *ufunc_sources(entries),

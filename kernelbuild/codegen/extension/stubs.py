@@ -47,8 +47,10 @@ def _parameters(entry: Entry, overload: Overload) -> str:
             annotation = _annotation(overload.signature[k])
         elif type(default) in (bool, int, str):
             annotation = f"typing.Literal[{python_literal(default)}]"
+        elif default is None:
+            annotation = "None"
         else:
-            annotation = "None" if default is None else "float" if type(default) is float else "typing.Any"
+            annotation = "float" if type(default) is float else "typing.Any"
         shown = default if default is parameter.empty else Verbatim("...")
         spelt.append(parameter.replace(annotation=Verbatim(annotation), default=shown))
     return str(inspect.Signature(spelt))
@@ -76,7 +78,7 @@ def stub(entries: Sequence[Entry], device: bool = False) -> str:
             spelt = entry.parameters.replace(parameters=[*map(_untyped, entry.parameters.parameters.values())])
             results[str(spelt.replace(return_annotation=spelt.empty))] = {"typing.Any": None}
         body = f"\n    {entry.docstring!r}" if entry.docstring else " ..."
-        decorator = "@typing.overload\n" * (len(results) > 1)
+        decorator = "@typing.overload\n" if len(results) > 1 else ""
         parts += [
             f"{decorator}def {entry.name}{parameters} -> {' | '.join(returns)}:{body}\n"
             for parameters, returns in results.items()

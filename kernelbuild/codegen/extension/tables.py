@@ -108,8 +108,9 @@ def _conversions(overload: Overload) -> Iterator[tuple[int, str, str]]:
     """The position, dtype and order of each parameter that takes whatever converts to an array."""
 
     def count(argument: types.ArgumentType) -> int:
-        inner = sum(map(count, argument.items)) if isinstance(argument, types.TupleType) else 0
-        return inner + isinstance(argument, types.ArrayType)
+        if isinstance(argument, types.TupleType):
+            return sum(map(count, argument.items))
+        return 1 if isinstance(argument, types.ArrayType) else 0
 
     program = overload.program
     arrays = [item.buffer for item in program.host.inputs if isinstance(item, ArrayInput)]
@@ -117,7 +118,11 @@ def _conversions(overload: Overload) -> Iterator[tuple[int, str, str]]:
         before = sum(map(count, overload.signature[:position]))
         if isinstance(argument, types.ArrayType) and arrays[before] in program.convertible:
             contiguous = [axis.contiguous for axis in argument.axes]
-            yield position, argument.dtype.name, "C" if any(contiguous[-1:]) else "F" if any(contiguous) else "K"
+            if any(contiguous[-1:]):
+                order = "C"
+            else:
+                order = "F" if any(contiguous) else "K"
+            yield position, argument.dtype.name, order
 
 
 def _spell(parameters: inspect.Signature, signature: types.Signature | None = None) -> str:
@@ -127,7 +132,8 @@ def _spell(parameters: inspect.Signature, signature: types.Signature | None = No
         typed = signature is not None and k < len(signature)
         default = parameter.default.item() if isinstance(parameter.default, np.generic) else parameter.default
         if default is not parameter.empty:
-            default = Verbatim((python_literal(default) or "...") + " (fixed)" * (signature is not None and not typed))
+            note = " (fixed)" if signature is not None and not typed else ""
+            default = Verbatim((python_literal(default) or "...") + note)
         annotation = Verbatim(signature[k]) if signature and typed else parameter.empty
         spelt.append(parameter.replace(annotation=annotation, default=default))
     return str(inspect.Signature(spelt))[1:-1]

@@ -82,7 +82,7 @@ class DeviceExpressions(Expressions):
             return f"kb_{name}32({', '.join(operands)})"
         if name == "cast" and source.is_float and result.is_integer:
             return self._truncated(source, result, operands[0])
-        if name == "bitcast" and max(source.bits * source.is_float, result.bits * result.is_float) >= 32:
+        if name == "bitcast" and any(dtype.is_float and dtype.bits >= 32 for dtype in (source, result)):
             way = "kb_float_of" if result.is_float else "kb_bits_of"
             return f"({scalar_type(result)}){way}{source.bits}({operands[0]})"
         if name in ("cast", "bitcast") or source.kind == "b" or (result.kind == "b" and "overflows" not in name):

@@ -41,7 +41,9 @@ class Interface:
         def letter(parameter: Symbol) -> str:
             if not isinstance(parameter, Buffer):
                 return str(parameter.dtype.itemsize)
-            return "w" if parameter in written else "i" if parameter in images else "r"
+            if parameter in written:
+                return "w"
+            return "i" if parameter in images else "r"
 
         checks = [failure_text(stmt.exception, stmt.message) for stmt in everything if isinstance(stmt, ir.Check)]
         kinds = [stmt.kind for stmt in everything if isinstance(stmt, ir.For) and is_grid(stmt)]

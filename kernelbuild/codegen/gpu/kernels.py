@@ -74,10 +74,13 @@ class _KernelPrinter(FunctionPrinter):
 
     def kernel(self) -> str:
         interface = self.interface
-        self.uses.update(["DOUBLE"] * interface.doubles, ["FAILURES"] * bool(interface.failures))
+        if interface.doubles:
+            self.uses.add("DOUBLE")
         parameters = [self.parameter(symbol, letter) for symbol, letter in interface.parameters.items()]
         parameters += [f"int64_t first_{axis}" for axis in "xyz" if not interface.strided]
-        parameters += ["KB_GLOBAL uint32_t *status"] * bool(interface.failures)
+        if interface.failures:
+            self.uses.add("FAILURES")
+            parameters.append("KB_GLOBAL uint32_t *status")
         if interface.failures and interface.together:
             self.prologue += ["int failed = 0;", "KB_SHARED(int, kb_vote, 1);"]
         self.block(self.owner.body)
@@ -90,13 +93,17 @@ class _KernelPrinter(FunctionPrinter):
         name, element = name_of(symbol), element_type(symbol.dtype)
         if not isinstance(symbol, Buffer):
             return f"{element} {name}"
-        qualified = f"{'const ' * (letter != 'w')}{'volatile ' * (symbol in self.volatile)}{element}"
+        qualifiers = "" if letter == "w" else "const "
+        if symbol in self.volatile:
+            qualifiers += "volatile "
+        qualified = qualifiers + element
         # Through a barrier, other threads change what a restricted pointer shows.
         apart = symbol in self.owner.exclusive and not (letter == "w" and self.interface.together)
-        self.spaces[symbol] = "KB_GLOBAL " + "const " * (letter != "w") + "volatile " * (symbol in self.volatile)
+        self.spaces[symbol] = f"KB_GLOBAL {qualifiers}"
         self.prologue.append(f"KB_OPEN({qualified}, {name})")
-        image = f", KB_IMAGE_PARAMETER({name})" * (letter == "i")
-        return f"KB_BUFFER({qualified}, {'KB_RESTRICT' * apart}, {name}){image}"
+        image = f", KB_IMAGE_PARAMETER({name})" if letter == "i" else ""
+        restrict = "KB_RESTRICT" if apart else ""
+        return f"KB_BUFFER({qualified}, {restrict}, {name}){image}"
 
     def statement(self, stmt: ir.Stmt) -> None:
         match stmt:
@@ -105,8 +112,9 @@ class _KernelPrinter(FunctionPrinter):
             case For() if stmt.kind.startswith("threads"):
                 self.each_thread(stmt)
             case For(kind="unrolled"):
-                trips = [self.text.constant(bound) for bound in (stmt.start, stmt.stop)]
-                self.lines.append("#pragma unroll" + " 4" * (None in trips or (trips[1] or 0) - (trips[0] or 0) > 16))
+                start, stop = (self.text.constant(bound) for bound in (stmt.start, stmt.stop))
+                is_short = start is not None and stop is not None and stop - start <= 16
+                self.lines.append("#pragma unroll" if is_short else "#pragma unroll 4")
                 super().statement(stmt)
             case ir.While(body) if self.threads and self.interface.failures and is_endless(stmt):
                 count = self.fresh("trips")
@@ -138,7 +146,9 @@ class _KernelPrinter(FunctionPrinter):
             return
         # Where threads wait for each other they must all stop together, so they cannot each look at the status.
         polls = self.interface.failures and not self.interface.together and axis == "x"
-        test = f"{name} < {stop}" + f" && !kb_superseded(status, {name})" * bool(polls)
+        test = f"{name} < {stop}"
+        if polls:
+            test += f" && !kb_superseded(status, {name})"
         self.nested(f"for (int64_t {name} = kb_group({axis}); {test}; {name} += kb_groups({axis}))", loop.body)
 
     def each_thread(self, loop: For) -> None:
@@ -177,7 +187,8 @@ class _KernelPrinter(FunctionPrinter):
     def allocate(self, stmt: ir.Allocate) -> None:
         name, element, count = name_of(stmt.buffer), element_type(stmt.buffer.dtype), self.text.fixed_count(stmt)
         assert count is not None, "a kernel has scratch memory of unknown size"
-        self.spaces[stmt.buffer] = "KB_LOCAL " * (stmt.space == "local") + "volatile " * self.punned
+        volatile = "volatile " if self.punned else ""
+        self.spaces[stmt.buffer] = f"KB_LOCAL {volatile}" if stmt.space == "local" else volatile
         if stmt.space == "local":
             self.prologue.append(f"KB_SHARED({element}, {name}, {count});")
         elif stmt.space == "registers":
@@ -188,7 +199,7 @@ class _KernelPrinter(FunctionPrinter):
             factor = next(given[2] for given in calls if given[:1] == (stmt.buffer,) and len(given) > 2)
             self.line(f"kb_tile_{factor.dtype} {name};")
         else:
-            self.line(f"{'volatile ' * self.punned}{element} {name}[{count}] KB_ALIGNED(16);")
+            self.line(f"{volatile}{element} {name}[{count}] KB_ALIGNED(16);")
 
     def intrinsic(self, name: str, operands: Sequence[Expr]) -> None:
         texts = [self.text(operand) for operand in operands]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from kernelbuild.codegen.gpu.options import GridOptions
 from kernelbuild.codegen.gpu.passes.devices import SplitDevices, UseQueues
 from kernelbuild.codegen.gpu.passes.fission import SeparateKernels
@@ -24,9 +26,10 @@ from kernelbuild.hooks import Placement
 def grid_passes(options: GridOptions, images: bool = False) -> list[Placement]:
     """Each pass of the stage `schedule` takes the nests that suit it, and leaves the rest to those that follow."""
     on_device = options.serial == "device"
+    joining = [JoinShortLaunches()] if on_device else []
     # fmt: off
     schedule: list[Pass] = [
-        SweepDiagonals(), *[JoinShortLaunches()] * on_device, SeparateKernels(), SplitDevices(options.devices),
+        SweepDiagonals(), *joining, SeparateKernels(), SplitDevices(options.devices),
         UseTensorCores(), TileProducts(options.upcast),
         ScatterSums(), GroupReductions(options.grouping),
         ScheduleMatrixVector(options.upcast), SplitLongReductions(), GroupRows(options.grouping),
@@ -44,4 +47,5 @@ def grid_passes(options: GridOptions, images: bool = False) -> list[Placement]:
 
 
 def _in_order(stage: str, steps: list[Pass]) -> list[Placement]:
-    return [Placement(step, stage, after=(steps[at - 1].name,) * bool(at)) for at, step in enumerate(steps)]
+    later = (Placement(step, stage, after=(previous.name,)) for previous, step in pairwise(steps))
+    return [Placement(steps[0], stage), *later]

@@ -59,7 +59,7 @@ def _steps(expr: Expr | None, totals: Set[Symbol]) -> list[Step] | None:
         own = []
     elif len(holders) == 1 and expr.name in (*REDUCTIONS, *EXTREMES, "accumulate"):
         restarts = expr.name in EXTREMES and holders == [1]
-        own = [Step(RESTARTING * restarts + expr.name, expr.args[1 - holders[0]])]
+        own = [Step(RESTARTING + expr.name if restarts else expr.name, expr.args[1 - holders[0]])]
     elif (expr.name, holders) in (("sub", [0]), ("fma", [2])):
         own = [Step("add", expr.args[1])]
     else:

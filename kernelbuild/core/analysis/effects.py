@@ -82,12 +82,21 @@ def _effects(stmt: Stmt) -> Effects:
         return Effects(reads, frozenset(x for x in uses if uses[x] == "W"), host_only=rule.host)
     if isinstance(stmt, Call):
         may = stmt.may
-        read, kept = [load.buffer for load in loads(*operands(stmt))], [KEPT] * may.keeps
+        read = [load.buffer for load in loads(*operands(stmt))]
+        kept = [KEPT] if may.keeps else []
         used, written = frozenset([*stmt.chosen(may.reads), *read, *kept]), frozenset([*stmt.chosen(may.writes), *kept])
         return Effects(used, written, raises=may.raises, loops=may.loops, host_only=may.host)
     inner = effects(*(item for body in bodies(stmt) for item in body))
-    stores: Iterable[Store] = stmt.stores if isinstance(stmt, Map) else (stmt,) if isinstance(stmt, Store) else ()
-    assigned = [stmt.var] if isinstance(stmt, Assign) else [stmt.buffer] if isinstance(stmt, Point | Fetch) else []
+    stores: Iterable[Store] = ()
+    assigned: list[Symbol] = []
+    if isinstance(stmt, Map):
+        stores = stmt.stores
+    elif isinstance(stmt, Store):
+        stores = (stmt,)
+    elif isinstance(stmt, Assign):
+        assigned = [stmt.var]
+    elif isinstance(stmt, Point | Fetch):
+        assigned = [stmt.buffer]
     exits = inner.exits | {stmt.label} if isinstance(stmt, Exit) else inner.exits
     carried = isinstance(stmt, View) and stmt.source.role == "cell"
     return Effects(

@@ -59,7 +59,9 @@ def overlaps(a: Buffer, b: Buffer) -> Expr:
 def exact_result(overflows: Op) -> Polynomial:
     """The sum, difference or product that an overflow test is about."""
     a, b = map(polynomial, overflows.args)
-    return a + b if overflows.name == "add_overflows" else a - b if overflows.name == "sub_overflows" else a * b
+    if overflows.name == "mul_overflows":
+        return a * b
+    return a + b if overflows.name == "add_overflows" else a - b
 
 
 def _is_clamped(bound: Polynomial) -> bool:

@@ -62,8 +62,10 @@ class Prover:
         deeper = (*used, None)
         if step := slope.constant:
             sign = 1 if step > 0 else -1
+        elif self.nonnegative(slope, deeper):
+            sign = 1
         else:
-            sign = 1 if self.nonnegative(slope, deeper) else -1 if self.nonnegative(-slope, deeper) else 0
+            sign = -1 if self.nonnegative(-slope, deeper) else 0
         for fact in self.known(atom, deeper) if sign else ():
             if fact in used:
                 continue
@@ -78,7 +80,10 @@ class Prover:
         cases = alternatives(atom)
         if cases and all(self.nonnegative(slope * polynomial(case) + rest, deeper) for case in cases):
             return True
-        return sign != 0 and self.nonnegative(slope * self.bounds(atom)[sign < 0] + rest, deeper)
+        if sign == 0:
+            return False
+        least, greatest = self.bounds(atom)
+        return self.nonnegative(slope * (greatest if sign < 0 else least) + rest, deeper)
 
     def _rank(self, atom: Expr) -> tuple[int, int, int]:
         return self._ranks.get(atom) or self._ranks.setdefault(atom, rank(atom, self.depths))

@@ -70,8 +70,13 @@ class _Loop:
         while size != len(found):
             size = len(found)
             for stmt in statements(self.loop.body):
-                inputs = [stmt.start] if isinstance(stmt, For) else [stmt.offset] if isinstance(stmt, View) else None
-                if all(found.isdisjoint(operand.free) for operand in inputs or operands(stmt)):
+                if isinstance(stmt, For):
+                    inputs = [stmt.start]
+                elif isinstance(stmt, View):
+                    inputs = [stmt.offset]
+                else:
+                    inputs = list(operands(stmt))
+                if all(found.isdisjoint(operand.free) for operand in inputs):
                     continue
                 if isinstance(stmt, Store):
                     found |= {stmt.buffer} if self.iterations.private(stmt.buffer) else set()

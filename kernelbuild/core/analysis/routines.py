@@ -198,6 +198,7 @@ def _cost(routine: Routine, loops: bool) -> tuple[float, tuple[int, ...]]:
     if routine.may_recurse or (extents and any(isinstance(stmt, While) for stmt in statements(routine.body))):
         return _CYCLES_PER_ELEMENT if extents else _RECURSIVE_CYCLES, extents
     total = work(routine.body)
-    typical = simplify(substitute(total, {x: Const(UNKNOWN_TRIPS * (x.dtype is INT), x.dtype) for x in total.free}))
+    guesses = {x: Const(UNKNOWN_TRIPS if x.dtype is INT else 0, x.dtype) for x in total.free}
+    typical = simplify(substitute(total, guesses))
     cycles = typical.value / UNKNOWN_TRIPS ** len(extents) if isinstance(typical, Const) else _CYCLES_PER_ELEMENT
     return round(cycles, 2), extents

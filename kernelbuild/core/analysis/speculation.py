@@ -255,7 +255,8 @@ class Speculation:
     def _make_room(self, value: Polynomial) -> bool:
         """Add conditions that keep a polynomial within 64 bits, and say whether they do."""
         if not fits(span(value, self.entry.interval)):
-            limit = 1 << (58 // value.degree + (value.degree > 1) * 2)
+            bits = 58 if value.degree == 1 else 58 // value.degree + 2
+            limit = 1 << bits
             for atom in value.atoms:
                 self._add(atom <= limit)
                 self._add(atom >= -limit)
@@ -276,7 +277,12 @@ class Speculation:
         atom = max(hidden, key=lambda atom: rank(atom, facts.depths))
         slope, rest = value.split(atom)
         extra = []
-        sign = 1 if facts.nonnegative(slope) else -1 if facts.nonnegative(-slope) else 0
+        if facts.nonnegative(slope):
+            sign = 1
+        elif facts.nonnegative(-slope):
+            sign = -1
+        else:
+            sign = 0
         if sign == 0 and signed:
             ends = [next(iter(self._extremes(atom, side, facts)), None) for side in (1, -1)]
             found = [self._worst_cases(slope * x + rest, facts, depth + 1, signed) for end in ends for x in end or ()]

@@ -38,11 +38,13 @@ def push_result(ctx: Context, value: Value) -> str:
 
     def visit(part: Value) -> None:
         kind = kind_of(part)
-        counts[id(part)] += kind.has_identity
+        if kind.has_identity:
+            counts[id(part)] += 1
         if counts[id(part)] <= 1:
             for inner in () if isinstance(part, Union) else kind.parts(ctx, part):
                 visit(inner)
-            objects.extend([part] * kind.has_identity)
+            if kind.has_identity:
+                objects.append(part)
 
     def push(part: Value) -> str:
         if id(part) not in made:

@@ -28,6 +28,7 @@ from kernelbuild.core.options import Options
 from kernelbuild.core.promises import review
 from kernelbuild.core.recursion import deep_recursion
 from kernelbuild.core.signature import Signature, spell
+from kernelbuild.core.wording import counted
 
 
 def translate(
@@ -168,8 +169,8 @@ def _arguments(
     missing = [item.name for item in parameters[len(signature) :] if item.default is item.empty]
     if missing or len(signature) > len(parameters):
         complaint = (
-            f"{function.name} has {len(parameters)} parameter{'s' * (len(parameters) != 1)}, "
-            f"but the signature has {len(signature)} type{'s' * (len(signature) != 1)}"
+            f"{function.name} has {counted(len(parameters), 'parameter')}, "
+            f"but the signature has {counted(len(signature), 'type')}"
         )
         raise BuildError(complaint, help=f"give a type for each of {', '.join(item.name for item in parameters)}")
     given = {

@@ -26,7 +26,8 @@ TAKE_MIXED: set[Primitive] = set()
 def primitive(*dotted: str, mixed: bool = False) -> Callable[[F], F]:
     def register(function: F) -> F:
         _PRIMITIVES.update(dict.fromkeys(dotted, function))
-        TAKE_MIXED.update([function] * mixed)
+        if mixed:
+            TAKE_MIXED.add(function)
         return function
 
     return register

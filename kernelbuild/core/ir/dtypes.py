@@ -49,7 +49,9 @@ class DType:
         return np.dtype(f"{self.kind}{self.itemsize}")
 
     def vector(self, lanes: int) -> DType:
-        return self if lanes == self.lanes else self.scalar if lanes == 1 else _vector(self.scalar, lanes)
+        if lanes == self.lanes:
+            return self
+        return self.scalar if lanes == 1 else _vector(self.scalar, lanes)
 
 
 _vectors: dict[tuple[DType, int], DType] = {}

@@ -36,7 +36,7 @@ _ANY: dict[str, Callable[..., Any]] = {
     "later_lesser": lambda a, b: b if b <= a else a,
     "wrap": lambda index, extent: index + extent if index < 0 else index,
     "stretch": lambda index, extent: 0 if extent == 1 else index,
-    "broadcast": lambda a, b: b if a == 1 else a if b == 1 else max(a, b),
+    "broadcast": lambda a, b: max((extent for extent in (a, b) if extent != 1), default=1),
     "add_overflows": lambda a, b: not _fits(a + b),
     "sub_overflows": lambda a, b: not _fits(a - b),
     "mul_overflows": lambda a, b: not _fits(a * b),

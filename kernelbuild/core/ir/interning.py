@@ -30,7 +30,8 @@ class Table:
     def add(self, key: object, node: T, worth_holding: bool = True) -> T:
         """The node for a key: this one, unless another thread has been quicker."""
         with self._lock:
-            if (entry := self.entries.get(key)) is not None and (earlier := entry()) is not None:
+            entry = self.entries.get(key)
+            if entry is not None and (earlier := entry()) is not None:
                 return cast(T, earlier)
             if len(self.entries) >= self._room:
                 self._sweep()

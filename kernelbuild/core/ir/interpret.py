@@ -90,7 +90,8 @@ class _Machine:
     def bind(self, arguments: Sequence[Any]) -> Scope:
         scope = dict(self.tables)
         given = _inputs(self.function, arguments)
-        given += [THREADS] * (len(self.function.inputs) == len(given) + 1)
+        if len(self.function.inputs) == len(given) + 1:
+            given.append(THREADS)
         for item, argument in zip(self.function.inputs, given, strict=True):
             if isinstance(item, ArrayInput):
                 self.arrays.append(argument)
@@ -228,7 +229,9 @@ class _Machine:
 
     def call_c(self, stmt: s.ExternCall, scope: Scope) -> list[Any]:
         def c_type(one: externs.CType) -> Any:
-            return ctypes.c_void_p if one.is_pointer else np.ctypeslib.as_ctypes_type(one.dtype) if one.dtype else None
+            if one.is_pointer:
+                return ctypes.c_void_p
+            return np.ctypeslib.as_ctypes_type(one.dtype) if one.dtype else None
 
         types, words = externs.c_types(stmt.signature), iter(self.values(stmt.arguments, scope))
         address, _ = externs.c_function(stmt.routine, stmt.signature)

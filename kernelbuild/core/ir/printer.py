@@ -88,9 +88,9 @@ class _Printer:
         return f"{node.name}({stated}{self.join(node.args)})", _ATOM
 
     def message(self, message: s.Message) -> str:
-        return repr(message.template) + (
-            f", {list(message.types)}, [{self.join(message.values)}]" * bool(message.types or message.values)
-        )
+        if not (message.types or message.values):
+            return repr(message.template)
+        return f"{message.template!r}, {list(message.types)}, [{self.join(message.values)}]"
 
     def simple(self, stmt: s.Stmt) -> str:
         match stmt:
@@ -106,14 +106,15 @@ class _Printer:
             case s.Prefetch(buffer, indices):
                 return f"prefetch({self.element(buffer, indices, None)})"
             case s.Exit(label):
-                return f"exit({label}{', unusual=True' * stmt.unusual})"
+                return f"exit({label}, unusual=True)" if stmt.unusual else f"exit({label})"
             case s.Reraise(clause):
                 return f"reraise({clause.name})"
             case s.Check(condition, exception, message):
                 caught = "" if stmt.caught_as is None else f", caught_as={stmt.caught_as!r}"
                 return f"check({self.text(condition)}, {exception!r}, {self.message(message)}{caught})"
             case s.Allocate(buffer, shape, space):
-                return f"{buffer.name} = allocate({buffer.dtype}, [{self.join(shape)}]{f', {space!r}' * bool(space)})"
+                extras = f", {space!r}" if space else ""
+                return f"{buffer.name} = allocate({buffer.dtype}, [{self.join(shape)}]{extras})"
             case s.Intrinsic(name, given):
                 return f"{name}({self.join(given)})"
             case s.View(buffer, source, offset, shape, strides):
@@ -133,7 +134,7 @@ class _Printer:
                 return f"release({buffer.name})"
             case s.Call(routine, arguments, results, windows, summary):
                 names, types = ", ".join(result.name for result in results), ", ".join(map(_result_type, results))
-                extras = f", windows=[{', '.join(f'[{self.join(one)}]' for one in windows)}]" * bool(windows)
+                extras = f", windows=[{', '.join(f'[{self.join(one)}]' for one in windows)}]" if windows else ""
                 if summary is not None:
                     extras += f", summary=may({', '.join(f'{k}={v!r}' for k, v in vars(summary).items() if v)})"
                 if isinstance(stmt, s.ExternCall):
@@ -145,8 +146,11 @@ class _Printer:
             case s.Push(kind, tag, values):
                 return f"push({kind!r}, {tag!r}, [{self.join(values)}])"
         assert isinstance(stmt, s.Launch)
-        extras = f", shared={self.text(stmt.shared)}" * (stmt.shared is not TRUE) + ", uneven=True" * stmt.uneven
-        extras += f", grid=[{self.join(stmt.grid)}], block=[{self.join(stmt.block)}]" * bool(stmt.grid)
+        extras = "" if stmt.shared is TRUE else f", shared={self.text(stmt.shared)}"
+        if stmt.uneven:
+            extras += ", uneven=True"
+        if stmt.grid:
+            extras += f", grid=[{self.join(stmt.grid)}], block=[{self.join(stmt.block)}]"
         sizes = self.join((stmt.begin, stmt.end, stmt.work))
         return f"launch({stmt.kernel}, [{self.join(stmt.arguments)}], {sizes}{extras})"
 
@@ -167,7 +171,7 @@ class _Printer:
                 line(f"for [{', '.join(axis.name for axis in axes)}] in each({self.join(extents)}):")
                 self.lines += [inner + self.simple(store) for store in stores]
             case s.For(var, start, stop, body, kind, step, hints):
-                bounds = self.join((start, stop)) + f", {step}" * (step != 1)
+                bounds = self.join((start, stop)) + (f", {step}" if step != 1 else "")
                 bounds += "".join(f", {name}={value!r}" for name, value in vars(hints).items() if value is not None)
                 line(f"for {var.name} in {'range' if kind == 'serial' else kind}({bounds}):")
                 self.block(body, inner)
@@ -207,18 +211,23 @@ class _Printer:
             self.kernel(kernel)
 
     def routine(self, routine: Routine) -> None:
-        marks = [repr(routine.place)] * (routine.place != "any") + ["'bounded'"] * (not routine.may_recurse)
-        marks += ["'shared'"] * routine.shared
+        marks = [] if routine.place == "any" else [repr(routine.place)]
+        if not routine.may_recurse:
+            marks.append("'bounded'")
+        if routine.shared:
+            marks.append("'shared'")
         results = [f"{result.name}={_result_type(result)}" for result in routine.results]
         self.lines.append(f"@routine({', '.join([*marks, *results])})")
         self.lines.append(f"def {routine.name}({', '.join(map(_parameter, routine.parameters))}):")
         self.block(routine.body, "    ")
 
     def kernel(self, kernel: Kernel) -> None:
-        exclusive = f", exclusive=[{', '.join(buffer.name for buffer in kernel.exclusive)}]" * bool(kernel.exclusive)
-        self.lines.append(
-            f"@kernel({kernel.begin.name}, {kernel.end.name}{exclusive}{', general=True' * kernel.general})"
-        )
+        marks = [kernel.begin.name, kernel.end.name]
+        if kernel.exclusive:
+            marks.append(f"exclusive=[{', '.join(buffer.name for buffer in kernel.exclusive)}]")
+        if kernel.general:
+            marks.append("general=True")
+        self.lines.append(f"@kernel({', '.join(marks)})")
         self.lines.append(f"def {kernel.name}({', '.join(map(_parameter, kernel.parameters))}):")
         for layout in kernel.layouts:
             self.prepare((*layout.shape, *layout.strides), "    ")

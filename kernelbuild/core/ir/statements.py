@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 from kernelbuild.core.errors import Position
 from kernelbuild.core.ir.expressions import TRUE, Buffer, Const, Expr, Symbol, Var
@@ -399,8 +399,7 @@ class ExternCall(Call):
     def objects(self) -> list[tuple[str | tuple[str, int, bool], tuple[Expr, ...]]]:
         """What a foreign function is given: the type of each object, with its share of the arguments."""
         kinds, words = ast.literal_eval(self.signature)[0], iter(self.arguments)
-        counts = (1 + ("complex" in kind) if isinstance(kind, str) else 2 + 2 * kind[1] for kind in kinds)
-        return [(kind, tuple(islice(words, count))) for kind, count in zip(kinds, counts, strict=True)]
+        return [(kind, tuple(islice(words, _word_count(kind)))) for kind in kinds]
 
 
 @dataclass(frozen=True)
@@ -466,3 +465,10 @@ class Launch(Stmt):
 def is_grid(stmt: Stmt) -> bool:
     """Whether a statement is a loop over the groups of a GPU."""
     return isinstance(stmt, For) and stmt.kind.startswith(("groups", "strided"))
+
+
+def _word_count(kind: Any) -> int:
+    """How many of a foreign call's arguments a value takes. An array has a buffer, an offset, and two an axis."""
+    if isinstance(kind, str):
+        return 2 if "complex" in kind else 1
+    return 2 + 2 * int(kind[1])

@@ -50,8 +50,11 @@ def verify(function: Function, level: Level) -> None:
 def _well_typed(node: Op) -> bool:
     if (rule := OPS.get(node.name)) is None:
         return False
-    letters = rule.operands + "I" * node.dtype.lanes * (node.name == "shuffle")
-    letters = letters.ljust(len(node.args), "M") if node.name == "tangled" else letters
+    letters = rule.operands
+    if node.name == "shuffle":
+        letters += "I" * node.dtype.lanes
+    elif node.name == "tangled":
+        letters = letters.ljust(len(node.args), "M")
     if len(letters) != len(node.args):
         return False
     shared = next((arg.dtype for arg, letter in zip(node.args, letters, strict=True) if letter in "Tt"), None)

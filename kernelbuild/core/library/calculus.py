@@ -159,8 +159,12 @@ def _sliding(a: Any, v: Any, mode: Any, late: Any) -> Any:
     n, m, dtype = len(a), len(v), np.result_type(a, v)
     wide = np.float32 if dtype == np.float16 else dtype
     short, long = min(n, m), max(n, m)
-    start = 0 if mode == "full" else short - 1 if mode == "valid" else (short - 1 + int(late)) // 2
-    count = n + m - 1 if mode == "full" else long - short + 1 if mode == "valid" else long
+    if mode == "full":
+        start, count = 0, n + m - 1
+    elif mode == "valid":
+        start, count = short - 1, long - short + 1
+    else:
+        start, count = (short - 1 + int(late)) // 2, long
 
     def total(first: Any, last: Any, terms: Any) -> Any:
         return reduce("add", terms, lambda k: a[first + k].astype(wide) * v[last - k].astype(wide))

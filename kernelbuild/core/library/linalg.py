@@ -158,7 +158,10 @@ def _signs_and_logs(a: Any, work: Any) -> Any:
             total = np.float64(-np.inf)
         else:
             for k in range(len(m)):
-                sign *= m[k, k] / abs(m[k, k]) if work.kind == "c" else -1.0 if m[k, k] < 0 else 1.0
+                if work.kind == "c":
+                    sign *= m[k, k] / abs(m[k, k])
+                else:
+                    sign *= -1.0 if m[k, k] < 0 else 1.0
                 total += np.log(abs(m[k, k]))
         signs[index], logs[index] = sign, total
     return signs, logs

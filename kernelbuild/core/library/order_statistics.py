@@ -135,7 +135,12 @@ def _quantile_of(line: Any, count: Any, level: Any, method: Any, weak: Any) -> A
         share = place - np.floor(place)
         share = share if method == "linear" else np.ceil(share) / 2
         return _between(line[below], line[above], float(share) if weak else share)
-    rounded = place if method == "lower" else np.ceil(place) if method == "higher" else np.rint(place)
+    if method == "lower":
+        rounded = place
+    elif method == "higher":
+        rounded = np.ceil(place)
+    else:
+        rounded = np.rint(place)
     return line[min(int(rounded), count - 1)]
 
 

@@ -68,7 +68,10 @@ def _count(a: Any, axis: Any) -> Any:
 @implements("numpy.mean", "ndarray.mean")
 def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     a = np.asarray(a)
-    result = np.dtype(dtype) if dtype is not None else a.dtype if a.dtype.kind in "fc" else np.dtype(float)
+    if dtype is not None:
+        result = np.dtype(dtype)
+    else:
+        result = a.dtype if a.dtype.kind in "fc" else np.dtype(float)
     total = a.sum(axis, np.float32 if dtype is None and result == np.float16 else result, keepdims=keepdims)
     return (total / _count(a, axis)).astype(result, copy=False)
 

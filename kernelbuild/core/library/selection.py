@@ -19,7 +19,9 @@ def _indices(indices: Any) -> Any:
 def _limited(indices: Any, length: Any, mode: Any) -> Any:
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError("mode must be one of 'clip', 'raise', or 'wrap'")
-    return indices if mode == "raise" else indices % length if mode == "wrap" else np.clip(indices, 0, length - 1)
+    if mode == "raise":
+        return indices
+    return indices % length if mode == "wrap" else np.clip(indices, 0, length - 1)
 
 
 @implements("numpy.take", "ndarray.take")

@@ -43,7 +43,9 @@ def asfortranarray(a: Any, dtype: Any = None) -> Any:
 def swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
     a = np.asarray(a)
     first, second = one_axis(axis1, a.ndim), one_axis(axis2, a.ndim)
-    return a.transpose([second if k == first else first if k == second else k for k in range(a.ndim)])
+    order = list(range(a.ndim))
+    order[first], order[second] = second, first
+    return a.transpose(order)
 
 
 @implements("numpy.matrix_transpose", "numpy.linalg.matrix_transpose")

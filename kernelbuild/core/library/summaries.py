@@ -83,7 +83,9 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
     x = _variables(m, rowvar, dtype)
     if y is not None:
         x = np.concatenate((x, _variables(y, rowvar or np.shape(y)[:1] == (1,), dtype)))
-    freedom = x.shape[1] - ((0 if bias else 1) if ddof is None else ddof)
+    if ddof is None:
+        ddof = 0 if bias else 1
+    freedom = x.shape[1] - ddof
     centred = x - x.mean(1, keepdims=True)
     result = centred @ centred.T.conj()
     result *= 1 / np.float64(max(freedom, 0))

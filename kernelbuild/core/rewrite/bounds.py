@@ -73,7 +73,9 @@ def _exact(pattern: Pattern, bound: Bindings, read: Callable[[Expr], Polynomial]
     if pattern.name not in ("add", "sub", "mul"):
         return read(instantiate(pattern, bound, INT))
     a, b = (_exact(operand, bound, read) for operand in pattern.operands)
-    return a + b if pattern.name == "add" else a - b if pattern.name == "sub" else a * b
+    if pattern.name == "add":
+        return a + b
+    return a - b if pattern.name == "sub" else a * b
 
 
 def _whole(expr: Expr) -> Polynomial:

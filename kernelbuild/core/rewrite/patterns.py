@@ -102,7 +102,9 @@ def _operation(name: str, operands: list[Matcher]) -> Matcher:
 
 def head(expr: Expr) -> str:
     """All that a pattern can tell of an operand at a glance."""
-    return expr.name if isinstance(expr, Op) else "constant" if isinstance(expr, Const) else ""
+    if isinstance(expr, Op):
+        return expr.name
+    return "constant" if isinstance(expr, Const) else ""
 
 
 def _may_fit(pattern: Pattern, head: str) -> bool:

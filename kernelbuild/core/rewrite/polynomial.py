@@ -141,8 +141,10 @@ def polynomial(expr: Expr) -> Polynomial:
         first, second = polynomial(node.args[0]), polynomial(node.args[-1])
         if node.name == "mul":
             result = first * second
+        elif node.name == "neg":
+            result = -first
         else:
-            result = -first if node.name == "neg" else first + second if node.name == "add" else first - second
+            result = first + second if node.name == "add" else first - second
         small = len(result.terms) <= CAPS.polynomial_terms and result.degree <= CAPS.polynomial_degree
         node.memo["polynomial"] = result if small and result.representable else Polynomial({(node,): 1})
     found: Polynomial = expr.memo["polynomial"]

@@ -17,7 +17,9 @@ class CRenderer:
     ) -> Source:
         # Only the features that are tested for at import are allowed, which a -march level would exceed.
         features = tuple(f"-m{feature}" for feature in instruction_set.features)
-        flags = ("-O2", *C_FLAGS, *features, *["-g"] * self.debug)
+        flags = ("-O2", *C_FLAGS, *features)
+        if self.debug:
+            flags += ("-g",)
         if instruction_set.features:
             # The scheduler has vectorised what should be; a second attempt costs build time. Elsewhere it merges the
             # operations that are printed lane by lane.

@@ -29,8 +29,10 @@ class Value(NamedTuple):
 
 def type_of(dtype: ir.DType) -> str:
     """A bool is one bit, and an f16 is held as its bits."""
-    wide = dtype.is_float and dtype.scalar is not ir.F16
-    scalar = ("float" if dtype.bits == 32 else "double") if wide else "i1" if dtype.kind == "b" else f"i{dtype.bits}"
+    if dtype.is_float and dtype.scalar is not ir.F16:
+        scalar = "float" if dtype.bits == 32 else "double"
+    else:
+        scalar = "i1" if dtype.kind == "b" else f"i{dtype.bits}"
     return vector_of(scalar, dtype.lanes)
 
 
@@ -46,7 +48,8 @@ def vector_of(scalar: str, lanes: int) -> str:
 def suffix_of(type_text: str) -> str:
     """How the name of an intrinsic spells a type."""
     lanes, _, scalar = type_text.strip("<>").rpartition(" x ")
-    return f"v{lanes}" * bool(lanes) + {"float": "f32", "double": "f64", "ptr": "p0"}.get(scalar, scalar)
+    name = {"float": "f32", "double": "f64", "ptr": "p0"}.get(scalar, scalar)
+    return f"v{lanes}{name}" if lanes else name
 
 
 def literal(node: ir.Const) -> Value:
@@ -130,16 +133,16 @@ class Builder:
 
     def slot(self, stem: str, type_text: str, alignment: int = 0, initial: Value | None = None) -> Value:
         pointer = Value("ptr", f"%{self.fresh(stem)}")
-        self._entry.append(f"  {pointer.name} = alloca {type_text}" + f", align {alignment}" * bool(alignment))
+        self._entry.append(f"  {pointer.name} = alloca {type_text}{_aligned(alignment)}")
         if initial:
             self._entry.append(f"  store {initial}, {pointer}")
         return pointer
 
     def load(self, type_text: str, pointer: Value, alignment: int = 0) -> Value:
-        return self.emit(type_text, f"load {type_text}, {pointer}" + f", align {alignment}" * bool(alignment))
+        return self.emit(type_text, f"load {type_text}, {pointer}{_aligned(alignment)}")
 
     def store(self, value: Value, pointer: Value, alignment: int = 0) -> None:
-        self.do(f"store {value}, {pointer}" + f", align {alignment}" * bool(alignment))
+        self.do(f"store {value}, {pointer}{_aligned(alignment)}")
 
     def offset(self, element: str, pointer: Value, index: Value) -> Value:
         """Not `inbounds`: a view, or a lane that is masked off, may point outside its array."""
@@ -209,3 +212,7 @@ class Builder:
         self.branch(condition, self.fresh("then"), after, odds)
         yield
         self.jump(after, after)
+
+
+def _aligned(alignment: int | None) -> str:
+    return f", align {alignment}" if alignment else ""

@@ -114,9 +114,12 @@ class Expressions(Definitions):
         own, values, sign = type_of(dtype), [self(arg) for arg in node.args], "s" if source.kind == "i" else "u"
         match name, values:
             case "add" | "sub" | "mul" | "div" | "and" | "or" | "xor", (x, y):
-                return b.binary("f" * dtype.is_float + name, x, y)
+                return b.binary(f"f{name}" if dtype.is_float else name, x, y)
             case "lt" | "le" | "eq" | "ne", (x, y):
-                test = f"fcmp {_FLOAT_TESTS[name]}" if source.is_float else f"icmp {sign * (name[0] == 'l')}{name}"
+                if source.is_float:
+                    test = f"fcmp {_FLOAT_TESTS[name]}"
+                else:
+                    test = f"icmp {sign}{name}" if name in ("lt", "le") else f"icmp {name}"
                 return b.compare(test, x, y, dtype.lanes)
             case "select", (condition, x, y):
                 # The data decides, so a branch in its place would be mispredicted.
@@ -126,7 +129,8 @@ class Expressions(Definitions):
             case "abs", (x,) if dtype.is_integer:
                 return b.intrinsic("abs", x, _NO)
             case "shl" | "shr", (x, _):
-                shift = "shl" if name == "shl" else "ashr" if dtype.kind == "i" else "lshr"
+                right = "ashr" if dtype.kind == "i" else "lshr"
+                shift = "shl" if name == "shl" else right
                 return b.binary(shift, x, self(node.args[1] & dtype.bits - 1))
             case "popcount", (x,):
                 return b.intrinsic("ctpop", x)
@@ -162,7 +166,7 @@ class Expressions(Definitions):
     def _library(self, name: str, values: list[Value]) -> Value:
         """`nobuiltin` keeps LLVM from putting another function, which rounds otherwise, in its place."""
         b, own = self.builder, values[0].type
-        function = name + "f" * (own == "float")
+        function = f"{name}f" if own == "float" else name
         if name == "lgamma":
             # Plain lgamma writes a global, which threads would fight over.
             effects = "nobuiltin nounwind willreturn memory(argmem: write)"
@@ -177,7 +181,9 @@ class Expressions(Definitions):
             return b.emit(own, f"freeze {b.convert('fptosi', x, own)}")
         if target.is_float:
             return b.convert("sitofp" if source.kind == "i" else "uitofp", x, own)
-        return b.convert("trunc" if target.bits < source.bits else "sext" if source.kind == "i" else "zext", x, own)
+        if target.bits < source.bits:
+            return b.convert("trunc", x, own)
+        return b.convert("sext" if source.kind == "i" else "zext", x, own)
 
     def _divide(self, name: str, x: ir.Expr, y: ir.Expr) -> Value:
         b, dtype, known = self.builder, x.dtype, self.constant(y)

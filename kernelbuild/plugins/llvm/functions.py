@@ -14,6 +14,7 @@ from kernelbuild.sdk.linear import INTERRUPTED, TOO_DEEP, Storage, byte_count, e
 _CONTEXT = Value("ptr", "%context")
 _FAILURE, _RECURSION_LIMIT, _VALUES, _LISTENS, _CHUNK, _FIRST_FAILED, _STACK_LIMIT = 0, 1, 2, 34, 35, 36, 37
 """Where the fields of `kb_context` start, in slots of 8 bytes."""
+_WIDENINGS = {"i": "signext ", "u": "zeroext "}
 _PRESERVING = (
     "kb_attend_preserving",
     '"no_caller_saved_registers" memory(argmem: readwrite, inaccessiblemem: readwrite)',
@@ -34,11 +35,10 @@ def kernel_functions(module: Module, kernel: ir.Kernel, symbol: str) -> str:
     body = _Function(module, (*kernel.parameters, kernel.begin, kernel.end), Storage(kernel))
     body.block(kernel.body)
     body.finish()
-    declared = [
-        f"{value.type} {'noalias ' * (one in kernel.exclusive)}{value.name}"
-        for one in (*kernel.parameters, kernel.begin, kernel.end)
-        for value in [_parameter(one)]
-    ]
+    declared = []
+    for one in (*kernel.parameters, kernel.begin, kernel.end):
+        value = _parameter(one)
+        declared.append(f"{value.type} noalias {value.name}" if one in kernel.exclusive else str(value))
     b, arguments = Builder(module), []
     for index, one in enumerate(kernel.parameters):
         slot = b.offset("i64", Value("ptr", "%arguments"), i64(index))
@@ -222,7 +222,7 @@ class _Function:
                 operands.append(str(self.value.element(word, next(words))))
             else:
                 # Some ABIs have the caller widen a small integer.
-                widen = {"i": "signext ", "u": "zeroext "}.get(word.dtype.kind, "") * (word.dtype.bits < 32)
+                widen = _WIDENINGS.get(word.dtype.kind, "") if word.dtype.bits < 32 else ""
                 operands.append(str(self.value(word)).replace(" ", f" {widen}", 1))
         target = b.emit("ptr", f"load ptr, ptr @{symbol}").name
         if stmt.results:

@@ -60,7 +60,7 @@ class Memory:
         if step == 2:
             # The second load ends at the last element, for nothing beyond it need be readable.
             low, high = (b.load(whole, self._moved(access, i64(start)), size) for start in (0, lanes - 1))
-            return b.shuffle(low, high, [k + (k >= lanes) for k in range(0, 2 * lanes, 2)])
+            return b.shuffle(low, high, [k if k < lanes else k + 1 for k in range(0, 2 * lanes, 2)])
         # Gather instructions are slower than this on many processors.
         return b.vector([b.load(stored_type(dtype.scalar), self._lane(access, k), size) for k in range(lanes)])
 

@@ -25,9 +25,10 @@ class LlvmRenderer:
         ]
         attributes = "nounwind uwtable"
         if module.x86:
-            level = (
-                "x86-64-v4" if "avx512f" in module.features else "x86-64-v3" if "avx2" in module.features else "generic"
-            )
+            if "avx512f" in module.features:
+                level = "x86-64-v4"
+            else:
+                level = "x86-64-v3" if "avx2" in module.features else "generic"
             bits = instruction_set.vector_bits
             attributes += f' "tune-cpu"="{level}" "prefer-vector-width"="{bits}" "probe-stack"="inline-asm"'
         text = "\n".join([*functions, f"attributes #0 = {{ {attributes} }}", *module.lines(), ""])

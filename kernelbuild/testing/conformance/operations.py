@@ -64,7 +64,7 @@ def library_expressions(name: str) -> list[str]:
         *(f"np.{function}(a, b)" for function in _BINARY.split()),
         "np.ldexp(a, np.arange(len(a)).astype(np.int32) % 9 - 4)",
         *(each(f"math.{function}({moderate})") for function in _SPECIAL.split() if name == "float64"),
-        *[each(f"math.remainder({moderate}, 0.75)")] * (name == "float64"),
+        *([each(f"math.remainder({moderate}, 0.75)")] if name == "float64" else []),
     ]
 
 

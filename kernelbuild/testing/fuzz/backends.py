@@ -116,7 +116,8 @@ class Native:
                 return [failed[kernel] for kernel in kernels]
             objects += binder.submit(_MODULE, entries, sets, batch)
             path = binder.compiler.link([future.result() for future in objects], binder.link_flags, store)
-        return [failed.get(kernel, Library(path, self.threads * threads)) for kernel in kernels]
+        counts = self.threads if threads else ()
+        return [failed.get(kernel, Library(path, counts)) for kernel in kernels]
 
 
 Backend = Interpreter | Native

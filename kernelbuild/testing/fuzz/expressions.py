@@ -261,7 +261,8 @@ class Expressions:
             test = self.condition(shape, depth - 1)
             return apply("np.where({2}, {0}, {1})", first, second, test)
         if form == "select":
-            either = pick(("({0} if {2} else {1})", *("min({0}, {1})", "max({0}, {1})") * (first.kind != "c")))
+            extremes = () if first.kind == "c" else ("min({0}, {1})", "max({0}, {1})")
+            either = pick(("({0} if {2} else {1})", *extremes))
             return Value(either.format(first.text, convert(second, first.type).text, self.test(depth - 1)), first.type)
         kind = next(kind for kind in "cfib" if kind in (first.kind, second.kind))
         if self.chance(0.04):
@@ -299,7 +300,8 @@ class Expressions:
             operand = self._terms(inner, depth - 1)
             name = self.random.choice(_REDUCTIONS.get(operand.kind, ("any", "all")))
             name = f"arg{name}" if name in ("min", "max") and self.chance(0.2) and (shape or len(inner) < 2) else name
-        method, function = f"{{}}.{name}({axis})", f"np.{name}({{}}{', ' * bool(axis)}{axis})"
+        method = f"{{}}.{name}({axis})"
+        function = f"np.{name}({{}}, {axis})" if axis else f"np.{name}({{}})"
         result = apply(self.random.choice((method, function)), operand)
         return Value(result.text, result.type, shape)
 
@@ -326,7 +328,8 @@ class Expressions:
         """An operation that keeps the shape, though an element of the result depends on others."""
         axis = self.random.randrange(len(operand.shape))
         forms = [f"np.cumsum({{}}, axis={axis})", f"np.roll({{}}, 1, axis={axis})", "{}[::-1]", "{}.copy()"]
-        forms += [f"np.sort({{}} + 0, axis={axis})"] * (operand.kind in "fi")
+        if operand.kind in "fi":
+            forms.append(f"np.sort({{}} + 0, axis={axis})")
         centres = ("sum", "mean") if operand.kind == "c" else ("max", "sum", "mean")
         forms += [f"({{0}} - {{0}}.{name}(axis={axis}, keepdims=True))" for name in centres]
         for table, into in self.tables:

@@ -67,7 +67,8 @@ class Input:
             if oddity in ("one", "longer") and not one.axes[-1].isdigit():
                 shape[-1] = 1 if oddity == "one" else shape[-1] + 1
             if oddity in ("same", "flipped") and twins:
-                lines.append(f"{one.name} = {twins[0]}{'[::-1]' * (oddity == 'flipped')}")
+                view = "[::-1]" if oddity == "flipped" else ""
+                lines.append(f"{one.name} = {twins[0]}{view}")
             elif oddity in ("ahead", "behind") and twins:
                 first, second = (one.name, twins[0]) if oddity == "behind" else (twins[0], one.name)
                 lines.append(f"both = {self._data(one, (shape[0] + 1, *shape[1:]), finite)}")
@@ -92,7 +93,8 @@ class Input:
         if self.values != "exact":
             yield replace(self, values="exact")
         for name, extent in self.extents.items():
-            for smaller in sorted({2, extent // 8, extent // 2, extent * 3 // 4, extent - (extent < 20)}):
+            nearly = extent - 1 if extent < 20 else extent
+            for smaller in sorted({2, extent // 8, extent // 2, extent * 3 // 4, nearly}):
                 if 0 < smaller < extent:
                     yield replace(self, extents={**self.extents, name: smaller})
 
@@ -104,7 +106,9 @@ class Input:
         dtype = np.dtype(one.type)
         drawn = (*shape, 2) if dtype.kind == "c" else shape or (1,)
         text = f"np.random.default_rng({random.randrange(1000)}).{self._draw(one, drawn, finite)}"
-        text += f"{'.view(complex)[..., 0]' * (dtype.kind == 'c')}.astype(np.{dtype})"
+        if dtype.kind == "c":
+            text += ".view(complex)[..., 0]"
+        text += f".astype(np.{dtype})"
         if prod(shape) > _SPELT_OUT:
             return text
         if not prod(shape):
@@ -119,14 +123,18 @@ class Input:
         if one.indexes:
             extent = int(one.indexes) if one.indexes.isdigit() else self.extents[one.indexes]
             low = 0 if self.values == "exact" else -extent
-            return f"integers({low}, {max(extent, 1) + (self.values == 'extreme' and self.seed % 3 == 0)}, {shape})"
+            high = max(extent, 1)
+            if self.values == "extreme" and self.seed % 3 == 0:
+                high += 1
+            return f"integers({low}, {high}, {shape})"
         if kind == "b":
             return f"integers(0, 2, {shape})"
         if kind in "fc":
             if self.values == "rounded":
                 return f"normal(0, 2, {shape})"
-            extreme = "np.nan, np.inf, -np.inf, -0.0, 0.0, 1e30, -1e-30, 1e-40, "
-            extreme *= self.values == "extreme" and not finite
+            extreme = ""
+            if self.values == "extreme" and not finite:
+                extreme = "np.nan, np.inf, -np.inf, -0.0, 0.0, 1e30, -1e-30, 1e-40, "
             return f"choice([{extreme}*np.arange(-8, 9) / 2], {shape})"
         limits = np.iinfo(one.type)
         if self.values == "extreme":

@@ -61,7 +61,9 @@ class _Writer:
         return self.random.choice((0, 0, 0, 1, -1, 1, -1, _MARGIN, -_MARGIN))
 
     def box(self, name: str, moved: bool = True) -> str:
-        offsets = [self.offset() * moved for _ in range(self.rank)]
+        offsets = [self.offset() for _ in range(self.rank)]
+        if not moved:
+            offsets = [0] * self.rank
         return f"{name}[{', '.join(f'{_MARGIN + k}:{k - _MARGIN or str()}' for k in offsets)}]"
 
     def combine(self, terms: list[str]) -> str:
@@ -114,7 +116,8 @@ def _sweeps(w: _Writer) -> list[str]:
 def _history(w: _Writer) -> list[str]:
     before, after = (f"h[{time}, {w.box('', moved)[1:]}" for time, moved in (("t", True), ("t + 1", False)))
     body = [f"{after} = {w.combine([before, w.box('b'), before.replace('2:-2', '1:-3', 1)])}"]
-    body += ["h[t + 1, :1] = h[t, 1:2]"] * w.chance(0.3)
+    if w.chance(0.3):
+        body.append("h[t + 1, :1] = h[t, 1:2]")
     return ["h = np.zeros((13, *a.shape), a.dtype)", "h[:4] = a", *w.steps(body), "return h"]
 
 
@@ -182,7 +185,10 @@ def _seldom(w: _Writer) -> list[str]:
     )
     acts = w.random.sample(steps, w.random.randint(1, 2))
     body = [f"if not ({test}): continue", *acts] if w.chance(0.3) else [f"if {test}:", *(f"    {x}" for x in acts)]
-    body += ["best = min(best, y)"] * w.chance(0.2) + ["at = (at + int(np.sqrt(abs(x) * 1.0))) % 9"] * w.chance(0.2)
+    if w.chance(0.2):
+        body.append("best = min(best, y)")
+    if w.chance(0.2):
+        body.append("at = (at + int(np.sqrt(abs(x) * 1.0))) % 9")
     return [
         f"best, at = np.{w.dtype}(9), 0",
         "for i in range(len(a)):",
@@ -215,7 +221,7 @@ def _triangle(w: _Writer) -> list[str]:
         "n, m = a.shape[0], min(a.shape[1], 9)",
         "c = np.ones((n, n), a.dtype)",
         "for i in range(n):",
-        *["    c[i, i] = 7"] * w.chance(0.3),
+        *(["    c[i, i] = 7"] if w.chance(0.3) else []),
         f"    for j in {w.random.choice(('range(i + 1, n)', _columns(w, '0', 'n')))}:",
         f"        s = np.{w.dtype}({start})",
         "        for k in range(m):",
@@ -229,7 +235,9 @@ def _rotation(w: _Writer) -> list[str]:
     turn = w.random.choice(
         ("a, b = b, a", "a, b, c = b, c, a", "c, a, b = a, b, c", "a, c = b, a", "a, b = b, a[::-1]")
     )
-    start = ["c = a + b", *(["a = a.copy()"] * w.chance(0.4))]
+    start = ["c = a + b"]
+    if w.chance(0.4):
+        start.append("a = a.copy()")
     return [*start, *w.steps([f"{w.box('b', False)} = {w.stencil(*'aac')}", turn]), "return a, b, c"]
 
 
@@ -250,7 +258,9 @@ def _chain(w: _Writer) -> list[str]:
     result = w.stencil(*level, most=6)
     if len(level) > 2 and w.chance(0.5):
         return [*lines, f"{w.box(level[-1])} = {result}", f"return {level[-1]}"]
-    return [*lines, f"return {result}{f', {level[0]}' * w.chance(0.15)}"]
+    if w.chance(0.15):
+        result += f", {level[0]}"
+    return [*lines, f"return {result}"]
 
 
 def _table(w: _Writer) -> list[str]:
@@ -400,11 +410,16 @@ def _leftovers(w: _Writer) -> list[str]:
         "count = j + i",
     )
     inner = [f"    {line}" for line in w.random.sample(steps, w.random.randint(1, 3))]
-    inner += ["else:", f"    {w.random.choice(('j = -1', 'last = b[i, 0]'))}"] * w.chance(0.25)
+    otherwise = w.random.choice(("j = -1", "last = b[i, 0]"))
+    if w.chance(0.25):
+        inner += ["else:", f"    {otherwise}"]
     uses = [f"b[i, -1] += {name} % 5" for name in ("j", "last", "count", "total") if w.chance(0.3)]
-    body = ["total = b[i, 0]"] * w.chance(0.4) + [f"for j in range({trips}):", *inner, *uses]
+    body = [f"for j in range({trips}):", *inner, *uses]
+    if w.chance(0.4):
+        body.insert(0, "total = b[i, 0]")
     starts = [f"total = np.{w.dtype}(0)", "if len(a) % 2: last, count = total, 0"]
-    starts += ["last, count, j = total, 3, 4"] * w.chance(0.5)
+    if w.chance(0.5):
+        starts.append("last, count, j = total, 3, 4")
     results = [name for name in ("i", "j", "last", "count", "total") if w.chance(0.35)]
     return [*starts, "for i in range(len(a)):", *(f"    {line}" for line in body), f"return {', '.join(results)}"]
 
@@ -420,12 +435,18 @@ def _rolling_rows(w: _Writer) -> list[str]:
     third = w.random.choice(("prev[j - 1]", "prev[j + 1]", "older[j]", "cur[j]", "cur[j + 1]"))
     edges = w.random.sample(("cur[0] = i", "cur[0] += 1", "cur[-1] = prev[0]", "prev[0] -= 1", "b[i, 0] = cur[1]"), 2)
     sweep = f"for j in range({w.random.choice((1, 1, 2))}, m - {w.random.choice((1, 1, 2, 'i % 2'))}):"
-    step = f"    {'if a[i, j] > 0: ' * w.chance(0.15)}cur[j] = max(cur[j - 1], prev[j], {third}) - a[i, j - 1]"
-    body = [start, *edges[: w.chance(0.6)], sweep, step, *edges[1:] * w.chance(0.2), turn]
+    guard = "if a[i, j] > 0: " if w.chance(0.15) else ""
+    step = f"    {guard}cur[j] = max(cur[j - 1], prev[j], {third}) - a[i, j - 1]"
+    before = edges[:1] if w.chance(0.6) else []
+    after = edges[1:] if w.chance(0.2) else []
+    body = [start, *before, sweep, step, *after, turn]
     rows = [f"{row} = np.full(m, {k}, np.{w.dtype})" for k, row in enumerate(("older", "prev", "cur"))]
-    lines = ["m = a.shape[1] + 2", *rows, "prev[0] = 7", *["first = prev"] * (kept := w.chance(0.1))]
+    lines, results = ["m = a.shape[1] + 2", *rows, "prev[0] = 7"], ["prev"]
+    if w.chance(0.1):
+        lines.append("first = prev")
+        results.append("first")
     lines.append(f"for i in range({w.random.choice((0, 1))}, len(a)):")
-    results = ["prev", *["first"] * kept, *(row for row in ("cur", "older") if w.chance(0.3))]
+    results += [row for row in ("cur", "older") if w.chance(0.3)]
     return [*lines, *(f"    {line}" for line in body), f"return {', '.join(results)}"]
 
 
@@ -439,8 +460,11 @@ def _rebinding(w: _Writer) -> list[str]:
     )
     starts = ("a", "b", "a + 1", "b.copy()", "a[::-1]", "b[:1]")
     body = [part for step in w.random.sample(steps, w.random.randint(1, 3)) for part in step.split("; ")]
-    lines = [f"u, v = {w.random.choice(starts)}, {w.random.choice(starts)}", *["first = u"] * (kept := w.chance(0.15))]
-    return [*lines, "for t in range(len(a) % 5):", *(f"    {one}" for one in body), f"return u, v{', first' * kept}"]
+    lines, results = [f"u, v = {w.random.choice(starts)}, {w.random.choice(starts)}"], "u, v"
+    if w.chance(0.15):
+        lines.append("first = u")
+        results += ", first"
+    return [*lines, "for t in range(len(a) % 5):", *(f"    {one}" for one in body), f"return {results}"]
 
 
 def _neighbours(w: _Writer) -> list[str]:
@@ -624,12 +648,15 @@ def _searches(w: _Writer) -> list[str]:
     step = w.random.choice(("k = 2 * k + (1 if v < x[k] else 2)", "k += 1 + k + int(x[k] > v) * int(x[k - 1] > 0)"))
     extras = ("depth += 1", "if x[k // 2] == v + 1: break", "seen = x[k // 3]", "if depth > 4: depth = 0; break")
     walk = ["k = t", head, f"    {step}", *(f"    {line}" for line in w.random.sample(extras, w.random.randint(0, 2)))]
-    walk += ["else: depth += 9"] * w.chance(0.2) + ["depth += k"]
+    if w.chance(0.2):
+        walk.append("else: depth += 9")
+    walk.append("depth += k")
     if w.chance(0.3):
         walk = ["for t in range(len(a) % 3 + 1):", *(f"    {line}" for line in walk)]
     ends = ("out[i] = depth", "total += depth", "y[i] = seen", "x[0] = v")
     # Searches whose results may meet take turns, and the others share vectors.
-    walk += ["out[depth % len(out)] += int(seen > 0) + 1"] * w.chance(0.6)
+    if w.chance(0.6):
+        walk.append("out[depth % len(out)] += int(seen > 0) + 1")
     body = ("v, seen, depth, t = y[i], y[0], 0, 0", *walk, *w.random.sample(ends, 1))
     start = "x, y, out, total = a.ravel().copy(), b.ravel().copy(), np.zeros(b.size, np.int64), 0"
     return [start, "for i in range(len(y)):", *(f"    {line}" for line in body), "return out, total, y"]

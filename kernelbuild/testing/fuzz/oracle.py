@@ -123,7 +123,8 @@ def _describe(value: Any, outcome: Outcome) -> str:
     arrays = [(at, one) for at, one in enumerate(outcome.arguments) if isinstance(one, np.ndarray)]
     links = [f", which is argument {at}" for at, one in arrays if one is value]
     links = links or [f", a view of argument {at}" for at, one in arrays if np.may_share_memory(one, value)]
-    return f"{value.dtype}{list(value.shape)}{', read-only' * (not value.flags.writeable)}{''.join(links)}"
+    access = "" if value.flags.writeable else ", read-only"
+    return f"{value.dtype}{list(value.shape)}{access}{''.join(links)}"
 
 
 def _strides(value: Any) -> list[int]:

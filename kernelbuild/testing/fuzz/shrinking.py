@@ -32,12 +32,12 @@ class Failure:
         kernel = self.kernel
         notes = [f"FAULT: {self.verdict.kind} (seed {kernel.seed}; {self.origin})", *self.verdict.detail.splitlines()]
         arguments = ", ".join(one.name for one in kernel.parameters)
-        tolerance = ", rtol=0" * (kernel.math == "strict")
-        caps = f"with kernelbuild.core.caps.lowered({dict(kernel.caps)}): " * bool(kernel.caps)
+        tolerance = ", rtol=0" if kernel.math == "strict" else ""
+        caps = f"with kernelbuild.core.caps.lowered({dict(kernel.caps)}): " if kernel.caps else ""
         return "\n".join(
             [
                 *(f"# {note}" for note in notes),
-                "import numpy as np, kernelbuild.testing" + ", kernelbuild.core.caps" * bool(caps),
+                "import numpy as np, kernelbuild.testing" + (", kernelbuild.core.caps" if caps else ""),
                 kernel.source + self.given.source(kernel),
                 f"{caps}compiled = {self.backend.spelling(kernel)}",
                 f"kernelbuild.testing.assert_same({kernel.name}, compiled, {arguments}{tolerance})",
@@ -55,10 +55,10 @@ def reduce(failure: Failure, seconds: float) -> Failure:
 def _trace(failure: Failure) -> Failure:
     kernel, given, backend = failure.kernel, failure.given, failure.backend
     small = all(getattr(one, "size", 1) <= _INTERPRETABLE for one in given.arguments(kernel))
-    suspects: list[tuple[Backend, str]] = [(Interpreter(), "already in the frontend's IR")] * small
+    suspects: list[tuple[Backend, str]] = [(Interpreter(), "already in the frontend's IR")] if small else []
     origin = "in the pipeline"
     if isinstance(backend, Native):
-        origin = "only optimised" + ", in native code" * small
+        origin = "only optimised, in native code" if small else "only optimised"
         suspects.append((replace(backend, optimize=False), "with optimize=False too"))
     if small and backend != Interpreter() and not failure.verdict.kind.startswith("internal"):
         suspects += [(Interpreter(stage.name), f"optimised, from stage {stage.name} on") for stage in STAGES]

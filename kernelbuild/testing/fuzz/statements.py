@@ -148,20 +148,20 @@ class _Writer(Expressions):
             self._write: 1 if inside else 5,
             self._store: 7 if inside else 0.3,
             self._declare: 2 if inside else 0.7,
-            self._update: 4 * bool(self.scope.variables),
-            self._exit: 0.8 * (len(self.scope.loops) > self.scope.outer_loops),
+            self._update: 4 if self.scope.variables else 0,
+            self._exit: 0.8 if len(self.scope.loops) > self.scope.outer_loops else 0,
             self._helper: 1.5 * room,
             self._recursion: 0.6 * room,
-            self._scatter: 2 * room * bool(self.tables),
+            self._scatter: 2 * room if self.tables else 0,
             self._nest: 4 * room,
             self._accumulate: 2 * room,
             self._mix: 1.2 * room,
-            self._contract: 0.8 * (self.level == 0),
+            self._contract: 0.8 if self.level == 0 else 0,
             self._branch: (2.5 if inside else 0.7) * room,
             self._while: 0.6 * room,
-            self._iterate: 1.2 * (self.level == 0),
+            self._iterate: 1.2 if self.level == 0 else 0,
             self._try: 1.2 * room,
-            self._fail: 4 * bool(self.guarded),
+            self._fail: 4 if self.guarded else 0,
             self._list: 0.7 * room,
         }
         self.random.choices(list(weights), list(weights.values()))[0]()
@@ -204,7 +204,7 @@ class _Writer(Expressions):
 
     def _store(self) -> None:
         walked = {counter.extent for counter in self.scope.counters}
-        for array in sorted(self.scope.arrays, key=lambda a: self.random.random() + (a.shape[-1].extent not in walked)):
+        for array in sorted(self.scope.arrays, key=lambda a: (a.shape[-1].extent not in walked, self.random.random())):
             if target := self.view(array, ()):
                 self._assign(target, self.value((), self.depth()))
                 return
@@ -232,7 +232,8 @@ class _Writer(Expressions):
 
     def _keep_extreme(self, total: str, term: str) -> None:
         test = self.random.choice(("{1} > {0}", "{1} >= {0}", "{1} < {0}", "{0} >= {1}", "not {1} <= {0}"))
-        also = f" and {self.test(0)}" * self.chance(0.2)
+        second = self.test(0)
+        also = f" and {second}" if self.chance(0.2) else ""
         with self.block(f"if {test.format(total, term)}{also}:"):
             self.emit(f"{total} = {term}")
 
@@ -262,7 +263,10 @@ class _Writer(Expressions):
         self.scope.scalars.append(seen)
         self.scope.variables.append(seen)
         if self.level == 0:
-            self.mixed += [name, *[f"{self.leaf(self.shape(), False).text} + {name}"] * self.chance(0.3)]
+            term = self.leaf(self.shape(), False).text
+            self.mixed.append(name)
+            if self.chance(0.3):
+                self.mixed.append(f"{term} + {name}")
 
     def _bank(self) -> None:
         """One nest that touches all of many arrays."""
@@ -303,7 +307,7 @@ class _Writer(Expressions):
         self.returns_early = early
         for _ in range(self.random.choice((1, 1, 2))):
             made = Value(self.fresh("t" if result.shape else "s"), result.type, result.shape)
-            keyword = f"{own[2].text}=" * self.chance(0.3)
+            keyword = f"{own[2].text}=" if self.chance(0.3) else ""
             self.emit(f"{made.text} = {name}({given[0].text}, {given[1].text}, {keyword}{given[2].text})")
             for group in (outer.arrays,) if result.shape else (outer.scalars, outer.variables):
                 group.append(made)
@@ -321,7 +325,7 @@ class _Writer(Expressions):
         outer, early = self.scope, self.returns_early
         with self.block(f"def {name}({depth}, {own[0].text}, {own[1].text}):", "4"):
             # An augmented assignment to a bare name would make it local.
-            seen = [replace(one, text=f"{one.text}[...]") for one in outer.arrays] * self.chance(0.4)
+            seen = [replace(one, text=f"{one.text}[...]") for one in outer.arrays] if self.chance(0.4) else []
             loops = self.scope.loops
             self.scope = Scope([*seen, *own], [*outer.scalars], [], [*outer.counters], loops, len(loops))
             self.returns_early = False
@@ -348,7 +352,10 @@ class _Writer(Expressions):
 
     def _nest(self) -> None:
         shape = self.random.choice(self.scope.arrays).shape
-        extents = [axis.extent for axis in shape][: max(_DEEPEST - self.level - self.chance(0.3), 1)]
+        room = _DEEPEST - self.level
+        if self.chance(0.3):
+            room -= 1
+        extents = [axis.extent for axis in shape][: max(room, 1)]
         if len(extents) == 2 and self.chance(0.15):
             self._flat_loop(*extents)
             return
@@ -399,7 +406,8 @@ class _Writer(Expressions):
         table, into = self.random.choice(self.tables)
         given = [one for one in self.scope.arrays if one.shape == (Axis(into),)]
         bins = self.random.choice(given) if given and self.chance(0.5) else self._zeros((Axis(into),), self.types[0])
-        with self.loop(table.shape[0].extent, comment="  # kernelbuild: parallel" * self.chance(0.4)) as i:
+        comment = "  # kernelbuild: parallel" if self.chance(0.4) else ""
+        with self.loop(table.shape[0].extent, comment=comment) as i:
             element = Value(f"{bins.text}[{table.text}[{i}]]", bins.type)
             self._fold(
                 element, ("{0} += {1}", "{0} += {1}", "{0} *= {1}", "{0} = max({0}, {1})", "{0} = max({1}, {0})")
@@ -474,7 +482,7 @@ class _Writer(Expressions):
         with self.block(f"for _ in range({self.random.choice(('p % 5', 'p % 5 + 4'))}):", "8"):
             for _ in range(self.random.randint(1, 4)):
                 held = Value(self.fresh("t"), first.type, first.shape)
-                self.emit(f"{held.text} = {name}[{self.random.choice((0, -1))}]{'[1]' * paired}")
+                self.emit(f"{held.text} = {name}[{self.random.choice((0, -1))}]{'[1]' if paired else ''}")
                 self.scope.arrays.append(held)
                 if self.chance(0.3):
                     with self.block(f"if len({name}) > 1:"):
@@ -484,7 +492,7 @@ class _Writer(Expressions):
             if self.chance(0.4):
                 self.statement()
         last = Value(self.fresh("t"), first.type, first.shape)
-        self.emit(f"{last.text} = {name}[len({name}) // 2]{'[1]' * paired}")
+        self.emit(f"{last.text} = {name}[len({name}) // 2]{'[1]' if paired else ''}")
         self.scope.arrays.append(last)
 
     def _while(self) -> None:

@@ -84,7 +84,9 @@ class Ufunc:
         own = [np.asarray(value).dtype for value in inputs]
         if not self._loops:
             fills = len(inspect.signature(self._function).parameters) == len(self._cores)
-            forms = ["array" if core else "scalar" for core in self._cores[: self.nin]] + ["array"] * self.nout * fills
+            forms = ["array" if core else "scalar" for core in self._cores[: self.nin]]
+            if fills:
+                forms += ["array"] * self.nout
             return [*(dtype.name for dtype in own), *(None if out is None else out.dtype.name for out in outs)], forms
         for exactly, (dtypes, how) in itertools.product((True, False), self._loops):
             if all(
@@ -99,7 +101,8 @@ class Ufunc:
     def __call__(self, *given: Any, out: Any = None, axis: int | None = None, axes: Any = None, **more: Any) -> Any:
         self.look()
         meant = [self._shadowed] if self._shadowed and len(given) > self.nin else []
-        for name in (*meant, *more, *["axes"] * (axes is not None and "axes" in self._keywords)):
+        last = ["axes"] if axes is not None and "axes" in self._keywords else []
+        for name in (*meant, *more, *last):
             if name not in (self._shadowed, *self._keywords):
                 raise TypeError(f"{self.__name__}() got an unexpected keyword argument {name!r}")
             raise TypeError(f"{self.__name__}() is a ufunc, in which `{name}` keeps its default")

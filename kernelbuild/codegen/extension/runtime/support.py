@@ -86,7 +86,8 @@ def convert_arrays(given: tuple[Any, ...], conversions: tuple[tuple[int, str, An
 
 def describe(value: object, hints: list[str]) -> str:
     if isinstance(value, tuple):
-        return f"({', '.join(describe(item, hints) for item in value)}{',' * (len(value) == 1)})"
+        items = ", ".join(describe(item, hints) for item in value)
+        return f"({items},)" if len(value) == 1 else f"({items})"
     if not isinstance(value, np.ndarray | np.generic):
         if isinstance(value, list):
             hints.append("lists are not converted: pass np.asarray(x), or build with `convert = true`")

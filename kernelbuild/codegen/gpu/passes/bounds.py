@@ -104,8 +104,12 @@ class Ceilings:
 def scratch_arrays(body: Body) -> Iterator[ir.Allocate]:
     """The allocations that are too large for a thread to keep, or whose size is not constant."""
     for stmt in body:
-        if isinstance(stmt, ir.Allocate) and not stmt.space:
-            yield from [stmt] * (constant_bytes(stmt.buffer, stmt.shape) > CAPS.private_bytes)
+        if (
+            isinstance(stmt, ir.Allocate)
+            and not stmt.space
+            and constant_bytes(stmt.buffer, stmt.shape) > CAPS.private_bytes
+        ):
+            yield stmt
         for inner in bodies(stmt):
             yield from scratch_arrays(inner)
 

@@ -52,7 +52,7 @@ class CoalesceAccesses(KernelPass):
         found = accesses(nest.body)
 
         def score(loop: For) -> int:
-            return sum(walks_along(access.indices, {loop.var}) * (1 + access.writes) for access in found)
+            return sum(2 if access.writes else 1 for access in found if walks_along(access.indices, {loop.var}))
 
         best = max(reversed(nest.loops), key=score)
         if best is nest.loops[-1] or why_order_hangs(nest.loops[0]):
@@ -88,7 +88,8 @@ class MapToGrid(KernelPass):
         elif scheme == "auto":
             # Of several failures, a flat range reports the first.
             scheme = "linear1d" if raises or len(nest.loops) == 1 else "linear3d"
-        tell(unit, nest.outside, outer, f"a kernel, indexed as {'grid-strided ' * strided}{scheme}")
+        how = f"grid-strided {scheme}" if strided else scheme
+        tell(unit, nest.outside, outer, f"a kernel, indexed as {how}")
         kind = "strided" if strided else "groups"
         if scheme == "blockwise4d":
             return self.blockwise(nest, kind, unit)

@@ -120,8 +120,10 @@ def is_rowwise(nest: Nest) -> bool:
         inner, free = {var for var, _, _ in access.loops}, ir.Load(access.buffer, access.indices).free
         if not inner.isdisjoint(free) and not own.isdisjoint(free):
             last = [index for index in access.indices if index.free][-1]
-            apart = not inner.isdisjoint(last.free) and slope(last, nest.loops[-1].var) is not ir.ONE
-            along, across = along + apart, across + (not apart)
+            if not inner.isdisjoint(last.free) and slope(last, nest.loops[-1].var) is not ir.ONE:
+                along += 1
+            else:
+                across += 1
     return along > across
 
 

@@ -70,7 +70,9 @@ class Product:
 
     def position(self, loop: For, side: int, within: Expr) -> Expr:
         """A row or a column, given its place in this group's tile."""
-        return simplify(loop.start + self.groups[loop is self.rows] * side + within)
+        across, down = self.groups
+        group = down if loop is self.rows else across
+        return simplify(loop.start + group * side + within)
 
     def padded(self, loop: For, position: Expr) -> Expr:
         """Past the edge, a tile repeats the last row, column or term. What comes of those is never used."""
@@ -93,7 +95,8 @@ class Product:
         pays = self.facts.simplify((height >= 12) & (width >= 12) & (many | (self.depth <= 4096)))
         if pays is ir.FALSE:
             return None
-        groups += [(sheet, batch.total)] * bool(batch.loops)
+        if batch.loops:
+            groups.append((sheet, batch.total))
         tiled = along_axes("groups", groups, replace(batch, body=tuple(body)).at_place(sheet), nest.loops[0])
         tiled = clone(tiled, self.unit.names)
         return tiled if pays is ir.TRUE else (If(pays, tiled, nest.rebuilt(nest.body), at=nest.at),)
@@ -110,7 +113,8 @@ class TileProducts(KernelPass):
     """The rows and the columns that one thread computes."""
 
     def independent(self, nest: Nest, unit: Unit) -> Body | None:
-        if (found := Product.of(nest, unit)) is None or (grid := unit.context.capabilities.grid) is None:
+        found, grid = Product.of(nest, unit), unit.context.capabilities.grid
+        if found is None or grid is None:
             return None
         steps, cells = found.reduction.steps, found.reduction.cells
         sums = [c for c in cells if cell_accumulator(replace(found.terms, body=steps), c, unit.math) == "accumulate"]

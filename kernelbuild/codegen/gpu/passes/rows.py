@@ -97,7 +97,7 @@ class GroupRows(KernelPass):
         except Declined as reason:
             unit.remark(nest.at, f"a thread for each row, not a group: {reason}", applied=False)
             return None
-        how = f", which reduces in two stages ({' and '.join(team.orders)})" * bool(team.orders)
+        how = f", which reduces in two stages ({' and '.join(team.orders)})" if team.orders else ""
         unit.remark(nest.at, f"a kernel with a group for each row{how}")
         grouped = clone((Let(named, bits), *self.launch(shared, unit)), unit.names)
         return grouped if worthwhile is ir.TRUE else (If(worthwhile, grouped, whole, at=nest.at),)

@@ -45,7 +45,7 @@ class ScatterSums(KernelPass):
         if facts.general or may_overlap(loop, facts, unit):
             return None
         floats = any(buffer.dtype.is_float and name == "add" for buffer, name in found.buffers.items())
-        advice = '; math = "fast" would allow atomics' * (floats and unit.math != "fast")
+        advice = '; math = "fast" would allow atomics' if floats and unit.math != "fast" else ""
         unit.remark(loop.at, f"accumulates in private copies, which are combined in order{advice}")
         split = ThreadLoops(grain=64, copies=self.copies).split(loop, found, unit)
         # The copies are combined element by element, side by side.

@@ -87,5 +87,7 @@ class StageTransposes(KernelPass):
         )
         batch = replace(nest.only([loop for loop in nest.loops[:-1] if loop is not rows]), body=body)
         height, width = nest.only((rows, columns)).lengths
-        groups = [(across, blocks(width, _SIDE)), (down, blocks(height, _SIDE)), (sheet, batch.total)]
-        return along_axes("groups", groups[: 2 + bool(batch.loops)], batch.at_place(sheet), nest.loops[0])
+        groups = [(across, blocks(width, _SIDE)), (down, blocks(height, _SIDE))]
+        if batch.loops:
+            groups.append((sheet, batch.total))
+        return along_axes("groups", groups, batch.at_place(sheet), nest.loops[0])

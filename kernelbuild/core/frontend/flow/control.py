@@ -163,8 +163,9 @@ class Merge:
 
     def _carry(self, key: Key | None, items: Sequence[Value]) -> None:
         ctx, birth = self.ctx, self.start.birth
-        supposed = [forms.form_of(ctx, item, birth).supposing() for item in items[: self.supposed]]
-        form = joint_form(ctx, key, supposed, items[self.supposed :], birth)
+        count = 1 if self.supposed else 0
+        supposed = [forms.form_of(ctx, item, birth).supposing() for item in items[:count]]
+        form = joint_form(ctx, key, supposed, items[count:], birth)
         rows = []
         for path, item in zip(self.paths, items, strict=True):
             with self.ctx.inside(path.end):
@@ -215,8 +216,10 @@ class Merge:
         def choose(a: Leaf, b: Leaf, slot: forms.Slot) -> Leaf:
             if not (isinstance(a, ir.Expr) and isinstance(b, ir.Expr)):
                 return next((leaf for leaf in (a, b) if leaf is not None), ir.Const(0, slot.dtype))
+            if a is b:
+                return a
             chosen = ir.select(condition, a, b)
-            return a if a is b else simplify(chosen) if slot.dtype in (ir.INT, ir.BOOL) else chosen
+            return simplify(chosen) if slot.dtype in (ir.INT, ir.BOOL) else chosen
 
         made = self.carried.items()
         return self._enter(

@@ -45,7 +45,8 @@ def call(ctx: Context, function: SourceFunction, *args: Value) -> Value:
         place = forms.Place(dense.buffer, arrays.offset_of(ctx, dense))
         arguments += (place.buffer, place.offset, *dense.shape)
         windows.append(routines.window(ctx, place, [dense]))
-        copies += [(arg, dense)] * (dense is not arg and at in written)
+        if dense is not arg and at in written:
+            copies.append((arg, dense))
     results = tuple(ctx.var("result") for _ in routine.results)
     ctx.emit(ir.Call(ctx[_Names][key], tuple(arguments), results, tuple(windows)))
     for original, copy in copies:

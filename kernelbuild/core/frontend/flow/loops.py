@@ -86,7 +86,8 @@ def count(
     loop.short = variable if short else None
     loop.is_tiny = known is not None and known <= _MOST_REBINDINGS
     point, site, depth = ctx.checkpoint(), ctx.site, len(ctx.short_loops)
-    ctx.short_loops += [variable] * short
+    if short:
+        ctx.short_loops.append(variable)
     # A constant range may be what makes the body legal, as when its variable is an axis.
     may_retry = known is not None and known <= limits.UNROLL // ctx.unrolled
 

@@ -204,7 +204,8 @@ def _receive(ctx: Context, form: forms.Form, parameters: list[ir.Symbol]) -> Ite
     """The leaves of a routine's arguments. Their parameters are added to the list."""
     for slot in form.slots():
         if slot.is_place:
-            parameters += (memory := ctx.buffer("memory", slot.dtype), offset := ctx.var("offset"))
+            memory, offset = ctx.buffer("memory", slot.dtype), ctx.var("offset")
+            parameters += (memory, offset)
             yield forms.Place(memory, offset)
         else:
             parameters.append(ctx.var("length", role="size") if slot.is_size else ctx.var("argument", slot.dtype))

@@ -35,8 +35,9 @@ def run(ctx: Context, body: Sequence[ast.stmt], before_each: Callable[[], None] 
         is_library = ctx.frame.function.is_library
         if is_library and at and isinstance(body[-1], ast.Return):
             _finish_for_each_kind(ctx, body[at - 1], body[at:])
-        ctx.steps[is_library] += 1
-        if ctx.steps[is_library] > (limit := limits.LIBRARY_STEPS if is_library else limits.STEPS):
+        author, limit = (1, limits.LIBRARY_STEPS) if is_library else (0, limits.STEPS)
+        ctx.steps[author] += 1
+        if ctx.steps[author] > limit:
             raise Refused(limits.too_long(limit, ctx.at))
         if ctx.stale_since is not None and sum(ctx.steps) > 2 * ctx.stale_since + limits.STALE_STEPS:
             raise Restart
@@ -176,8 +177,12 @@ def _dispatch(ctx: Context, node: ast.stmt) -> None:
             _branch(ctx, node)
         case ast.For() | ast.While():
             _loop(ctx, node)
-        case ast.Break() | ast.Continue():
-            ctx.frame.loops[-1][isinstance(node, ast.Continue)]()
+        case ast.Break():
+            leave, _ = ctx.frame.loops[-1]
+            leave()
+        case ast.Continue():
+            _, go_round = ctx.frame.loops[-1]
+            go_round()
         case ast.Return(value):
             result = None if value is None else expressions.evaluate(ctx, value)
             divergence.check_result(ctx.frame.function, ctx.frame.prototypes, result)

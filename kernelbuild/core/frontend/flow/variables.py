@@ -79,7 +79,10 @@ def import_names(ctx: Context, node: ast.Import | ast.ImportFrom) -> None:
         if isinstance(namespace, FileModule):
             found = namespace.imported(node, name)
         else:
-            module = node.module or "" if isinstance(node, ast.ImportFrom) else alias.name if alias.asname else name
+            if isinstance(node, ast.ImportFrom):
+                module = node.module or ""
+            else:
+                module = alias.name if alias.asname else name
             found = importlib.import_module(module) if module.partition(".")[0] in TRUSTED else values.Foreign(module)
             found = constants.member(found, alias.name) if isinstance(node, ast.ImportFrom) else found
         write(ctx, name, adopt(ctx, found), node)

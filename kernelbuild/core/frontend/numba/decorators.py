@@ -43,7 +43,9 @@ class NumbaType:
 
     def __getitem__(self, axes: Any) -> NumbaType:
         steps = [axis.step for axis in (axes if isinstance(axes, tuple) else (axes,))]
-        return _array(self, len(steps), "C" if steps[-1:] == [1] else "F" if steps[:1] == [1] else "A")
+        if steps[-1:] == [1]:
+            return _array(self, len(steps), "C")
+        return _array(self, len(steps), "F" if steps[:1] == [1] else "A")
 
     def __call__(self, *arguments: Any) -> Any:
         if all(isinstance(argument, NumbaType) for argument in arguments):
@@ -101,7 +103,10 @@ class Decorator:
         elif self.name == "vectorize":
             layout = _elementwise(parameters)
         _refuse_writable(options.get("writable_args"))
-        listed = [] if not given or given[0] is None else given[0] if isinstance(given[0], list) else given[:1]
+        if not given or given[0] is None:
+            listed = []
+        else:
+            listed = given[0] if isinstance(given[0], list) else [given[0]]
         if isinstance(listed[0] if listed else None, tuple) and not all(isinstance(x, NumbaType) for x in listed[0]):
             listed = [*listed[0]] if len(listed) == 1 else listed
         variables = {name: _type(kind) for name, kind in (options.pop("locals", None) or {}).items()}

@@ -125,8 +125,12 @@ def note_arithmetic(ctx: Context, name: str, *operands: Value) -> None:
         message = f"{target} starts as a Python number, so Numba accumulates it in {theirs}, but NumPy in {ours}"
         advice = f"start it as np.{theirs}(...) for Numba's result, or as np.{ours}(...) if that is meant"
     else:
-        harm = "rounds sooner" if ours.kind in "fc" else "may wrap around" if ours.kind in "iu" else "is logical"
-        harm = "is inexact" if theirs.kind in "iu" and ours.kind == "f" else harm
+        if theirs.kind in "iu" and ours.kind == "f":
+            harm = "is inexact"
+        elif ours.kind in "fc":
+            harm = "rounds sooner"
+        else:
+            harm = "may wrap around" if ours.kind in "iu" else "is logical"
         message = f"Numba computes this in {theirs}, but NumPy in {ours}, which {harm}"
         how = f".astype(np.{theirs})" if on_arrays else f"np.{theirs}(...)"
         advice = f"convert the operands with {how} for Numba's result"

@@ -137,7 +137,10 @@ def _floats(ctx: Context, name: str, x: Expr, y: Expr) -> Parts | None:
     if name in ("truediv", "floordiv", "mod"):
         text = {"truediv": "float division by zero", "floordiv": "float floor division by zero"}
         ctx.check(op("ne", y, 0), "ZeroDivisionError", text.get(name, "float modulo"))
-        return (x / y if name == "truediv" else elements.float_divmod(x, y)[name == "mod"],)
+        if name == "truediv":
+            return (x / y,)
+        quotient, remainder = elements.float_divmod(x, y)
+        return (remainder if name == "mod" else quotient,)
     if name == "pow":
         ctx.check(~(op("eq", x, 0) & (y < 0) & elements.is_finite(y)), "ZeroDivisionError", _ZERO_POWER)
         return (real_power(ctx, x, y, Limit("a negative number to a fractional power would be complex")),)

@@ -56,7 +56,7 @@ def width_of(dtype: DType) -> int:
 def whole(ctx: Context, buffer: ir.Buffer, dtype: DType, shape: Shape, strides: Shape) -> Array:
     """The array over all of a buffer that has this layout, which for a complex dtype includes the parts' axis."""
     ctx.layouts[buffer] = shape, strides
-    rank = len(shape) - (dtype.kind == "c")
+    rank = len(shape) - 1 if dtype.kind == "c" else len(shape)
     steps = tuple(tuple(ONE if row == column else ZERO for column in range(rank)) for row in range(rank))
     return Array(buffer, dtype, shape[:rank], (ZERO,) * rank, steps)
 
@@ -206,7 +206,7 @@ def require_writable(ctx: Context, array: Array, what: str = "assignment destina
 
 def spelling(shape: Shape) -> str:
     """A template for a shape, as NumPy's messages write it."""
-    return f"({','.join(['{}'] * len(shape))}{',' * (len(shape) == 1)})"
+    return "({},)" if len(shape) == 1 else f"({','.join(['{}'] * len(shape))})"
 
 
 def check_shapes(ctx: Context, condition: Expr, template: str, *shapes: Shape, exception: str = "ValueError") -> None:
@@ -260,5 +260,8 @@ def stretched(own: Shape, shape: Shape, index: Index) -> Shape:
     count = min(len(own), len(shape))
     for extent, wanted, i in zip(*(items[len(items) - count :] for items in (own, shape, index)), strict=True):
         exact = extent is wanted or isinstance(extent, Const)
-        result.append(ZERO if extent is ONE else i if exact else op("stretch", i, extent))  # type: ignore[arg-type]
+        if extent is ONE:
+            result.append(ZERO)
+        else:
+            result.append(i if exact else op("stretch", i, extent))  # type: ignore[arg-type]
     return tuple(result)

@@ -55,7 +55,11 @@ def _recovered_product(a: Parts, b: Parts) -> Parts:
 def _either(condition: Expr, a: Callable[[], Parts], b: Callable[[], Parts]) -> Parts:
     """Like `choose`, but what a constant exponent rules out is never made."""
     condition = simplify(condition)
-    return a() if condition is ir.TRUE else b() if condition is ir.FALSE else choose(condition, a(), b())
+    if condition is ir.TRUE:
+        return a()
+    if condition is ir.FALSE:
+        return b()
+    return choose(condition, a(), b())
 
 
 def _is_whole(exponent: Parts, limit: int) -> Expr:

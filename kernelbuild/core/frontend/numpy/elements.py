@@ -148,7 +148,12 @@ def _spacing(x: Expr) -> Expr:
 
 
 def _on_booleans(logical: str, arithmetic: str) -> Callable[[Expr, Expr], Expr]:
-    return lambda a, b: op(logical if a.dtype is ir.BOOL else arithmetic if a.dtype.is_float else arithmetic[-3:], a, b)
+    def apply(a: Expr, b: Expr) -> Expr:
+        if a.dtype is ir.BOOL:
+            return op(logical, a, b)
+        return op(arithmetic if a.dtype.is_float else arithmetic.removeprefix("f"), a, b)
+
+    return apply
 
 
 def _rounding(name: str) -> Callable[[Expr], Expr]:

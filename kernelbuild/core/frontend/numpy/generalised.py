@@ -63,7 +63,12 @@ class _Application:
         for at, (kind, core) in enumerate(zip(kinds, layout.operands, strict=False)):
             rank = len(kind.axes) if isinstance(kind, types.ArrayType) else None
             _dtype(kind)
-            if rank not in ((len(core),) if core else (0, 1) if at >= len(layout.inputs) else (None, 0, 1)):
+            if core:
+                fits = rank == len(core)
+            else:
+                is_input = at < len(layout.inputs)
+                fits = rank in (0, 1) or (rank is None and is_input)
+            if not fits:
                 raise BuildError(
                     f"`{kind}` does not fit `({','.join(core)})` in the layout `{layout}`",
                     help="a signature gives the core axes alone; a scalar that is filled is `f64[:]`, set as out[0]",
@@ -246,7 +251,9 @@ def call(ctx: Context, function: SourceFunction, args: Sequence[Value], keywords
     assert function.declared and function.declared.layout
     layout, out = Layout.parse(function.declared.layout), keywords.get("out")
     count = len(layout.inputs)
-    outs = list(args[count:] or (() if out is None else out if isinstance(out, tuple) else (out,)))
+    outs = list(args[count:])
+    if not outs and out is not None:
+        outs = list(out) if isinstance(out, tuple) else [out]
     if set(keywords) - {"out"} or len(args) < count or len(outs) not in (0, len(layout.outputs)):
         raise BuildError(f"a kernel can call {function.name} with its {count} inputs, and all of its outputs or none")
     further = [one for one in function.parameters.parameters.values() if one.kind is not one.KEYWORD_ONLY][count:]

@@ -57,9 +57,9 @@ def as_array(ctx: Context, value: Value, dtype: DType | None = None) -> Array:
 def as_indices(ctx: Context, value: Value) -> Array:
     """A sequence in a subscript, where one with no items counts as integers, and the width of those is no matter."""
     kinds = {dtype.kind for dtype in _dtypes(ctx, value)}
-    return as_array(
-        ctx, value, np.dtype(np.int64) if kinds <= set("iu") else np.dtype(bool) if kinds == {"b"} else None
-    )
+    if kinds <= set("iu"):
+        return as_array(ctx, value, np.dtype(np.int64))
+    return as_array(ctx, value, np.dtype(bool) if kinds == {"b"} else None)
 
 
 def _convert(ctx: Context, value: Value, dtype: DType | None, exactly: bool) -> Value:

@@ -189,7 +189,9 @@ def elected(votes: Votes, rank: int, from_last: bool = True) -> Swaps:
 
     def sooner(a: int, b: int) -> Expr:
         """Whether the axis that is being placed meets `a` no later than `b`."""
-        return TRUE if a == b else _inside(swaps, b, a) if from_last else _inside(swaps, a, b)
+        if a == b:
+            return TRUE
+        return _inside(swaps, b, a) if from_last else _inside(swaps, a, b)
 
     for new in range(rank)[:: -1 if from_last else 1]:
         placed = range(new + 1, rank) if from_last else range(new)

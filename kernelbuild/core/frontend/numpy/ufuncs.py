@@ -119,7 +119,9 @@ def _operand_type(name: str, value: Value, dtype: DType) -> ScalarType:
         return ScalarType(dtype)
     if not isinstance(value, int):
         return INT
-    return ScalarType(dtype) if casts.fits(value, dtype) else INT if value < 1 << 63 else ScalarType(np.dtype("u8"))
+    if casts.fits(value, dtype):
+        return ScalarType(dtype)
+    return INT if value < 1 << 63 else ScalarType(np.dtype("u8"))
 
 
 def apply(

@@ -93,10 +93,8 @@ def _limit_size(name: str, a: Value, b: Value) -> None:
     size = 0
     if name in ("pow", "lshift", "mul") and type(a) is type(b) is int:
         size = {"pow": (abs(a).bit_length() - 1) * b, "lshift": b, "mul": a.bit_length() + b.bit_length()}[name]
-    elif name in ("mul", "add"):
-        lengths = [len(x) if isinstance(x, tuple | str) else x if type(x) is int else 0 for x in (a, b)]
-        if isinstance(a, tuple | str) or isinstance(b, tuple | str):
-            size = getattr(operator, name)(*lengths)
+    elif name in ("mul", "add") and (isinstance(a, tuple | str) or isinstance(b, tuple | str)):
+        size = getattr(operator, name)(_length_or_count(a), _length_or_count(b))
     if size > _LARGEST_CONSTANT:
         raise BuildError("this constant is too large to work out at build time")
 
@@ -146,3 +144,9 @@ def contains(ctx: Context, container: Value, item: Value) -> Value:
         return calls.call_named(ctx, "sequence.__contains__", container, item) if found is NotImplemented else found
 
     return control.split(ctx, apply, container, item, deep=False)
+
+
+def _length_or_count(operand: object) -> int:
+    if isinstance(operand, tuple | str):
+        return len(operand)
+    return operand if type(operand) is int else 0

@@ -52,7 +52,8 @@ def _ordered(ctx: Context, result: Value, *operands: Value, core: int = 0, summe
     if not isinstance(result, Array):
         return result
     count = result.ndim - core
-    outer = orders.iterated(ctx, (*result.shape[:count], *[ir.ZERO] * summed), operands * (count > 1)).of(range(count))
+    shape = (*result.shape[:count], *[ir.ZERO] * summed)
+    outer = orders.iterated(ctx, shape, operands if count > 1 else ()).of(range(count))
     return orders.relabelled(ctx, result, orders.nested(outer, orders.fixed(core)))
 
 

@@ -29,12 +29,13 @@ from kernelbuild.core.frontend.values import (
     objects,
     text,
 )
+from kernelbuild.core.wording import counted
 
 
 def _operator(name: str, ctx: Context, /, *operands: Value) -> Value:
     apply, count = (operators.unary, 1) if name in operators.UNARY else (operators.binary, 2)
     if len(operands) != count:
-        raise Misuse(f"{name}() takes {count} argument{'s' * (count > 1)} ({len(operands)} given)")
+        raise Misuse(f"{name}() takes {counted(count, 'argument')} ({len(operands)} given)")
     return casts.settle(ctx, apply(ctx, name, *operands))
 
 

@@ -205,8 +205,13 @@ class FileModule(Namespace):
         return self.values[name]
 
     def _submodule(self, name: str) -> FileModule:
-        directory = self.path if self.path.is_dir() else self.path.parent if self.path.stem == "__init__" else None
-        if directory is None or (found := self.project.find(directory, name)) is None:
+        if self.path.is_dir():
+            directory = self.path
+        elif self.path.stem == "__init__":
+            directory = self.path.parent
+        else:
+            raise KeyError(name)
+        if (found := self.project.find(directory, name)) is None:
             raise KeyError(name)
         return found
 
@@ -317,7 +322,8 @@ class FileModule(Namespace):
         assumed = ("parallel", *decorators.UNHONOURED)
         found: dict[str, Any] = {one.arg: True for one in call.keywords if one.arg and one.arg in assumed}
         for keyword in call.keywords:
-            with contextlib.suppress(*[BuildError] * (keyword.arg not in (None, *_DECISIVE))):
+            forgiven = [] if keyword.arg in (None, *_DECISIVE) else [BuildError]
+            with contextlib.suppress(*forgiven):
                 value = constants.evaluate(self, self.file, keyword.value)
                 if keyword.arg is None and not isinstance(value, dict):
                     raise BuildError("the build cannot read these options", help="write them out")
@@ -340,7 +346,8 @@ class FileModule(Namespace):
             first, own = parents[0], f"{self.name}:{node.name}"
             inherited = first.spelling if isinstance(first, ExceptionClass) else f"{first.__module__}:{first.__name__}"
             above = [name for x in parents for name in (x.lineage if isinstance(x, ExceptionClass) else lineage(x))]
-            return ExceptionClass(own + f"|{inherited}" * self.imports_compiler, tuple(dict.fromkeys([own, *above])))
+            spelt = f"{own}|{inherited}" if self.imports_compiler else own
+            return ExceptionClass(spelt, tuple(dict.fromkeys([own, *above])))
         if bases == [typing.NamedTuple] and not any(isinstance(item, ast.FunctionDef) for item in node.body):
             fields = [item for item in node.body if isinstance(item, ast.AnnAssign)]
             defaults = [constants.evaluate(self, self.file, item.value) for item in fields if item.value]

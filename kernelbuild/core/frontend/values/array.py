@@ -155,8 +155,12 @@ class ArrayForm(Form):
     reordered: bool = False
     """Whether NumPy's strides may differ from the real ones, so that they travel beside the pointer."""
 
+    @property
+    def stride_count(self) -> int:
+        return 2 * self.ndim if self.reordered else self.ndim
+
     def slots(self) -> list[Slot]:
-        place = [Slot(ir.from_numpy(self.dtype), is_place=True), *[forms.INT] * self.ndim * (1 + self.reordered)]
+        place = [Slot(ir.from_numpy(self.dtype), is_place=True), *[forms.INT] * self.stride_count]
         return [*[forms.SIZE] * self.ndim, forms.FLAG, forms.INT, *([forms.INT] * self.home[2] if self.home else place)]
 
     def flatten(self, ctx: Context, value: Value) -> list[Leaf]:
@@ -183,7 +187,7 @@ class ArrayForm(Form):
             return super().absent(ctx)
         # A view is made of every alternative, so this one must point somewhere.
         nothing = arrays.constant_array(ctx, np.zeros(1, self.dtype))
-        strides = [None] * self.ndim * (1 + self.reordered)
+        strides = [None] * self.stride_count
         return [*[ir.ZERO] * self.ndim, None, None, Place(nothing.buffer, ir.ZERO), *strides]
 
     def unify(self, ctx: Context, other: Form) -> Form | None:

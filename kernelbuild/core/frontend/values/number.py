@@ -49,7 +49,8 @@ class Numbers(Kind[Number], of=(Scalar, int, float, complex, np.number, np.bool_
             return getattr(value, name)
         if name in ("real", "imag") and kind.kind == "c":
             half = ScalarType(np.dtype(f"f{kind.dtype.itemsize // 2}"), kind.weak)
-            return values.scalar(values.FLOAT if kind.weak else half, value.parts[name == "imag"])
+            real, imag = value.parts
+            return values.scalar(values.FLOAT if kind.weak else half, imag if name == "imag" else real)
         return value if name in ("real", "T") else operators.fold(ctx, getattr, kind.python(0), name)
 
     def item(self, ctx: Context, value: Number, key: Value) -> Value:

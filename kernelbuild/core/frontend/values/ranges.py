@@ -113,7 +113,8 @@ class Ranges(Kind[Range], of=Range):
     def format(self, ctx: Context, value: Range, spec: str, conversion: str) -> str | Formatted:
         if spec or not isinstance(value.step, int):
             raise BuildError("a kernel can format a range only if its step is a constant, and with no format spec")
-        return text.listed(ctx, "range(", self.parts(ctx, value)[: 2 + (value.step != 1)], ")")
+        shown = 2 if value.step == 1 else 3
+        return text.listed(ctx, "range(", self.parts(ctx, value)[:shown], ")")
 
     def form(self, ctx: Context, value: Range, birth: int) -> Form:
         return forms.compound(ctx, value, birth)

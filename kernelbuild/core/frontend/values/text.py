@@ -161,7 +161,9 @@ def formatted(ctx: Context, value: Value, spec: Value = "", conversion: str = ""
 
 
 def field_of(spec: str, conversion: str) -> str:
-    return f"{{{'!' * bool(conversion)}{conversion}{':' * bool(spec)}{spec}}}"
+    converted = f"!{conversion}" if conversion else ""
+    formatted = f":{spec}" if spec else ""
+    return "{" + converted + formatted + "}"
 
 
 def listed(ctx: Context, opening: str, items: Iterable[Value], closing: str) -> str | Formatted:
@@ -187,7 +189,7 @@ def _percent(ctx: Context, template: str, args: Sequence[Value]) -> str | Format
     rest, end = list(args), 0
     for match in _PERCENT.finditer(template):
         flags, width, precision, code = match.groups("")
-        pieces.append(template[end : match.start()] + "%" * (code == "%"))
+        pieces.append(template[end : match.start()] + ("%" if code == "%" else ""))
         end = match.end()
         if code == "%":
             continue
@@ -196,7 +198,10 @@ def _percent(ctx: Context, template: str, args: Sequence[Value]) -> str | Format
         value = rest.pop(0)
         if code in "di":
             value = calls.call(ctx, int, value)
-        align = "<" if "-" in flags else ">" if width and "0" not in flags else ""
+        if "-" in flags:
+            align = "<"
+        else:
+            align = ">" if width and "0" not in flags else ""
         spec = align + "".join(flag for flag in "+ #0" if flag in flags) + width + precision
         pieces.append(formatted(ctx, value, *((spec, code) if code in "sr" else (spec + code.replace("i", "d"), ""))))
     if rest:

@@ -49,10 +49,12 @@ def _gather(vectors: Sequence[Expr], picks: Sequence[tuple[int, int]]) -> Expr:
     """For each lane, one lane of one of the vectors."""
     lanes, result = len(picks), vectors[0]
     for at, vector in enumerate(vectors[1:], 1):
-        chosen = [
-            lanes + lane if which == at else lane if which == 0 and at == 1 else own
-            for own, (which, lane) in enumerate(picks)
-        ]
+        chosen = list(range(lanes))
+        for own, (which, lane) in enumerate(picks):
+            if which == at:
+                chosen[own] = lanes + lane
+            elif which == 0 and at == 1:
+                chosen[own] = lane
         result = Op("shuffle", (result, vector, *map(Const, chosen)), result.dtype)
     return result
 

@@ -79,7 +79,8 @@ class _Lineariser:
 
         def enter(node: Expr) -> bool:
             is_ready = node in needed and node.stable and node.dtype.is_float
-            outermost.extend([node] * is_ready)
+            if is_ready:
+                outermost.append(node)
             return not is_ready
 
         nodes(*expressions([branch]), enter=enter)
@@ -103,7 +104,8 @@ class _Lineariser:
             streaming = None if streaming is None else self.atom(streaming, local)
             return replace(stmt, indices=place.indices, mask=place.mask, value=value, streaming=streaming)
         stmt = map_operands(stmt, lambda operand: self.atom(operand, local))
-        return map_bodies(stmt, lambda body: self.block(body, loops + isinstance(stmt, For | While), defined(stmt)))
+        depth = loops + 1 if isinstance(stmt, For | While) else loops
+        return map_bodies(stmt, lambda body: self.block(body, depth, defined(stmt)))
 
     def level(self, expr: Expr) -> int:
         return max((self.levels.get(symbol, 0) for symbol in expr.free), default=0)

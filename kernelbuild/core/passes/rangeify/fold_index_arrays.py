@@ -112,7 +112,10 @@ def _at_an_end(limit: Reduce) -> Expr:
     ((axis, extent),) = long
     term = substitute(limit.body, {other: ZERO for other in limit.axes if other is not axis})
     ends = extremes(term, axis, ZERO, extent - 1)
-    return limit if ends is None else select(extent > 0, ends[limit.name == "max"], identity(limit.name, INT))
+    if ends is None:
+        return limit
+    least, greatest = ends
+    return select(extent > 0, greatest if limit.name == "max" else least, identity(limit.name, INT))
 
 
 def _of_ends(condition: Expr, limits: dict[Expr, Reduce], facts: Facts) -> Expr:

@@ -75,7 +75,8 @@ class IndexBounds:
                     return (cast(divisor, INT) > 0) & test(cast(divisor, INT) - 1 if above else ZERO)
                 case Op("and", (_, Const(mask))) if mask >= 0:
                     return test(Const(mask) if above else ZERO)
-            bound = interval(term)[above]
+            low, high = interval(term)
+            bound = high if above else low
             return test(Const(bound)) if bound == 0 or (by_type and abs(bound) < 1 << 24) else FALSE
 
         return passes(term, above, test, 0)

@@ -120,7 +120,7 @@ class _IndexCheck:
         for part in conjuncts(self.stmt.condition):
             assert isinstance(part, Op)
             rising = part.args[0] in self.limits
-            passes = _tester(part, part.args[not rising])
+            passes = _tester(part, part.args[0] if rising else part.args[1])
             parts.append(bounds.ensure(self.array.body, rising, passes, self.array.axes, by_type))
         return fold("and", parts, TRUE)
 

@@ -42,7 +42,8 @@ def joined(allocation: Allocate, pieces: Sequence[Stmt], facts: Facts, unit: Uni
                 within = within & (start <= at) & (at < stop)
             is_border = any(facts.at_most(stop, start + _THIN) for _, start, stop in box)
             is_ground = value is None and not term.loads and inside.proves(within)
-            interiors += not (is_border or is_ground)
+            if not (is_border or is_ground):
+                interiors += 1
             # What no piece writes may have any value.
             value = term if value is None else select(within, term, value)
     if value is None or interiors != 1:

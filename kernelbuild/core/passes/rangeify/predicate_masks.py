@@ -155,7 +155,7 @@ class _Selection:
             # A check that something is selected would keep the loop of a maximum apart from that which counts.
             waits = result and isinstance(last := result[-1], Check) and last.condition.free == {self.count}
             early = waits and isinstance(stmt, Let) and effects(stmt).loops and effects(stmt).reads <= self.buffers
-            result.insert(len(result) - bool(early), self.statement(stmt, held))
+            result.insert(len(result) - 1 if early else len(result), self.statement(stmt, held))
         return tuple(result)
 
     def statement(self, stmt: Stmt, facts: Facts) -> Stmt:

@@ -234,7 +234,8 @@ class _Block:
     def stays_valid(self, producer: Map, first: int, last: int) -> bool:
         """Whether nothing writes what the producer reads until its last reader has read."""
         reads_first = isinstance(self.statement(last), Map | Let)
-        between = [stmt for stmt in self.body[first + 1 : last + 1 - reads_first] if stmt is not None]
+        end = last if reads_first else last + 1
+        between = [stmt for stmt in self.body[first + 1 : end] if stmt is not None]
         written = {buffer for stmt in between for buffer in effects(stmt).writes}
         return not self.unit.memory.any_alias(written, effects(producer).reads, self.facts)
 

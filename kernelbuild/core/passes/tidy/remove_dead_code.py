@@ -71,7 +71,9 @@ def _sweep(body: Body, results: tuple[Symbol, ...]) -> Body:
     def keep(stmt: Stmt) -> Body:
         if isinstance(stmt, Map):
             stores = tuple(store for store in stmt.stores if _subject(store, temporaries) in live)
-            return (stmt,) if stores == stmt.stores else (replace(stmt, stores=stores),) if stores else ()
+            if stores == stmt.stores:
+                return (stmt,)
+            return (replace(stmt, stores=stores),) if stores else ()
         if isinstance(stmt, For | If) and not any(bodies(stmt)):
             return ()
         return (stmt,) if _subject(stmt, temporaries) in live else ()

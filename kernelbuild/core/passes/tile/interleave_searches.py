@@ -187,7 +187,8 @@ def _as_steps(block: Block) -> tuple[Body, Body] | None:
 def _search(nest: LoopNest) -> _Search | None:
     body = nest.loop.body
     places = [at for at, stmt in enumerate(body) if effects(stmt).loops]
-    if not places or not isinstance(block := body[places[0]], Block) or (found := _as_steps(block)) is None:
+    block = body[places[0]] if places else None
+    if not isinstance(block, Block) or (found := _as_steps(block)) is None:
         return None
     named, step = found
     after, at = body[places[0] + 1 :], next((at for at, x in enumerate(step) if not isinstance(x, Let | Check)), 0)

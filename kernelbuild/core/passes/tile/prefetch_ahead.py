@@ -54,7 +54,7 @@ class PrefetchAhead(BodyPass):
                 return (stmt,)
             leading: dict[object, tuple[int, Stmt]] = {}
             for item in stmt.body:
-                place = item if isinstance(item, Store) else item.value if isinstance(item, Let) else None
+                place = item.value if isinstance(item, Let) else item
                 if not isinstance(place, Load | Store) or place.buffer in own or not walks_along(place, stmt, unit):
                     continue
                 *outer, last = place.indices
