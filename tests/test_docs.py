@@ -129,7 +129,7 @@ def test_the_api_page_lists_exactly_what_is_public():
     exporting = {
         ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
         for path in package.rglob("*.py")
-        if path.relative_to(package).parts[0] not in ("codegen", "core", "plugins", "project")
+        if path.relative_to(package).parts[0] not in ("codegen", "core", "plugins", "wheels")
         and re.search(r"^__all__ =", path.read_text(encoding="utf-8"), re.MULTILINE)
     }
     assert set(listed) == exporting
