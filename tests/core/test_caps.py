@@ -4,20 +4,15 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
+from compiling import WIDE, program_of
 from numpy.lib.stride_tricks import as_strided
 
 import kernelbuild
 from kernelbuild.codegen.gpu.options import GridOptions
 from kernelbuild.codegen.gpu.pipeline import grid_passes
 from kernelbuild.core.caps import CAPS, LEAST, PASS_CAPS, Caps, lowered
-from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir.walk import statements
-from kernelbuild.core.options import Options
 from kernelbuild.core.pipeline import STAGES
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 from kernelbuild.testing.fuzz.kernels import Kernel, Parameter
 
@@ -31,10 +26,7 @@ def advance(count):
 
 
 def program(function, signature):
-    [types] = parse_signatures(signature, None)
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256)])
-        return pipeline.run(translate(from_callable(function), types, Options()), Options())
+    return program_of(function, signature, WIDE)
 
 
 def test_every_budget_of_a_pass_is_listed():

@@ -4,12 +4,8 @@ from functools import cache
 
 import numpy as np
 import pytest
+from compiling import SCALAR, program_of
 
-from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.options import Options
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SIGNATURE = "f64[:, :], i64[:], int"
@@ -60,9 +56,7 @@ def cyclic(a, k, p):
 
 @cache
 def remarks(function, math):
-    options, (signature,) = Options(math=math), parse_signatures(SIGNATURE, None)
-    pipeline = Pipeline(Capabilities(), [InstructionSet("scalar", 0)])
-    return pipeline.run(translate(from_callable(function), signature, options), options).remarks
+    return program_of(function, SIGNATURE, SCALAR, math=math).remarks
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,8 @@
 
 import numpy as np
 import pytest
+from compiling import SCALAR, program_of
 
-from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.options import Options
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SIGNATURE, SMALL_PARTS = "i64[:], f64[:]", ("set thread-loops grain 1",)
@@ -69,10 +64,7 @@ def spills_over(starts, a):
 
 @pytest.mark.parametrize("function", [smoothed, counted, filled, each_sorted, looks_back, spills_over])
 def test_any_offsets_give_what_python_does(function):
-    [types], options = parse_signatures(SIGNATURE, None), Options(schedule=SMALL_PARTS)
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("scalar", 0)])
-        program = pipeline.run(translate(from_callable(function), types, options), options)
+    program = program_of(function, SIGNATURE, SCALAR, schedule=SMALL_PARTS)
     assert {"free-segments", "thread-loops"} <= {remark.source for remark in program.remarks}
     compiled = interpreted(function, SIGNATURE, stage="schedule", schedule=SMALL_PARTS)
     a = np.random.default_rng(0).integers(9, size=30).astype(float)

@@ -2,12 +2,8 @@
 
 import numpy as np
 import pytest
+from compiling import WIDE, program_of
 
-from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.options import Options
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 MATRICES = "f64[:, :], f64[:, :], f64[:, :], f64[:, :]"
@@ -20,9 +16,7 @@ def products(a, b, c, d):
 
 
 def program(function, signature, **options):
-    [types] = parse_signatures(signature, None)
-    pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256)])
-    return pipeline.run(translate(from_callable(function), types, Options(**options)), Options(**options))
+    return program_of(function, signature, WIDE, **options)
 
 
 def test_products_of_other_shapes_share_a_kernel_and_each_line_is_explained():

@@ -2,16 +2,11 @@
 
 import numpy as np
 import pytest
+from compiling import SCALAR, program_of
 
 from kernelbuild.core.analysis.effects import effects
-from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir import For
 from kernelbuild.core.ir.walk import statements
-from kernelbuild.core.options import Options
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SMALL = ("set thread-loops grain 1", "set defer-tails length 7")
@@ -106,10 +101,7 @@ DEFERRED = [best_row, appended, packed, python_sum, nearest_pair]
 
 @pytest.mark.parametrize("function", [*DEFERRED, last_pair, stale_limit, fed_back])
 def test_the_order_is_kept(function):
-    [types], options = parse_signatures("f64[:, :]", None), Options(schedule=SMALL)
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("scalar", 0)])
-        program = pipeline.run(translate(from_callable(function), types, options), options)
+    program = program_of(function, "f64[:, :]", SCALAR, schedule=SMALL)
     said = {remark.text for remark in program.remarks}
     deferred = "threaded" in said and any("afterwards, in order" in text for text in said)
     assert deferred == (function in DEFERRED)

@@ -2,14 +2,9 @@
 
 import numpy as np
 import pytest
+from compiling import SCALAR, program_of
 
 import kernelbuild
-from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.options import Options
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SMALL_PARTS = ("set thread-loops grain 1",)
@@ -88,10 +83,7 @@ def sometimes_stale(a):
 
 
 def said_of_rows(function):
-    [types], options = parse_signatures("f64[:, :]", None), Options(schedule=SMALL_PARTS)
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("scalar", 0)])
-        program = pipeline.run(translate(from_callable(function), types, options), options)
+    program = program_of(function, "f64[:, :]", SCALAR, schedule=SMALL_PARTS)
     [rows] = (loop.at for loop in program.loops if loop.name == "row")
     return [remark.text for remark in program.remarks if remark.at == rows]
 

@@ -4,17 +4,12 @@ import math
 
 import numpy as np
 import pytest
+from compiling import FUSING, program_of
 
 import kernelbuild
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir import If
 from kernelbuild.core.ir.walk import statements
-from kernelbuild.core.options import Options
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SIGNATURE = "f64[:], i64[:]"
@@ -86,10 +81,7 @@ def window(x, k):
 
 
 def compiled(function, observe=None):
-    [types], options = parse_signatures(SIGNATURE, None), Options(schedule=SMALL)
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256, fma=True)])
-        return pipeline.run(translate(from_callable(function), types, options), options, observe)
+    return program_of(function, SIGNATURE, FUSING, observe, schedule=SMALL)
 
 
 def is_done(function, done):

@@ -2,14 +2,10 @@
 
 import numpy as np
 import pytest
+from compiling import program_of
 
 import kernelbuild
-from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.options import Options
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
+from kernelbuild.core.target import InstructionSet
 from kernelbuild.testing import assert_same
 
 
@@ -62,10 +58,7 @@ def shortest_paths(a):
 
 
 def remarks_on(function, signature):
-    [types] = parse_signatures(signature, None)
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256, fma=True, masked_bits=32)])
-        return pipeline.run(translate(from_callable(function), types, Options()), Options()).remarks
+    return program_of(function, signature, InstructionSet("wide", 256, fma=True, masked_bits=32)).remarks
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,10 @@ import math
 
 import numpy as np
 import pytest
+from compiling import FUSING, program_of
 
 import kernelbuild
 from kernelbuild.core.caps import lowered
-from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.options import Options
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SIGNATURE = "f64[:, :], i64[:, :]"
@@ -194,10 +189,7 @@ def escapes(a, k):
 
 
 def is_done(function, done):
-    [types], options = parse_signatures(SIGNATURE, None), Options(schedule=SMALL)
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256, fma=True)])
-        program = pipeline.run(translate(from_callable(function), types, options), options)
+    program = program_of(function, SIGNATURE, FUSING, schedule=SMALL)
     return any(one.applied and one.text.startswith(done) for one in program.remarks)
 
 

@@ -2,15 +2,10 @@
 
 import numpy as np
 import pytest
+from compiling import FUSING, program_of
 
 import kernelbuild
 from kernelbuild import BuildError
-from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.options import Options
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SMALL = ["set tile-time kilobytes 2", "set tile-time columns 3", "set tile-time sweeps 6", "set tile-time bands 2"]
@@ -93,10 +88,7 @@ def far_rows(a):
 
 
 def remarks_on(function, schedule=()):
-    [types], options = parse_signatures("f64[:, :]", None), Options(schedule=tuple(schedule))
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256, fma=True)])
-        return pipeline.run(translate(from_callable(function), types, options), options).remarks
+    return program_of(function, "f64[:, :]", FUSING, schedule=tuple(schedule)).remarks
 
 
 def grid(shape):

@@ -4,15 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
+from compiling import FUSING, program_of
 
 import kernelbuild
 from kernelbuild.core.caps import lowered
-from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.options import Options
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 from kernelbuild.testing.fuzz.schedules import low_caps
 
@@ -274,10 +269,7 @@ CASES = [
 
 
 def remarks_on(function, signature):
-    [types] = parse_signatures(signature, None)
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("wide", 256, fma=True)])
-        return pipeline.run(translate(from_callable(function), types, Options()), Options()).remarks
+    return program_of(function, signature, FUSING).remarks
 
 
 @pytest.mark.parametrize(("function", "signature", "make", "passes"), CASES, ids=[case[0].__name__ for case in CASES])

@@ -2,14 +2,9 @@
 
 import numpy as np
 import pytest
+from compiling import SCALAR, program_of
 
 import kernelbuild
-from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.options import Options
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SIGNATURE = "f64[:], f64[:], int"
@@ -103,8 +98,5 @@ def test_short_and_long_arrays_natively():
 
 @pytest.mark.parametrize("function", [*JOINED, shared_by_two, grid, few_trips])
 def test_only_a_loop_that_can_gain_is_copied(function):
-    [types] = parse_signatures(SIGNATURE, None)
-    with deep_recursion():
-        translated = translate(from_callable(function), types, Options())
-        remarks = Pipeline(Capabilities(), [InstructionSet("scalar", 0)]).run(translated, Options()).remarks
+    remarks = program_of(function, SIGNATURE, SCALAR).remarks
     assert any("one kernel" in remark.text for remark in remarks) == (function in JOINED)

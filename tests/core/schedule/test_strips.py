@@ -2,14 +2,9 @@
 
 import numpy as np
 import pytest
+from compiling import SCALAR, program_of
 
 import kernelbuild
-from kernelbuild.core.frontend import from_callable, translate
-from kernelbuild.core.options import Options
-from kernelbuild.core.recursion import deep_recursion
-from kernelbuild.core.runner import Pipeline
-from kernelbuild.core.target import Capabilities, InstructionSet
-from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 
 SMALL = ("set strip-batches least 1",)
@@ -65,10 +60,7 @@ def recurrence(a):
 
 
 def passes_on(function):
-    [types], options = parse_signatures("f64[:, :]", None), Options(schedule=SMALL)
-    with deep_recursion():
-        pipeline = Pipeline(Capabilities(), [InstructionSet("scalar", 0)])
-        remarks = pipeline.run(translate(from_callable(function), types, options), options).remarks
+    remarks = program_of(function, "f64[:, :]", SCALAR, schedule=SMALL).remarks
     return {remark.source for remark in remarks if remark.applied}
 
 
