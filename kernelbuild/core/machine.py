@@ -28,6 +28,8 @@ class Machine:
     """The width of a register tile divides this on every instruction set."""
     launch_cycles: ClassVar[int] = 20_000
     """What it costs to wake threads and wait for them, and so the least work that is worth a part of its own."""
+    most_parts: ClassVar[int] = 768
+    """The most parts of a loop whose split must not depend on the cores. The usual counts of cores all divide it."""
 
     @property
     def level2_bytes(self) -> Expr:

@@ -7,8 +7,12 @@ from kernelbuild.core.analysis.sharing import Sharing, sharing
 from kernelbuild.core.ir import (
     Expr,
     op,
+    select,
 )
+from kernelbuild.core.machine import Machine
 from kernelbuild.core.transform import Unit
+
+_CROWD = 64
 
 
 def may_use_threads(unit: Unit) -> bool:
@@ -27,6 +31,16 @@ def share(length: Expr, count: Expr, index: Expr) -> Expr:
     return length // count * index + op("min", index, length % count)
 
 
-def band_count(rows: Expr, height: Expr | int, most: int = 64) -> Expr:
+def evenly(count: Expr) -> Expr:
+    """A number of parts, rounded down to one that leaves no thread of a large machine a whole part more than others."""
+    return select(count < _CROWD, count, count // _CROWD * _CROWD)
+
+
+def costly_parts(affordable: Expr, most: int = Machine.most_parts) -> Expr:
+    """How many parts to make where each has a cost. Few machines gain by very many, so those must be twice as large."""
+    return op("max", op("min", op("max", op("min", affordable, _CROWD), affordable // (2 * _CROWD) * _CROWD), most), 1)
+
+
+def band_count(rows: Expr, height: Expr | int, most: int = Machine.most_parts) -> Expr:
     """How many bands of at least some height to split rows in: one, or an even number, which threads share better."""
-    return op("max", op("min", rows // (height * 2) * 2, most), 1)
+    return costly_parts(rows // (height * 2) * 2, most)

@@ -2,6 +2,9 @@
 
 enum { CHUNKS_PER_THREAD = 32, SLICES = 8 };
 
+/* Beyond so many threads, the least work that is worth a launch grows with their number. */
+enum { THREADS_PER_LAUNCH = 32 };
+
 /* A thread that was busy for less does not say so, since writing to shared memory would slow the shortest launches. */
 #define BRIEFLY (KB_MILLISECONDS / 4)
 
@@ -114,7 +117,9 @@ int kb_parallel_for(kb_call *call, kb_kernel *kernel, const kb_slot *arguments, 
     int threads = length > 1 ? pool_size() : 1;
     _Bool budgeted = threads > 1 && !pool_size_is_chosen(threads);
     int allowed = budgeted ? allowed_threads(threads) : threads;
-    if (allowed <= 1) return kernel(arguments, begin, end, context);
+    /* Every thread is woken and waited for, even one that gets no chunk. */
+    if (allowed <= 1 || (!uneven && work * THREADS_PER_LAUNCH < KB_THREAD_WORK * allowed))
+        return kernel(arguments, begin, end, context);
 
     /* Uneven work may last far longer than its estimate, so one thread asks now and then whether the cores are free. */
     for (uint64_t slice = uneven ? (length - 1) / SLICES + 1 : length; budgeted;) {

@@ -9,6 +9,7 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_outermost
 from kernelbuild.core.ir import ONE, ZERO, Allocate, Body, Expr, For, Function, If, Load, Map, Stmt, Store, select
 from kernelbuild.core.ir.walk import clone
+from kernelbuild.core.machine import Machine
 from kernelbuild.core.rewrite.polynomial import polynomial, slope
 from kernelbuild.core.schedule.threads import band_count, share
 from kernelbuild.core.transform import BodyPass, Unit
@@ -29,7 +30,7 @@ class RollOverlaps(BodyPass):
     """The furthest that a row may read from itself."""
     band: int = 24
     """The least height of a band, as a multiple of the reach."""
-    bands: int = 64
+    bands: int = Machine.most_parts
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body | None:

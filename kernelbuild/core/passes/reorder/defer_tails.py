@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from kernelbuild.core.analysis.cost import work
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import hides_error
@@ -13,6 +14,7 @@ from kernelbuild.core.analysis.scopes import descend, rewrite_outermost
 from kernelbuild.core.analysis.scratch import starts_by_writing
 from kernelbuild.core.analysis.temporaries import temporaries
 from kernelbuild.core.ir import (
+    INT,
     ZERO,
     Allocate,
     Block,
@@ -33,6 +35,7 @@ from kernelbuild.core.ir import (
     Symbol,
     Var,
     While,
+    cast,
     op,
 )
 from kernelbuild.core.ir.walk import (
@@ -44,11 +47,12 @@ from kernelbuild.core.ir.walk import (
     rewrite_statements,
     statements,
 )
+from kernelbuild.core.machine import Machine
 from kernelbuild.core.passes.reorder.privatise_on_trial import is_free, kind_of_parts, nth_part
 from kernelbuild.core.passes.reorder.subtotals import ordered_cells, with_own_best, with_own_sums
 from kernelbuild.core.rewrite.polynomial import polynomial
 from kernelbuild.core.schedule.actions import split, trips, why_not_count
-from kernelbuild.core.schedule.threads import may_use_threads
+from kernelbuild.core.schedule.threads import evenly, may_use_threads
 from kernelbuild.core.transform import BodyPass, Unit
 
 
@@ -70,7 +74,7 @@ class DeferTails(BodyPass):
     length: int = 1 << 16
     """The most iterations whose results are kept, unless an array is as long as the loop."""
     parts: int = 32
-    """In how many parts a best value is looked for."""
+    """In how many parts a best value is looked for, unless the loop is very long."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def block(stmts: Body, outer: Facts, depth: int) -> Body:
@@ -100,7 +104,9 @@ class DeferTails(BodyPass):
         if deferred is None or own is summed or why_not_count(loop, facts) or any(_scratch(loop.body, unit)):
             return deferred
         # A best value seldom changes once it has seen many items, and `skip-quiet-strips` gains by that.
-        part, parts = unit.names.var("part"), op("max", op("min", trips(loop), self.parts), 1)
+        long_parts = evenly(cast(op("min", work((loop,)) / (100 * Machine.launch_cycles), 1e9), INT))
+        wanted = op("max", op("min", long_parts, Machine.most_parts), self.parts)
+        part, parts = unit.names.var("part"), op("max", op("min", trips(loop), wanted), 1)
         parted = For(part, ZERO, parts, (nth_part(loop, parts, part),), kind_of_parts(loop, facts, unit), at=loop.at)
         return self.defer(with_own_best(with_own_sums(parted, unit), unit), facts, unit) or deferred
 

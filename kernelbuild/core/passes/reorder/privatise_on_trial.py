@@ -67,12 +67,11 @@ from kernelbuild.core.passes.reorder.privatise_workspaces import at_last_use, wi
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.polynomial import slope
 from kernelbuild.core.schedule.actions import trips, why_not_count
-from kernelbuild.core.schedule.threads import share, thread_sharing
+from kernelbuild.core.schedule.threads import costly_parts, share, thread_sharing
 from kernelbuild.core.transform import BodyPass, Unit
 
 _PATIENT_TRIPS = 1 << 26
 """An iteration on trial gives up after so many trips of its `while` loops. Python might have raised before it began."""
-_MOST_PARTS = 64
 
 
 @dataclass(frozen=True)
@@ -204,7 +203,7 @@ class Trial:
         names, count = self.unit.names, trips(self.loop)
         sizes = (fold("mul", (cast(extent, F64) for extent in x.shape), Const(1.0, F64)) for x in self.copied)
         affordable = work((self.loop,)) / (fold("add", sizes, Const(64.0, F64)) * 16.0)
-        parts = op("max", op("min", cast(op("min", affordable, _MOST_PARTS), INT), count), 1)
+        parts = op("max", op("min", costly_parts(cast(op("min", affordable, 1e9), INT)), count), 1)
         parts = select(fold("and", (stamp < 1 << 31 for stamp in self.stamps), TRUE), parts, 1)
         part, own = names.var("part"), {stmt.buffer: names.like(stmt.buffer) for stmt in self.copied}
         steps = [*rewrite_expressions([nth_part(loop, parts, part)], substituter(own))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.cost import is_uneven, work
@@ -27,8 +28,10 @@ from kernelbuild.core.ir import (
     If,
     Let,
     Load,
+    Names,
     Stmt,
     Store,
+    Var,
     While,
     cast,
     fold,
@@ -42,19 +45,44 @@ from kernelbuild.core.passes.schedule.short_loops import ShortForms
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.ranges import distance
 from kernelbuild.core.schedule.actions import part_of
-from kernelbuild.core.schedule.threads import share, thread_sharing
+from kernelbuild.core.schedule.threads import evenly, share, thread_sharing
 from kernelbuild.core.schedule.totals import Total
 from kernelbuild.core.transform import BodyPass, Unit
 
+Shapes = Mapping[Buffer, Sequence[Expr]]
 
-def _affordable_copies(cycles: Expr, on_grid: bool) -> Expr:
-    """How many copies of an array to accumulate into, for a loop that takes some cycles for each of its elements.
+_FEW_COPIES = 16
+_COPIES_BYTES = 256 << 20
+"""What the copies of arrays may take together, once there are more than a few."""
+_MERGED_AT_ONCE = 2048
+"""About how many elements meet all their copies before the next ones do, and so stay in the cache."""
+
+
+def _affordable_copies(cycles: Expr, shapes: Shapes, on_grid: bool) -> Expr:
+    """How many copies of some arrays a loop of so many cycles can accumulate into.
 
     Each copy costs a few cycles an element, and gains nothing once every core has one. So on a CPU their number grows
     as a square root, and is even, which threads share better.
     """
-    affordable = op("min", cycles, 1e9) / 8
-    return cast(affordable, INT) if on_grid else cast(op("sqrt", affordable / 2), INT) * 2
+    sizes = {x: fold("mul", (cast(extent, F64) for extent in shape), Const(1.0, F64)) for x, shape in shapes.items()}
+    affordable = op("min", cycles / fold("add", sizes.values(), ZERO), 1e9) / 8
+    if on_grid:
+        return cast(affordable, INT)
+    taken = fold("add", (size * buffer.dtype.itemsize for buffer, size in sizes.items()), ZERO)
+    fitting = op("max", Const(_COPIES_BYTES, F64) / op("max", taken, 1.0), _FEW_COPIES)
+    return cast(op("min", op("sqrt", affordable / 2), fitting / 2), INT) * 2
+
+
+def _in_strips(over_parts: For, axes: Sequence[Var], shape: Sequence[Expr], names: Names) -> Body:
+    """A loop over the copies of an array, for each of its elements. Threads share strips of its first axis."""
+    at = over_parts.at
+    if not shape:
+        return (over_parts,)
+    strip, rows = names.var("strip"), shape[0]
+    height = op("max", Const(_MERGED_AT_ONCE) // op("max", fold("mul", shape[1:], ONE), 1), 1)
+    row = nest(axes[1:], shape[1:], over_parts.body, "independent", at)
+    own = For(axes[0], strip * height, op("min", (strip + 1) * height, rows), row, "independent", at=at)
+    return (For(strip, ZERO, (rows + height - 1) // height, (replace(over_parts, body=(own,)),), "threaded", at=at),)
 
 
 @dataclass(frozen=True)
@@ -71,9 +99,9 @@ class ThreadLoops(BodyPass):
 
     grain: int = Machine.launch_cycles
     """The least work for one part, in cycles."""
-    parts: int = 64
+    parts: int = Machine.most_parts
     """The most parts that a sum into scalars is split in."""
-    copies: int = 16
+    copies: int = Machine.most_parts // 2
     """The most private copies of an array that is accumulated into."""
 
     def planned(self, nest: LoopNest, depth: int, unit: Unit) -> For:
@@ -132,24 +160,32 @@ class ThreadLoops(BodyPass):
         # A lone loop deep in sequential ones is short, and a launch would cost more than it does.
         return depth < 2
 
+    def part_count(self, loop: For, found: Sharing, shapes: Shapes, unit: Unit, kind: LoopKind) -> tuple[Expr, int]:
+        """How many parts a loop is worth, and the most that this can be."""
+        on_grid, cycles = unit.context.capabilities.grid is not None, work((loop,))
+        limit = self.copies if shapes else self.parts
+        if threads := unit.context.options.cpu.openmp.threads:
+            limit = min(threads, limit if found.cells or shapes else 4096)
+        trips = op("max", distance(loop.start, loop.stop), 0)
+        parts = op("min", cast(op("min", cycles / self.grain, limit), INT), trips)
+        if shapes:
+            parts = op("min", parts, _affordable_copies(cycles, shapes, on_grid))
+        if on_grid:
+            return parts, limit
+        parts = parts if threads else evenly(parts)
+        if shapes and not any(total.dtype.is_float for total in (*found.cells, *shapes)):
+            # Integers add up alike in any number of parts, so there need be no more than the cores can use.
+            parts = op("min", parts, unit.machine.cores * (4 if kind == "uneven" else 1))
+        return parts, limit
+
     def split(
         self, loop: For, found: Sharing, unit: Unit, kind: LoopKind = "threaded", wanted: int | None = None
     ) -> Body:
         """A schedule may have `wanted` a number of copies, whatever they cost."""
-        names, at, on_grid = unit.names, loop.at, unit.context.capabilities.grid is not None
+        names, at = unit.names, loop.at
         shapes = {buffer: unit.memory.layouts[buffer].shape for buffer in found.buffers}
-        elements = [fold("mul", (cast(extent, F64) for extent in shape), Const(1.0, F64)) for shape in shapes.values()]
-        limit = self.copies if shapes else self.parts
-        limit = min(unit.context.options.cpu.openmp.threads or limit, limit if found.cells or shapes else 4096)
         trips = op("max", distance(loop.start, loop.stop), 0)
-        parts = op("min", cast(op("min", work((loop,)) / self.grain, limit), INT), trips)
-        if shapes:
-            parts = op("min", parts, _affordable_copies(work((loop,)) / fold("add", elements, ZERO), on_grid))
-        if shapes and not on_grid and not any(total.dtype.is_float for total in (*found.cells, *shapes)):
-            # Integers add up alike in any number of parts, so there need be no more than the cores can use.
-            parts = op("min", parts, unit.machine.cores * (4 if kind == "uneven" else 1))
-        if wanted:
-            parts, limit = trips, wanted
+        parts, limit = (trips, wanted) if wanted else self.part_count(loop, found, shapes, unit, kind)
         parts = op("min", op("max", parts, ONE), limit)
         part, again = names.var("part"), names.var("part")
         cells = {cell: Total(cell, name, names) for cell, name in found.cells.items()}
@@ -170,6 +206,7 @@ class ThreadLoops(BodyPass):
         starts: list[Stmt] = [Let(cell, track.start, at=at) for track, cell in own.items()]
         ends = [Store(track.partials, (part,), cell, at=at) for track, cell in own.items()]
         merges: list[Stmt] = [Assign(cell, total.merged(cell, (again,)), at=at) for cell, total in cells.items()]
+        strips = list[Stmt]()
         for buffer, total in arrays.items():
             first, last = (tuple(names.var("i") for _ in shapes[buffer]) for _ in range(2))
             allocations += [Allocate(track.partials, (parts, *shapes[buffer]), at=at) for track in total.tracks]
@@ -179,12 +216,16 @@ class ThreadLoops(BodyPass):
                 # What the loop leaves alone in an argument may be another Python thread's to write.
                 merge = If(total.touched((again, *last)), (merge,), at=at)
             starts += nest(first, shapes[buffer], clear, "independent", at)
-            merging = nest(last, shapes[buffer], (merge,), "independent", at)
-            merges += (replace(x, kind="threaded") if isinstance(x, For) and not on_grid else x for x in merging)
+            if unit.context.capabilities.grid:
+                merges += nest(last, shapes[buffer], (merge,), "independent", at)
+            else:
+                over_parts = For(again, ZERO, parts, (merge,), at=at)
+                strips += clone(_in_strips(over_parts, last, shapes[buffer], names), names)
         body = (
             *allocations,
             For(part, ZERO, parts, (*starts, *shared, *ends), kind, at=at),
             For(again, ZERO, parts, tuple(merges), at=at),
+            *strips,
         )
         # Copies of an array that is large beside the loop's work would cost more than the loop.
         return (If(parts > 1, body, (replace(loop, kind="serial"),), at=at),) if shapes else body
