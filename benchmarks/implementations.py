@@ -71,12 +71,13 @@ def _pythran(suite, name):
 
     tree = _needed_for(name, suite.source.read_text())
     text = f"#pythran export {name}({', '.join(map(spell, suite.cases[name](False)))})\n{ast.unparse(tree)}\n"
-    directory = BUILD / "pythran"
+    narrowed = ["-mno-avx512f"] if os.environ.get("KERNELBUILD_ISA") == "avx2" else []
+    directory = BUILD / "".join(["pythran", *narrowed])
     source = directory / f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:12]}.py"
     if not source.with_suffix(".tried").exists():
         directory.mkdir(parents=True, exist_ok=True)
         source.write_text(text)
-        command = [sys.executable, "-m", "pythran.run", *PYTHRAN_FLAGS, source.name]
+        command = [sys.executable, "-m", "pythran.run", *PYTHRAN_FLAGS, *narrowed, source.name]
         done = subprocess.run(command, cwd=directory, capture_output=True, check=False, preexec_fn=_limit_time)
         source.with_suffix(".tried").write_bytes(done.stderr)
         source.unlink()

@@ -24,6 +24,7 @@ import cpuinfo
 from disassembly import count_loop_arithmetic
 from growth import report_growth
 from implementations import PEERS
+from narrowing import hold_to_avx2
 from peers import Peer, agree
 from suites import SUITES
 
@@ -54,6 +55,7 @@ def parse_arguments(names):
     )
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="`build` starts with no cache")
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
+    parser.add_argument("--avx2", action="store_true", help="hold kernelbuild and every peer to AVX2")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--python-loops", action="store_true", help="time NumPy on explicit loops too")
     parser.add_argument("--prepare", action="store_true", help="build and check every peer, but time nothing")
@@ -98,7 +100,8 @@ def report_calls(peers, rounds):
     best = {name: min(samples) for name, samples in timed.items()}
     print("\nOne call with three arrays of 4 elements")
     for name, seconds in best.items():
-        print(f"{name:18} {seconds * 1e9:7.0f} ns" + f"   ours costs {best[OURS] / seconds:.2f} of it" * (name != OURS))
+        compared = "" if name == OURS else f"   ours costs {best[OURS] / seconds:.2f} of it"
+        print(f"{name:18} {seconds * 1e9:7.0f} ns{compared}")
     return best
 
 
@@ -229,6 +232,8 @@ def run_suite(suite, project, names, arguments):
 
 def main():
     arguments = parse_arguments([name for suite in SUITES.values() for name in suite.cases])
+    if arguments.avx2:
+        hold_to_avx2()
     figures = {"target": arguments.target[0], "processor": processor(), "cores": job_count(), "suites": {}}
     print(f"{figures['processor']}, {figures['cores']} cores, Python {platform.python_version()}")
     print(f"kernelbuild's target is {figures['target']}", flush=True)

@@ -53,6 +53,11 @@ class Machine:
     def registers(self) -> int:
         return self.instruction_set.registers
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether its cores make up for short vectors by working on many at once, as Arm's do."""
+        return self.vector_bits <= 128 and self.registers >= 32
+
     def lanes(self, values: Iterable[Expr]) -> int:
         """How many of each of these fit in a vector."""
         return self.vector_bits // max((value.dtype.bits for value in values), default=8)

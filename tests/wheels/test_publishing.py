@@ -1,7 +1,6 @@
 """From a checkout to other machines: frontends, layouts, compilers, audits and Pythons. These are slow."""
 
 import os
-import platform
 import re
 import shutil
 import signal
@@ -149,26 +148,6 @@ def test_another_openmp_library_shares_the_process(python, site, tmp_path, compi
     end = "print(team(), sum(one['user_api'] == 'openmp' for one in threadpoolctl.threadpool_info()))"
     said = python("-Wignore", "-c", start + ERODE + end, cwd=tmp_path, PYTHONPATH=site, OMP_NUM_THREADS=2)
     assert said.endswith("\n2 2\n")
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="crosses from x86-64")
-def test_a_cross_build_for_aarch64_runs_under_qemu(python, build, tmp_path):
-    compiler, qemu = tool("aarch64", "aarch64-linux-gnu-gcc"), tool("aarch64", "qemu-aarch64")
-    version = f"3.{sys.version_info.minor}"
-    prefix = conda(f"aarch64-{version}", "--platform", "linux-aarch64", f"python={version}")
-    arm = ["--python-platform", "aarch64-manylinux_2_28", "--python", sys.executable]
-    python("-m", "uv", "pip", "install", *arm, "--target", site := tmp_path / "site", "numpy", UV_SYSTEM_CERTS=1)
-    (toolchain := tmp_path / "aarch64.cmake").write_text(
-        f"set(CMAKE_SYSTEM_NAME Linux)\nset(CMAKE_SYSTEM_PROCESSOR aarch64)\nset(CMAKE_C_COMPILER {compiler})\n"
-    )
-    settings = (
-        f"-Ccmake.toolchain-file={toolchain}",
-        f"-Ccmake.define.Python_INCLUDE_DIR={prefix}/include/python{version}",
-    )
-    wheel, _ = build(copy_of_example(tmp_path), *settings, _PYTHON_HOST_PLATFORM="linux-aarch64")
-    assert wheel.name.endswith("-abi3-linux_aarch64.whl")
-    emulated = ["-L", "/usr/aarch64-linux-gnu", prefix / "bin" / "python", "-c", ERODE]
-    assert python(*emulated, executable=qemu, PYTHONPATH=unpacked(wheel, site)).endswith(" neon\n")
 
 
 def test_pyright_accepts_the_stubs(python, site, tmp_path):

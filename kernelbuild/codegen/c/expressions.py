@@ -7,6 +7,7 @@ from functools import partial
 
 from kernelbuild.codegen import expansions
 from kernelbuild.codegen.c.memory import Access, Memory
+from kernelbuild.codegen.c.neon import scalar_extremum
 from kernelbuild.codegen.c.opmasks import Opmasks
 from kernelbuild.codegen.c.scalars import COMPARISONS, OPERATORS, scalar_bitcast, scalar_cast, scalar_operation
 from kernelbuild.codegen.c.unit import Unit, literal, name_of, scalar_type
@@ -27,7 +28,7 @@ class Expressions(Definitions):
         self.unit = unit
         self.vectors = Vectors(unit)
         self.memory = Memory(self.vectors)
-        self.x86 = self.vectors.x86
+        self.x86, self.native = self.vectors.x86, self.vectors.native
         self.opmasks = Opmasks(unit, self.x86)
         self.names: dict[Expr, str] = {}
         self.in_bits: dict[Expr, str] = {}
@@ -115,12 +116,19 @@ class Expressions(Definitions):
             return Access(f"({name_of(buffer)} + {self(same)})", 0, mask=masked, bits=bits)
         return Access(name_of(buffer), offsets=self(index), mask=masked, bits=bits)
 
+    @property
+    def may_run_on_arm(self) -> bool:
+        """Scalar code is printed for no family of processors in particular."""
+        return not self.x86.present
+
     def for_helper(self) -> Expressions:
         """A printer for the body of a helper function."""
         return Expressions(self.unit)
 
-    def _expanded(self, name: str, operands: Sequence[Expr], expand: Callable[..., Expr | None]) -> str:
-        """A call of a helper whose body is the IR that `expand` makes of its parameters."""
+    def _expanded(
+        self, name: str, operands: Sequence[Expr], expand: Callable[..., Expr | None], first: Sequence[str] = ()
+    ) -> str:
+        """A call of a helper whose body is the lines `first`, and the IR that `expand` makes of its parameters."""
         name = "_".join([name, *(str(operand.dtype) for operand in operands)])
         if f"kb_{name}" not in self.unit.definitions:
             parameters = [Var(letter, operand.dtype) for letter, operand in zip("abc", operands, strict=False)]
@@ -132,7 +140,7 @@ class Expressions(Definitions):
                     lines.append(inner.definition(node, f"t{len(lines)}", node))
                     if node not in inner.in_bits:
                         inner.names[node] = f"t{len(lines) - 1}"
-            self.unit.helper(name, root.dtype, [x.dtype for x in parameters], *lines, f"return {inner(root)};")
+            self.unit.helper(name, root.dtype, [x.dtype for x in parameters], *first, *lines, f"return {inner(root)};")
         return f"kb_{name}({', '.join(map(self, operands))})"
 
     def _any_width(self, node: Op) -> str | None:
@@ -172,15 +180,18 @@ class Expressions(Definitions):
         return None
 
     def _extremum(self, name: str, a: Expr, b: Expr) -> str:
+        if a.dtype.is_float and (text := self.native.numpy_extremum(name, a.dtype, self(a), self(b))):
+            return text
         form, expand = expansions.extremum(name, a.dtype, self.constant(a), self.constant(b))
-        return self._expanded(f"{form}_{name}", (a, b), expand)
+        on_arm = scalar_extremum(name, a.dtype) if a.dtype in (F32, F64) and self.may_run_on_arm else ()
+        return self._expanded(f"{form}_{name}", (a, b), expand, on_arm)
 
     def _select(self, condition: Expr, then: Expr, otherwise: Expr) -> str:
         dtype, test = then.dtype, self.behind(condition)
         a, b = self(then), self(otherwise)
         if isinstance(test, Op) and test.name == "lt" and dtype.scalar is not F16:
             name = {(then, otherwise): "min", (otherwise, then): "max"}.get((test.args[0], test.args[1]))
-            if name and (text := self.x86.extremum(name, dtype, a, b)):
+            if name and (text := self.native.extremum(name, dtype, a, b)):
                 return text
         if self.has_bits(condition) and (text := self.opmasks.blend(dtype, self.bits(condition), a, b)):
             return text
@@ -260,7 +271,7 @@ class Expressions(Definitions):
         name, dtype, args, vectors = node.name, node.dtype, node.args, self.vectors
         match name, args:
             case "mul", (a, b) if dtype.is_integer and any(int(self.constant(x) or 0).bit_count() > 1 for x in args):
-                return self.x86.multiply(dtype, self(a), self(b)) or f"({self(a)} * {self(b)})"
+                return self.native.multiply(dtype, self(a), self(b)) or f"({self(a)} * {self(b)})"
             case _, (a, b) if name in OPERATORS:
                 return f"({self(a)} {OPERATORS[name]} {self(b)})"
             case _, (a, b) if name in COMPARISONS:
@@ -282,9 +293,10 @@ class Expressions(Definitions):
             case "cast", (a,):
                 return self._vector_cast(a, dtype)
             case "abs", (a,) if dtype.is_float:
-                return self._expanded(name, args, expansions.magnitude)
+                return self.native.absolute(dtype, self(a)) or self._expanded(name, args, expansions.magnitude)
             case "abs", (a,) if dtype.kind == "i":
-                return self.x86.absolute(dtype, self(a)) or self._expanded(name, args, lambda x: select(x < 0, -x, x))
+                text = self.native.absolute(dtype, self(a))
+                return text or self._expanded(name, args, lambda x: select(x < 0, -x, x))
             case "abs", (a,):
                 return self(a)
             case "copysign", _:
@@ -292,11 +304,11 @@ class Expressions(Definitions):
             case "add_overflows" | "sub_overflows", _:
                 return self._expanded(name, args, lambda a, b: expansions.overflows(name, a, b))
             case "sqrt", (a,):
-                return self.x86.sqrt(dtype, self(a))
+                return self.native.sqrt(dtype, self(a))
             case "fma", _:
-                return self.x86.fma(dtype, [self(arg) for arg in args])
+                return self.native.fma(dtype, [self(arg) for arg in args])
             case _, (a,) if name in expansions.ROUNDINGS:
-                return self.x86.round(name, dtype, self(a))
+                return self.native.round(name, dtype, self(a))
         return None
 
     def _vector_cast(self, x: Expr, target: DType) -> str | None:
@@ -306,7 +318,7 @@ class Expressions(Definitions):
         if not source.is_float and not target.is_float:
             resized = vectors.resize(source, target, self(x))
             return f"(-{resized})" if source.kind == "b" else resized
-        if text := self.x86.convert(source, target, self(x)):
+        if text := self.native.convert(source, target, self(x)):
             return text
         if self.x86.present and source.is_integer and source.bits == target.bits == 64:
             return self._expanded(f"to_{target}", (x,), expansions.long_to_double)

@@ -98,6 +98,7 @@ class Unit:
         self.debug = debug
         self.register_bits = max(instruction_set.vector_bits, 128)
         self.features = frozenset(instruction_set.features)
+        self.has_neon = instruction_set.name == "neon"
         self.definitions: dict[str, str] = {}
 
     def text(self, *parts: str) -> str:

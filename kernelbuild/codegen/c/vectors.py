@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from kernelbuild.codegen.c.native import Native
+from kernelbuild.codegen.c.neon import Neon
 from kernelbuild.codegen.c.unit import Unit, scalar_type
 from kernelbuild.codegen.c.x86 import X86
 from kernelbuild.core.ir import BOOL, DType
@@ -14,6 +16,7 @@ class Vectors:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
         self.x86 = X86(unit)
+        self.native: Native = Neon(unit) if unit.has_neon else self.x86
 
     def retype(self, dtype: DType, a: str) -> str:
         return f"(({self.unit.type(dtype)}){a})"
@@ -61,7 +64,7 @@ class Vectors:
 
     def blend(self, dtype: DType, mask: str, then: str, otherwise: str) -> str:
         """`mask` has the type `selector(dtype)`."""
-        if text := self.x86.blend(dtype, mask, then, otherwise):
+        if text := self.native.blend(dtype, mask, then, otherwise):
             return text
         bits = self.selector(dtype)
         mixed = self.retype(dtype, f"((a & {self.retype(bits, 'b')}) | (~a & {self.retype(bits, 'c')}))")
@@ -70,7 +73,7 @@ class Vectors:
 
     def any(self, dtype: DType, a: str) -> str:
         unit, mask = self.unit, self.unit.held(dtype)
-        if text := self.x86.any(mask, a):
+        if text := self.native.any(mask, a):
             return text
         if unit.width(mask) > 128:
             half = mask.vector(mask.lanes // 2)
@@ -89,9 +92,9 @@ class Vectors:
         if source.bits == target.bits:
             return a if source is target else self.retype(target, a)
         if source.bits < target.bits:
-            text = self.x86.widen(source, target, a)
+            text = self.native.widen(source, target, a)
         else:
-            text = self.x86.narrow(source, target, a, is_mask)
+            text = self.native.narrow(source, target, a, is_mask)
         if text:
             return text
         if source.bits < target.bits and unit.width(target) == 128:

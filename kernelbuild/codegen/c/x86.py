@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kernelbuild.codegen.c.native import Native
 from kernelbuild.codegen.c.unit import Unit
 from kernelbuild.core.ir import F16, F32, F64, I16, I32, I64, DType
 from kernelbuild.core.ir.dtypes import integer
@@ -37,11 +38,9 @@ _CONVERSIONS_512 = {
 }
 
 
-class X86:
-    """Each method gives C for an operation, or None where the instruction set lacks it."""
-
+class X86(Native):
     def __init__(self, unit: Unit) -> None:
-        self.unit = unit
+        super().__init__(unit)
         self.present = "sse2" in unit.features
         self.avx2 = "avx2" in unit.features
         self.avx512 = "avx512f" in unit.features
@@ -67,7 +66,6 @@ class X86:
         return f"{self.unit.helper(f'{mnemonic}_{source}', result, (source, source), *body)}({a}, {b})"
 
     def extremum(self, name: str, dtype: DType, a: str, b: str) -> str | None:
-        """`a < b ? a : b` for min, and `a > b ? a : b` for max."""
         if not self.fits(dtype):
             return None
         if dtype.is_float:
@@ -92,7 +90,7 @@ class X86:
         return self._unary(mnemonic, dtype, dtype, a, str(_ROUNDING[name]))
 
     def absolute(self, dtype: DType, a: str) -> str | None:
-        exists = self.fits(dtype) and (self.avx512 or (self.avx2 and dtype.bits < 64))
+        exists = dtype.is_integer and self.fits(dtype) and (self.avx512 or (self.avx2 and dtype.bits < 64))
         return self._unary(f"pabs{SIZE[dtype.bits]}", dtype, dtype, a) if exists else None
 
     def fma(self, dtype: DType, operands: Sequence[str]) -> str | None:
@@ -113,7 +111,6 @@ class X86:
         return f"{function}({', '.join(operands)})"
 
     def blend(self, dtype: DType, mask: str, then: str, otherwise: str) -> str | None:
-        """`mask` has lanes as wide as those of `dtype`."""
         bits, width = self.unit.held(dtype).bits, self.unit.width(dtype)
         # AVX-512 does the three bitwise operations in one instruction.
         if not self.avx2 or self.avx512 or bits < 32 or width > 256:
@@ -182,7 +179,6 @@ class X86:
         return self._unary(mnemonic, target, source, a)
 
     def narrow(self, source: DType, target: DType, a: str, saturate: bool) -> str | None:
-        """The low part of each lane. With `saturate`, the lanes are known to fit."""
         unit = self.unit
         if not self.fits(source):
             return None

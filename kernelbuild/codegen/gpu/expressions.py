@@ -59,6 +59,10 @@ class DeviceExpressions(Expressions):
                 return f"kb_texel(KB_IMAGE({name_of(buffer)}), {self(index)})"
         return super().__call__(node)
 
+    @property
+    def may_run_on_arm(self) -> bool:
+        return False
+
     def for_helper(self) -> Expressions:
         return DeviceExpressions(self.unit)
 

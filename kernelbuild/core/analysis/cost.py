@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from kernelbuild.core.analysis.dependence import local_symbols
 from kernelbuild.core.ir import (
@@ -62,7 +63,9 @@ def slow_cost(*roots: Expr, varying: Iterable[Symbol], floats_only: bool = False
 def size(body: Iterable[Stmt]) -> int:
     """How much code the statements are."""
     everything = list(statements(body))
-    return len(everything) + cost(*(operand for stmt in everything for operand in operands(stmt)))
+    # Whether a store bypasses the caches is worked out once, outside its loops.
+    plain = (replace(stmt, streaming=None) if isinstance(stmt, Store) else stmt for stmt in everything)
+    return len(everything) + cost(*(operand for stmt in plain for operand in operands(stmt)))
 
 
 def work(body: Body) -> Expr:

@@ -23,6 +23,12 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
         if low is None and high is None:
             return np.positive(a, out=out)
         return np.minimum(a, high, out=out) if low is None else np.maximum(a, low, out=out)
+    if a.dtype.kind == "f" and np.ndim(low) == 0 and np.ndim(high) == 0:
+        # Between two scalars, NumPy leaves a zero its sign.
+        exact = np.result_type(a, low, high).type
+        low, high = exact(low), exact(high)
+        raised = np.where((a < low) | np.isnan(low), low, a)
+        return np.positive(np.where((high < raised) | np.isnan(high), high, raised), out=out)
     return np.minimum(np.maximum(a, low), high, out=out)
 
 

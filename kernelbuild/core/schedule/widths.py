@@ -39,6 +39,7 @@ from kernelbuild.core.ir import (
 from kernelbuild.core.ir.ops import MATH
 from kernelbuild.core.ir.walk import bodies, defined, nodes, operands, statements, substitute
 from kernelbuild.core.library import vector_math
+from kernelbuild.core.machine import Machine
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.polynomial import is_ring
 from kernelbuild.core.schedule.lanes import Lanes, lane_step, lanes_of
@@ -157,7 +158,7 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
     form = "the schedule says so" if wanted == 0 else lanes_of(nest)
     if isinstance(form, str):
         return form
-    totals, varying, tally = form.totals, form.varying, _Tally(loop, form, rivals, unit)
+    totals, tally = form.totals, _Tally(loop, form, rivals, unit)
     lanes = machine.lanes(tally.data)
     trips = simplify(loop.stop - loop.start)
     if loop.kind == "vector" and isinstance(trips, Const):
@@ -177,28 +178,42 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
     waste = 4 if any(_is_walk(stmt, tally) for stmt in statements(form.body)) else 1
     if not wanted and waste * tally.as_vectors(lanes) > 0.85 * lanes * (tally.as_it_is + carried * tally.weight):
         return "it would be no faster, as it works on scattered elements or has operations that vectors lack"
-    if form.scratch:
-        copies = 1
-    elif not nest.is_innermost:
-        # An inner loop waits for what it carries, so as many copies help as the registers have room for.
-        cells = sum(symbol.role == "cell" for symbol in varying) + 1
-        # What lies outside the deepest loops only costs time to compile.
-        light = tally.scalar < 60 or (tally.hot < 24 and tally.scalar < 400 and machine.vector_bits >= 256)
-        copies = 4 if tally.scalar < 12 or (light and 4 * cells <= machine.registers // 2) else 2 if light else 1
-        # A long step is mostly one chain too, as in an integrator, and the next step cannot start before it ends.
-        if copies == 1 and tally.scalar < 200 and not tally.gathers and 4 * cells <= 2 * machine.registers:
-            is_roomy = tally.scalar < 120 and 4 * cells <= machine.registers
-            copies = 1 if machine.vector_bits < 256 else 4 if is_roomy else 2
-    elif totals:
-        copies = 4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1
-        copies = min(copies, max(machine.registers // 2 // len(totals), 1))
-    else:
-        # A long chain of arithmetic fills the processor's queue before the next iteration's is reached. Beyond eight
-        # lanes a second copy gains nothing, and on the narrowest vectors it is not worth the time to compile.
-        chained = max(30, 12 * len(accesses(loop.body))) <= tally.scalar < 200 and not tally.by_lane
-        copies = 2 if chained and lanes <= 8 and machine.vector_bits >= 256 else 1
-    copies = 1 << ((wanted or copies).bit_length() - 1)
+    copies = 1 << ((wanted or _copies(nest, form, tally, lanes, machine)).bit_length() - 1)
     return VectorPlan(loop, form, lanes, copies, tally.steps, _masks_tail(nest, form, tally, lanes, unit))
+
+
+def _copies(nest: LoopNest, form: Lanes, tally: _Tally, lanes: int, machine: Machine) -> int:
+    """How many vectors an iteration should work on."""
+    # SSE2 serves only old processors, and is not worth the time that copies take to compile.
+    is_tuned = machine.vector_bits >= 256 or machine.is_narrow
+    if form.scratch:
+        return 1
+    if not nest.is_innermost:
+        return _copies_of_nest(form, tally, machine, is_tuned)
+    light = 4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1
+    if form.totals:
+        return min(2 * light if machine.is_narrow else light, max(machine.registers // 2 // len(form.totals), 1))
+    if tally.by_lane or not is_tuned:
+        return 1
+    # A long chain of arithmetic fills the processor's queue before the next iteration's is reached. Beyond eight lanes
+    # a second copy gains nothing.
+    if max(30, 12 * len(accesses(nest.loop.body))) <= tally.scalar < 200 and lanes <= 8:
+        return 2
+    # Counting and prefetching would be much of a loop on one short vector.
+    return light if machine.is_narrow else 1
+
+
+def _copies_of_nest(form: Lanes, tally: _Tally, machine: Machine, is_tuned: bool) -> int:
+    """An inner loop waits for what it carries, so as many copies help as the registers have room for."""
+    wanted = 4 * (sum(symbol.role == "cell" for symbol in form.varying) + 1)
+    # What lies outside the deepest loops only costs time to compile.
+    light = tally.scalar < 60 or (tally.hot < 24 and tally.scalar < 400 and is_tuned)
+    if light:
+        return 4 if tally.scalar < 12 or wanted <= machine.registers // 2 else 2
+    # A long step is mostly one chain too, as in an integrator, and the next step cannot start before it ends.
+    if is_tuned and tally.scalar < 200 and not tally.gathers and wanted <= 2 * machine.registers:
+        return 4 if tally.scalar < 120 and wanted <= machine.registers else 2
+    return 1
 
 
 def _is_search(stmt: Stmt) -> bool:

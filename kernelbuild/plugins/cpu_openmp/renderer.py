@@ -20,8 +20,7 @@ class CRenderer:
         flags = ("-O2", *C_FLAGS, *features)
         if self.debug:
             flags += ("-g",)
-        if instruction_set.features:
-            # The scheduler has vectorised what should be; a second attempt costs build time. Elsewhere it merges the
-            # operations that are printed lane by lane.
+        if instruction_set.vector_bits:
+            # The scheduler has vectorised what should be; a second attempt costs build time.
             flags += ("-fno-tree-vectorize",)
         return Source(name, render_c(kernels, routines, instruction_set, self.debug), flags=flags)

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from emulated import check_on_aarch64, require_aarch64
 from numpy._core._multiarray_umath import __cpu_features__
 
 from kernelbuild.codegen.compiler import CCompiler
@@ -37,3 +38,22 @@ def test_operations(command, isa, lanes):
         compiler.compile(source)
         pytest.skip(f"compiled, but this processor cannot run {isa.name}")
     linear.run(trials, source, compiler, isa)
+
+
+@pytest.mark.parametrize(
+    ("command", "lanes"),
+    [
+        ("aarch64-linux-gnu-gcc", 4),
+        ("clang --target=aarch64-linux-gnu", 2),
+        *(pytest.param("aarch64-linux-gnu-gcc", lanes, marks=pytest.mark.slow) for lanes in (1, 2, 8, 16)),
+        *(pytest.param("clang --target=aarch64-linux-gnu", lanes, marks=pytest.mark.slow) for lanes in (1, 4, 8, 16)),
+    ],
+)
+def test_neon_under_emulation(command, lanes, tmp_path):
+    require_aarch64()
+    if not shutil.which(command.split()[0]):
+        missing("clang", "clang is not installed")
+    trials = linear.trials(lanes, Unsupported())
+    source = CRenderer().render("operations", [trial.kernel for trial in trials], (), NEON)
+    compiler = CCompiler(Toolchain(tuple(command.split()), ("-Wall", "-Werror"), machine="aarch64"))
+    check_on_aarch64(trials, compiler.compile(source), tmp_path)

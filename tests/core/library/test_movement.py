@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from kernelbuild.testing import assert_same, interpreted
+
 CASES = [
     lambda v: (v.compress(v > 1), (v > 1).choose([v, 2]), np.choose(np.arange(len(v)) % 3, (v, -v, v[:, None]))),
     lambda ints: np.choose(ints, (1, 2.5, 3, 4)),
@@ -113,3 +115,14 @@ def test_raises_as_numpy_does(fails_alike, case):
 @pytest.mark.parametrize(("case", "words"), REFUSALS)
 def test_refuses_what_it_cannot_do(refused, case, words):
     refused(case, words)
+
+
+def clipped_zeros(x, low):
+    return np.signbit(np.clip(x, 0, 1)), np.signbit(x.clip(-1, -0.0)), x.clip(low, 0.3)
+
+
+@pytest.mark.parametrize("low", [-0.1, 0.5, math.nan])
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_clipping_between_scalars_keeps_the_sign_of_zero(dtype, low):
+    x = np.array([0.0, -0.0, -1, 0.2, 2] * 9, dtype.replace("f", "float"))
+    assert_same(clipped_zeros, interpreted(clipped_zeros, f"{dtype}[:], float"), x, low, rtol=0)

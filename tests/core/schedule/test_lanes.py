@@ -30,6 +30,10 @@ def with_the_last_index(a):
     return out
 
 
+def times_a_row(a):
+    return a @ a[0].copy()
+
+
 def least(a):
     best, at = np.inf, (-1, -1)
     for i in range(len(a)):
@@ -67,6 +71,7 @@ def remarks_on(function, signature):
         (with_scratch, "vectorise-loops", 2),
         (with_the_last_index, "vectorise-loops", 2),
         (least, "skip-quiet-strips", 3),
+        (times_a_row, "jam-rows", 1),
         (smoothed_roots, "stage-operands", 4),
         (shortest_paths, "split-at-pivots", 3),
     ],

@@ -2,20 +2,18 @@
 
 import platform
 import re
-import shutil
-import subprocess
 import tomllib
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
 import pytest
+from emulated import check_on_aarch64, require_aarch64
 
 from kernelbuild.cli import main
 from kernelbuild.codegen.processors import NEON
 from kernelbuild.hooks import Toolchain, Unsupported
 from kernelbuild.registry import installed
-from kernelbuild.testing import missing, require_target
+from kernelbuild.testing import require_target
 from kernelbuild.testing.conformance import linear
 
 TARGET = installed().target("llvm")
@@ -24,20 +22,6 @@ def keep(x, out):
     for i in range(len(x)):
         if x[i] > 0:
             out[i] = x[i] * 3
-"""
-
-HARNESS = """
-#include <stdio.h>
-#include <stdlib.h>
-int main(int count, char **words) {
-    static _Alignas(64) char memory[1 << 20];
-    void *slots[256];
-    size_t size = fread(memory, 1, sizeof memory, stdin);
-    for (int k = 2; k < count; k++) slots[k - 2] = memory + atoi(words[k]);
-    int status = kernels[atoi(words[1])](slots, 0, 256, 0);
-    fwrite(memory, 1, size, stdout);
-    return status;
-}
 """
 
 
@@ -71,21 +55,11 @@ def test_each_instruction_set_uses_its_registers_and_no_wider_ones(show):
 @pytest.mark.parametrize("lanes", [1, 4])
 def test_aarch64_gives_numpys_values_under_emulation(lanes, tmp_path):
     require_target("llvm")
-    for tool in ("aarch64-linux-gnu-gcc", "qemu-aarch64"):
-        if not shutil.which(tool):
-            missing("aarch64", f"{tool} is not installed")
+    require_aarch64()
     trials = linear.trials(lanes, Unsupported())
     source = installed().renderer(TARGET).render("operations", [trial.kernel for trial in trials], (), NEON)
-    (tmp_path / "kernels.o").write_bytes(installed().compiler(TARGET, Toolchain((), machine="aarch64")).compile(source))
-    (tmp_path / "main.c").write_text(linear.table_source(trials, NEON) + HARNESS)
-    subprocess.run(["aarch64-linux-gnu-gcc", "-static", "main.c", "kernels.o", "-lm"], cwd=tmp_path, check=True)
-    for index, trial in enumerate(trials):
-        starts = np.cumsum([0, *(array.nbytes for array in trial.arrays)])[:-1]
-        command = ["qemu-aarch64", tmp_path / "a.out", *map(str, (index, *starts))]
-        memory = subprocess.run(command, input=b"".join(trial.arrays), stdout=subprocess.PIPE, check=True).stdout
-        for array, start in zip(trial.arrays, starts, strict=True):
-            array[:] = np.frombuffer(memory, array.dtype, array.size, start)
-        trial.check()
+    compiler = installed().compiler(TARGET, Toolchain((), machine="aarch64"))
+    check_on_aarch64(trials, compiler.compile(source), tmp_path)
 
 
 def test_what_is_missing_is_named(monkeypatch):

@@ -43,6 +43,7 @@ from kernelbuild.core.ir import (
     splat,
 )
 from kernelbuild.core.ir.walk import map_operands, nodes, substituter
+from kernelbuild.core.machine import Machine
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.schedule.lanes import all_needed, lane_step, unread_once_left
 from kernelbuild.core.schedule.widths import VectorPlan
@@ -204,7 +205,9 @@ class Widener:
                 var = self.plan.loop.var
                 moving = Load(buffer, indices).free & self.form.varying
                 follows = moving <= {var} and not any(index.loads for index in indices)
-                for copy in self.copies if follows and self.tail is None else ():
+                dense = bool(indices) and lane_step(indices[-1], var, self.form.varying) is ONE
+                to_a_line = max(Machine.line_bytes // (self.lanes * buffer.dtype.itemsize), 1) if dense else 1
+                for copy in self.copies[::to_a_line] if follows and self.tail is None else ():
                     yield map_operands(stmt, substituter({var: var + copy * self.lanes}))
             case Check():
                 yield from self.check(stmt, masks)
