@@ -22,7 +22,7 @@ from kernelbuild.codegen.compiler import find_toolchain
 from kernelbuild.core.options import Options
 from kernelbuild.live.modules import LiveModule
 from kernelbuild.registry import installed
-from kernelbuild.settings.project import DEFAULT_TARGET
+from kernelbuild.settings.defaults import DEFAULT_TARGET
 
 PROGRAMS = Path(__file__).parents[1] / "tests" / "programs"
 

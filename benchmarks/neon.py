@@ -19,7 +19,7 @@ from kernelbuild.core.options import Options
 from kernelbuild.driver.variants import Variant
 from kernelbuild.hooks import Toolchain
 from kernelbuild.registry import installed
-from kernelbuild.settings.project import DEFAULT_TARGET
+from kernelbuild.settings.defaults import DEFAULT_TARGET
 from kernelbuild.settings.signatures import parse_signatures
 
 CORES = ("neoverse-n1", "neoverse-v1", "neoverse-v2", "apple-m1")

@@ -15,6 +15,7 @@ import numpy as np
 from implementations import MAY_REFUSE, PEERS
 from roofline import demands, limits
 from suites import BUILD
+from timing import wait_until_idle
 
 SAMPLES = 50_000
 SECONDS_PER_ROUND = 0.08
@@ -113,15 +114,6 @@ class Worker:
         return best / 20_000
 
 
-def _wait_until_idle():
-    """Thread pools spin for a while after their work, which would slow the next peer."""
-    for _ in range(100):
-        used = time.process_time()
-        time.sleep(0.005)
-        if time.process_time() - used < 0.001:
-            return
-
-
 def _serve(label, suite, directory, connection):
     worker = Worker(label, suite, directory)
     while True:
@@ -133,7 +125,7 @@ def _serve(label, suite, directory, connection):
                 raise
             traceback.print_exc()
             answer = "FAILED"
-        _wait_until_idle()
+        wait_until_idle()
         connection.send(answer)
 
 

@@ -33,7 +33,8 @@ from kernelbuild.codegen.compiler import find_toolchain, python_headers
 from kernelbuild.codegen.compiler.batch import job_count
 from kernelbuild.driver.variants import symbol_for
 from kernelbuild.registry import installed
-from kernelbuild.settings.project import DEFAULT_TARGET, load_project
+from kernelbuild.settings.defaults import DEFAULT_TARGET
+from kernelbuild.settings.project import load_project
 from kernelbuild.wheels.builder import build_project
 from kernelbuild.wheels.outputs import write_importable
 

@@ -80,6 +80,7 @@ class Module:
         self.features = frozenset(instruction_set.features)
         self.vector_bits = instruction_set.vector_bits
         self.x86 = "sse2" in self.features
+        self.neon = instruction_set.name == "neon"
         self.declarations: dict[str, str] = {}
         self._strings: dict[str, str] = {}
         self._metadata: dict[str, int] = {}

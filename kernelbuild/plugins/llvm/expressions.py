@@ -14,6 +14,8 @@ from kernelbuild.sdk.linear import MATH, Definitions, expand
 _INTRINSICS = {"abs": "fabs", "rint": "roundeven"} | {
     name: name for name in ("sqrt", "floor", "ceil", "trunc", "copysign", "fma")
 }
+_ARM_EXTREMA = {"min": "minimum", "max": "maximum", "fmin": "minnum", "fmax": "maxnum"}
+"""NumPy uses AArch64's own instructions, which take -0 to be less than 0."""
 _FLOAT_TESTS = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
 _NO = Value("i1", "false")
 
@@ -95,7 +97,7 @@ class Expressions(Definitions):
                 return expand(node, self) if module.x86 and "avx512dq" not in module.features else None
             case "eq" | "ne" | "lt" | "le", (a, b) if a.dtype.scalar is ir.F16:
                 return ir.op(name, ir.cast(a, ir.F32), ir.cast(b, ir.F32))
-            case "min" | "max" | "fmin" | "fmax", _:
+            case "min" | "max" | "fmin" | "fmax", _ if not (module.neon and dtype.is_float):
                 return expand(node, self)
             case "abs", (x,) if dtype.kind == "u":
                 return x
@@ -155,6 +157,8 @@ class Expressions(Definitions):
                 return b.shuffle(x, y, [int(self.constant(k) or 0) for k in node.args[2:]])
             case "any", (x,):
                 return b.call(own, f"llvm.vector.reduce.or.{suffix_of(x.type)}", x)
+        if name in _ARM_EXTREMA:
+            return b.intrinsic(_ARM_EXTREMA[name], *values)
         if name in _INTRINSICS:
             return b.intrinsic(_INTRINSICS[name], *values)
         if name not in MATH:
