@@ -3,7 +3,7 @@
 import statistics
 import time
 
-ROUNDS, SECONDS = 3, 0.01
+ROUNDS, SECONDS = 3, 0.025
 
 
 def wait_until_idle():
