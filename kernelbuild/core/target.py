@@ -83,3 +83,7 @@ class Capabilities:
     @property
     def takes_routines(self) -> bool:
         return "routines" in self.takes and not self.grid
+
+    @property
+    def takes_externs(self) -> bool:
+        return "externs" in self.takes and not self.grid

@@ -94,6 +94,7 @@ class Variant:
                 findings,
                 may_fold=may_fold,
                 numpy_scalars=self.numpy_scalars,
+                calls_out=self.target.capabilities.takes_routines and self.target.capabilities.takes_externs,
             )
             return replace(made, name=self.symbol)
 

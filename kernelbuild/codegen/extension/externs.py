@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from kernelbuild.codegen.c.unit import FLAGS, string_literal
 from kernelbuild.codegen.extension.entries import Entry
@@ -14,8 +15,9 @@ from kernelbuild.hooks import Source
 
 
 def _calls(program: Program) -> Iterator[ir.ExternCall]:
-    kernels = [kernel for some in program.kernels.values() for kernel in some]
-    routines = [routine for some in (program.host.routines, *program.routines.values()) for routine in some]
+    units = [unit for some in program.library.values() for unit in some.values()]
+    kernels = chain(*program.kernels.values(), *(unit.kernels for unit in units))
+    routines = chain(program.host.routines, *program.routines.values(), *(unit.routines for unit in units))
     bodies = [program.host.body, *(kernel.body for kernel in kernels), *(routine.body for routine in routines)]
     return (stmt for body in bodies for stmt in statements(body) if isinstance(stmt, ir.ExternCall))
 

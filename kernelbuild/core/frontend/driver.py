@@ -17,6 +17,7 @@ from kernelbuild.core.frontend import boundary, limits, origins, values
 from kernelbuild.core.frontend.builder import Unreachable, block
 from kernelbuild.core.frontend.context import Abandoned, Context, Frame, Notes, Refused, Restart
 from kernelbuild.core.frontend.flow import calls, control, handlers, loops, outlining, routines, statements, variables
+from kernelbuild.core.frontend.flow.library_routines import Reach
 from kernelbuild.core.frontend.numba import overloads, parallel
 from kernelbuild.core.frontend.numbers import casts, mixing, scalars
 from kernelbuild.core.frontend.numpy import generalised, sharing, tables
@@ -40,16 +41,18 @@ def translate(
     *,
     may_fold: bool = True,
     numpy_scalars: bool = True,
+    calls_out: bool = False,
 ) -> ir.Function:
     """The array-level IR of a function. `functions` are those that plugins add, by dotted name.
 
     With a layout, it is the inner loop of a ufunc. If it asks for the number of threads, that is one more input.
-    With `numpy_scalars`, it takes those for Python's numbers too.
+    With `numpy_scalars`, it takes those for Python's numbers too. With `calls_out`, the library may hand work to
+    NumPy's own code.
     """
     _refuse_oversized(function)
 
     def undecided(*choices: object) -> Notes:
-        return Notes(tables.Folding(may_fold), scalars.Choices(numpy_scalars), *choices)
+        return Notes(tables.Folding(may_fold), scalars.Choices(numpy_scalars), Reach(calls_out), *choices)
 
     decisions, findings = undecided(), findings or Findings()
     telling: list[BuildError] = []

@@ -128,6 +128,14 @@ def foreign(location: str, like: Any, /, *args: Any, **keywords: Any) -> Any:
     raise NotImplementedError
 
 
+def calls_out() -> bool:
+    """Whether the target is a CPU whose kernels can hold any `outlined` function, and `extern`. It is a constant.
+
+    Ask outside `outlined` functions, which are translated once for all targets.
+    """
+    raise NotImplementedError
+
+
 def is_constant(value: Any) -> bool:
     """Whether a value is known at build time."""
     raise NotImplementedError

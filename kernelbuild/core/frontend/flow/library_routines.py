@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context, Notes, Restart
-from kernelbuild.core.frontend.flow import calls, routines
+from kernelbuild.core.frontend.flow import calls, control, routines
 from kernelbuild.core.frontend.numbers import casts
 from kernelbuild.core.frontend.numpy import arrays
 from kernelbuild.core.frontend.source.live import from_callable
@@ -25,32 +26,52 @@ _Type = tuple[DType, int] | None
 """The dtype and rank of an array, or None for an int."""
 
 
+@dataclass(frozen=True)
+class Reach:
+    """What the library may ask of the target."""
+
+    calls_out: bool = False
+
+
 class _Names(dict[tuple[object, tuple[_Type, ...]], str]):
     """What each routine is called in this function."""
 
 
 def call(ctx: Context, function: SourceFunction, *args: Value) -> Value:
-    """An array that is not known to be C-ordered goes as a copy, which comes back if the routine writes it."""
+    """An array that is not C-ordered goes as a copy, which comes back if the routine writes it."""
     types = tuple((arg.dtype, arg.ndim) if isinstance(arg, Array) else None for arg in args)
     routine, written = _translated(function.origin, types, Options(math=ctx.options.math, checks=False))
     if (key := (function.origin, types)) not in ctx[_Names]:
-        ctx[_Names][key] = name = ctx.names.fresh(routine.name)
-        ctx[routines.Routines].made.append(replace(routine, name=name))
-    arguments, windows, copies = list[ir.Expr](), [], []
-    for at, arg in enumerate(args):
-        if not isinstance(arg, Array):
+        ctx[_Names][key] = ctx.names.fresh(routine.name)
+        ctx[routines.Routines].made.append(replace(routine, name=ctx[_Names][key]))
+    name = ctx[_Names][key]
+    lent = {at: arg for at, arg in enumerate(args) if isinstance(arg, Array)}
+    dense = {at: arrays.is_contiguous(ctx, array) for at, array in lent.items()}
+
+    def on_copies() -> Value:
+        copies = {at: arrays.copy(ctx, array) for at, array in lent.items() if dense[at] is not ir.TRUE}
+        result = _emit(ctx, name, routine, [copies.get(at, arg) for at, arg in enumerate(args)])
+        for at in sorted(written & copies.keys()):
+            calls.call(ctx, np.copyto, lent[at], copies[at])
+        return result
+
+    if not ctx.decisions[Reach].calls_out:
+        return on_copies()
+    all_dense = ir.fold("and", dense.values(), ir.TRUE)
+    return control.fork(ctx, all_dense, lambda: _emit(ctx, name, routine, args), on_copies)
+
+
+def _emit(ctx: Context, name: str, routine: ir.Routine, args: Sequence[Value]) -> Value:
+    arguments, windows = list[ir.Expr](), []
+    for arg in args:
+        if isinstance(arg, Array):
+            place = forms.Place(arg.buffer, arrays.offset_of(ctx, arg))
+            arguments += (place.buffer, place.offset, *arg.shape)
+            windows.append(routines.window(ctx, place, [arg]))
+        else:
             arguments.append(casts.index(ctx, arg))
-            continue
-        dense = arg if arrays.is_contiguous(ctx, arg) is ir.TRUE else arrays.copy(ctx, arg)
-        place = forms.Place(dense.buffer, arrays.offset_of(ctx, dense))
-        arguments += (place.buffer, place.offset, *dense.shape)
-        windows.append(routines.window(ctx, place, [dense]))
-        if dense is not arg and at in written:
-            copies.append((arg, dense))
     results = tuple(ctx.var("result") for _ in routine.results)
-    ctx.emit(ir.Call(ctx[_Names][key], tuple(arguments), results, tuple(windows)))
-    for original, copy in copies:
-        calls.call(ctx, np.copyto, original, copy)
+    ctx.emit(ir.Call(name, tuple(arguments), results, tuple(windows)))
     return values.integer(*results) if results else None
 
 

@@ -110,6 +110,11 @@ def _raw(ctx: Context, name: str, *operands: Value) -> Value:
 primitive("intrinsic.outlined")(library_routines.call)
 
 
+@primitive("intrinsic.calls_out")
+def _calls_out(ctx: Context) -> bool:
+    return ctx.decisions[library_routines.Reach].calls_out
+
+
 @primitive("intrinsic.is_constant", mixed=True)
 def _is_constant(ctx: Context, value: Value) -> bool:
     return values.is_static(value)

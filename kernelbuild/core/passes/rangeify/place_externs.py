@@ -26,6 +26,6 @@ class PlaceExterns(Pass):
                 raise UnsupportedError(complaint, stmt.at, help="call it outside the kernel, or use a CPU target")
             return (replace(stmt, summary=replace(stmt.may, host=True)),)
 
-        if "externs" in context.capabilities.takes and not context.capabilities.grid:
+        if context.capabilities.takes_externs:
             return function
         return map_code(function, lambda body: rewrite_statements(body, place))
