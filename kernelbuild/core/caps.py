@@ -37,6 +37,9 @@ class Caps:
     copied_loops: int = _cap(23)
     """The loops and whole-array operations of a helper that is inlined at each of several calls."""
 
+    fortran_passes: int = _cap(16)
+    """The whole-array operations of a function that gets a second version, for arrays in Fortran's order."""
+
     short_form_size: int = _cap(600)
     """The most code in a sequential loop that is copied, to run as one kernel where its inner loops are short."""
 

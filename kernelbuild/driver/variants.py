@@ -78,6 +78,8 @@ class Variant:
     tuned: lock.Tuned | None = None
     numpy_scalars: bool = True
     """Whether those may be passed for Python's numbers."""
+    either_order: bool = False
+    """Whether there may be a second version, for arrays in Fortran's order. What lists or shows loops wants none."""
 
     def __str__(self) -> str:
         return f"{self.function.name}({spell(self.signature)})"
@@ -85,6 +87,8 @@ class Variant:
     def translate(self, registry: Registry, findings: Findings | None = None, may_fold: bool = True) -> Function:
         # Under a schedule all helpers are inlined, as they were when it was timed.
         options = stored.laid_over(self.options, self.tuned.schedule if self.tuned else ())
+        # A schedule names the loops of one version, and a GPU orders its accesses in its own way.
+        suits_versions = options.optimize and not (options.schedule or self.target.capabilities.grid)
         with compiling(str(self)), _seldom_collecting(), INTERNED.holding():
             made = translate(
                 self.function,
@@ -95,6 +99,7 @@ class Variant:
                 may_fold=may_fold,
                 numpy_scalars=self.numpy_scalars,
                 calls_out=self.target.capabilities.takes_routines and self.target.capabilities.takes_externs,
+                either_order=self.either_order and suits_versions,
             )
             return replace(made, name=self.symbol)
 

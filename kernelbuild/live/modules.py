@@ -98,6 +98,7 @@ class LiveModule:
         types: Mapping[str, Sequence[str]] | None = None,
         tune: Tuner | None = None,
         numpy_scalars: bool = True,
+        either_order: bool = True,
     ) -> str:
         """Start compiling a function, and give its name in the module. After a `BuildError` the module is as before."""
         schedules: dict[int, tuple[str, ...]] = {}
@@ -113,9 +114,8 @@ class LiveModule:
                 if tune:
                     schedules[index] = tune(signature, target, options)
                 tuned = Tuned(schedule=schedules[index]) if schedules.get(index) else None
-                variant = Variant(
-                    source, signature, options, target, sets, symbol_for(source.name, index), tuned, numpy_scalars
-                )
+                symbol = symbol_for(source.name, index)
+                variant = Variant(source, signature, options, target, sets, symbol, tuned, numpy_scalars, either_order)
                 overloads.append((variant, variant.translate(registry, found := Findings(), may_fold), found))
             return Translation(overloads)
 

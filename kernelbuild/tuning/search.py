@@ -64,7 +64,7 @@ class Search:
     def build(self, schedule: Schedule) -> tuple[Path, Program]:
         options = replace(self.options, schedule=(*self.options.schedule, *schedule))
         with LiveModule(self.target, options, installed()) as module:
-            module.add(self.function, [spell(self.signature)])
+            module.add(self.function, [spell(self.signature)], either_order=False)
             return module.link(), module.entries[0].overloads[0].program
 
     def run(self, arguments: Sequence[Any], earlier: Schedule = ()) -> Result:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -103,7 +103,7 @@ class Report:
 
 
 def translate_task(task: Task) -> tuple[Variant, Function, Report]:
-    variant, findings = task.variant(installed()), Findings()
+    variant, findings = replace(task.variant(installed()), either_order=True), Findings()
     function = variant.translate(installed(), findings)
     if task.module.generated_from:
         # Its source is no module that a program could load.

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from types import MappingProxyType
 from typing import Any
 
@@ -20,7 +20,7 @@ from kernelbuild.core.frontend.flow import calls, control, handlers, loops, outl
 from kernelbuild.core.frontend.flow.library_routines import Reach
 from kernelbuild.core.frontend.numba import overloads, parallel
 from kernelbuild.core.frontend.numbers import casts, mixing, scalars
-from kernelbuild.core.frontend.numpy import generalised, sharing, tables
+from kernelbuild.core.frontend.numpy import fortran, generalised, sharing, tables
 from kernelbuild.core.frontend.source.live import from_callable
 from kernelbuild.core.frontend.source.reads import Findings
 from kernelbuild.core.frontend.source.sources import SourceFunction
@@ -42,12 +42,13 @@ def translate(
     may_fold: bool = True,
     numpy_scalars: bool = True,
     calls_out: bool = False,
+    either_order: bool = False,
 ) -> ir.Function:
     """The array-level IR of a function. `functions` are those that plugins add, by dotted name.
 
     With a layout, it is the inner loop of a ufunc. If it asks for the number of threads, that is one more input.
     With `numpy_scalars`, it takes those for Python's numbers too. With `calls_out`, the library may hand work to
-    NumPy's own code.
+    NumPy's own code. With `either_order`, it may have a second version, for arrays in Fortran's order.
     """
     _refuse_oversized(function)
 
@@ -63,7 +64,7 @@ def translate(
         ctx.reads.append(function.namespace.reads)
         try:
             with deep_recursion():
-                made = _translate_plain(ctx, function, signature)
+                made = _translate_plain(ctx, function, signature, either_order)
             if not ctx.errors and ctx.stale_since is None:
                 made = sharing.settle(ctx, outlining.settle(ctx, summarised(made)))
                 made, racing = review(with_inputs_passed(tables.attach(ctx, made, findings.tables)), options)
@@ -121,17 +122,17 @@ def _refuse_oversized(function: SourceFunction) -> None:
             raise BuildError(complaint, function.file.position(statement), help="split it, or write it as a loop")
 
 
-def _translate_plain(ctx: Context, function: SourceFunction, signature: Signature) -> ir.Function:
+def _translate_plain(ctx: Context, function: SourceFunction, signature: Signature, either_order: bool) -> ir.Function:
     """Any other fault may only follow from having taken a placeholder at its word."""
     try:
-        return _translate(ctx, function, signature)
+        return _translate(ctx, function, signature, either_order)
     finally:
         errors, ctx.errors = ctx.errors, []
         overloads.refuse_overloaded(ctx[calls.Called])
         ctx.errors = errors
 
 
-def _translate(ctx: Context, function: SourceFunction, signature: Signature) -> ir.Function:
+def _translate(ctx: Context, function: SourceFunction, signature: Signature, either_order: bool) -> ir.Function:
     name = ctx.names.fresh(function.name)
     inputs: list[ir.Var | ir.ArrayInput] = []
     if layout := generalised.layout_of(function, ctx.options):
@@ -140,8 +141,9 @@ def _translate(ctx: Context, function: SourceFunction, signature: Signature) -> 
     else:
         arguments, results = _arguments(ctx, function, signature, inputs), list[list[str]]()
 
-        def version(numbers: Mapping[values.Scalar, Value]) -> ir.Body:
-            frame = calls.enter(ctx, function, {name: _with(numbers, value) for name, value in arguments.items()})
+        def version(numbers: Mapping[values.Scalar, Value], turned: Mapping[int, Value]) -> ir.Body:
+            given = {name: _with(numbers, turned, value) for name, value in arguments.items()}
+            frame = calls.enter(ctx, function, given)
             exits = _Exits(ctx, frame)
             results.append(exits.types)
             with ctx.entered(frame):
@@ -150,17 +152,22 @@ def _translate(ctx: Context, function: SourceFunction, signature: Signature) -> 
                     exits.leave(None)
                 return exits.finish()
 
-        body = scalars.versions(ctx, version)
+        def orders(numbers: Mapping[values.Scalar, Value]) -> ir.Body:
+            if not either_order:
+                return version(numbers, {})
+            return fortran.in_either_order(ctx, arguments.values(), partial(version, numbers))
+
+        body = scalars.versions(ctx, orders)
         returns = boundary.either(results[0]) if results[0] else "typing.NoReturn"
     inputs += [] if (threads := ctx[parallel.Threads].count) is None else [threads]
     made = tuple(ctx[routines.Routines].made)
     return ir.Function(name, tuple(inputs), body, (), made, strings=tuple(ctx.strings), returns=returns)
 
 
-def _with(numbers: Mapping[values.Scalar, Value], value: Value) -> Value:
+def _with(numbers: Mapping[values.Scalar, Value], turned: Mapping[int, Value], value: Value) -> Value:
     if isinstance(value, tuple):
-        return values.retuple(value, [_with(numbers, item) for item in value])
-    return numbers.get(value, value) if isinstance(value, values.Scalar) else value
+        return values.retuple(value, [_with(numbers, turned, item) for item in value])
+    return numbers.get(value, value) if isinstance(value, values.Scalar) else turned.get(id(value), value)
 
 
 def _arguments(

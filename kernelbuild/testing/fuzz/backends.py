@@ -102,7 +102,9 @@ class Native:
                 try:
                     source, (signature,) = from_callable(kernel.function()), parse_signatures(kernel.signature, None)
                     options = Options(optimize=self.optimize, **kernel.options)
-                    variant = Variant(source, signature, options, target, sets, symbol_for(kernel.name, 0))
+                    variant = Variant(
+                        source, signature, options, target, sets, symbol_for(kernel.name, 0), either_order=True
+                    )
                     with lowered(dict(kernel.caps)):
                         translated, refusal = variant.translate(registry), "unsupported"
                         generated = variant.generate(translated, registry, link=True)

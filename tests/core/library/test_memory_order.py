@@ -1,12 +1,20 @@
 """New arrays have the memory order that NumPy gives them, whatever the strides of the arguments."""
 
+import functools
 import itertools
 
 import numpy as np
 import pytest
+from compiling import WIDE
 from numpy.lib.stride_tricks import sliding_window_view
 
 import kernelbuild
+from kernelbuild.core import frontend
+from kernelbuild.core.caps import CAPS
+from kernelbuild.core.options import Options
+from kernelbuild.core.runner import Pipeline
+from kernelbuild.core.target import Capabilities
+from kernelbuild.settings.signatures import parse_signatures
 from kernelbuild.testing import assert_same, interpreted
 from kernelbuild.testing.corpus.traps import clear_first_column
 
@@ -185,3 +193,55 @@ def test_an_argument_with_no_elements_has_its_say():
     compiled, whole = kernelbuild.compile(summed_away, "f64[:, :, :]"), np.ones((2, 3, 2))
     for a in (whole[2:], np.asfortranarray(whole)[2:], np.empty((0, 3, 2), order="F")):
         assert compiled(a).strides == summed_away(a).strides and not compiled(a).any()
+
+
+def in_fortrans_order(*shape):
+    whole = np.asfortranarray(RANDOM.random([n + 1 for n in shape]))
+    return [np.asfortranarray(RANDOM.random(shape)), whole[(slice(1, None),) * len(shape)]]
+
+
+@pytest.mark.parametrize("case", [*CASES[:9], *(pytest.param(case, marks=pytest.mark.slow) for case in CASES[9:])])
+def test_the_version_for_fortrans_order_gives_numpys(agrees, monkeypatch, case):
+    monkeypatch.setattr(frontend, "translate", functools.partial(frontend.translate, either_order=True))
+    monkeypatch.setattr(CAPS, "fortran_passes", 1000)
+    names = case.__code__.co_varnames[: case.__code__.co_argcount]
+    shapes = [SAMPLES[name][0].shape for name in names]
+    calls = zip(*(in_fortrans_order(*shape) for shape in shapes), strict=True)
+    agrees(case, [*calls, [RANDOM.random(shape) for shape in shapes]])
+
+
+def kernels_of(function, signature, either_order):
+    [types] = parse_signatures(signature, None)
+    made = frontend.translate(frontend.from_callable(function), types, Options(), either_order=either_order)
+    return sum(not one.general for one in Pipeline(Capabilities(), [WIDE]).run(made, Options()).kernels[WIDE.name])
+
+
+def by_rows(a):
+    for i in range(len(a)):
+        a[i] += i
+
+
+@pytest.mark.parametrize(
+    ("function", "signature", "is_needed"),
+    [
+        (lambda a: a.sum(axis=0), "f64[:, :]", True),
+        (lambda a: a.sum(axis=0), "f64[:, ::1]", False),
+        (lambda a: a * a + 1, "f64[:, :]", False),
+        (by_rows, "f64[:, :]", False),
+    ],
+)
+def test_fortrans_order_gets_kernels_only_where_they_differ(function, signature, is_needed):
+    assert (kernels_of(function, signature, True) > kernels_of(function, signature, False)) == is_needed
+
+
+def blend_into(a, b, out):
+    out[...] = 0.25 * a + b
+    return out, (a * b).sum(axis=0), a.T
+
+
+def test_compiled_versions_take_every_order_and_overlap():
+    compiled = kernelbuild.compile(blend_into, "f64[:, :], f64[:, :], f64[:, :]")
+    (a, b), c = in_fortrans_order(37, 21), RANDOM.random((37, 21))
+    calls = [(a, b, a + 1), (a, b, b), (a, c, b), (c, c, a), (a[1:], b[1:], a[:-1]), (a, b[:, :1], a), (a, b[1:], a)]
+    for arguments in calls:
+        assert_same(blend_into, compiled, *arguments)

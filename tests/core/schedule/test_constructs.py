@@ -65,7 +65,7 @@ def masked(a, out):
 
 def program_of(function, schedule=()):
     with LiveModule(installed().target("cpu_openmp"), Options(schedule=tuple(schedule)), installed()) as module:
-        module.add(function, [SIGNATURE])
+        module.add(function, [SIGNATURE], either_order=False)
         return module.entries[0].overloads[0].program
 
 
