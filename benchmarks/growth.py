@@ -31,7 +31,7 @@ def grown(name, arguments):
     return result, 9 if name == "gravity" else 10
 
 
-def _status(field):
+def status(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
@@ -44,9 +44,9 @@ def _measure(suite, directory, name, larger):
     # Copies have all their pages, which arrays of zeros do not.
     arguments = [value.copy() if isinstance(value, np.ndarray) else value for value in arguments]
     Path("/proc/self/clear_refs").write_text("5")
-    before, result = _status("VmRSS"), function(*arguments)
+    before, result = status("VmRSS"), function(*arguments)
     results = result if isinstance(result, tuple) else (result,)
-    extra = _status("VmHWM") - before - sum(getattr(value, "nbytes", 0) for value in results)
+    extra = status("VmHWM") - before - sum(getattr(value, "nbytes", 0) for value in results)
     del result, results
     times = []
     for _ in range(3):
