@@ -28,11 +28,13 @@ class Memory:
         self.unit = vectors.unit
 
     def load(self, dtype: DType, access: Access) -> str:
-        vectors, unit, count = self.vectors, self.unit, dtype.lanes
+        vectors, count = self.vectors, dtype.lanes
         if dtype.kind == "b":
             flags = vectors.retype(integer("i", 8, count), f"({self.load(U8.vector(count), access)} != 0)")
             return vectors.resize(integer("i", 8, count), dtype, flags, is_mask=True)
         step = None if access.offsets else access.step
+        if step == -1:
+            return self._reversed(dtype, self.load(dtype, self._forwards(dtype, access)))
         if access.mask:
             whole = self._masked(dtype, access, None) if step == 1 else self._gathered(dtype, access)
             return whole or self._by_lane(dtype, access, None)
@@ -40,9 +42,6 @@ class Memory:
             return vectors.splat(dtype, f"*{access.pointer}")
         if step == 1:
             return self._dense(dtype, access.pointer, None)
-        if step == -1:
-            backwards = self._dense(dtype, f"({access.pointer} - {count - 1})", None)
-            return vectors.shuffle(dtype, backwards, unit.vector(dtype, "0"), range(count)[::-1])
         if step == 2:
             # The second load ends at the last element, for nothing beyond it need be readable.
             halves = (self._dense(dtype, f"({access.pointer} + {start})", None) for start in (0, count - 1))
@@ -56,6 +55,8 @@ class Memory:
         if dtype.kind == "b":
             return self.store(U8.vector(count), access, f"(-{vectors.resize(dtype, U8.vector(count), value)})")
         step = None if access.offsets else access.step
+        if step == -1:
+            return self.store(dtype, self._forwards(dtype, access), self._reversed(dtype, value))
         if access.mask:
             return (step == 1 and self._masked(dtype, access, value)) or self._by_lane(dtype, access, value)
         if step == 1 and streaming and (lines := vectors.x86.stream(dtype)):
@@ -64,10 +65,15 @@ class Memory:
             return f"{function}({access.pointer}, {value}, {streaming})"
         if step == 1:
             return self._dense(dtype, access.pointer, value)
-        if step == -1:
-            backwards = vectors.shuffle(dtype, value, self.unit.vector(dtype, "0"), range(count)[::-1])
-            return self._dense(dtype, f"({access.pointer} - {count - 1})", backwards)
         return self._by_lane(dtype, access, value)
+
+    def _reversed(self, dtype: DType, vector: str) -> str:
+        return self.vectors.shuffle(dtype, vector, self.unit.vector(dtype, "0"), range(dtype.lanes)[::-1])
+
+    def _forwards(self, dtype: DType, access: Access) -> Access:
+        """The same elements as an access that runs backwards, from the last lane to the first."""
+        mask = access.mask and self._reversed(_mask_type(dtype), access.mask)
+        return Access(f"({access.pointer} - {dtype.lanes - 1})", mask=mask)
 
     def _dense(self, dtype: DType, pointer: str, value: str | None) -> str:
         unit, bits = self.unit, dtype.bits * dtype.lanes
@@ -95,37 +101,49 @@ class Memory:
             mask = f"({mask} & {unit.vector(selector, ['-1'] * dtype.lanes)})"
         parameters = (f"{element_type(dtype)} *", selector)
         if value is None:
-            return f"{unit.helper(f'load_if_{dtype}', dtype, parameters, f'return {text};')}({access.pointer}, {mask})"
-        function = unit.helper(f"store_if_{dtype}", None, (*parameters, dtype), f"{text};")
+            function = unit.helper(f"load_if_{selector}_{dtype}", dtype, parameters, f"return {text};")
+            return f"{function}({access.pointer}, {mask})"
+        function = unit.helper(f"store_if_{selector}_{dtype}", None, (*parameters, dtype), f"{text};")
         return f"{function}({access.pointer}, {mask}, {value})"
 
     def _gathered(self, dtype: DType, access: Access) -> str | None:
-        """Without a mask, a load for each lane is as quick. With one, it would take a branch for each."""
+        """Without a mask, a load for each lane is as quick. With one, each would have to choose its address."""
         vectors, offsets = self.vectors, INT.vector(dtype.lanes)
-        if not (access.bits and (text := vectors.x86.gather(dtype))):
+        assert access.mask
+        if access.bits and (text := vectors.x86.gather(dtype)):
+            kind, mask, lines = U8, access.bits, [f"return {text};"]
+        elif lines := vectors.x86.gather_by_lanes(dtype):
+            kind = vectors.selector(dtype)
+            mask = vectors.resize(_mask_type(dtype), kind, access.mask)
+        else:
             return None
         places = access.offsets or vectors.ramp(offsets, "0", str(access.step))
-        parameters = (f"{element_type(dtype)} *", offsets, U8)
-        function = self.unit.helper(f"gather_{dtype}", dtype, parameters, f"return {text};")
-        return f"{function}({access.pointer}, {places}, {access.bits})"
+        function = self.unit.helper(f"gather_{dtype}", dtype, (f"{element_type(dtype)} *", offsets, kind), *lines)
+        return f"{function}({access.pointer}, {places}, {mask})"
 
     def _by_lane(self, dtype: DType, access: Access, value: str | None) -> str:
-        unit, count = self.unit, dtype.lanes
-        parameters: list[DType | str] = [f"{element_type(dtype)} *", INT.vector(count) if access.offsets else INT]
+        unit, count, element = self.unit, dtype.lanes, element_type(dtype)
+        parameters: list[DType | str] = [f"{element} *", INT.vector(count) if access.offsets else INT]
         operands = [access.pointer, access.offsets or str(access.step)]
         places = [f"a[b[{k}]]" if access.offsets else f"a[b * {k}]" for k in range(count)]
-        name = f"{'scattered' if access.offsets else 'strided'}_{'if_' * bool(access.mask)}{dtype}"
+        name, lines = f"{'scattered' if access.offsets else 'strided'}_{dtype}", []
         if access.mask:
+            # A branch for each lane would often be mispredicted, so an idle lane is given an element of its own.
+            name, lines = f"{name}_if", [f"{element} idle = 0;"]
+            places = [f"*({element} *){self._either()}(c[{k}], &{place}, &idle)" for k, place in enumerate(places)]
             parameters.append(_mask_type(dtype))
             operands.append(access.mask)
         if value is None:
-            lanes = [f"c[{k}] ? {place} : 0" if access.mask else place for k, place in enumerate(places)]
-            function = unit.helper(f"load_{name}", dtype, parameters, f"return {unit.vector(dtype, lanes)};")
+            function = unit.helper(f"load_{name}", dtype, parameters, *lines, f"return {unit.vector(dtype, places)};")
             return f"{function}({', '.join(operands)})"
-        lines = [
-            f"if (c[{k}]) {place} = d[{k}];" if access.mask else f"{place} = c[{k}];" for k, place in enumerate(places)
-        ]
+        lines += (f"{place} = {'d' if access.mask else 'c'}[{k}];" for k, place in enumerate(places))
         return f"{unit.helper(f'store_{name}', None, [*parameters, dtype], *lines)}({', '.join(operands)}, {value})"
+
+    def _either(self) -> str:
+        """A function that chooses between two addresses by a lane of a mask, with no branch."""
+        chosen = "(void *)((uintptr_t)c + (((uintptr_t)b - (uintptr_t)c) & (uintptr_t)a))"
+        head = "KB_INLINE void *kb_either(int64_t a, void *b, void *c)"
+        return self.unit.define("kb_either", f"{head} {{ return {chosen}; }}")
 
 
 def _mask_type(dtype: DType) -> DType:

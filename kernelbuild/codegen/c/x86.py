@@ -245,13 +245,21 @@ class X86(Native):
         unit, width = self.unit, self.unit.width(dtype)
         if not (self.avx2 and self.fits(dtype)) or (dtype.bits < 32 and not self.avx512):
             return None
-        if dtype.bits < 32:
+        if dtype.bits < 32 or width == 512:
             return self.masked_by_bits(dtype, store, self.opmask(dtype.bits, width, "b"))
         floats = unit.view(dtype, F32 if dtype.bits == 32 else F64)
         mask, ending = f"({self.words(dtype.bits, width)})b", suffix(floats) + "256" * (width == 256)
         if store:
             return f"__builtin_ia32_maskstore{ending}((void *)a, {mask}, ({unit.type(floats)})c)"
         return f"({unit.type(dtype)})__builtin_ia32_maskload{ending}((const void *)a, {mask})"
+
+    def gather_by_lanes(self, dtype: DType) -> list[str]:
+        """Lines that return the elements `b` of `a` under the mask `c`, whose lanes are as wide as those of `dtype`."""
+        if not (self.avx2 and dtype.lanes == 4 and dtype.bits >= 32):
+            return []
+        instruction = f"vgatherq{suffix(dtype)} %1, (%2, %3, {dtype.itemsize}), %0"
+        operands = '"+&x"(r), "+&x"(c) : "r"(a), "x"(b) : "memory"'
+        return [f"{self.unit.type(dtype)} r = {{0}};", f'__asm__ volatile("{instruction}" : {operands});', "return r;"]
 
     def gather(self, dtype: DType) -> str | None:
         """A load of the elements `b` of `a` whose bits are set in `c`."""

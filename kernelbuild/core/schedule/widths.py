@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from kernelbuild.core.analysis.accumulators import carriers
 from kernelbuild.core.analysis.cost import node_cost
@@ -45,6 +46,7 @@ from kernelbuild.core.rewrite.polynomial import is_ring
 from kernelbuild.core.schedule.lanes import Lanes, lane_step, lanes_of
 from kernelbuild.core.transform import Unit
 
+_TALL = 16
 _INNER_TRIPS = 8
 """How much more a statement counts for each loop that it lies in."""
 
@@ -159,7 +161,7 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
     if isinstance(form, str):
         return form
     totals, tally = form.totals, _Tally(loop, form, rivals, unit)
-    lanes = machine.lanes(tally.data)
+    lanes = tally.lanes(machine)
     trips = simplify(loop.stop - loop.start)
     if loop.kind == "vector" and isinstance(trips, Const):
         lanes = min(lanes, trips.value)
@@ -191,16 +193,19 @@ def _copies(nest: LoopNest, form: Lanes, tally: _Tally, lanes: int, machine: Mac
     if not nest.is_innermost:
         return _copies_of_nest(form, tally, machine, is_tuned)
     light = 4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1
+    # A long chain of arithmetic fills the processor's queue before the next iteration's is reached.
+    touched = len(accesses(nest.loop.body))
+    is_long = tally.scalar >= max(30, 12 * touched) or (tally.is_tall and tally.scalar >= 8 * touched)
+    chained = is_tuned and is_long and not tally.by_lane and tally.scalar < 200
+    # Four vectors of f32 are so many elements that much of a row would be left over.
+    for_chains = 4 if lanes * 64 == machine.vector_bits or lanes <= 4 else 2 if lanes <= 8 else 1
     if form.totals:
-        return min(2 * light if machine.is_narrow else light, max(machine.registers // 2 // len(form.totals), 1))
-    if tally.by_lane or not is_tuned:
-        return 1
-    # A long chain of arithmetic fills the processor's queue before the next iteration's is reached. Beyond eight lanes
-    # a second copy gains nothing.
-    if max(30, 12 * len(accesses(nest.loop.body))) <= tally.scalar < 200 and lanes <= 8:
-        return 2
+        wanted = for_chains if chained and tally.is_tall else 2 * light if machine.is_narrow else light
+        return min(wanted, max(machine.registers // 2 // len(form.totals), 1))
+    if chained:
+        return for_chains
     # Counting and prefetching would be much of a loop on one short vector.
-    return light if machine.is_narrow else 1
+    return light if machine.is_narrow and not tally.by_lane else 1
 
 
 def _copies_of_nest(form: Lanes, tally: _Tally, machine: Machine, is_tuned: bool) -> int:
@@ -211,8 +216,9 @@ def _copies_of_nest(form: Lanes, tally: _Tally, machine: Machine, is_tuned: bool
     if light:
         return 4 if tally.scalar < 12 or wanted <= machine.registers // 2 else 2
     # A long step is mostly one chain too, as in an integrator, and the next step cannot start before it ends.
-    if is_tuned and tally.scalar < 200 and not tally.gathers and wanted <= 2 * machine.registers:
-        return 4 if tally.scalar < 120 and wanted <= machine.registers else 2
+    # Waiting for it costs more than keeping some of the copies' variables in memory does.
+    if is_tuned and tally.scalar < 200 and not tally.gathers and wanted <= 64:
+        return 4 if tally.scalar < 120 else 2
     return 1
 
 
@@ -262,8 +268,11 @@ class _Tally:
         self.scalar, self.as_it_is, self.shared, self.each = 1.0, 1.0, 1.0, 0.0
         self.gathers = self.by_lane = False
         """Whether it has scattered accesses, and whether anything but scattered loads is done lane by lane."""
+        self.is_tall = False
+        """Whether it has a function such as `exp`, or as long a chain of operations."""
         self.gathered = 0.0
-        self.data: list[Expr] = []
+        self.data: dict[int, list[Expr]] = defaultdict(list)
+        """The values that differ from lane to lane, by the depth of their statements."""
         self.seen: set[Expr] = set()
         self.by_depth: dict[int, float] = defaultdict(float)
         self.levels: dict[Symbol, int] = {}
@@ -279,6 +288,13 @@ class _Tally:
         loops = statements([replace(loop, body=form.body)])
         innermost = [stmt for stmt in loops if isinstance(stmt, For) and not effects(*stmt.body).loops]
         self.steps = frozenset(self.step(Load(use.buffer, use.indices)) for use in accesses(innermost))
+
+    def lanes(self, machine: Machine) -> int:
+        """A value that is computed two loops outside the deepest may take two registers."""
+        everywhere = machine.lanes(chain.from_iterable(self.data.values()))
+        deepest = max(self.data, default=0)
+        hot = chain.from_iterable(values for depth, values in self.data.items() if depth > deepest - 2)
+        return min(machine.lanes(hot), 2 * everywhere)
 
     def as_vectors(self, lanes: int) -> float:
         # In an outer loop that is otherwise dense, each lane has a chain of its own, which hides the gathers' time.
@@ -321,7 +337,7 @@ class _Tally:
                 self.value(operand)
 
     def access(self, place: Load, writes: bool = False) -> None:
-        self.data.append(place)
+        self.data[self.depth].append(place)
         step = self.step(place)
         if isinstance(step, Const) and -2 <= step.value <= 4:
             self.charge(1, 1 if step.value == 1 else max(abs(step.value), 2) * 1.5)
@@ -355,7 +371,8 @@ class _Tally:
             elif isinstance(node, Load):
                 self.access(node)
             else:
-                self.data.append(node)
+                self.data[self.depth].append(node)
+                self.is_tall |= isinstance(node, Op) and (node.name in MATH or node.height >= _TALL)
                 if isinstance(node, Op) and _lane_by_lane(node):
                     self.charge(price, 0, price + 2, node)
                     self.by_lane = True

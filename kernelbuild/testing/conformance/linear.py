@@ -83,6 +83,8 @@ def _accesses(q: ir.Buffer, a: Expr, b: Expr, x: Any, y: Any) -> Iterator[Output
     yield Output("scatter if", b, np.where(x != y, y, np.zeros_like(y)), index=dense + 0, mask=differ)
     yield Output("scatter", b, y[k ^ 5], index=dense ^ 5)
     yield Output("store reversed", b, y[::-1], index=backwards)
+    yield Output("reversed if", ir.Load(q, [backwards], differ), y[::-1], x != y)
+    yield Output("store reversed if", b, np.where(x != y, y, np.zeros_like(y))[::-1], index=backwards, mask=differ)
     yield Output("streaming", b, y, streaming=_I < SIZE // 2)
     yield Output("select", ir.select(op("eq", a, b), a, b), np.where(x == y, x, y))
     if lanes > 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice, zip_longest
 
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.ir import (
@@ -29,6 +30,8 @@ from kernelbuild.core.transform import BodyPass, Unit
 
 _SMALL = 12
 _TALL = 500
+_CHAIN = 8
+"""The fewest operations in a copy for which their order matters."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +70,29 @@ class _Lineariser:
         for at, stmt in enumerate(body):
             if later and _is_small_branch(stmt):
                 self.name_ahead(stmt, {node for node in nodes(*expressions([stmt])) if later.get(node, at) > at})
+            if loops and (at == 0 or _form(body[at - 1]) != _form(stmt)):
+                self.name_in_turn(_copies_from(body, at))
             scope.body.append(self.statement(stmt, loops))
             self.levels.update(dict.fromkeys(exported(stmt), len(self.scopes) - 1))
         for value in self.scopes.pop().named:
             del self.values[value]
         return tuple(scope.body)
+
+    def name_in_turn(self, copies: list[Expr]) -> None:
+        """Take one operation of each copy at a time. A processor looks too few ahead to find the next copy itself."""
+        seen = set[Expr]()
+
+        def enter(node: Expr) -> bool:
+            is_new = node.dtype.lanes > 1 and bool(node.args) and node not in self.values and node not in seen
+            if is_new and isinstance(node, Op) and node.name == "rarely":
+                seen.add(node.args[1])
+            return is_new and not is_ring(node) and not (isinstance(node, Op) and node.name in ("splat", "ramp"))
+
+        chains = [[node for node in nodes(value, enter=enter) if node.stable] for value in copies]
+        if len(chains) > 1 and len(chains[-1]) >= _CHAIN:
+            for node in chain.from_iterable(zip_longest(*chains)):
+                if node is not None:
+                    self.atom(node, {})
 
     def name_ahead(self, branch: Stmt, needed: set[Expr]) -> None:
         """A float that a branch computes, and that what follows it computes anyway, comes before both."""
@@ -169,6 +190,24 @@ class _Lineariser:
             branch = If(~needed, (), (Assign(cell, inputs),), versioned=True)
         home.body += [Let(cell, usual), branch]
         return cell
+
+
+def _form(stmt: Stmt) -> object:
+    """What the copies of a statement in a vectorised loop have in common."""
+    if isinstance(stmt, Let | Assign | Store) and stmt.value.dtype.lanes > 1:
+        return type(stmt), stmt.at, stmt.value.dtype, stmt.value.height
+    return None
+
+
+def _copies_from(body: Body, at: int) -> list[Expr]:
+    """The values of a statement and of the copies that follow it, as far as they do not need each other."""
+    form, values, made = _form(body[at]), list[Expr](), set[Expr]()
+    for stmt in islice(body, at, None) if form else ():
+        if _form(stmt) != form or not isinstance(stmt, Let | Assign | Store) or not made.isdisjoint(stmt.value.free):
+            break
+        values.append(stmt.value)
+        made.update(exported(stmt))
+    return values
 
 
 def _is_small_branch(stmt: Stmt) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from kernelbuild.core.analysis.cost import cost, node_cost
+from kernelbuild.core.analysis.cost import cost, node_cost, slow_cost
 from kernelbuild.core.analysis.dependence import Access, accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
@@ -67,6 +67,8 @@ class Rangeify(BodyPass):
     """The most work for each element that recomputing a value at several offsets may add."""
     window_budget: int = 24
     """The same, where a few rows of the value could be kept instead."""
+    slow_budget: int = 12
+    """The same, counting only divisions, roots and functions."""
     shared_budget: int = 8
     """The same, for a value that several statements read. Loop fusion can often share those for nothing."""
     peeled_budget: int = 300
@@ -277,6 +279,10 @@ class _Block:
         budget = self.options.stencil_budget if offsets > 1 else self.options.shared_budget
         if offsets > 1 and self.could_slide(producer, sites):
             budget = self.options.window_budget
+        # The divider takes one operation at a time, so on a CPU a value that needs it is better read again.
+        repeated = slow_cost(store.value, varying=producer.axes, floats_only=True) * (offsets - 1)
+        if repeated > self.options.slow_budget and not self.unit.context.capabilities.grid:
+            return False
         return own * (len(sites) - 1) <= budget
 
     def is_small_stencil(self, consumer: Stmt, sites: list[Access]) -> bool:

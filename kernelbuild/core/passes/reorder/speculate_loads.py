@@ -30,7 +30,7 @@ class SpeculateLoads(BodyPass):
     owners = (Function,)
 
     most: int = 8
-    """The most loads to take out of one statement."""
+    """The most loads to take out of a statement that might have skipped them."""
 
     def rewrite(self, body: Body, unit: Unit) -> Body:
         def visit(stmt: Stmt, facts: Facts) -> Body:
@@ -43,6 +43,8 @@ class SpeculateLoads(BodyPass):
             if not plain or not facts.depths or facts.general or effects(stmt).host_only:
                 return (stmt,)
             early = self.safe(tuple(item for inner in bodies(stmt) for item in inner), facts, unit)
+            if len(early) > self.most:
+                return (stmt,)
             early = [item for item in early if free_symbols([item]).isdisjoint(defined(stmt))]
             return (*early, map_bodies(stmt, lambda inner: (item for item in inner if item not in early)))
 
@@ -61,4 +63,4 @@ class SpeculateLoads(BodyPass):
             and not unit.memory.any_alias(written, [load.buffer], facts)
             and unit.memory.holds(load.buffer, load.indices, facts)
         ]
-        return early if len(early) <= self.most else []
+        return early

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 from kernelbuild.core.analysis.cost import size
 from kernelbuild.core.analysis.dependence import local_symbols
@@ -82,16 +83,31 @@ def _turning_points(loop: For, roots: list[Expr], facts: Facts) -> Iterator[Poly
     for node in nodes(*roots, enter=lambda node: loop.var in node.free):
         if not isinstance(node, Op) or len(node.args) != 2 or node.args[0].dtype is not INT or not node.stable:
             continue
-        a, b = map(polynomial, node.args)
-        # Each of these is negative on one side of a turn.
-        tests = {
-            **dict.fromkeys(("lt", "min", "max"), (a - b,)),
-            **{"le": (b - a,), "eq": (a - b, b - a), "ne": (a - b, b - a), "wrap": (a,), "mod": (a, a - b)},
-        }.get(node.name, ())
-        if node.name == "mod" and b.constant is not None:
-            continue
-        for test in tests:
-            step, rest = test.split(loop.var)
-            fixed = all(moving.isdisjoint(atom.free) for atom in rest.atoms)
-            if step.constant in (1, -1) and fixed and fits(span(rest * 2, facts.interval)):
-                yield -rest if step.constant == 1 else rest + 1
+        for a, b in product(*map(_unclamped, node.args)):
+            for test in _signs(node.name, a, b):
+                step, rest = test.split(loop.var)
+                fixed = all(moving.isdisjoint(atom.free) for atom in rest.atoms)
+                if step.constant in (1, -1) and fixed and fits(span(rest * 2, facts.interval)):
+                    yield -rest if step.constant == 1 else rest + 1
+
+
+def _unclamped(value: Expr) -> list[Polynomial]:
+    """What a value may be in the interior, once a clamp within it has been peeled."""
+    is_clamp = isinstance(value, Op) and value.name in ("min", "max")
+    return [polynomial(one) for one in (value.args if is_clamp else (value,))]
+
+
+def _signs(name: str, a: Polynomial, b: Polynomial) -> tuple[Polynomial, ...]:
+    """Each of these is negative on one side of a point at which an operation turns."""
+    match name:
+        case "lt" | "min" | "max":
+            return (a - b,)
+        case "le":
+            return (b - a,)
+        case "eq" | "ne":
+            return a - b, b - a
+        case "wrap":
+            return (a,)
+        case "mod" if b.constant is None:
+            return a, a - b
+    return ()

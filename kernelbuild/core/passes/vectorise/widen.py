@@ -65,7 +65,7 @@ class Widener:
     ) -> None:
         """`tail` has the lanes that lie before the loop's end. The first always does."""
         self.plan, self.form, self.lanes, self.names, self.tail = plan, plan.form, plan.lanes, unit.names, tail
-        self.has_masks = bool(unit.instruction_set.masked_bits)
+        self.masked_bits = unit.instruction_set.masked_bits
         self.copies = range(copies)
         self.wide: list[dict[Expr, Expr]] = [{cell: parts[k] for cell, parts in cells.items()} for k in self.copies]
         self.alive: dict[str, list[Var]] = {}
@@ -260,9 +260,10 @@ class Widener:
         def is_dense(use: Access) -> bool:
             *others, last = use.indices or (ZERO,)
             step = lane_step(last, self.plan.loop.var, self.form.varying)
-            return use.buffer.dtype.bits >= 32 and all(map(self.uniform, others)) and step in (ZERO, ONE)
+            along = isinstance(step, Const) and abs(step.value) <= 1
+            return use.buffer.dtype.bits >= self.masked_bits and all(map(self.uniform, others)) and along
 
-        return self.has_masks and all(map(is_dense, accesses(body)))
+        return self.masked_bits > 0 and all(map(is_dense, accesses(body)))
 
     def check(self, stmt: Check, masks: Masks) -> Iterator[Stmt]:
         if not masks and all(map(self.uniform, (stmt.condition, *stmt.message.values))):
