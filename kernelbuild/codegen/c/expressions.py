@@ -81,7 +81,8 @@ class Expressions(Definitions):
                 # The opposite comparison can take a mask of its own. An inverted mask goes through other registers.
                 return self.opposites.get(a) or cut(f"~{self.bits(a)}")
             case Op("and" | "or" | "xor" | "ne" | "eq" as name, (a, b)) if a.dtype.kind == "b":
-                return cut(f"{'~' * (name == 'eq')}{self.bits(a)} {_ON_BITS[name]} {self.bits(b)}")
+                inverted = "~" if name == "eq" else ""
+                return cut(f"{inverted}{self.bits(a)} {_ON_BITS[name]} {self.bits(b)}")
             case Op("select", (test, a, b)) if self.has_bits(test):
                 return cut(f"({self.bits(test)} & {self.bits(a)}) | (~{self.bits(test)} & {self.bits(b)})")
             case Op(name, (a, b)) if name in COMPARISONS:

@@ -27,7 +27,7 @@ def _kernel(unit: Unit, kernel: Kernel, symbol: str) -> str:
     printer = FunctionPrinter(unit, kernel.body)
     printer.block(kernel.body)
     parameters = [
-        printer.declaration(parameter, "restrict " * (parameter in kernel.exclusive))
+        printer.declaration(parameter, "restrict " if parameter in kernel.exclusive else "")
         for parameter in (*kernel.parameters, kernel.begin, kernel.end)
     ]
     arguments = [f"arguments[{k}].{slot_member(parameter)}" for k, parameter in enumerate(kernel.parameters)]

@@ -46,7 +46,7 @@ class Memory:
             # The second load ends at the last element, for nothing beyond it need be readable.
             halves = (self._dense(dtype, f"({access.pointer} + {start})", None) for start in (0, count - 1))
             return vectors.shuffle(
-                dtype, next(halves), next(halves), [k + (k >= count) for k in range(0, 2 * count, 2)]
+                dtype, next(halves), next(halves), [k + 1 if k >= count else k for k in range(0, 2 * count, 2)]
             )
         return self._by_lane(dtype, access, None)
 

@@ -48,9 +48,10 @@ class Opmasks:
         width = self.unit.width(dtype)
         test = (_FOR_FLOATS if dtype.is_float else _FOR_INTEGERS)[name] ^ (_NEGATED if opposite else 0)
         if dtype.is_float:
-            call = f"cmp{suffix(dtype)}{width}_mask(a, b, {test}, -1{', 4' * (width == 512)})"
+            rounding = ", 4" if width == 512 else ""
+            call = f"cmp{suffix(dtype)}{width}_mask(a, b, {test}, -1{rounding})"
         else:
-            words, sign = self.x86.words(dtype.bits, width), "u" * (dtype.kind == "u")
+            words, sign = self.x86.words(dtype.bits, width), "u" if dtype.kind == "u" else ""
             call = f"{sign}cmp{SIZE[dtype.bits]}{width}_mask(({words})a, ({words})b, {test}, -1)"
         line = f"return __builtin_ia32_{call};"
         return f"{self.unit.helper(f'where_{test}_{dtype}', self.carrier(dtype), (dtype, dtype), line)}({a}, {b})"

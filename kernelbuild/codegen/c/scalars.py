@@ -17,7 +17,7 @@ def scalar_operation(unit: Unit, name: str, dtype: DType, result: DType, operand
     a, b = operands[0], operands[-1]
     own = scalar_type(dtype)
     # C widens small integers to int before it computes.
-    narrow = f"({own})" * (dtype.bits < 32)
+    narrow = f"({own})" if dtype.bits < 32 else ""
 
     def helper(*body: str) -> str:
         return f"{unit.helper(f'{name}_{dtype}', result, [dtype] * len(operands), *body)}({', '.join(operands)})"
@@ -63,7 +63,7 @@ def scalar_operation(unit: Unit, name: str, dtype: DType, result: DType, operand
 
 
 def _library(unit: Unit, name: str, dtype: DType, operands: Sequence[str]) -> str:
-    suffix = "f" * (dtype is F32)
+    suffix = "f" if dtype is F32 else ""
     if name == "lgamma":
         # Plain lgamma writes a global, which threads would fight over.
         own, function = scalar_type(dtype), f"lgamma{suffix}_r"

@@ -64,7 +64,7 @@ class FunctionPrinter:
         return f"{element_type(symbol.dtype)} *" if isinstance(symbol, Buffer) else f"{self.unit.type(symbol.dtype)} "
 
     def declaration(self, symbol: Symbol, qualifier: str = "") -> str:
-        return f"{self.type_of(symbol)}{qualifier * isinstance(symbol, Buffer)}{name_of(symbol)}"
+        return f"{self.type_of(symbol)}{qualifier if isinstance(symbol, Buffer) else ''}{name_of(symbol)}"
 
     def holder(self, buffer: Buffer) -> str:
         self.owners[buffer] = self.holders[buffer] = name = self.fresh("owner")
@@ -76,7 +76,7 @@ class FunctionPrinter:
         """The whole function. Every way out runs the clean-up."""
         start = [f"    {line}" for line in ("int status = 1;", *self.prologue)]
         end = ["    status = 0;", "leave:", *(f"    {line}" for line in self.cleanup), "    return status;"]
-        own = ['#line 1 "<kernelbuild>"'] * self.unit.debug
+        own = ['#line 1 "<kernelbuild>"'] if self.unit.debug else []
         return "\n".join([f"{head} {{", *start, *self.lines, *own, *end, "}\n"])
 
     def routine_head(self, routine: Routine) -> str:
@@ -94,7 +94,7 @@ class FunctionPrinter:
         self.stack_left = min(
             self.stack_left, _RECURSIVE_STACK_BYTES if routine.may_recurse else CAPS.stack_array_bytes
         )
-        room = " && kb_has_stack(context)" * routine.may_recurse
+        room = " && kb_has_stack(context)" if routine.may_recurse else ""
         self.check(f"depth < context->recursion_limit{room}", "RecursionError", TOO_DEEP)
         if routine.may_recurse:
             self.poll()

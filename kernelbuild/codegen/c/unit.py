@@ -39,7 +39,8 @@ def abi_header() -> str:
 @cache
 def system_header(runtime: bool = False) -> str:
     """Exactly one unit of a library that holds kernels must be its `runtime`."""
-    return "#define KB_RUNTIME\n" * runtime + files(__package__).joinpath("system.h").read_text(encoding="utf-8")
+    text = files(__package__).joinpath("system.h").read_text(encoding="utf-8")
+    return f"#define KB_RUNTIME\n{text}" if runtime else text
 
 
 def name_of(symbol: Symbol) -> str:
@@ -54,7 +55,8 @@ def member(dtype: DType) -> str:
 
 def scalar_type(dtype: DType) -> str:
     named = {BOOL: "_Bool", F16: "uint16_t", F32: "float", F64: "double"}
-    return named.get(dtype.scalar) or f"{'u' * (dtype.kind == 'u')}int{dtype.bits}_t"
+    whole = "uint" if dtype.kind == "u" else "int"
+    return named.get(dtype.scalar) or f"{whole}{dtype.bits}_t"
 
 
 def element_type(dtype: DType) -> str:
@@ -69,7 +71,7 @@ def literal(node: Const) -> str:
     if dtype is F16:
         return f"((uint16_t){int(dtype.numpy.type(value).view('u2'))})"
     if dtype.is_float:
-        suffix = "f" * (dtype is F32)
+        suffix = "f" if dtype is F32 else ""
         if math.isfinite(value):
             digits = repr(abs(value)) if abs(value) < 1e15 and value == round(value) else abs(value).hex()
             text = digits + suffix
@@ -78,7 +80,8 @@ def literal(node: Const) -> str:
         return f"(-{text})" if math.copysign(1, value) < 0 else text
     if value == -(1 << 63):
         return "INT64_MIN"
-    return f"(({scalar_type(dtype)}){value}{'u' * (value >= 1 << 63)})"
+    unsigned = "u" if value >= 1 << 63 else ""
+    return f"(({scalar_type(dtype)}){value}{unsigned})"
 
 
 def string_literal(text: str | bytes) -> str:

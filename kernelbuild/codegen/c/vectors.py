@@ -39,7 +39,7 @@ class Vectors:
 
     def shuffle(self, dtype: DType, a: str, b: str, picks: Sequence[int]) -> str:
         padding = self.unit.padded(dtype).lanes - dtype.lanes
-        return self.unit.shuffle(dtype, a, b, [k + padding * (k >= dtype.lanes) for k in picks], dtype)
+        return self.unit.shuffle(dtype, a, b, [k + padding if k >= dtype.lanes else k for k in picks], dtype)
 
     def by_lane(
         self,
@@ -51,13 +51,16 @@ class Vectors:
     ) -> str:
         """The way of last resort: one scalar operation for each lane."""
         value = scalar([self.lane(dtype, letter, "k") for dtype, letter in zip(types, "abc", strict=False)])
+        if result.kind == "b":
+            value = f"-{value}"
+        unrolled = [f'_Pragma("GCC unroll {result.lanes}")'] if result.lanes <= 8 else []
         function = self.unit.helper(
             f"{name}_{types[0]}_{result}",
             result,
             types,
             f"{self.unit.type(result)} r = {{0}};",
-            *[f'_Pragma("GCC unroll {result.lanes}")'] * (result.lanes <= 8),
-            f"for (int k = 0; k < {result.lanes}; k++) r[k] = {'-' * (result.kind == 'b')}{value};",
+            *unrolled,
+            f"for (int k = 0; k < {result.lanes}; k++) r[k] = {value};",
             "return r;",
         )
         return f"{function}({', '.join(operands)})"

@@ -12,6 +12,9 @@ from kernelbuild.codegen.c.unit import Unit
 from kernelbuild.core.ir import F16, F32, F64, I16, I32, I64, DType
 from kernelbuild.core.ir.dtypes import integer
 
+_WIDTHS = {"sse2": 128, "avx2": 256, "avx512f": 512}
+_ENDING = {128: "", 256: "256"}
+"""Of a builtin's name, by the width of its vectors."""
 _ROUNDING = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 SIZE = {8: "b", 16: "w", 32: "d", 64: "q"}
 _WORD = {8: "char", 16: "short", 32: "int", 64: "long long"}
@@ -44,13 +47,15 @@ class X86(Native):
         self.present = "sse2" in unit.features
         self.avx2 = "avx2" in unit.features
         self.avx512 = "avx512f" in unit.features
-        self.bits = 512 if self.avx512 else 256 if self.avx2 else 128 if self.present else 0
+        self.bits = max((bits for feature, bits in _WIDTHS.items() if feature in unit.features), default=0)
+        self.prefix = "v" if self.avx2 else ""
+        """What AVX puts before the name of an instruction."""
 
     def fits(self, *dtypes: DType) -> bool:
         return self.present and all(dtype.lanes == 1 or self.unit.width(dtype) <= self.bits for dtype in dtypes)
 
     def _unary(self, mnemonic: str, result: DType, source: DType, a: str, immediate: str = "") -> str:
-        instruction = "v" * self.avx2 + mnemonic + (f" ${immediate}," if immediate else "")
+        instruction = self.prefix + mnemonic + (f" ${immediate}," if immediate else "")
         line = f'__asm__("{instruction} %1, %0" : "=v"(r) : "v"(a));'
         name = f"{mnemonic}{immediate}_{source}_{result}"
         return f"{self.unit.helper(name, result, (source,), f'{self.unit.type(result)} r;', line, 'return r;')}({a})"
@@ -117,7 +122,7 @@ class X86(Native):
             return None
         floats = self.unit.view(dtype, F32 if bits == 32 else F64)
         operands = ", ".join(f"({self.unit.type(floats)}){text}" for text in (otherwise, then, mask))
-        return f"(({self.unit.type(dtype)})__builtin_ia32_blendv{suffix(floats)}{'256' * (width == 256)}({operands}))"
+        return f"(({self.unit.type(dtype)})__builtin_ia32_blendv{suffix(floats)}{_ENDING[width]}({operands}))"
 
     def compare_scalars(self, name: str, dtype: DType, a: str, b: str) -> str:
         """A float whose bits are all set if the comparison holds."""
@@ -140,7 +145,7 @@ class X86(Native):
         if not self.present or name not in codes or dtype.lanes > 1 or compared is F16:
             return None
         wide = compared if compared.is_float else integer(compared.kind, 64)
-        test = f"{'v' * self.avx2}ucomi{suffix(wide)}" if wide.is_float else "cmpq"
+        test = f"{self.prefix}ucomi{suffix(wide)}" if wide.is_float else "cmpq"
         operands = '"x"(a), "x"(b)' if wide.is_float else '"re"(a), "r"(b)'
         line = f'__asm__("{test} %2, %3; cmov{codes[name]} %1, %0" : "+r"(d) : "r"(c), {operands} : "cc");'
         function = self.unit.helper(f"move_if_{name}_{wide}", I64, (wide, wide, I64, I64), line, "return d;")
@@ -152,7 +157,7 @@ class X86(Native):
             return None
         if width == 512:
             return f"({self.opmask(mask.bits, width, a)} != 0)"
-        ending = "256" * (width == 256)
+        ending = _ENDING[width]
         if mask.bits >= 32:
             floats = self.unit.view(mask, F32 if mask.bits == 32 else F64)
             return f"(__builtin_ia32_movmsk{suffix(floats)}{ending}(({self.unit.type(floats)}){a}) != 0)"
@@ -213,14 +218,15 @@ class X86(Native):
 
         def put(piece: DType, at: int, value: str) -> str:
             place = f"(({unit.type(piece)} *)a)[{at}]"
-            return f'__asm__("{"v" * self.avx2}movntps %1, %0" : "=m"({place}) : "v"({value}));'
+            return f'__asm__("{self.prefix}movntps %1, %0" : "=m"({place}) : "v"({value}));'
 
         # The processor joins the quarters of a line again. Only one of a loop's outputs can be wholly aligned.
         part = dtype.vector(128 // dtype.bits)
         picks = [range(first, first + part.lanes) for first in range(0, dtype.lanes, part.lanes)]
         parts = " ".join(put(part, at, unit.shuffle(dtype, "b", "b", lanes, part)) for at, lanes in enumerate(picks))
         whole = f"if (!((uintptr_t)a & {bits // 8 - 1})) {{ {put(dtype, 0, 'b')} return; }}"
-        return ["if (c) {", whole, *[f"if (!((uintptr_t)a & 15)) {{ {parts} return; }}"] * (bits > 128), "}"]
+        in_parts = [f"if (!((uintptr_t)a & 15)) {{ {parts} return; }}"] if bits > 128 else []
+        return ["if (c) {", whole, *in_parts, "}"]
 
     def fence(self) -> str | None:
         """A statement that makes streamed stores visible to other threads."""
@@ -248,7 +254,7 @@ class X86(Native):
         if dtype.bits < 32 or width == 512:
             return self.masked_by_bits(dtype, store, self.opmask(dtype.bits, width, "b"))
         floats = unit.view(dtype, F32 if dtype.bits == 32 else F64)
-        mask, ending = f"({self.words(dtype.bits, width)})b", suffix(floats) + "256" * (width == 256)
+        mask, ending = f"({self.words(dtype.bits, width)})b", suffix(floats) + _ENDING[width]
         if store:
             return f"__builtin_ia32_maskstore{ending}((void *)a, {mask}, ({unit.type(floats)})c)"
         return f"({unit.type(dtype)})__builtin_ia32_maskload{ending}((const void *)a, {mask})"

@@ -11,7 +11,8 @@ from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.endings import why_order_hangs
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import LoopNest
-from kernelbuild.core.ir import INT, MAX_SIZE, ZERO, Body, Buffer, Exit, Expr, For, If, Names, Stmt, Symbol, While, op
+from kernelbuild.core.ir import INT, ZERO, Body, Buffer, Exit, Expr, For, If, Names, Stmt, Symbol, While, op
+from kernelbuild.core.ir.expressions import MAX_BOUND
 from kernelbuild.core.ir.names import stem
 from kernelbuild.core.ir.statements import LoopKind
 from kernelbuild.core.ir.walk import clone, free_symbols, operands, rewrite_expressions, statements, substituter
@@ -26,7 +27,7 @@ def trips(loop: For) -> Expr:
 def why_not_count(loop: For, facts: Facts) -> str | None:
     """The number of iterations must be an int. Only a loop that is left early can have more."""
     done, bounds = effects(loop), [facts.interval(bound) for bound in (loop.start, loop.stop)]
-    vast = any(max(-low, high) > 16 * MAX_SIZE for low, high in bounds)
+    vast = any(max(-low, high) > MAX_BOUND for low, high in bounds)
     return "it may end early, and its range has no known limit" if vast and (done.exits or done.raises) else None
 
 

@@ -53,7 +53,8 @@ def with_names(body: Body, unit: Unit) -> Body:
     def visit(stmt: Stmt, facts: Facts, outer: str | None) -> Stmt:
         if isinstance(stmt, For) and not facts.general:
             seen[name := stem(stmt.var.name)] += 1
-            name += f".{seen[name]}" * (seen[name] > 1)
+            if seen[name] > 1:
+                name += f".{seen[name]}"
             found[name] = stmt, outer
             stmt, outer = replace(stmt, hints=_Named(**vars(stmt.hints), name=name)), name
         return descend(stmt, facts, lambda inner, held: [visit(item, held, outer) for item in inner])

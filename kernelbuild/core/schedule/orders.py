@@ -17,7 +17,8 @@ def directions_of(outer: For, inner: For) -> tuple[int, int]:
             for loop in (outer, inner)
         ]
         if distances[0] is not None and distances[1] is not None and distances[0] != distances[1]:
-            counts[distances[1] > distances[0]] += 1 + access.writes
+            along = 1 if distances[1] > distances[0] else 0
+            counts[along] += 2 if access.writes else 1
     return counts[0], counts[1]
 
 

@@ -173,9 +173,10 @@ def _plan(nest: LoopNest, rivals: Sequence[VectorPlan], unit: Unit) -> VectorPla
     if not wanted and _shuffles(form, tally):
         return "its iterations move the items of their own lists about, each in its own way"
     # A lone sum waits for each addition, unless it waits for scattered loads anyway.
-    carried = 3 * any(cell.dtype.is_float for cell in totals) * (not tally.gathers)
+    carried = 3 if any(cell.dtype.is_float for cell in totals) and not tally.gathers else 0
     # A search waits for each load before it knows the next, and lanes wait together.
-    carried += 8 * tally.gathers * any(map(_is_search, statements(loop.body)))
+    if tally.gathers and any(map(_is_search, statements(loop.body))):
+        carried += 8
     # Lanes that have ended their walks through memory still pay for each step of the others.
     waste = 4 if any(_is_walk(stmt, tally) for stmt in statements(form.body)) else 1
     if not wanted and waste * tally.as_vectors(lanes) > 0.85 * lanes * (tally.as_it_is + carried * tally.weight):
@@ -192,20 +193,28 @@ def _copies(nest: LoopNest, form: Lanes, tally: _Tally, lanes: int, machine: Mac
         return 1
     if not nest.is_innermost:
         return _copies_of_nest(form, tally, machine, is_tuned)
-    light = 4 if tally.scalar < 12 else 2 if tally.scalar < 24 else 1
+    light = _fewer_beyond(tally.scalar, 12, 24)
     # A long chain of arithmetic fills the processor's queue before the next iteration's is reached.
     touched = len(accesses(nest.loop.body))
     is_long = tally.scalar >= max(30, 12 * touched) or (tally.is_tall and tally.scalar >= 8 * touched)
     chained = is_tuned and is_long and not tally.by_lane and tally.scalar < 200
     # Four vectors of f32 are so many elements that much of a row would be left over.
-    for_chains = 4 if lanes * 64 == machine.vector_bits or lanes <= 4 else 2 if lanes <= 8 else 1
+    for_chains = 4 if lanes * 64 == machine.vector_bits else _fewer_beyond(lanes, 8, 16)
     if form.totals:
-        wanted = for_chains if chained and tally.is_tall else 2 * light if machine.is_narrow else light
+        for_sums = 2 * light if machine.is_narrow else light
+        wanted = for_chains if chained and tally.is_tall else for_sums
         return min(wanted, max(machine.registers // 2 // len(form.totals), 1))
     if chained:
         return for_chains
     # Counting and prefetching would be much of a loop on one short vector.
     return light if machine.is_narrow and not tally.by_lane else 1
+
+
+def _fewer_beyond(size: float, two: int, one: int) -> int:
+    """Four copies, or fewer from these sizes on."""
+    if size < two:
+        return 4
+    return 2 if size < one else 1
 
 
 def _copies_of_nest(form: Lanes, tally: _Tally, machine: Machine, is_tuned: bool) -> int:
@@ -343,7 +352,7 @@ class _Tally:
             self.charge(1, 1 if step.value == 1 else max(abs(step.value), 2) * 1.5)
         else:
             self.charge(1, 0, 0 if step is None else 1.25)
-            self.gathered += _INNER_TRIPS**self.depth * (step is None)
+            self.gathered += _INNER_TRIPS**self.depth if step is None else 0
             self.by_lane |= writes or step is not None
             self.gathers |= step is None
         for index in place.indices:

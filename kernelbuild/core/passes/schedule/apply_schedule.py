@@ -88,7 +88,8 @@ class ApplySchedule(BodyPass):
     def apply(self, action: Action, body: Body, unit: Unit) -> Body:
         known = {name: None for stmt in statements(body) for name in naming.names_of(stmt, action.subject)}
         if not action.tentative and not any(fnmatchcase(name, action.subject) for name in known):
-            advice = f"{suggest(action.subject, known)}; " * bool(known) + "`kernelbuild explain` shows the loops"
+            hint = f"{suggest(action.subject, known)}; " if known else ""
+            advice = f"{hint}`kernelbuild explain` shows the loops"
             raise BuildError(f"the action `{action}` names no loop", help=advice)
         reasons: list[str | None] = []
 

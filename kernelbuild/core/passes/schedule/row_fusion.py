@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
-from kernelbuild.core.ir import MAX_SIZE, TRUE, Body, Expr, For, Function, If
+from kernelbuild.core.ir import TRUE, Body, Expr, For, Function, If
+from kernelbuild.core.ir.expressions import MAX_BOUND
 from kernelbuild.core.ir.walk import rewrite_expressions, substituter
 from kernelbuild.core.passes.fuse.fuse_loops import FuseLoops
 from kernelbuild.core.rewrite import simplify
@@ -24,7 +25,7 @@ class FuseRows(FuseLoops):
     def spans(self, first: For, second: For) -> bool:
         nested = all(effects(*loop.body).loops for loop in (first, second))
         ends = (bound for loop in (first, second) for bound in (loop.start, loop.stop))
-        if not nested or any(max(map(abs, interval(end))) > 16 * MAX_SIZE for end in ends):
+        if not nested or any(max(map(abs, interval(end))) > MAX_BOUND for end in ends):
             return False
         return all(gap is not None and abs(gap) <= FURTHEST for gap in _gaps(first, second))
 

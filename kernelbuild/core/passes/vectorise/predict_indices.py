@@ -143,7 +143,10 @@ def _exactness(index: Expr, facts: Facts) -> Iterator[Expr]:
             limit = 1 << max(62 - sum(map(abs, form.terms.values())).bit_length(), 0) // form.degree
             for atom in form.atoms:
                 low, high = facts.interval(atom)
-                yield from [atom >= -limit] * (low < -limit) + [atom <= limit] * (high > limit)
+                if low < -limit:
+                    yield atom >= -limit
+                if high > limit:
+                    yield atom <= limit
 
 
 def _truncates(node: Expr) -> bool:

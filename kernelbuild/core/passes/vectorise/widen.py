@@ -122,7 +122,9 @@ class Widener:
         return (*indices, ramp(Const(copy * self.lanes), ONE, self.lanes)), mask if own else self.in_range(mask)
 
     def in_range(self, mask: Expr | None) -> Expr | None:
-        return mask if self.tail is None else self.tail if mask is None else mask & self.tail
+        if self.tail is None:
+            return mask
+        return self.tail if mask is None else mask & self.tail
 
     def mask(self, masks: Masks, copy: int) -> Expr | None:
         return fold("and", (condition[copy] for condition in masks), TRUE) if masks else None
