@@ -24,7 +24,7 @@ def proposals(program: Program, passes: Iterable[Pass]) -> list[str]:
     for loop in reversed(program.loops):
         heights[loop.outer] = max(heights[loop.outer], heights[loop.name] + 1)
     # The deepest nests do the most work.
-    loops = sorted(program.loops, key=lambda loop: -depths[loop.name] - (loop.name in outer))
+    loops = sorted(program.loops, key=lambda loop: -depths[loop.name] - (1 if loop.name in outer else 0))
     first = [f"skip {name}" for name in tunable if name in acted and name != "thread-loops"]
     later: list[str] = []
     for name, step in tunable.items():

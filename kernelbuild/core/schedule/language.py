@@ -65,7 +65,7 @@ class Action:
         return Remark("schedule", text, None, applied=False, notice=True)
 
     def __str__(self) -> str:
-        words = ["try" * self.tentative, self.verb, self.subject, self.option, *map(str, self.numbers)]
+        words = ["try" if self.tentative else "", self.verb, self.subject, self.option, *map(str, self.numbers)]
         return " ".join(filter(None, words))
 
 
@@ -73,7 +73,9 @@ def parse_action(text: str) -> Action:
     """Raises a `BuildError`, which has no position yet."""
     words = text.split()
     tentative = words[:1] == ["try"]
-    verb, *rest = words[tentative:] or [""]
+    if tentative:
+        del words[0]
+    verb, *rest = words or [""]
     if verb not in FORMS:
         raise BuildError(f"`{text}` is not a schedule action", help=suggest(verb, FORMS))
     _, *slots = FORMS[verb].split()
