@@ -49,6 +49,7 @@ CLASSES: dict[str, tuple[type, ...]] = {
     "deque": (deque,),
     "tuple": (tuple,),
     "range": (range,),
+    "slice": (slice,),
     "dict": (dict,),
     "str": (str,),
 }

@@ -136,6 +136,52 @@ def dist(p: Any, q: Any, /) -> Any:
     return total
 
 
+def _split_sum(x: Any, y: Any) -> Any:
+    """The rounded sum of two floats, and what the rounding lost. No `math` mode may rearrange this."""
+    large, small = (y, x) if abs(x) < abs(y) else (x, y)
+    total = raw("rounded", large + small)
+    return total, raw("rounded", small - raw("rounded", total - large))
+
+
+@implements("math.fsum")
+def fsum(seq: Any, /) -> Any:
+    # The exact sum so far is that of `parts`, whose bits do not overlap, from the least to the greatest.
+    parts, count, special, infinite = [np.float64(0)], 0, 0.0, 0.0
+    for item in seq:
+        x = raw("rounded", np.float64(math.ldexp(item, 0)))
+        if not math.isfinite(x):
+            special, infinite, count = special + float(x), infinite + (float(x) if x == x else 0.0), 0
+            continue
+        kept = 0
+        for k in range(count):
+            x, lost = _split_sum(x, parts[k])
+            if lost != 0:
+                parts[kept] = lost
+                kept += 1
+        if not math.isfinite(x):
+            raise OverflowError("intermediate overflow in fsum")
+        if kept == len(parts):
+            parts.append(x)
+        parts[kept] = x
+        count = kept + int(x != 0)
+    if infinite != infinite:
+        raise ValueError("-inf + inf in fsum")
+    return special if special != 0 else float(_rounded_sum(parts, count))
+
+
+def _rounded_sum(parts: Any, count: Any) -> Any:
+    total = lost = np.float64(0)
+    while count and lost == 0:
+        count -= 1
+        total, lost = _split_sum(total, parts[count])
+    # What seemed a tie is none if the next part pulls the same way.
+    if count and (lost < 0) == (parts[count - 1] < 0):
+        beyond = raw("rounded", total + 2 * lost)
+        if raw("rounded", beyond - total) == 2 * lost:
+            total = beyond
+    return total
+
+
 @implements("cmath.phase")
 def phase(z: Any, /) -> Any:
     return math.atan2(complex(z).imag, complex(z).real)

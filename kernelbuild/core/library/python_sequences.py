@@ -256,3 +256,11 @@ def list_delete(items: Any, key: Any) -> None:
         return
     places = range(len(items))[key]
     items[:] = [items[k] for k in range(len(items)) if k not in places]
+
+
+@implements("slice.indices")
+def slice_indices(key: Any, length: Any, /) -> Any:
+    if operator.index(length) < 0:
+        raise ValueError("length should not be negative")
+    span = range(length)[key]
+    return span.start, span.stop, span.step

@@ -1,4 +1,4 @@
-"""Iterators: `enumerate`, `zip`, `reversed`, `map`, `itertools.product` and generator expressions."""
+"""Iterators: `enumerate`, `zip`, `reversed`, `map`, `itertools.product`, NumPy's own and generator expressions."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ from dataclasses import dataclass, replace
 from itertools import product
 from types import GeneratorType
 
+import numpy as np
+
 from kernelbuild.core import ir
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.context import Context, Frame, Live
 from kernelbuild.core.frontend.flow import calls, control, expressions, loops, statements
 from kernelbuild.core.frontend.numbers import casts, mixing
-from kernelbuild.core.frontend.numpy import arrays
+from kernelbuild.core.frontend.numpy import arrays, nested
 from kernelbuild.core.frontend.operations import iteration, operators
 from kernelbuild.core.frontend.registry import primitive
 from kernelbuild.core.frontend.source.liveness import Comprehension, liveness_of, stored
-from kernelbuild.core.frontend.values import DynamicList, Lazy, Misuse, Mutable, StaticList, Value, lists, ranges
+from kernelbuild.core.frontend.values import Array, DynamicList, Lazy, Misuse, Mutable, StaticList, Value, lists, ranges
 from kernelbuild.core.frontend.values.protocol import Indexed, Kind
 from kernelbuild.core.ir import ZERO, Expr, op
 from kernelbuild.core.rewrite import simplify
@@ -66,13 +68,20 @@ class Enumerate(Iterator):
     source: Value
     start: Value
 
+    def is_indexable(self) -> bool:
+        return not isinstance(self.source, Product)
+
+    def _number(self, ctx: Context, index: Expr) -> Value:
+        return casts.settle(ctx, operators.binary(ctx, "add", self.start, values.integer(index)))
+
     def indexed(self, ctx: Context) -> Indexed:
         items = iteration.indexed(ctx, self.source)
+        return replace(items, get=lambda index: (self._number(ctx, index), items.get(index)))
 
-        def numbered(index: Expr) -> Value:
-            return casts.settle(ctx, operators.binary(ctx, "add", self.start, values.integer(index))), items.get(index)
-
-        return replace(items, get=numbered)
+    def for_each(self, ctx: Context, body: Callable[[Value], None], live: Live, unroll: bool) -> None:
+        source = values.expect(self.source, Product)
+        source.consume(ctx.loop_depth)
+        source.for_each_numbered(ctx, lambda index, item: body((self._number(ctx, index), item)), live, unroll)
 
 
 @dataclass(eq=False)
@@ -145,13 +154,36 @@ class Product(Iterator):
     def is_indexable(self) -> bool:
         return False
 
-    def for_each(self, ctx: Context, body: Callable[[Value], None], live: Live, unroll: bool) -> None:
-        def nest(chosen: tuple[Value, ...]) -> None:
-            if len(chosen) == len(self.pools):
-                return body(chosen)
-            loops.for_each(ctx, self.pools[len(chosen)], lambda item: nest((*chosen, item)), live, unroll=unroll)
+    def item(self, ctx: Context, chosen: tuple[Value, ...]) -> Value:
+        return chosen
 
-        nest(())
+    def for_each(self, ctx: Context, body: Callable[[Value], None], live: Live, unroll: bool) -> None:
+        self.for_each_numbered(ctx, lambda _, item: body(item), live, unroll)
+
+    def for_each_numbered(self, ctx: Context, body: Callable[[Expr, Value], None], live: Live, unroll: bool) -> None:
+        """An item's number follows from its indices, so no loop has to carry it."""
+
+        def nest(number: Expr, chosen: tuple[Value, ...]) -> None:
+            if len(chosen) == len(self.pools):
+                return body(simplify(number), self.item(ctx, chosen))
+            items = iteration.indexed(ctx, self.pools[len(chosen)], by_bounds=True)
+
+            def trip(index: Expr) -> None:
+                nest(number * items.count + index, (*chosen, items.get(index)))
+
+            loops.count(ctx, items, trip, live, unroll=unroll)
+
+        nest(ZERO, ())
+
+
+@dataclass(eq=False)
+class Elements(Product):
+    """`np.ndenumerate`. Its pools are the ranges of the axes."""
+
+    array: Array
+
+    def item(self, ctx: Context, chosen: tuple[Value, ...]) -> Value:
+        return chosen, arrays.read(ctx, self.array, [casts.index(ctx, index) for index in chosen])
 
 
 @dataclass(eq=False)
@@ -221,7 +253,7 @@ class Generator(Iterator):
 
 
 _CLASSES: dict[type, type] = {Enumerate: enumerate, Zip: zip, Reversed: reversed, Map: map}
-_CLASSES |= {Product: product, Generator: GeneratorType}
+_CLASSES |= {Product: product, Elements: np.ndenumerate, Generator: GeneratorType}
 
 
 @primitive("builtins.enumerate", mixed=True)
@@ -258,3 +290,10 @@ def _product(ctx: Context, *iterables: Value, repeat: int = 1) -> Iterator:
 def _ndindex(ctx: Context, *shape: Value) -> Iterator:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     return _product(ctx, *(ranges.make(ctx, extent) for extent in extents))
+
+
+@primitive("numpy.ndenumerate")
+def _ndenumerate(ctx: Context, arr: Value) -> Iterator:
+    array = nested.as_array(ctx, arr)
+    pools = tuple(ranges.make(ctx, values.integer(extent)) for extent in array.shape)
+    return Elements(pools, array, loops=ctx.loop_depth)

@@ -161,7 +161,7 @@ def _call(ctx: Context, callee: object, args: Sequence[Value], keywords: Keyword
         return exceptions.make(callee, args, keywords)
     if not callable(callee):
         raise Misuse(f"{values.describe(callee)} is not callable")
-    is_pure = id(callee) in _FOLDED_IDS or isinstance(getattr(callee, "__self__", None), np.dtype | slice)
+    is_pure = id(callee) in _FOLDED_IDS or isinstance(getattr(callee, "__self__", None), np.dtype)
     if is_pure and values.is_static((*args, *keywords.values())):
         return variables.adopt(ctx, operators.fold(ctx, callee, *args, **keywords))
     if name := registry.name_of(callee):

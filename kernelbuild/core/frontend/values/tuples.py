@@ -118,11 +118,10 @@ class Slices(Kind[slice], of=slice):
         return value.start, value.stop, value.step
 
     def attribute(self, ctx: Context, value: slice, name: str) -> Value:
-        return (
-            operators.fold(ctx, getattr, value, name)
-            if name in ("start", "stop", "step", "indices")
-            else NotImplemented
-        )
+        return getattr(value, name) if name in ("start", "stop", "step") else NotImplemented
+
+    def family(self, value: slice) -> str:
+        return "slice"
 
     def binary(self, ctx: Context, name: str, a: Value, b: Value) -> Value:
         if name not in operators.COMPARISONS or not (isinstance(a, slice) and isinstance(b, slice)):
