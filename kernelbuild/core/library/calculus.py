@@ -123,6 +123,23 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     return (dx * (_part(y, along, 1, None) + _part(y, along, None, -1)) / 2.0).sum(axis)
 
 
+@implements("numpy.unwrap")
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
+    p = np.asarray(p)
+    steps = diff(p, axis=axis)
+    dtype, along = np.result_type(steps, period), one_axis(axis, p.ndim)
+    is_whole = dtype.kind in "iu"
+    half = period // 2 if is_whole else period / 2
+    wrapped = (steps - -half) % period + -half
+    # A step of exactly half a period keeps its sign.
+    is_tie = (wrapped == -half) & (steps > 0) & (not is_whole or period % 2 == 0)
+    change = np.where(is_tie, half, wrapped).astype(wrapped.dtype, copy=False) - steps
+    change = np.where(abs(steps) < (period / 2 if discont is None else discont), 0, change)
+    result = np.array(p, dtype)
+    _part(result, along, 1, None)[...] = _part(p, along, 1, None) + change.cumsum(along)
+    return result
+
+
 @implements("numpy.polyval")
 def polyval(p: Any, x: Any) -> Any:
     """`p` must be 1-d. An empty `p` raises `ValueError` if it would change the result's type."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import along_axis, into, one_axis, outline
-from kernelbuild.core.library.intrinsics import empty_joined, ordered_like, refuse
+from kernelbuild.core.library.intrinsics import empty_joined, is_constant, ordered_like, refuse
 from kernelbuild.core.library.registry import implements
 
 
@@ -62,6 +62,35 @@ def _columns(a: Any) -> Any:
 @implements("numpy.column_stack")
 def column_stack(tup: Any) -> Any:
     return np.concatenate([_columns(a) for a in tup], 1)
+
+
+def _depth_and_rank(blocks: Any) -> Any:
+    """How deep the lists nest, and the most axes that a block in them has."""
+    if isinstance(blocks, tuple):
+        raise TypeError("Only lists can be used to arrange blocks")
+    if not isinstance(blocks, list):
+        return 0, np.ndim(blocks)
+    if not is_constant(len(blocks)):
+        refuse("a kernel can give np.block only lists of a known length", "use np.concatenate")
+    if len(blocks) == 0:
+        raise ValueError("a list of blocks cannot be empty")
+    found = [_depth_and_rank(item) for item in blocks]
+    if any([depth != found[0][0] for depth, _ in found]):
+        raise ValueError("List depths are mismatched")
+    return found[0][0] + 1, max([rank for _, rank in found])
+
+
+def _assembled(blocks: Any, depth: int, rank: int) -> Any:
+    if depth == 0:
+        return np.array(blocks, copy=None, ndmin=rank)
+    return np.concatenate([_assembled(item, depth - 1, rank) for item in blocks], -depth)
+
+
+@implements("numpy.block")
+def block(arrays: Any) -> Any:
+    """The lists have lengths that are known at build time."""
+    depth, rank = _depth_and_rank(arrays)
+    return _assembled(arrays, depth, max(depth, rank)) if depth else np.asarray(arrays).copy()
 
 
 @implements("numpy.append")
@@ -139,6 +168,12 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     along = one_axis(0 if axis is None else axis, a.ndim)
     if not isinstance(obj, slice) and np.asarray(obj).dtype.kind == "b" and np.shape(obj) != (a.shape[along],):
         raise ValueError("boolean array argument obj to delete must be one dimensional and match the axis length")
+    if isinstance(obj, (int, np.integer)) and not isinstance(obj, bool):
+        if not -a.shape[along] <= obj < a.shape[along]:
+            raise IndexError(f"index {obj} is out of bounds for axis {along} with size {a.shape[along]}")
+        place = int(obj) + a.shape[along] if obj < 0 else int(obj)
+        pieces = a[along_axis(along, slice(place))], a[along_axis(along, slice(place + 1, None))]
+        return ordered_like(np.concatenate(pieces, along), a, "A")
     kept = np.ones(a.shape[along], bool)
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
     result = a[along_axis(along, kept)]

@@ -1,4 +1,4 @@
-"""Copies that shift, pad, repeat or mask an array."""
+"""Copies that shift, repeat or mask an array."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import along_axis, exactly, items_of, one_axis, strong
+from kernelbuild.core.library.arguments import along_axis, exactly, items_of, one_axis
 from kernelbuild.core.library.grids import diagonal_offset
-from kernelbuild.core.library.intrinsics import build, is_constant, ordered, ordered_like, raw, refuse, reindex
+from kernelbuild.core.library.intrinsics import build, is_constant, ordered, ordered_like, reindex
 from kernelbuild.core.library.registry import implements
 
 
@@ -31,66 +31,6 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
         return a[tuple([(i[k] - moves[k]) % a.shape[k] if k in axes else i[k] for k in range(a.ndim)])]
 
     return ordered_like(build(a.shape, a.dtype, element), a)
-
-
-def _pairs(value: Any, rank: int) -> Any:
-    """A `(before, after)` for each axis. Constants stay constants."""
-    if isinstance(value, dict):
-        refuse("a kernel cannot give np.pad a dict", "give a (before, after) pair for each axis")
-    if np.isscalar(value):
-        return ((value, value),) * rank
-    if isinstance(value, np.ndarray):
-        table = np.broadcast_to(value, (rank, 2))
-        return tuple([(table[k, 0], table[k, 1]) for k in range(rank)])
-    rows = (value,) if np.isscalar(value[0]) else value
-    if len(rows) not in (1, rank) or max([len(row) for row in rows]) > 2:
-        raise ValueError("np.pad takes one (before, after) pair, or one for each axis")
-    return tuple([(row[0], row[-1]) for row in rows]) * (rank if len(rows) == 1 else 1)
-
-
-def _source(mode: Any, i: Any, n: Any) -> Any:
-    """The index that stands for `i` on an axis of extent `n`."""
-    if mode == "edge":
-        return raw("min", raw("max", i, 0), n - 1)
-    if mode == "wrap":
-        return i % n
-    mirror = 2 * n - (2 if mode == "reflect" else 1)
-    place = i % (raw("max", mirror, 1) if mode == "reflect" else 2 * n)
-    return raw("select", (i >= 0) & (i < n), i, raw("min", place, mirror - place))
-
-
-@implements("numpy.pad")
-def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
-    """Modes: constant, edge, wrap, reflect, symmetric."""
-    a = np.asarray(array)
-    if not is_constant(mode) or mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
-        refuse("a kernel pads in one of the modes 'constant', 'edge', 'wrap', 'reflect' and 'symmetric'")
-    if mode != "constant" and constant_values is not None:
-        raise ValueError("unsupported keyword argument for this mode: constant_values")
-    given = _pairs(pad_width, a.ndim)
-    if a.ndim and np.result_type(*[np.result_type(width) for pair in given for width in pair]).kind != "i":
-        raise TypeError("`pad_width` must be of integral type.")
-    widths = tuple([(int(low), int(high)) for low, high in given])
-    for k in range(a.ndim):
-        if min(widths[k]) < 0:
-            raise ValueError("index can't contain negative values")
-        if mode != "constant" and a.shape[k] == 0 and max(widths[k]) > 0:
-            raise ValueError(f"can't extend empty axis {k} using modes other than 'constant' or 'empty'")
-    shape = tuple([widths[k][0] + a.shape[k] + widths[k][1] for k in range(a.ndim)])
-
-    def source(k: int, i: Any) -> Any:
-        return i if is_constant(widths[k]) and widths[k] == (0, 0) else _source(mode, i - widths[k][0], a.shape[k])
-
-    if mode != "constant":
-        padded = build(shape, a.dtype, lambda *i: a[tuple([source(k, i[k]) for k in range(a.ndim)])])
-        return ordered_like(padded, a, "A")
-    result = np.empty_like(a, order="A", shape=shape)
-    result[tuple([slice(widths[k][0], widths[k][0] + a.shape[k]) for k in range(a.ndim)])] = a
-    fills = _pairs(0 if constant_values is None else constant_values, a.ndim)
-    for k in range(a.ndim):
-        result[along_axis(k, slice(widths[k][0]))] = strong(fills[k][0])
-        result[along_axis(k, slice(widths[k][0] + a.shape[k], None))] = strong(fills[k][1])
-    return result
 
 
 @implements("numpy.repeat", "ndarray.repeat")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -125,6 +126,34 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
             raise TypeError(f"invalid entry {k} in condlist: should be boolean ndarray")
         result = np.where(condlist[k], np.asarray(choices[k]).astype(dtype, copy=False), result)
     return ordered(result)
+
+
+def _conditions(condlist: Any, rank: int, wanted: int) -> Any:
+    """As many masks as are wanted. The last may be left out, and then holds where no other does."""
+    if np.isscalar(condlist) or (rank and not isinstance(condlist[0], (list, np.ndarray))):
+        condlist = [condlist]
+    if not wanted - 1 <= len(condlist) <= wanted:
+        raise ValueError(f"with {len(condlist)} condition(s), either as many functions or one more is expected")
+    masks = [np.array(condlist[k], bool) for k in range(wanted - 1)]
+    if len(condlist) == wanted:
+        return (*masks, np.array(condlist[wanted - 1], bool))
+    return (*masks, np.asarray(~functools.reduce(np.logical_or, masks, np.zeros(np.shape(condlist[0]), bool))))
+
+
+@implements("numpy.piecewise")
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    x = np.asarray(x)
+    result = np.zeros_like(x)
+    for given, piece in zip(_conditions(condlist, x.ndim, len(funclist)), tuple(funclist), strict=True):
+        # A mask with no axes selects along a new one.
+        mask, source, target = (given, x, result) if given.ndim else (given[None], x[None], result[None])
+        if not callable(piece):
+            target[mask] = piece
+        elif mask.any() and x.size:
+            target[mask] = piece(source[mask], *args, **kw)
+        elif mask.shape != source.shape[: mask.ndim]:
+            raise IndexError("boolean index did not match indexed array")
+    return result
 
 
 @implements("numpy.flatnonzero")

@@ -7,6 +7,9 @@ from kernelbuild.core.library.quicksort import _heap_sort
 from kernelbuild.testing import interpreted
 
 CASES = [
+    lambda odd, x: (np.unwrap(odd * 2), np.unwrap(odd, x, period=2.0)),
+    lambda m: (np.unwrap(m * 3, axis=0), np.unwrap(m, period=4), np.unwrap(m, period=7)),
+    lambda ints: (np.unwrap(ints, period=4), np.unwrap(ints, period=5), np.unwrap(ints)),
     lambda m: (np.ptp(m), np.ptp(m, -1, keepdims=True)),
     lambda m: (np.count_nonzero(m > 0), np.count_nonzero(m, 0), np.cumsum(m), m.cumsum(0), m.cumprod(-1, float)),
     lambda typed: (typed.cumsum(), np.cumprod(typed), np.median(typed), np.average(typed), np.nanmean(typed)),
