@@ -63,18 +63,35 @@ def slow_cost(*roots: Expr, varying: Iterable[Symbol], floats_only: bool = False
 def size(body: Iterable[Stmt]) -> int:
     """How much code the statements are."""
     everything = list(statements(body))
-    # Whether a store bypasses the caches is worked out once, outside its loops.
-    plain = (replace(stmt, streaming=None) if isinstance(stmt, Store) else stmt for stmt in everything)
-    return len(everything) + cost(*(operand for stmt in plain for operand in operands(stmt)))
+    return len(everything) + cost(*(operand for stmt in everything for operand in _computed(stmt)))
+
+
+def _computed(stmt: Stmt) -> list[Expr]:
+    """Whether a store bypasses the caches is worked out once, outside its loops."""
+    return operands(replace(stmt, streaming=None) if isinstance(stmt, Store) else stmt)
+
+
+def _share_of_a_word(computed: list[Expr], stores: list[Store]) -> float:
+    """Vectors hold several times as many flags and small integers, where those are all that is worked on."""
+    found = nodes(*computed)
+    places: list[Load | Store] = [*stores, *(node for node in found if isinstance(node, Load))]
+    counters = {symbol for place in places for index in place.indices for symbol in index.free}
+    if not places or len({place.indices[-1:] for place in places}) > 1 or any(x.role == "cell" for x in counters):
+        return 1
+    if any(node.dtype.is_float or node_cost(node) > 1 for node in found):
+        return 1
+    widest = max(place.buffer.dtype.itemsize for place in places)
+    return widest / 8 if widest <= 2 else 1
 
 
 def work(body: Body) -> Expr:
     """An f64 estimate of the cycles that statements take, in terms of what is defined outside them."""
 
     def cycles(stmts: Body) -> float:
-        own = [operand for stmt in stmts if not isinstance(stmt, Launch) for operand in operands(stmt)]
+        own = [operand for stmt in stmts if not isinstance(stmt, Launch) for operand in _computed(stmt)]
+        stores = [stmt for stmt in stmts if isinstance(stmt, Store)]
         # Vectors and superscalar issue do several operations a cycle.
-        return (cost(*own) + 2 * sum(isinstance(stmt, Store) for stmt in stmts)) / 4 + 0.25
+        return ((cost(*own) + 2 * len(stores)) / 4 + 0.25) * _share_of_a_word(own, stores)
 
     return estimate(body, cycles)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.accumulators import carried_cells, carriers, cell_steps
-from kernelbuild.core.analysis.cost import size
+from kernelbuild.core.analysis.cost import cost, size
+from kernelbuild.core.analysis.dependence import accesses
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_outermost
@@ -38,7 +39,7 @@ class StageFactors(BodyPass):
             if not products:
                 inner = any(_multiplies(loop) for loop in statements(stmt.body) if isinstance(loop, For))
                 return None if inner and isinstance(sharing(stmt, facts, unit.memory), str) else (stmt,)
-            costly = size(stmt.body) >= self.code or effects(*stmt.body).loops
+            costly = size(stmt.body) - _indexing(stmt) >= self.code or effects(*stmt.body).loops
             if not costly or facts.interval(trips(stmt))[1] < 16 or why_not_count(stmt, facts):
                 return (stmt,)
             return self.stage(stmt, products, facts, unit)
@@ -79,3 +80,8 @@ def _has_one_factor(loop: For, cell: Symbol) -> bool:
     if steps is None or [step.name for step in steps] != ["mul"]:
         return False
     return carriers(loop, cell).isdisjoint(free_symbols([stmt for stmt in loop.body if effects(stmt).loops]))
+
+
+def _indexing(loop: For) -> int:
+    """The cost of its indices, which mostly do not vary, and do not wait for the product if they do."""
+    return cost(*(index for use in accesses(loop.body) for index in use.indices if index.stable))
