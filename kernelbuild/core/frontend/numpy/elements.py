@@ -143,8 +143,10 @@ def ldexp(x: Expr, exponent: Expr) -> Expr:
 
 
 def _spacing(x: Expr) -> Expr:
-    away = select(x < 0, Const(-math.inf, x.dtype), math.inf)
-    return op("nextafter", x, away) - x
+    """The next float away from zero has the next bit pattern. Both zeros count as positive."""
+    start = select(op("eq", x, 0), Const(0, x.dtype), x)
+    beyond = ir.bitcast(ir.bitcast(start, _SIGNED[x.dtype.bits]) + 1, x.dtype)
+    return select(is_finite(x), beyond - start, math.nan)
 
 
 def _on_booleans(logical: str, arithmetic: str) -> Callable[[Expr, Expr], Expr]:

@@ -229,8 +229,11 @@ def _part(ctx: Context, array: Array, name: str) -> Array:
         return arrays.part(array, int(name == "imag"))
     if name == "real":
         return array
-    order = orders.fortran_if(ctx, array)
-    zeros = orders.build(ctx, array.dtype, array.shape, order, lambda _: (ir.Const(0, array.buffer.dtype),))
+    zeros = arrays.build(ctx, array.dtype, array.shape, lambda _: (ir.Const(0, array.buffer.dtype),))
+    if array.ndim > 1:
+        # They are alike in any order, so only the view follows the array's.
+        strides = orders.dense_strides(orders.fortran_if(ctx, array).actual, array.shape, array.dtype)
+        zeros = arrays.view(ctx, zeros.buffer, ir.ZERO, array.dtype, array.shape, strides)
     return replace(zeros, writable=ir.FALSE)
 
 
