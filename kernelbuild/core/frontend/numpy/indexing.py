@@ -66,7 +66,7 @@ def nonzero(ctx: Context, array: Array) -> tuple[Array, ...]:
     marks = arrays.build(ctx, np.dtype(bool), array.shape, lambda index: (casts.nonzero(arrays.load(array, index)),))
     axes = ctx.axes(array.ndim)
     count = ctx.let("count", ir.Reduce("add", axes, array.shape, ir.cast(arrays.load(marks, axes)[0], ir.INT)), "size")
-    found = tuple(arrays.allocate(ctx, np.dtype(np.int64), (count + 1,), "nonzero") for _ in axes)
+    found = tuple(arrays.allocate(ctx, np.dtype(np.int64), (count + ir.Nonzero.SPARE,), "nonzero") for _ in axes)
     ctx.emit(ir.Nonzero(marks.buffer, count, tuple(target.buffer for target in found)))
     return tuple(arrays.derive(target, (count,), target.steps) for target in found)
 
