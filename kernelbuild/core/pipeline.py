@@ -12,6 +12,7 @@ from kernelbuild.core.passes.fuse.slide_tables import SlideTables
 from kernelbuild.core.passes.fuse.split_at_pivots import SplitAtPivots
 from kernelbuild.core.passes.fuse.stage_factors import StageFactors
 from kernelbuild.core.passes.fuse.stop_at_fixed_points import StopAtFixedPoints
+from kernelbuild.core.passes.fuse.stop_when_decided import StopWhenDecided
 from kernelbuild.core.passes.fuse.summarise_calls import SummariseCalls
 from kernelbuild.core.passes.fuse.tabulate_invariants import TabulateInvariants
 from kernelbuild.core.passes.linearise.flatten_accesses import FlattenAccesses
@@ -78,6 +79,7 @@ from kernelbuild.core.passes.split.pack_arguments import PackArguments
 from kernelbuild.core.passes.split.release_buffers import ReleaseBuffers
 from kernelbuild.core.passes.split.share_kernels import ShareKernels
 from kernelbuild.core.passes.split.split_kernels import SplitKernels
+from kernelbuild.core.passes.split.use_zero_pages import UseZeroPages
 from kernelbuild.core.passes.tidy.forward_values import ForwardValues
 from kernelbuild.core.passes.tidy.remove_dead_code import RemoveDeadCode
 from kernelbuild.core.passes.tidy.simplify import Simplify
@@ -163,7 +165,7 @@ STAGES = (
     Stage("fuse", "loops", (
         SlideTables(), FuseLoops(), ShrinkBuffers(), *TIDY, SinkUpdates(fuses=True), PromoteStores(), *TIDY,
         BufferLines(), DistributeProducts(), SplitAtPivots(), StageFactors(), StopAtFixedPoints(), TabulateInvariants(),
-        SummariseCalls(),
+        StopWhenDecided(), SummariseCalls(),
     )),
     # On the whole function, where a time loop and its sweeps can be seen together. Blocks go before threads.
     Stage("schedule", "loops", (
@@ -171,7 +173,7 @@ STAGES = (
         SkewRecurrences(), FuseSlices(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),
     )),
     # After threads are chosen, since each threaded loop is a launch. The host program is then final.
-    Stage("split", "kernels", (SplitKernels(), PackArguments(), ReleaseBuffers(), ShareKernels())),
+    Stage("split", "kernels", (UseZeroPages(), SplitKernels(), PackArguments(), ReleaseBuffers(), ShareKernels())),
     # First for each instruction set: its registers size the tiles, which give vectors their loops.
     Stage("tile", "kernels", (
         BatchMath(), BlockRowSums(), PlanKernels(), TileContractions(), TileTransposes(), JoinRows(), JamRows(),

@@ -101,10 +101,10 @@ class HostPrinter(FunctionPrinter):
             slot += input_slots(item)
 
     def allocate(self, stmt: ir.Allocate) -> None:
-        size = self.fresh("bytes")
+        size, renew = self.fresh("bytes"), "kb_renew_zeroed" if stmt.space == "zeroed" else "kb_renew"
         self.line(
             f"int64_t {size} = {self.byte_count(stmt)};",
-            f"{self.declaration(stmt.buffer)} = kb_renew(&{self.holder(stmt.buffer)}, {size});",
+            f"{self.declaration(stmt.buffer)} = {renew}(&{self.holder(stmt.buffer)}, {size});",
         )
         if self.loops and stmt.buffer not in self.released:
             self.lingering.append(self.holders[stmt.buffer])

@@ -256,8 +256,9 @@ class Load(Expr):
 class Reduce(Expr):
     """`body` combined by one of `ops.REDUCTIONS` over all `0 <= axis < extent`; the identity if there are none.
 
-    `order` matters to floats alone. A `sequential` reduction runs in index order. `any` order is allowed for a plain
-    sum or dot product. An `accurate` sum may take any order that errs no more than pairwise summation does.
+    `order` changes the values of floats alone. A `sequential` reduction runs in index order. `any` order is allowed for
+    a plain sum or dot product. An `accurate` sum may take any order that errs no more than pairwise summation does.
+    A `sequential` minimum of the positions that pass a test is best found by a search, which stops at the first.
     """
 
     __slots__ = ("axes", "body", "extents", "name", "order")

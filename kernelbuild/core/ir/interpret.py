@@ -175,9 +175,11 @@ class _Machine:
                     place.write(position, element)
             case s.Nonzero(marks, _, lists):
                 for target, found in zip(lists, scope[marks].array(np.dtype(bool), False).nonzero(), strict=True):
-                    scope[target].array(np.dtype(np.int64), True)[:-1] = found
-            case s.Allocate(buffer, shape):
+                    scope[target].array(np.dtype(np.int64), True)[: -s.Nonzero.SPARE] = found
+            case s.Allocate(buffer, shape, space):
                 scope[buffer] = Place.new(buffer.dtype, self.values(shape, scope))
+                if space == "zeroed":
+                    scope[buffer].memory.fill(0)
             case s.View(buffer, source, offset, shape, strides):
                 layout = self.values(shape, scope), self.values(strides, scope)
                 scope[buffer] = scope[source].view(buffer.dtype, self.value(offset, scope), *layout)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from kernelbuild.core.errors import Position
 from kernelbuild.core.ir.expressions import TRUE, Buffer, Const, Expr, Symbol, Var
@@ -76,8 +76,10 @@ class Map(Stmt):
 class Nonzero(Stmt):
     """List, in C order, the indices of the `count` true elements of `marks`, which is never written again.
 
-    `lists` has an i64 buffer for each axis, with room for one more index, which is left undefined.
+    `lists` has an i64 buffer for each axis, with room for `SPARE` more indices, which are left undefined.
     """
+
+    SPARE: ClassVar[int] = 8
 
     marks: Buffer
     count: Expr
@@ -248,7 +250,8 @@ class Allocate(Stmt):
     space: str = ""
     """On a GPU, `local` memory is shared by a group. `registers` have one element for each thread, and reading another
     thread's is a shuffle. `fragments` have one tile for each warp. In a host program, `optional` memory that cannot
-    be had raises nothing, and has the address 0."""
+    be had raises nothing, and has the address 0, and `zeroed` memory is new pages, which cost nothing until they are
+    touched."""
 
 
 @dataclass(frozen=True)

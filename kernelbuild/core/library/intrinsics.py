@@ -136,6 +136,14 @@ def calls_out() -> bool:
     raise NotImplementedError
 
 
+def is_streamed(array: Any) -> bool:
+    """Whether an array views an argument, most likely in C's order, and this code lies in no loop. It is a constant.
+
+    Its rows must then be fetched from memory, and what is done with them is neither fused nor often repeated.
+    """
+    raise NotImplementedError
+
+
 def is_constant(value: Any) -> bool:
     """Whether a value is known at build time."""
     raise NotImplementedError

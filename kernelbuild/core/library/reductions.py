@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.intrinsics import axes_of, build, reduce
+from kernelbuild.core.library.intrinsics import axes_of
 from kernelbuild.core.library.registry import implements
 
 
@@ -97,37 +97,3 @@ def root(variance: Any) -> Any:
     if variance.dtype.kind not in "fc" and variance.ndim:
         raise TypeError("Cannot cast ufunc 'sqrt' output to an integer dtype with casting rule 'same_kind'")
     return np.sqrt(variance).astype(variance.dtype, copy=False)
-
-
-def _position(ufunc: Any, name: str, a: Any, axis: Any, keepdims: Any) -> Any:
-    """Where the extreme element first stands. If there is a NaN, that is the extreme."""
-    a = np.asarray(a)
-    along = axes_of(axis, a.ndim)
-    kept = tuple([k for k in range(a.ndim) if k not in along])
-    moved = a.transpose(kept + along)
-    inner = moved.shape[len(kept) :]
-    if math.prod(inner) == 0:
-        raise ValueError(f"attempt to get {name} of an empty sequence")
-    best = np.asarray(ufunc.reduce(a, along))
-
-    def candidate(place: Any, index: Any) -> Any:
-        x = moved[place + index]
-        flat = sum([index[k] * math.prod(inner[k + 1 :]) for k in range(len(inner))])
-        return flat if (x == best[place]) | (x != x) else math.prod(inner)
-
-    found = build(best.shape, np.intp, lambda *place: reduce("min", inner, lambda *index: candidate(place, index)))
-    return found[tuple([None if k in along else slice(None) for k in range(a.ndim)])] if keepdims else _unwrapped(found)
-
-
-def _unwrapped(a: Any) -> Any:
-    return a[()] if a.ndim == 0 else a
-
-
-@implements("numpy.argmax", "ndarray.argmax")
-def argmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return _position(np.maximum, "argmax", a, axis, keepdims)
-
-
-@implements("numpy.argmin", "ndarray.argmin")
-def argmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return _position(np.minimum, "argmin", a, axis, keepdims)

@@ -4,34 +4,41 @@ volatile int32_t kb_alerts;
 
 enum { HUGE_PAGES = 4 << 20, PAGE = 4096 };
 
-KB_COLD static void *allocate_when_short(size_t bytes) {
+static void *from_system(size_t bytes, _Bool zeroed) { return zeroed ? calloc(bytes, 1) : malloc(bytes); }
+
+KB_COLD static void *allocate_when_short(size_t bytes, _Bool zeroed) {
     kb_empty_and_lock_cache();
     kb_unlock_cache();
-    return malloc(bytes);
+    return from_system(bytes, zeroed);
 }
 
-static kb_owner *new_block(int64_t bytes) {
-    char *block = malloc((size_t)bytes + 2 * KB_HEADER);
-    if (!block && !(block = allocate_when_short((size_t)bytes + 2 * KB_HEADER))) return 0;
+static kb_owner *new_block(int64_t bytes, _Bool zeroed) {
+    char *block = from_system((size_t)bytes + 2 * KB_HEADER, zeroed);
+    if (!block && !(block = allocate_when_short((size_t)bytes + 2 * KB_HEADER, zeroed))) return 0;
     kb_owner *owner = (kb_owner *)(block + (-(uintptr_t)block & (KB_HEADER - 1)));
     owner->block = block;
-    owner->capacity = bytes;
+    /* A block whose pages were never touched would be of no use in the cache. */
+    owner->capacity = zeroed ? 0 : bytes;
     owner->shelf = 0;
 #ifdef MADV_HUGEPAGE
-    if (bytes >= HUGE_PAGES) madvise(block + (-(uintptr_t)block & (PAGE - 1)), (size_t)bytes - PAGE, MADV_HUGEPAGE);
+    /* Advice on less than all the block's pages would split its mapping, which takes longer. */
+    size_t lead = (uintptr_t)block & (PAGE - 1);
+    if (bytes >= HUGE_PAGES) madvise(block - lead, lead + (size_t)bytes + 2 * KB_HEADER, MADV_HUGEPAGE);
 #endif
     return owner;
 }
 
-void *kb_allocate(int64_t bytes) {
+KB_INLINE void *allocate_block(int64_t bytes, _Bool zeroed) {
     if (bytes < 0 || bytes > KB_MAX_SIZE) return 0;
-    kb_owner *owner = take_cached(bytes);
-    if (!owner && !(owner = new_block(bytes))) return 0;
+    kb_owner *owner = zeroed ? 0 : take_cached(bytes);
+    if (!owner && !(owner = new_block(bytes, zeroed))) return 0;
     owner->references = 1;
     owner->bytes = bytes;
     owner->object = owner->mirror = 0;
     return KB_MEMORY(owner);
 }
+
+void *kb_allocate(int64_t bytes) { return allocate_block(bytes, 0); }
 
 void kb_free(void *memory) {
     if (!memory) return;
@@ -52,6 +59,13 @@ void *kb_renew(kb_owner **owner, int64_t bytes) {
     }
     kb_release(*owner);
     void *memory = kb_allocate(bytes);
+    *owner = memory ? KB_OWNER(memory) : 0;
+    return memory;
+}
+
+void *kb_renew_zeroed(kb_owner **owner, int64_t bytes) {
+    kb_release(*owner);
+    void *memory = allocate_block(bytes, 1);
     *owner = memory ? KB_OWNER(memory) : 0;
     return memory;
 }

@@ -71,6 +71,7 @@ int kb_parallel_for(kb_call *call, kb_kernel *kernel, const kb_slot *arguments, 
 uintptr_t kb_stack_limit(void);
 void kb_start_threads(void);
 void *kb_renew(kb_owner **owner, int64_t bytes);
+void *kb_renew_zeroed(kb_owner **owner, int64_t bytes);
 int kb_keep(kb_call *call, kb_owner *container, int64_t slot, kb_kept kept); /* gives 1 on failure */
 void kb_drop(kb_owner *container, int64_t first, int64_t end);
 void kb_drop_all(kb_owner *container);

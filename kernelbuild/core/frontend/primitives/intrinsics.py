@@ -8,7 +8,7 @@ from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.builder import Limit
 from kernelbuild.core.frontend.context import Context
 from kernelbuild.core.frontend.flow import calls, control, library_routines
-from kernelbuild.core.frontend.numbers import casts, mixing
+from kernelbuild.core.frontend.numbers import casts, mixing, scalars
 from kernelbuild.core.frontend.numpy import arrays, nested, orders
 from kernelbuild.core.frontend.numpy.arrays import Index
 from kernelbuild.core.frontend.operations import iteration
@@ -108,6 +108,12 @@ def _raw(ctx: Context, name: str, *operands: Value) -> Value:
 
 
 primitive("intrinsic.outlined")(library_routines.call)
+
+
+@primitive("intrinsic.is_streamed")
+def _is_streamed(ctx: Context, array: Array) -> bool:
+    by_rows = ir.TRUE not in orders.kept(ctx, array).usual.values()
+    return by_rows and array.buffer in ctx.inputs and not scalars.repeats(ctx)
 
 
 @primitive("intrinsic.calls_out")

@@ -37,6 +37,8 @@ def reduce_parts(ctx: Context, name: str, shape: Shape, element: Callable[[Index
         how = _ON_BOOLEANS.get(how, how) if body.dtype is ir.BOOL else how
         wide = ir.cast(body, ir.F32) if body.dtype is ir.F16 else body
         orders_by_name: dict[str, Order] = {"add": order, "mul": "sequential"} if body.dtype.is_float else {}
+        if how == "min" and order == "sequential":
+            orders_by_name[how] = order
         total = ir.Reduce(how, axes, shape, wide, orders_by_name.get(how, "any"))
         result.append(ir.cast(total, body.dtype))
         if len(result) == len(parts):
