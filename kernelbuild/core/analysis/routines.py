@@ -18,6 +18,7 @@ from kernelbuild.core.ir import (
     Call,
     Const,
     Drop,
+    ExternCall,
     Fetch,
     For,
     Function,
@@ -193,9 +194,10 @@ def _summary(routine: Routine) -> Summary:
 def _cost(routine: Routine, loops: bool) -> tuple[float, tuple[int, ...]]:
     """A routine that loops is taken to do as much for each element of its array of the highest rank."""
     shapes = [stmt.shape for stmt in routine.body if isinstance(stmt, View) and stmt.source in routine.parameters]
-    shape = max(shapes, key=len, default=()) if loops else ()
+    is_opaque = any(isinstance(x, While) or (isinstance(x, ExternCall) and x.buffers) for x in statements(routine.body))
+    shape = max(shapes, key=len, default=()) if loops or is_opaque else ()
     extents = tuple(at for at, parameter in enumerate(routine.parameters) if parameter in shape)
-    if routine.may_recurse or (extents and any(isinstance(stmt, While) for stmt in statements(routine.body))):
+    if routine.may_recurse or (extents and is_opaque):
         return _CYCLES_PER_ELEMENT if extents else _RECURSIVE_CYCLES, extents
     total = work(routine.body)
     guesses = {x: Const(UNKNOWN_TRIPS if x.dtype is INT else 0, x.dtype) for x in total.free}

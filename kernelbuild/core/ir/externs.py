@@ -6,13 +6,16 @@ import ctypes
 import pkgutil
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, cast, NoReturn
 
 import numpy as np
 
 _C_TYPES = {"void": "", "char": "int8", "int": "int32", "long long": "int64", "float": "float32", "double": "float64"}
 _C_TYPES |= {"Py_ssize_t": "int64", "size_t": "uint64"}
 _C_TYPES |= {f"{sign}int{bits}_t": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+
+_GET_ARRAY_FUNCTIONS, _QUICKSORT = 365, 33
+"""Places in the table of NumPy's C API and in `PyArray_ArrFuncs`, which the ABI of NumPy 2 fixes."""
 
 
 class CType(NamedTuple):
@@ -34,19 +37,52 @@ def c_types(signature: str, known: dict[str, str] = _C_TYPES) -> list[CType]:
 
 
 def c_function(location: str, signature: str) -> tuple[int, object]:
-    """The address of a capsule, of a ctypes function or of what Cython exports; and the object that keeps it valid."""
+    """The address of a capsule, of a ctypes function or of what Cython exports; and the object that keeps it valid.
+
+    A class of `numpy.dtypes` stands for its sort, which takes the elements, their count and a null pointer.
+    """
     module, _, name = location.partition(":")
     found: Any = getattr(pkgutil.resolve_name(module + ":"), "__pyx_capi__", {}).get(name)
     found = pkgutil.resolve_name(location) if found is None else found
+    if isinstance(found, type) and issubclass(found, np.dtype):
+        return _sort_of(cast(Any, found)())
     if hasattr(found, "argtypes"):
         return ctypes.cast(found, ctypes.c_void_p).value or 0, found
     if type(found).__name__ != "PyCapsule":
         raise ImportError(f"a kernel calls {location} as a C function, and it is a {type(found).__name__}")
-    label = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(found)
+    address, label = _opened(found)
     if label and b"(" in label and not _agree(signature, label.decode()):
         raise ImportError(f"a kernel calls {location} as `{signature}`, and it is `{label.decode()}`")
+    return address, found
+
+
+def _opened(capsule: object) -> tuple[int, bytes | None]:
+    label = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(found, label), found
+    return pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, label), label
+
+
+def _sort_slot(dtype: np.dtype[Any]) -> int | None:
+    """`PyDataType_GetArrFuncs(dtype)->sort[NPY_QUICKSORT]`."""
+    table = ctypes.POINTER(ctypes.c_void_p)
+    api = ctypes.cast(_opened(pkgutil.resolve_name("numpy._core._multiarray_umath:_ARRAY_API"))[0], table)
+    slot: int | None = ctypes.PYFUNCTYPE(table, ctypes.py_object)(api[_GET_ARRAY_FUNCTIONS])(dtype)[_QUICKSORT]
+    return slot
+
+
+def _sort_of(dtype: np.dtype[Any]) -> tuple[int, object]:
+    """If NumPy has left the slot empty, a callback takes the GIL and sorts through Python."""
+    if address := _sort_slot(dtype):
+        return address, dtype
+
+    def sort(start: int, count: int, unused: int) -> int:
+        if count > 1:
+            memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(start)
+            np.frombuffer(memoryview(memory), dtype).sort()
+        return 0
+
+    callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_size_t)(sort)
+    return ctypes.cast(callback, ctypes.c_void_p).value or 0, callback
 
 
 def _agree(declared: str, actual: str) -> bool:

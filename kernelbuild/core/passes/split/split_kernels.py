@@ -28,6 +28,7 @@ from kernelbuild.core.ir import (
     Const,
     Exit,
     Expr,
+    ExternCall,
     For,
     Function,
     If,
@@ -151,8 +152,9 @@ class _Splitter:
         cells = [self.names.var(result.name, result.dtype, "cell") for result in results]
         own = tuple(map(self.names.like, results))
         inner = Block(self.names.fresh("call"), (replace(stmt, results=own), *map(Assign, cells, own)), at=stmt.at)
-        # A routine has guards of its own. A sort gains nothing from any instruction set, so the baseline serves.
-        is_sort = called[0].shared and any(isinstance(one, While) for one in statements(called[0].body))
+        # A routine has guards of its own. A scalar sort gains nothing from any instruction set, so the baseline serves.
+        inside = {type(one) for one in statements(called[0].body)}
+        is_sort = called[0].shared and While in inside and ExternCall not in inside
         launch = self.launch(inner, facts.generalised() if is_sort else self.unit.facts)
         return (*(Let(cell, Const(0, cell.dtype)) for cell in cells), *launch, *map(Let, results, cells))
 
