@@ -28,7 +28,7 @@ is a build error. A plugin can add functions through the `kernelbuild_functions`
   call picks one. A tuple of axes, `keepdims`, and the axes of `transpose`, `swapaxes`, `moveaxis`, `diagonal`, `trace`
   and `rot90` must be known at build time.
 - `dtype` is a constant, or a choice among constants, as in `np.float32 if small else np.float64`.
-- Complex numbers cannot be sorted, searched or partitioned.
+- Complex numbers can be sorted, but cannot be searched or have a median taken.
 - Results may differ [where NumPy does not specify them](semantics.md#what-numpy-leaves-open), as for ties in `argsort`.
 """
 

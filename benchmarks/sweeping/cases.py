@@ -136,6 +136,7 @@ MOVEMENT = [
 ORDERING = [
     *each("fib", "np.sort(spread)", "np.sort(a)", "np.unique(spread)"),
     *each("fi", "np.sort(a, axis=0)", "np.unique(digits + a[:, :1], axis=0)", "np.lexsort((x, y))"),
+    *each("f", "np.sort_complex(x + 1j * y)"),
     *each("fi", "(np.copyto(out, a), out.sort())", "np.argsort(spread, kind='stable')"),
     *each("fi", "np.argsort(spread)", "np.argsort(a)", defined=_in_order),
     *each("fi", "np.partition(spread, 5)", "np.partition(a, 5)", defined=_parted),

@@ -8,7 +8,7 @@ import pytest
 from kernelbuild.core import linkage
 from kernelbuild.core.analysis.routines import calls_in
 from kernelbuild.core.caps import lowered
-from kernelbuild.core.frontend import from_callable
+from kernelbuild.core.frontend import from_callable, translate
 from kernelbuild.core.ir import Buffer
 from kernelbuild.core.options import Options
 from kernelbuild.core.runner import Pipeline
@@ -85,7 +85,9 @@ def reverse_rows(a):
 def program(function, signature, capabilities=None):
     one = variant(function, signature)
     pipeline = Pipeline(capabilities or one.target.capabilities, one.instruction_sets)
-    return pipeline.run(one.translate(installed()), Options(), verify=True)
+    # What the frontend makes by default is what any target can take.
+    function = translate(one.function, one.signature, Options()) if capabilities else one.translate(installed())
+    return pipeline.run(function, Options(), verify=True)
 
 
 def applied(made):
@@ -112,7 +114,7 @@ def test_a_target_that_takes_no_routines_gets_only_the_sort():
 
 
 def ranks(a, b):
-    return np.sort(a @ b), np.linalg.det(b)
+    return np.partition(a @ b, 1), np.linalg.det(b)
 
 
 def medians(weights, x):
@@ -127,7 +129,7 @@ def test_a_second_kernel_finds_the_library_done(monkeypatch):
         return {source for source in sources.values() if not source.name.startswith(function.__name__)}
 
     first = units(ranks)
-    assert {source.name.partition("_")[0] for source in first} == {"quicksort", "eliminate", "product"}
+    assert {source.name.partition("_")[0] for source in first} == {"select", "eliminate", "product"}
     once = linkage.once
     monkeypatch.setattr(linkage, "once", lambda lower, *rest: once(lambda unit: pytest.fail(unit.name), *rest))
     assert units(medians) == first

@@ -6,7 +6,7 @@ import ctypes
 import pkgutil
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 

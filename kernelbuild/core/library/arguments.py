@@ -86,3 +86,8 @@ def element_at(line: Any, i: Any) -> Any:
 def set_element(line: Any, i: Any, value: Any) -> None:
     """`line[i] = value` with no check."""
     reindex(line, (), (i,), ())[()] = value
+
+
+def piece(line: Any, start: Any, stop: Any) -> Any:
+    """`line[start:stop]` with no check, for bounds that are in range and in order."""
+    return reindex(line, (stop - start,), (start,), ((1,),))

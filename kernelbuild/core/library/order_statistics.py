@@ -1,4 +1,4 @@
-"""Partitions, medians and quantiles, and sorting in place or by several keys."""
+"""Partitions, medians and quantiles, and sorting in place."""
 
 from __future__ import annotations
 
@@ -7,30 +7,51 @@ from typing import Any
 
 import numpy as np
 
+from kernelbuild.core.library import distribution
 from kernelbuild.core.library.arguments import inexact, into, one_axis, others, outline, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, give_up, is_constant, ordered_like, refuse
+from kernelbuild.core.library.intrinsics import axes_of, calls_out, give_up, is_constant, ordered_like, outlined, refuse
+from kernelbuild.core.library.packed_keys import select_order_into
 from kernelbuild.core.library.quicksort import arrange, gather_numbers
 from kernelbuild.core.library.registry import implements
-from kernelbuild.core.library.sorting import wants_stable
+from kernelbuild.core.library.sorting import each_line, sort_into, stable_order, wants_stable
 
-_FEW = 8
+_FEW = 3
 """Up to this many quantiles are selected one by one. For more, a sort is quicker."""
 
 
-def _arrange_lines(a: Any, axis: Any, first: Any, last: Any) -> None:
+def _select_in_place(line: Any, first: Any, last: Any) -> None:
+    """Permute a line so that positions `first` to `last` are as in sorted order."""
+    if line.dtype.kind == "c":
+        line[...] = line[stable_order(line)]
+    elif calls_out():
+        outlined(distribution.select_in_place, line, first, last)
+    else:
+        arrange(line, gather_numbers(line), first, last)
+
+
+def _select_into(line: Any, target: Any, first: Any, last: Any) -> None:
+    if calls_out() and line.dtype.kind != "c":
+        outlined(distribution.select_into, line, target, first, last)
+    else:
+        target[...] = line
+        _select_in_place(target, first, last)
+
+
+def _each_in_place(change: Any, a: Any, axis: Any) -> None:
     lines = np.moveaxis(a, operator.index(axis), -1)
     for index in np.ndindex(lines.shape[:-1]):
-        arrange(lines[index], gather_numbers(lines[index]), first, last)
+        change(lines[index])
 
 
 @implements("ndarray.sort")
 def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
     if not a.flags.writeable:
         raise ValueError("sort array is read-only")
-    if not wants_stable(kind, stable):
-        _arrange_lines(a, axis, 0, a.size)
+    keeps_ties = wants_stable(kind, stable)
+    if keeps_ties or a.itemsize < 4:
+        _each_in_place(lambda line: sort_into(line.copy(), line, keeps_ties), a, axis)
     else:
-        a[...] = np.sort(a, operator.index(axis), stable=True)
+        _each_in_place(lambda line: _select_in_place(line, 0, len(line)), a, axis)
 
 
 def _positions(kth: Any, a: Any, axis: Any) -> Any:
@@ -41,7 +62,8 @@ def _positions(kth: Any, a: Any, axis: Any) -> Any:
     places = np.where(places < 0, places.astype(np.intp) + length, places.astype(np.intp))
     if a.size and ((places < 0) | (places >= length)).any():
         raise ValueError(f"kth out of bounds ({length})")
-    return int(places.min(initial=length)), int(places.max(initial=0))
+    last = places.max(initial=0)
+    return int(places.min(initial=last)), int(last)
 
 
 @implements("ndarray.partition")
@@ -49,47 +71,40 @@ def partition_in_place(a: Any, kth: Any, axis: Any = -1) -> None:
     """See `np.partition`."""
     if not a.flags.writeable:
         raise ValueError("partition array is read-only")
-    _arrange_lines(a, axis, *_positions(kth, a, axis))
+    first, last = _positions(kth, a, axis)
+    _each_in_place(lambda line: _select_in_place(line, first, last), a, axis)
 
 
 @implements("numpy.partition")
 def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     """The order on each side of `kth`, which NumPy leaves undefined, differs from NumPy's."""
-    result = np.asarray(a).flatten() if axis is None else np.array(a)
-    partition_in_place(result, kth, -1 if axis is None else axis)
-    return result
+    a, axis = (np.ravel(a), -1) if axis is None else (np.asarray(a), axis)
+    first, last = _positions(kth, a, axis)
+    return ordered_like(each_line(lambda line, target: _select_into(line, target, first, last), a, axis), a)
 
 
 @implements("numpy.argpartition", "ndarray.argpartition")
 def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
-    """It does a full sort. See `np.partition`."""
-    a = np.ravel(a) if axis is None else np.asarray(a)
-    _positions(kth, a, -1 if axis is None else axis)
-    return np.argsort(a, axis)
+    """See `np.partition`."""
+    a, axis = (np.ravel(a), -1) if axis is None else (np.asarray(a), axis)
+    first, last = _positions(kth, a, axis)
+    if not calls_out() or a.dtype.kind == "c":
+        return np.argsort(a, axis)
+    return each_line(lambda line, order: outlined(select_order_into, line, order, first, last), a, axis, np.intp)
 
 
-@implements("numpy.lexsort")
-def lexsort(keys: Any) -> Any:
-    """The keys must be 1-d."""
-    if len(keys) == 0:
-        raise TypeError("need sequence of keys with len > 0 in lexsort")
-    order = np.arange(np.size(keys[0]))
-    for key in keys:
-        if np.ndim(key) != 1:
-            refuse("a kernel can give lexsort only 1-d keys")
-        if len(key) != len(order):
-            raise ValueError("all keys need to be the same shape")
-        order = order[np.argsort(np.asarray(key)[order], kind="stable")]
-    return order
+def _numbers_in(line: Any) -> Any:
+    return len(line) - int(np.count_nonzero(line != line)) if line.dtype.kind == "f" else len(line)
 
 
 def _lines(a: Any, axis: Any, strict: Any) -> Any:
-    """A copy, in which the axes to be reduced have become one, the last. If `strict`, it fails where NumPy does."""
+    """The array with the axes to be reduced as one, the last. If `strict`, it fails where NumPy does."""
     axes = axes_of(axis, a.ndim)
     kept = others(axes, a.ndim)
     if strict and axis is not None and len(axes) != 1 and np.size(a, kept) == 0:
         raise ValueError("cannot reshape array of size 0: several axes are reduced, and another is empty")
-    return a.transpose(kept + axes).copy().reshape((*[a.shape[k] for k in kept], np.size(a, axes)))
+    lines = a.transpose(kept + axes)
+    return lines if len(axes) == 1 else lines.reshape((*[a.shape[k] for k in kept], np.size(a, axes)))
 
 
 def _restored(result: Any, rank: int, axis: Any, keepdims: Any) -> Any:
@@ -97,14 +112,15 @@ def _restored(result: Any, rank: int, axis: Any, keepdims: Any) -> Any:
 
 
 def _median(a: Any, axis: Any, keepdims: Any, skips_nan: Any) -> Any:
+    if a.dtype.kind == "c":
+        refuse("a kernel cannot take the median of complex numbers", "sort them, or use .real or abs()")
     lines = _lines(a, axis, not skips_nan)
     result = np.full(lines.shape[:-1], np.nan, inexact(a.dtype))
     wide = np.promote_types(result.dtype, np.float32)
     for index in np.ndindex(result.shape):
-        line = lines[index]
-        count = gather_numbers(line)
+        line, count = np.empty(lines.shape[-1], a.dtype), _numbers_in(lines[index])
         if count > 0 and (skips_nan or count == len(line)):
-            arrange(line, count, (count - 1) // 2, count // 2)
+            _select_into(lines[index], line, (count - 1) // 2, count // 2)
             low, high = line[(count - 1) // 2].astype(wide), line[count // 2].astype(wide)
             result[index] = low if count % 2 else (low + high) / 2
     if result.ndim == a.ndim - 1:
@@ -167,20 +183,21 @@ def _quantiles(a: Any, q: Any, full: Any, axis: Any, method: Any, keepdims: Any,
     if lines.shape[-1] == 0 and not skips_nan:
         raise IndexError("cannot take a quantile of no elements")
     result = np.full(levels.shape + lines.shape[:-1], np.nan if dtype.kind == "f" else 0, dtype)
-    few = levels.size <= _FEW
+    few = levels.size == 1 or (levels.size <= _FEW and lines.shape[-1] >= distribution.LONG)
     # NumPy gives a NaN of the array's own dtype, and that decides the dtype of all the results if it comes first.
     narrows = a.dtype.kind == "f" and a.dtype != dtype and (skips_nan or result.ndim == 0)
     if narrows and a.size:
         missing = np.isnan(lines[(0,) * (lines.ndim - 1)])
         narrows = bool(missing.all() if skips_nan else missing.any())
     for index in np.ndindex(lines.shape[:-1]):
-        line = lines[index]
-        count = gather_numbers(line)
+        line, count = np.empty(lines.shape[-1], a.dtype), _numbers_in(lines[index])
         if count > 0 and (skips_nan or count == len(line)):
             for which in np.ndindex(levels.shape):
-                if few or not any(which):
+                if few:
                     below = min(int((count - 1) * levels[which]), count - 1)
-                    arrange(line, count, below if few else 0, below + 1 if few else count)
+                    _select_into(lines[index], line, below, min(below + 1, count - 1))
+                elif not any(which):
+                    sort_into(lines[index], line)
                 result[which + index] = _quantile_of(line, count, levels[which], method, weak)
     if skips_nan and levels.ndim == 1 and lines.ndim > 1:
         # NumPy keeps each line's results together.

@@ -1,4 +1,4 @@
-"""Sorting a line in place, all of it or only some positions."""
+"""Sorting a line in place, all of it or only some positions, on targets that cannot call NumPy's sort."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import element_at, set_element
-from kernelbuild.core.library.intrinsics import outlined, raw, refuse, reindex
+from kernelbuild.core.library.intrinsics import outlined, raw, reindex
 
 _SHORT = 16
 """A range of at most this many elements is sorted by insertion."""
@@ -15,8 +15,6 @@ _SHORT = 16
 
 def gather_numbers(line: Any) -> Any:
     """Move every NaN to the end, and count the other elements."""
-    if line.dtype.kind == "c":
-        refuse("a kernel cannot sort complex numbers", "sort by .real or by abs()")
     if line.dtype.kind != "f" or not np.isnan(line).any():
         return len(line)
     return _divide(line, 0, len(line), lambda x: x == x)

@@ -1,4 +1,4 @@
-"""Searching sorted arrays, and what follows from it: sets, histograms and interpolation."""
+"""Searching sorted arrays, and what follows from it: histograms and interpolation."""
 
 from __future__ import annotations
 
@@ -7,24 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import element_at, inexact, integer, one_axis, set_element, unwrapped
-from kernelbuild.core.library.intrinsics import raw, refuse
+from kernelbuild.core.library.arguments import element_at, inexact, integer, set_element, unwrapped
+from kernelbuild.core.library.intrinsics import calls_out, give_up, outlined, refuse
 from kernelbuild.core.library.registry import implements
+from kernelbuild.core.library.sorting import before
+from kernelbuild.core.library.strip_searches import interpolate, interpolated, leading, search_left, search_right
 
-
-def _leading(line: Any, passes: Any) -> Any:
-    """How many elements pass a test, given that those come first. No branch hangs on the test."""
-    start, length = 0, len(line)
-    while length > 1:
-        half = length // 2
-        start = raw("add", start, raw("select", passes(element_at(line, start + half - 1)), half, 0))
-        length -= half
-    return start + int(passes(element_at(line, start))) if length else 0
-
-
-def _before(a: Any, b: Any) -> Any:
-    """NaN comes last."""
-    return (a < b) | ((b != b) & (a == a))
+_BLOCK = 1 << 16
+"""How many values a histogram places among its edges at once."""
 
 
 @implements("numpy.searchsorted", "ndarray.searchsorted")
@@ -45,11 +35,18 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
 
     def place(x: Any) -> Any:
         if side == "left":
-            return _leading(line, lambda item: _before(item.astype(dtype), x))
-        return _leading(line, lambda item: ~_before(x, item.astype(dtype)))
+            return leading(line, lambda item: before(item.astype(dtype), x))
+        return leading(line, lambda item: ~before(x, item.astype(dtype)))
 
     if values.ndim == 0:
         return np.intp(place(values[()].astype(dtype)))
+    if calls_out():
+        places, table, flat = np.empty(values.size, np.intp), np.asarray(line, dtype), np.asarray(values, dtype).ravel()
+        if side == "left":
+            outlined(search_left, table, flat, places)
+        else:
+            outlined(search_right, table, flat, places)
+        return places.reshape(values.shape)
     result = np.empty(values.shape, np.intp)
     for index in np.ndindex(values.shape):
         result[index] = place(values[index].astype(dtype))
@@ -68,73 +65,14 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Any:
         step += 1
     rising = step >= len(edges) or bool(edges[0] < edges[step])
     line = edges if rising else edges[::-1]
-    if _before(line[1:], line[:-1]).any():
+    if before(line[1:], line[:-1]).any():
         raise ValueError("bins must be monotonically increasing or decreasing")
     places = searchsorted(line, x, "left" if right else "right")
-    return unwrapped(np.where(rising, places, len(edges) - places))
-
-
-@implements("numpy.unique")
-def unique(
-    ar: Any,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    axis: Any = None,
-    *,
-    equal_nan: Any = True,
-) -> Any:
-    """It finds unique elements. Unique rows are not supported."""
-    a = np.asarray(ar)
-    if axis is not None and (a.ndim != 1 or one_axis(axis, 1) != 0):
-        refuse("a kernel cannot find unique rows", "combine each row into one integer key")
-    line = a.flatten()
-    if return_index or return_inverse:
-        order = np.argsort(line, kind="stable")
-        line = line[order]
-    else:
-        line.sort()
-    fresh = np.ones(len(line), bool)
-    fresh[1:] = (line[1:] != line[:-1]) & ~(np.isnan(line[:-1]) & bool(equal_nan))
-    results: Any = (line[fresh],)
-    if return_index:
-        results += (order[fresh],)
-    if return_inverse:
-        inverse = np.empty(len(line), np.intp)
-        inverse[order] = np.cumsum(fresh) - 1
-        results += (inverse.reshape(a.shape),)
-    if return_counts:
-        results += (np.diff(np.flatnonzero(fresh), append=len(line)),)
-    return results if len(results) > 1 else results[0]
-
-
-@implements("numpy.isin")
-def isin(element: Any, test_elements: Any, *, invert: Any = False) -> Any:
-    values, members = np.asarray(element), np.asarray(test_elements).flatten()
-    if values.dtype.kind in "iu" and members.dtype.kind in "iu" and np.result_type(values, members).kind == "f":
-        refuse("a kernel cannot give isin both uint64 and signed integers", "convert one of them with astype")
-    members.sort()
-    if len(members) == 0:
-        return np.full(values.shape, bool(invert))
-    return np.asarray((members[np.minimum(searchsorted(members, values), len(members) - 1)] == values) != bool(invert))
-
-
-@implements("numpy.union1d")
-def union1d(ar1: Any, ar2: Any) -> Any:
-    return unique(np.append(ar1, ar2))
-
-
-@implements("numpy.intersect1d")
-def intersect1d(ar1: Any, ar2: Any) -> Any:
-    both = np.append(unique(ar1), unique(ar2))
-    both.sort()
-    return both[:-1][both[1:] == both[:-1]]
-
-
-@implements("numpy.setdiff1d")
-def setdiff1d(ar1: Any, ar2: Any) -> Any:
-    values = unique(ar1)
-    return values[isin(values, ar2, invert=True)]
+    if np.ndim(places) == 0:
+        return places if rising else len(edges) - places
+    if not rising:
+        np.subtract(len(edges), places, out=places)
+    return places
 
 
 def _doubles(values: Any) -> Any:
@@ -161,11 +99,15 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     return totals if weights is None or len(bins) else np.zeros(length, np.intp)
 
 
-def _even_edges(a: Any, count: Any, low: Any, high: Any) -> Any:
+def _spanning(count: Any, low: Any, high: Any, dtype: Any = None) -> Any:
     if not (np.isfinite(low) and np.isfinite(high) and low <= high):
         raise ValueError(f"the range [{low}, {high}] is not finite and increasing")
     margin = 0.5 if low == high else 0.0
-    edges = np.linspace(low - margin, high + margin, count + 1, dtype=inexact(np.result_type(low, high, a)))
+    return np.linspace(low - margin, high + margin, count + 1, dtype=dtype)
+
+
+def _even_edges(a: Any, count: Any, low: Any, high: Any) -> Any:
+    edges = _spanning(count, low, high, inexact(np.result_type(low, high, a)))
     if (edges[:-1] >= edges[1:]).any():
         raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
     return edges
@@ -205,18 +147,24 @@ def _even_bin(edges: Any, x: Any, scale: Any) -> Any:
 def _totals(values: Any, weights: Any, edges: Any, even: Any, low: Any, high: Any) -> Any:
     totals = np.zeros(len(edges) - 1, np.intp if weights is None else np.result_type(weights.dtype, np.int64))
     scale = len(totals) / (np.float64(edges[-1]) - edges[0])
-    spoils, before = not even and totals.dtype.kind in "fc", totals.dtype.type(0)
-    for k, x in enumerate(values):
-        if low <= x <= high:
-            which = _even_bin(edges, x, scale) if even else int(searchsorted(edges[1:-1], x, "right"))
-            totals[which] += 1 if weights is None else weights[k]
-        elif spoils and x < low:
-            before += weights[k]
+    spoils, earlier = not even and totals.dtype.kind in "fc", totals.dtype.type(0)
+    if even:
+        for k, x in enumerate(values):
+            if low <= x <= high:
+                totals[_even_bin(edges, x, scale)] += 1 if weights is None else weights[k]
+    else:
+        for start in range(0, len(values), _BLOCK):
+            block = values[start : start + _BLOCK]
+            for k, which in enumerate(searchsorted(edges[1:-1], block, "right")):
+                if low <= block[k] <= high:
+                    totals[which] += 1 if weights is None else weights[start + k]
+                elif spoils and block[k] < low:
+                    earlier += weights[start + k]
     if spoils:
         # NumPy takes differences of a running total, so a weight that is not finite makes all later bins NaN.
         for k, total in enumerate(totals):
-            totals[k] += before - before
-            before += total
+            totals[k] += earlier - earlier
+            earlier += total
     return totals if weights is None else totals.astype(weights.dtype, copy=False)
 
 
@@ -234,23 +182,40 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     return (totals / np.diff(edges).astype(float) / totals.sum() if density else totals), edges
 
 
-def _interpolated(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
-    if x != x:
-        return x if len(xp) > 1 else fp[0]
-    if x > xp[-1] or x < xp[0]:
-        return right if x > xp[-1] else left
-    j = _leading(xp[1:], lambda item: item <= x)
-    x0, y0 = element_at(xp, j), element_at(fp, j)
-    if j == len(xp) - 1 or x0 == x:
-        return y0
-    x1, y1 = element_at(xp, j + 1), element_at(fp, j + 1)
-    slope = (y1 - y0) / (x1 - x0)
-    y = slope * (x - x0) + y0
-    if y == y:
-        return y
-    # An infinite end may still have a limit from the other side.
-    y = slope * (x - x1) + y1
-    return y0 if y != y and y0 == y1 else y
+def _axis_edges(sample: Any, bins: Any, limits: Any) -> Any:
+    if np.ndim(bins) > 0:
+        return histogram_bin_edges(sample, bins)
+    if bins < 1:
+        raise ValueError("`bins` must be positive, when an integer")
+    if limits is not None:
+        return _spanning(operator.index(bins), *limits)
+    return _spanning(operator.index(bins), sample.min(), sample.max()) if len(sample) else _spanning(bins, 0, 1)
+
+
+def _bins_with_outliers(edges: Any, sample: Any) -> Any:
+    return searchsorted(edges, sample, "right") - (sample == edges[-1])
+
+
+@implements("numpy.histogram2d")
+def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    """`bins` is a count, the edges as an array, or a pair of either."""
+    if np.ndim(x) != 1 or np.ndim(y) != 1 or np.iscomplexobj(x) or np.iscomplexobj(y):
+        refuse("a kernel can give histogram2d only 1-d arrays of real numbers")
+    if len(x) != len(y):
+        raise ValueError("x and y must have the same length.")
+    if isinstance(bins, np.ndarray) and len(bins) in (1, 2):
+        give_up(ValueError, "a kernel takes the two counts of bins as a tuple or a list, and not as an array")
+    pair = bins if isinstance(bins, (tuple, list)) and len(bins) in (1, 2) else (bins, bins)
+    if len(pair) == 1:
+        raise ValueError("The dimension of bins must be equal to the dimension of the sample x.")
+    dtype = np.result_type(np.asarray(x), np.asarray(y))
+    x, y = np.asarray(x, dtype), np.asarray(y, dtype)
+    x_limits, y_limits = (None, None) if range is None else range
+    down, across = _axis_edges(x, pair[0], x_limits), _axis_edges(y, pair[1], y_limits)
+    height, width = len(down) + 1, len(across) + 1
+    cells = _bins_with_outliers(down, x) * width + _bins_with_outliers(across, y)
+    totals = bincount(cells, weights, height * width).reshape(height, width).astype(float)[1:-1, 1:-1]
+    return (totals / np.diff(down)[:, None] / np.diff(across) / totals.sum() if density else totals), down, across
 
 
 @implements("numpy.interp")
@@ -272,7 +237,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     if len(knots) == 0:
         raise ValueError("array of sample points is empty")
     below, above = values[0] if left is None else np.float64(left), values[-1] if right is None else np.float64(right)
+    if calls_out() and points.ndim > 0:
+        flat = np.empty(points.size)
+        outlined(interpolate, points.ravel(), knots, values, np.array((below, above)), flat)
+        return flat.reshape(points.shape)
     result = np.empty(points.shape)
     for index in np.ndindex(points.shape):
-        result[index] = _interpolated(points[index], knots, values, below, above)
+        result[index] = interpolated(points[index], knots, values, below, above)
     return unwrapped(result)

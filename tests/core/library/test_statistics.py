@@ -53,6 +53,11 @@ CASES = [
     lambda odd: (np.unique(odd), np.unique(odd, True, True, True), np.unique(odd, equal_nan=False)),
     lambda typed: np.unique(typed, return_counts=True),
     lambda m: np.unique(m // 2, return_inverse=True),
+    lambda m: np.unique(m > 0, True, True, True, axis=1),
+    lambda holes: np.unique(holes // 4, return_counts=True, axis=0),
+    lambda c: np.unique(c // 9, axis=-1),
+    lambda ints: (np.unique(ints, True, True, True), np.isin(ints, np.arange(-3, 40, 2))),
+    lambda z, odd: (np.sort(z), np.argsort(z.round(-1), stable=True), np.unique(z.round(-1)), np.sort_complex(odd)),
     lambda odd, ints: (np.isin(odd, ints), np.isin(ints, odd, invert=True), np.isin(2, ints)),
     lambda v, w: (np.union1d(v, w), np.intersect1d(v, w), np.setdiff1d(v, w)),
     lambda ints, n: np.bincount(ints, minlength=n),
@@ -61,6 +66,8 @@ CASES = [
     lambda odd, x: np.histogram(odd, 5, (x, 1), True),
     lambda ints: (np.histogram(ints), np.histogram(ints, 3, (0, 6), weights=ints), np.histogram_bin_edges(ints, 2)),
     lambda odd, w: np.histogram(odd, w),
+    lambda v, n: np.histogram2d(v, v * v, n),
+    lambda odd: np.histogram2d(odd, odd[::-1], (3, [0, 1, 2]), ((-1, 2), None), True, np.ones(len(odd))),
     lambda m: np.histogram(m, [-1, 0, 0, 0.5, 40], density=True, weights=m * 0.5),
     lambda odd, w: np.interp(odd, np.sort(w), w),
     lambda x, odd: np.interp(x, np.arange(len(odd)) - 0.25, odd, -1, right=7.5),
@@ -80,11 +87,13 @@ ERRORS = [
     lambda v: np.bincount(v),
     lambda ints: np.bincount(ints, ints[1:]),
     lambda v: np.interp(1, v, v[1:]),
+    lambda v: np.histogram2d(v, v[1:]),
+    lambda m: np.unique(m, axis=2),
 ]
 
 REFUSALS = [
     (lambda z: np.median(z), "complex"),
-    (lambda m: np.unique(m, axis=0), "rows"),
+    (lambda z: np.searchsorted(z, 1), "complex"),
     (lambda v: np.quantile(v, 0.5, method="hazen"), "methods"),
     (lambda v: np.histogram(v, "auto"), "count of bins"),
     (lambda m: np.cov(m, aweights=m[0]), "aweights"),
@@ -96,6 +105,12 @@ LONG = [np.random.default_rng(1).permutation(90), RAMP, RAMP[::-1], RAMP % 3, RA
 
 def test_long_lines_are_sorted_and_selected_from(agrees):
     agrees(lambda a: (np.median(a), np.percentile(a, [10, 80]), a.sort()), [(line,) for line in LONG])
+
+
+def test_complex_numbers_with_nans_are_sorted(agrees):
+    parts = np.array([np.nan, 1, -2, np.nan, 1])
+    pairs = np.stack(np.meshgrid(parts, parts), -1).view(complex).ravel()
+    agrees(lambda a: (np.argsort(a, stable=True), np.sort(a).real, np.sort(a).imag), [(pairs,)])
 
 
 def test_a_partition_keeps_every_element_on_its_side():
