@@ -23,7 +23,10 @@ def render_kernels(
 
 
 def _kernel(unit: Unit, kernel: Kernel, symbol: str) -> str:
-    """The body is a function of its own because GCC honours `restrict` on parameters alone."""
+    """The body is a function of its own because GCC honours `restrict` on parameters alone.
+
+    It is not inlined: that would overflow GCC's guesses of how often deep loops run, and their pointers would spill.
+    """
     printer = FunctionPrinter(unit, kernel.body)
     printer.block(kernel.body)
     parameters = [
@@ -31,8 +34,9 @@ def _kernel(unit: Unit, kernel: Kernel, symbol: str) -> str:
         for parameter in (*kernel.parameters, kernel.begin, kernel.end)
     ]
     arguments = [f"arguments[{k}].{slot_member(parameter)}" for k, parameter in enumerate(kernel.parameters)]
+    head = f"__attribute__((noinline)) static int body_{symbol}({', '.join([*parameters, 'kb_context *context'])})"
     return (
-        printer.finish(f"static int body_{symbol}({', '.join([*parameters, 'kb_context *context'])})")
+        printer.finish(head)
         + f"int {symbol}(const kb_slot *arguments, int64_t begin, int64_t end, kb_context *context) {{\n"
         + f"    return body_{symbol}({', '.join([*arguments, 'begin', 'end', 'context'])});\n}}\n"
     )

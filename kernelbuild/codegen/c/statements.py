@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 
 from kernelbuild.codegen.c.expressions import Expressions
@@ -15,6 +16,7 @@ from kernelbuild.core import ir
 from kernelbuild.core.analysis.owners import borrowers, counted
 from kernelbuild.core.caps import CAPS
 from kernelbuild.core.ir import Buffer, Expr, Routine, Symbol
+from kernelbuild.core.ir.walk import statements
 
 _RECURSIVE_STACK_BYTES = 64
 """Enough for the cells that a few launches hand back."""
@@ -22,6 +24,16 @@ _RECURSIVE_STACK_BYTES = 64
 
 def slot_member(symbol: Expr) -> str:
     return "pointer" if isinstance(symbol, Buffer) else member(symbol.dtype)
+
+
+def _shared_factors(body: ir.Body) -> set[Expr]:
+    """The vectors that are a factor of several fused products, as in a register tile."""
+    uses = Counter[Expr]()
+    for stmt in statements(body):
+        match stmt:
+            case ir.Let(_, ir.Op("fma", (a, b, _))) if isinstance(a, ir.Var) and isinstance(b, ir.Var):
+                uses.update(factor for factor in (a, b) if factor.dtype.lanes > 1)
+    return {factor for factor, count in uses.items() if count >= 3}
 
 
 class FunctionPrinter:
@@ -36,6 +48,7 @@ class FunctionPrinter:
         self.escaping = counted(body)
         """The buffers whose memory may be used outside the block that defines them."""
         self.borrowers = borrowers(body)
+        self.factors = _shared_factors(body)
         self.released: set[Buffer] = set()
         self.owners: dict[Expr, str] = {}
         """C for the owner of each buffer whose memory is counted."""
@@ -168,6 +181,8 @@ class FunctionPrinter:
                 self.line(f"{name_of(var)} = {text.bits(value)};")
             case ir.Let(var, value):
                 self.line(f"{self.declaration(var)} = {text(value)};")
+                if var in self.factors and isinstance(value, ir.Load):
+                    self.line(*filter(None, [text.vectors.x86.in_register(var.dtype, name_of(var))]))
                 text.note(var, value)
             case ir.Assign(var, value):
                 self.line(f"{name_of(var)} = {text(value)};")

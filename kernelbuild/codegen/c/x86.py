@@ -54,6 +54,10 @@ class X86(Native):
     def fits(self, *dtypes: DType) -> bool:
         return self.present and all(dtype.lanes == 1 or self.unit.width(dtype) <= self.bits for dtype in dtypes)
 
+    def in_register(self, dtype: DType, name: str) -> str | None:
+        """A statement that keeps GCC from reading a loaded vector from memory again for each of its uses."""
+        return f'__asm__("" : "+v"({name}));' if self.avx2 and self.unit.width(dtype) == self.bits else None
+
     def _unary(self, mnemonic: str, result: DType, source: DType, a: str, immediate: str = "") -> str:
         instruction = self.prefix + mnemonic + (f" ${immediate}," if immediate else "")
         line = f'__asm__("{instruction} %1, %0" : "=v"(r) : "v"(a));'

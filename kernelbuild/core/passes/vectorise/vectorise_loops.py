@@ -94,6 +94,9 @@ def _vectorise(plan: VectorPlan, unit: Unit) -> Body:
         if stop is start:
             return ()
         body = _iteration(plan, form.body, copies, unit, totals, ragged)
+        if loop.kind == "vector" and simplify(stop - start) is Const(lanes * copies):
+            # A C compiler would take a loop of one trip for the hottest, and then allocate its registers badly.
+            return clone(body, names, {loop.var: start})
         return clone([For(loop.var, start, stop, body, step=lanes * copies, at=loop.at)], names)
 
     many = edge(lanes * plan.copies)

@@ -107,9 +107,9 @@ class Widener:
                 fresh[node] = Load(node.buffer, *self.place(node.buffer, map(operand, node.indices), copy, mask))
             else:
                 assert isinstance(node, Op)
-                wide = Op(
-                    node.name, [splat(operand(arg), self.lanes) for arg in node.args], node.dtype.vector(self.lanes)
-                )
+                spread = _factor if node.name == "fma" else splat
+                args = [spread(operand(arg), self.lanes) for arg in node.args]
+                wide = Op(node.name, args, node.dtype.vector(self.lanes))
                 (fresh if node.loads else done)[node] = wide
         return splat(operand(root), self.lanes)
 
@@ -293,3 +293,10 @@ class Widener:
 
 def _negate(condition: Expr) -> Expr:
     return condition.args[0] if isinstance(condition, Op) and condition.name == "not" else ~condition
+
+
+def _factor(value: Expr, lanes: int) -> Expr:
+    """A fused product negates a vector for nothing, but not a scalar on its way into one."""
+    if isinstance(value, Op) and value.name == "neg":
+        return -splat(value.args[0], lanes)
+    return splat(value, lanes)
