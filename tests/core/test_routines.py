@@ -114,7 +114,7 @@ def test_a_target_that_takes_no_routines_gets_only_the_sort():
 
 
 def ranks(a, b):
-    return np.partition(a @ b, 1), np.linalg.det(b)
+    return np.partition(a @ b, 1), np.linalg.solve(b, a)
 
 
 def medians(weights, x):
@@ -129,7 +129,8 @@ def test_a_second_kernel_finds_the_library_done(monkeypatch):
         return {source for source in sources.values() if not source.name.startswith(function.__name__)}
 
     first = units(ranks)
-    assert {source.name.partition("_")[0] for source in first} == {"select", "eliminate", "product"}
+    kinds = {source.name.partition("_")[0] for source in first}
+    assert kinds == {"select", "eliminate", "substitute", "take", "product"}
     once = linkage.once
     monkeypatch.setattr(linkage, "once", lambda lower, *rest: once(lambda unit: pytest.fail(unit.name), *rest))
     assert units(medians) == first

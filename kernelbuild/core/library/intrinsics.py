@@ -100,11 +100,11 @@ def limit_of(items: Any) -> Any:
     raise NotImplementedError
 
 
-def outlined(function: Callable[..., Any], *args: Any) -> Any:
+def outlined(function: Callable[..., Any], *args: Any, threads: bool = True) -> Any:
     """`function(*args)`, compiled once for each dtype and shared by all kernels, so it knows none of their constants.
 
     It takes ints, and arrays that share no memory. It returns an int or None, and neither raises nor uses `outlined`
-    itself. Its indices and ints are not checked.
+    itself. Its indices and ints are not checked. Without `threads` it is a single kernel, which builds faster.
     """
     raise NotImplementedError
 

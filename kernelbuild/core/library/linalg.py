@@ -1,4 +1,4 @@
-"""Norms, and factorisations of the small matrices that kernels use."""
+"""Norms, and the solutions, determinants and factors of stacks of matrices."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import inexact, stack_of, unwrapped
-from kernelbuild.core.library.intrinsics import axes_of, give_up, is_constant, ordered, outlined, refuse
+from kernelbuild.core.library.elimination import eliminate, factorise, substitute
+from kernelbuild.core.library.intrinsics import axes_of, give_up, is_constant, ordered, refuse
 from kernelbuild.core.library.registry import implements
 
 SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
@@ -74,40 +75,6 @@ def _dtypes(*arrays: Any) -> Any:
     return dtype, np.promote_types(dtype, np.float64)
 
 
-def _size(x: Any) -> Any:
-    return abs(x.real) + abs(x.imag) if x.dtype.kind == "c" else abs(x)
-
-
-def _shared(function: Any, *matrices: Any) -> Any:
-    """Matrices of a constant size get code of their own, whose loops can be unrolled."""
-    return function(*matrices) if is_constant(matrices[0].shape) else outlined(function, *matrices)
-
-
-def _eliminate(m: Any) -> Any:
-    """Gaussian elimination with row exchanges, in place, of a matrix that may have more columns than rows.
-
-    It gives the sign of the permutation, or 0 if the matrix is singular.
-    """
-    rows, columns = m.shape
-    sign = 1
-    for k in range(rows):
-        best = k
-        for i in range(k + 1, rows):
-            if _size(m[i, k]) > _size(m[best, k]):
-                best = i
-        if m[best, k] == 0:
-            return 0
-        if best != k:
-            sign = -sign
-            for j in range(k, columns):
-                m[k, j], m[best, j] = m[best, j], m[k, j]
-        for i in range(k + 1, rows):
-            factor = m[i, k] / m[k, k]
-            for j in range(k + 1, columns):
-                m[i, j] -= factor * m[k, j]
-    return sign
-
-
 def _solved(a: Any, b: Any, dtype: Any, work: Any) -> Any:
     n, width = a.shape[-1], b.shape[-1]
     if b.shape[-2] != n:
@@ -118,15 +85,9 @@ def _solved(a: Any, b: Any, dtype: Any, work: Any) -> Any:
     for index in np.ndindex(batch):
         m = np.empty((n, n + width), work)
         m[:, :n], m[:, n:] = a[index], b[index]
-        if _shared(_eliminate, m) == 0:
+        if eliminate(m) == 0:
             raise np.linalg.LinAlgError("Singular matrix")
-        for k in range(n - 1, -1, -1):
-            for j in range(n, n + width):
-                m[k, j] /= m[k, k]
-            for i in range(k):
-                factor = m[i, k]
-                for j in range(n, n + width):
-                    m[i, j] -= factor * m[k, j]
+        substitute(m)
         result[index] = m[:, n:]
     return result
 
@@ -153,7 +114,7 @@ def _signs_and_logs(a: Any, work: Any) -> Any:
     signs, logs = ordered(np.empty(a.shape[:-2], work), stack_of(a)), ordered(np.empty(a.shape[:-2]), stack_of(a))
     for index in np.ndindex(signs.shape):
         m = a[index].astype(work, "C")
-        sign, total = work.type(_shared(_eliminate, m)), np.float64(0)
+        sign, total = work.type(eliminate(m)), np.float64(0)
         if sign == 0:
             total = np.float64(-np.inf)
         else:
@@ -183,18 +144,10 @@ def slogdet(a: Any) -> Any:
     return SlogdetResult(unwrapped(signs.astype(dtype)), unwrapped(logs.astype(np.finfo(dtype).dtype)))
 
 
-def _factorise(a: Any, lower: Any) -> Any:
-    """It gives 0 if the matrix is not positive definite, and otherwise 1."""
-    for i in range(len(a)):
-        for j in range(i + 1):
-            rest = a[i, j] - lower[i, :j] @ lower[j, :j].conj()
-            if j < i:
-                lower[i, j] = rest / lower[j, j].real
-            elif rest.real <= 0:
-                return 0
-            else:
-                lower[i, i] = np.sqrt(rest.real)
-    return 1
+def _transpose(m: Any) -> None:
+    for i in range(len(m)):
+        for j in range(i):
+            m[i, j], m[j, i] = m[j, i], m[i, j]
 
 
 @implements("numpy.linalg.cholesky")
@@ -202,10 +155,12 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
     a = _square(a)
     dtype, work = _dtypes(a)
     result = ordered(np.zeros(a.shape, work), stack_of(a), core=2)
-    source, lower = (a.mT, result.mT) if upper else (a, result)
+    source = a.mT if upper else a
     for index in np.ndindex(a.shape[:-2]):
-        if _shared(_factorise, source[index], lower[index]) == 0:
+        if factorise(source[index], result[index]) == 0:
             raise np.linalg.LinAlgError("Matrix is not positive definite")
+        if upper:
+            _transpose(result[index])
     return result.astype(dtype, copy=False)
 
 

@@ -37,13 +37,15 @@ class _Names(dict[tuple[object, tuple[_Type, ...]], str]):
     """What each routine is called in this function."""
 
 
-def call(ctx: Context, function: SourceFunction, *args: Value) -> Value:
+def call(ctx: Context, function: SourceFunction, *args: Value, threads: bool = True) -> Value:
     """An array that is not C-ordered goes as a copy, which comes back if the routine writes it."""
     types = tuple((arg.dtype, arg.ndim) if isinstance(arg, Array) else None for arg in args)
     routine, written = _translated(function.origin, types, Options(math=ctx.options.math, checks=False))
     if (key := (function.origin, types)) not in ctx[_Names]:
         ctx[_Names][key] = ctx.names.fresh(routine.name)
-        ctx[routines.Routines].made.append(replace(routine, name=ctx[_Names][key]))
+        ctx[routines.Routines].made.append(
+            replace(routine, name=ctx[_Names][key], place="any" if threads else "kernel")
+        )
     name = ctx[_Names][key]
     lent = {at: arg for at, arg in enumerate(args) if isinstance(arg, Array)}
     dense = {at: arrays.is_contiguous(ctx, array) for at, array in lent.items()}
