@@ -228,16 +228,19 @@ class LoopNest:
     def product(self) -> Reduction | None:
         """The inner nest of `for i: for j: for k`, where that combines what varies with i and what varies with j.
 
-        Matrix products have this form, and so have all-pairs distances. The columns may be a triangle or a band.
+        Matrix products have this form, and so have all-pairs distances. The columns may be a triangle or a band,
+        and `k` may be several loops. A plan that puts the vectors along `k` makes it a nest like any other.
         """
         if not (self.around and self.around.inner.around and all(map(is_read, self.around.before)) and self.inner):
             return None
         found = self.inner.reduction
-        if found is None or len(found.inner) > 1 or not self.keeps_range(found.inner[0]):
+        if found is None or not all(map(self.keeps_range, found.inner)):
             return None
-        row, column = self.var, self.inner.var
-        uses = {load.free & {row, column, found.inner[0].var} for load in found.loads}
-        crossed = {frozenset({axis, found.inner[0].var}) for axis in (row, column)} <= uses
+        if found.inner[-1].hints.vectors:
+            return None
+        row, column, terms = self.var, self.inner.var, {loop.var for loop in found.inner}
+        uses = {load.free & {row, column, *terms} for load in found.loads}
+        crossed = {frozenset({axis, *terms}) for axis in (row, column)} <= uses
         if not crossed or any({row, column} <= used for used in uses) or not self._covers_columns(found):
             return None
         return found if self.is_independent else None
@@ -254,8 +257,9 @@ class LoopNest:
             return False
         if self.var not in columns.start.free & columns.stop.free:
             return True
-        terms = found.inner[0]
-        facts = self.inside.within(columns.var, *hull).within(terms.var, terms.start, terms.stop)
+        facts = self.inside.within(columns.var, *hull)
+        for terms in found.inner:
+            facts = facts.within(terms.var, terms.start, terms.stop)
         return all(self.memory.holds(load.buffer, load.indices, facts) for load in found.loads)
 
 

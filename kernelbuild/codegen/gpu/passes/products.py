@@ -64,7 +64,9 @@ class Product:
         assert isinstance(pair, For)
         found = unit.nest(pair, nest.only(nest.loops[:-2]).inside).product
         outer = {loop.var for loop in nest.loops[:-2]}
-        if found is None or not outer.isdisjoint(found.inner[0].start.free | found.inner[0].stop.free):
+        if found is None or len(found.inner) > 1:
+            return None
+        if not outer.isdisjoint(found.inner[0].start.free | found.inner[0].stop.free):
             return None
         return cls(nest, found, unit)
 

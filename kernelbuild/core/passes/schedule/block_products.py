@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.ir import ONE, ZERO, Body, For, Function, op, select
 from kernelbuild.core.ir.statements import Hints
-from kernelbuild.core.passes.tile.tile_contractions import NOT_A_PRODUCT, TileContractions, packed_values
+from kernelbuild.core.passes.tile.register_tiles import packed_values
+from kernelbuild.core.passes.tile.tile_contractions import NOT_A_PRODUCT, TileContractions
 from kernelbuild.core.rewrite.ranges import distance
 from kernelbuild.core.schedule.tactic import Tactic
 from kernelbuild.core.transform import Unit
@@ -51,7 +52,7 @@ class BlockProducts(Tactic):
         loop, columns, machine, tile = nest.loop, nest.product.loop, unit.machine, self.tile_columns(nest, unit)
         low, high = map(nest.facts.simplify, hull)
         tiles = unit.context.chosen(TileContractions()) or TileContractions()
-        terms = nest.facts.simplify(select(tiles.has_few_rows(nest), ONE, tiles.slab_terms(nest.product)))
+        terms = nest.facts.simplify(select(tiles.is_streamed(nest), ONE, tiles.slabs(nest).terms))
         column_bytes = sum(value.dtype.itemsize for value in packed_values(nest))
         fitting = machine.level2_bytes // (2 * column_bytes * tile) // op("max", terms, 1)
         # Lengths count whole tiles. The last block takes the columns that are left over.

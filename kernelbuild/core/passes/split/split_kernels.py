@@ -67,6 +67,8 @@ from kernelbuild.core.schedule.actions import part_of
 from kernelbuild.core.transform import Context, Pass, Unit
 
 _FIRST_TURN, _LONG_TURN = 256, 1 << 24
+_TILE_GAIN = 4.0
+"""How many times as fast as other vector code a product's register tiles are."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,8 @@ class _Splitter:
         begin, end = self.names.var("begin"), self.names.var("end")
         launch = Launch(f"{self.function.name}_k{len(self.kernels)}", (), ZERO, ONE, work((stmt,)), FALSE, at=stmt.at)
         if isinstance(stmt, For) and stmt.is_threaded:
+            if self.is_product(stmt, facts):
+                launch = replace(launch, work=launch.work / _TILE_GAIN)
             launch = replace(launch, shared=self.apart(stmt, facts), uneven=stmt.kind == "uneven")
             first_of_all, end_of_all, stmt = self.share_of(self.unit.nest(stmt, facts), begin, end)
             launch = replace(launch, begin=first_of_all, end=end_of_all)
