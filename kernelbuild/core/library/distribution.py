@@ -1,4 +1,4 @@
-"""Sorting and selecting on a CPU: threads deal a line into buckets, and NumPy's vector sort finishes each.
+"""Sorting on a CPU: threads deal a line into buckets, and NumPy's vector sort finishes each.
 
 The public functions here are called through `outlined`. What they do depends on the data, and never on the threads.
 """
@@ -20,8 +20,6 @@ _BUCKET = 256
 """The elements of an average bucket, until there are the most buckets."""
 _PART, _MOST_PARTS = 16384, 32
 _SAMPLE, _STRIP = 256, 256
-_SHORT_SELECTION = 512
-"""In a shorter line, sorting everything is as quick as selecting."""
 _MOST_COUNTERS = 1 << 16
 
 _SORTS = {
@@ -59,7 +57,7 @@ def is_sorted(line: Any, in_order: Any = operator.le) -> Any:
     return True
 
 
-def _sample_of(line: Any, size: Any) -> Any:
+def sample_of(line: Any, size: Any) -> Any:
     """Sorted elements from all over a line, and how many are numbers. The steps vary, lest they meet a period."""
     sample, step = np.empty(size, line.dtype), len(line) // size
     for k in range(size):
@@ -68,7 +66,7 @@ def _sample_of(line: Any, size: Any) -> Any:
     return sample, int(np.count_nonzero(sample == sample))
 
 
-def _parts_of(length: Any) -> Any:
+def parts_of(length: Any) -> Any:
     """How many parts threads share a line in, and the length of each."""
     parts = min(max(length // (2 * _PART) * 2, 1), _MOST_PARTS)
     return parts, (length + parts - 1) // parts
@@ -88,7 +86,7 @@ def even_scale(low: Any) -> Any:
 def scale_of(line: Any) -> Any:
     """How many buckets to deal a long line into, and their scale: where they start, how many go to a unit, and whether
     the unit is a ratio. One bucket means that dealing would gain nothing, as much of the line would stay together."""
-    sample, count = _sample_of(line, _SAMPLE)
+    sample, count = sample_of(line, _SAMPLE)
     buckets, last = min(len(line) // _BUCKET, MOST_BUCKETS), max(count - 1, 0)
     low, high = element_at(sample, last // 100), element_at(sample, last - last // 100)
     # Most of the way from the low end to the high one may hold few elements.
@@ -137,7 +135,7 @@ def deal(line: Any, target: Any, item: Any, ends: Any, buckets: Any, scale: Any)
         set_element(places[part], bucket, place + 1)
         set_element(target, int(place), item(i))
 
-    parts, length = _parts_of(len(line))
+    parts, length = parts_of(len(line))
     places = np.empty((parts, buckets), np.intp)
     for part in range(parts):  # kernelbuild: parallel
         places[part] = 0
@@ -217,116 +215,3 @@ def restore_ties(line: Any, target: Any) -> None:
         elif x != x:
             set_element(target, missing, x)
             missing += 1
-
-
-def is_worth_selecting(length: Any, first: Any, last: Any) -> Any:
-    return length >= _SHORT_SELECTION and last - first < length // 4
-
-
-def _pivots(line: Any, first: Any, last: Any) -> Any:
-    """Two numbers between which the elements of some ranks lie, unless the sample errs by three deviations."""
-    size = 1 << max(len(line).bit_length() * 2 // 3 - 1, 6)
-    sample, count = _sample_of(line, size)
-
-    def beyond(rank: Any, direction: Any) -> Any:
-        share = np.float64(rank) / len(line)
-        place = int((share * size + direction * (3 * np.sqrt(size * share * (1 - share)) + 2)).astype(np.intp))
-        return element_at(sample, max(min(place, count - 1), 0)) if count else line.dtype.type(0)
-
-    return beyond(first, -1), beyond(last, 1)
-
-
-def _in_three(line: Any, start: Any, stop: Any, item: Any, dtype: Any, low: Any, high: Any) -> Any:
-    """The items of a strip whose elements are below two pivots, between them, and neither, in three new arrays.
-
-    Vectors do the comparing. Each item is then written to all three arrays, and kept by one.
-    """
-    is_low, is_middle = np.empty(_STRIP, np.intp), np.empty(_STRIP, np.intp)
-    for k in range(stop - start):
-        x = element_at(line, start + k)
-        is_low[k], is_middle[k] = x < low, (x >= low) & (x <= high)
-    lows, middles, highs = np.empty(_STRIP, dtype), np.empty(_STRIP, dtype), np.empty(_STRIP, dtype)
-    below, between = 0, 0
-    for k in range(stop - start):
-        own = item(start + k)
-        set_element(lows, below, own)
-        set_element(middles, between, own)
-        set_element(highs, k - below - between, own)
-        below, between = below + int(is_low[k]), between + int(is_middle[k])
-    return piece(lows, 0, below), piece(middles, 0, between), piece(highs, 0, stop - start - below - between)
-
-
-def _put(items: Any, target: Any, start: Any) -> Any:
-    """Tells where they end."""
-    for k, item in enumerate(items):
-        set_element(target, start + k, item)
-    return start + len(items)
-
-
-def deal_around(line: Any, target: Any, item: Any, first: Any, last: Any) -> Any:
-    """Deal into three buckets, as `deal` does. Gives the start and end of those that hold ranks `first` to `last`."""
-    low, high = _pivots(line, first, last)
-    parts, length = _parts_of(len(line))
-    places = np.empty((parts, 2), np.intp)
-    for part in range(parts):  # kernelbuild: parallel
-        below, within = np.intp(0), np.intp(0)
-        for i in range(part * length, min((part + 1) * length, len(line))):
-            below += element_at(line, i) < low
-            within += element_at(line, i) <= high
-        places[part, 0], places[part, 1] = below, within
-    left, right = 0, 0
-    for part in range(parts):
-        below, within = places[part, 0], places[part, 1]
-        places[part, 0], places[part, 1] = left, right
-        left, right = left + int(below), right + int(within)
-    for part in range(parts):  # kernelbuild: parallel
-        lower = int(places[part, 0])
-        middle, upper = left + int(places[part, 1]) - lower, right + part * length - int(places[part, 1])
-        for strip in range((length + _STRIP - 1) // _STRIP):
-            start = part * length + strip * _STRIP
-            stop = max(min(start + _STRIP, (part + 1) * length, len(line)), start)
-            lows, middles, highs = _in_three(line, start, stop, item, target.dtype, low, high)
-            lower, middle, upper = _put(lows, target, lower), _put(middles, target, middle), _put(highs, target, upper)
-    return _covering(len(line), left, right, first, last)
-
-
-def _covering(length: Any, left: Any, right: Any, first: Any, last: Any) -> Any:
-    """The nearest of 0, `left`, `right` and `length` on each side of some ranks."""
-    start = 0 if first < left else left
-    end = length if last >= right else right
-    return (right if first >= right else start), (left if last < left else end)
-
-
-def select_into(line: Any, target: Any, first: Any, last: Any) -> None:
-    """Permute a line so that positions `first` to `last` are as in sorted order."""
-    start, end = 0, len(line)
-    if is_worth_selecting(len(line), first, last):
-        start, end = deal_around(line, target, lambda i: element_at(line, i), first, last)
-    else:
-        piece(target, 0, len(line))[:] = line
-    vector_sort(piece(target, start, end))
-
-
-def _slide(line: Any, start: Any, end: Any, by: Any) -> Any:
-    """Move a range, whose order does not matter, into the free places after it. Tells where it then ends."""
-    count = min(by, end - start)
-    moved = np.empty(_STRIP, line.dtype)
-    _put(piece(line, start, start + count), moved, 0)
-    _put(piece(moved, 0, count), line, end + by - count)
-    return end + by
-
-
-def select_in_place(line: Any, first: Any, last: Any) -> None:
-    """As `select_into`, on one thread and with no second array."""
-    start, end = 0, len(line)
-    if is_worth_selecting(len(line), first, last):
-        low, high = _pivots(line, first, last)
-        left = right = 0
-        for strip in range((len(line) + _STRIP - 1) // _STRIP):
-            seen, stop = strip * _STRIP, min((strip + 1) * _STRIP, len(line))
-            lows, middles, highs = _in_three(line, seen, stop, lambda i: element_at(line, i), line.dtype, low, high)
-            _put(highs, line, _slide(line, right, seen, len(lows) + len(middles)))
-            right = _put(middles, line, _slide(line, left, right, len(lows)))
-            left = _put(lows, line, left)
-        start, end = _covering(len(line), left, right, first, last)
-    vector_sort(piece(line, start, end))

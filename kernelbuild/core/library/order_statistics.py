@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library import distribution
+from kernelbuild.core.library import distribution, networks, pivots
 from kernelbuild.core.library.arguments import inexact, into, one_axis, others, outline, unwrapped
 from kernelbuild.core.library.intrinsics import axes_of, calls_out, give_up, is_constant, ordered_like, outlined, refuse
 from kernelbuild.core.library.packed_keys import select_order_into
@@ -24,23 +24,34 @@ def _select_in_place(line: Any, first: Any, last: Any) -> None:
     if line.dtype.kind == "c":
         line[...] = line[stable_order(line)]
     elif calls_out():
-        outlined(distribution.select_in_place, line, first, last)
+        outlined(pivots.select_in_place, line, first, last)
     else:
         arrange(line, gather_numbers(line), first, last)
 
 
+def _sort_in_place(line: Any) -> None:
+    if calls_out() and line.dtype.kind != "c":
+        outlined(distribution.vector_sort, line)
+    else:
+        _select_in_place(line, 0, len(line))
+
+
 def _select_into(line: Any, target: Any, first: Any, last: Any) -> None:
     if calls_out() and line.dtype.kind != "c":
-        outlined(distribution.select_into, line, target, first, last)
+        outlined(pivots.select_into, line, target, first, last)
     else:
         target[...] = line
         _select_in_place(target, first, last)
 
 
-def _each_in_place(change: Any, a: Any, axis: Any) -> None:
+def _each_in_place(change: Any, a: Any, axis: Any, may_sort: Any) -> None:
+    """With `may_sort`, any sort of a line will do instead."""
     lines = np.moveaxis(a, operator.index(axis), -1)
-    for index in np.ndindex(lines.shape[:-1]):
-        change(lines[index])
+    if may_sort and networks.suits(lines):
+        networks.sort_lines(lines, lines)
+    else:
+        for index in np.ndindex(lines.shape[:-1]):
+            change(lines[index])
 
 
 @implements("ndarray.sort")
@@ -49,9 +60,9 @@ def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = Non
         raise ValueError("sort array is read-only")
     keeps_ties = wants_stable(kind, stable)
     if keeps_ties or a.itemsize < 4:
-        _each_in_place(lambda line: sort_into(line.copy(), line, keeps_ties), a, axis)
+        _each_in_place(lambda line: sort_into(line.copy(), line, keeps_ties), a, axis, not keeps_ties)
     else:
-        _each_in_place(lambda line: _select_in_place(line, 0, len(line)), a, axis)
+        _each_in_place(_sort_in_place, a, axis, True)
 
 
 def _positions(kth: Any, a: Any, axis: Any) -> Any:
@@ -72,7 +83,8 @@ def partition_in_place(a: Any, kth: Any, axis: Any = -1) -> None:
     if not a.flags.writeable:
         raise ValueError("partition array is read-only")
     first, last = _positions(kth, a, axis)
-    _each_in_place(lambda line: _select_in_place(line, first, last), a, axis)
+    may_sort = not pivots.is_near_an_end(np.size(a, axis), first, last)
+    _each_in_place(lambda line: _select_in_place(line, first, last), a, axis, may_sort)
 
 
 @implements("numpy.partition")
@@ -80,7 +92,9 @@ def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     """The order on each side of `kth`, which NumPy leaves undefined, differs from NumPy's."""
     a, axis = (np.ravel(a), -1) if axis is None else (np.asarray(a), axis)
     first, last = _positions(kth, a, axis)
-    return ordered_like(each_line(lambda line, target: _select_into(line, target, first, last), a, axis), a)
+    may_sort = not pivots.is_near_an_end(np.size(a, axis), first, last)
+    result = each_line(lambda line, target: _select_into(line, target, first, last), a, axis, may_sort=may_sort)
+    return ordered_like(result, a)
 
 
 @implements("numpy.argpartition", "ndarray.argpartition")
@@ -95,6 +109,25 @@ def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
 
 def _numbers_in(line: Any) -> Any:
     return len(line) - int(np.count_nonzero(line != line)) if line.dtype.kind == "f" else len(line)
+
+
+def _summarise(lines: Any, skips_nan: Any, summary: Any) -> None:
+    """Call `summary(index, line, count, is_sorted)` for each line whose result is not NaN. It has `count` numbers."""
+
+    def on_line(index: Any, line: Any, count: Any, is_sorted: Any) -> None:
+        if count > 0 and (skips_nan or count == len(line)):
+            summary(index, line, count, is_sorted)
+
+    def on_strip(index: Any, start: Any, strip: Any) -> None:
+        for k, line in enumerate(strip):
+            count = len(line) if len(line) and line[-1] == line[-1] else _numbers_in(line)
+            on_line((*index, start + k), line, count, True)
+
+    if networks.suits(lines):
+        networks.each_sorted_strip(lines, on_strip)
+    else:
+        for index in np.ndindex(lines.shape[:-1]):
+            on_line(index, lines[index], _numbers_in(lines[index]), False)
 
 
 def _lines(a: Any, axis: Any, strict: Any) -> Any:
@@ -117,12 +150,15 @@ def _median(a: Any, axis: Any, keepdims: Any, skips_nan: Any) -> Any:
     lines = _lines(a, axis, not skips_nan)
     result = np.full(lines.shape[:-1], np.nan, inexact(a.dtype))
     wide = np.promote_types(result.dtype, np.float32)
-    for index in np.ndindex(result.shape):
-        line, count = np.empty(lines.shape[-1], a.dtype), _numbers_in(lines[index])
-        if count > 0 and (skips_nan or count == len(line)):
-            _select_into(lines[index], line, (count - 1) // 2, count // 2)
-            low, high = line[(count - 1) // 2].astype(wide), line[count // 2].astype(wide)
-            result[index] = low if count % 2 else (low + high) / 2
+
+    def middle(index: Any, line: Any, count: Any, is_sorted: Any) -> None:
+        ordered = line if is_sorted else np.empty(len(line), a.dtype)
+        if not is_sorted:
+            _select_into(line, ordered, (count - 1) // 2, count // 2)
+        low, high = ordered[(count - 1) // 2].astype(wide), ordered[count // 2].astype(wide)
+        result[index] = low if count % 2 else (low + high) / 2
+
+    _summarise(lines, skips_nan, middle)
     if result.ndim == a.ndim - 1:
         result = ordered_like(result, outline(a, others(axes_of(axis, a.ndim), a.ndim)))
     return _restored(result, a.ndim, axis, keepdims)
@@ -189,16 +225,18 @@ def _quantiles(a: Any, q: Any, full: Any, axis: Any, method: Any, keepdims: Any,
     if narrows and a.size:
         missing = np.isnan(lines[(0,) * (lines.ndim - 1)])
         narrows = bool(missing.all() if skips_nan else missing.any())
-    for index in np.ndindex(lines.shape[:-1]):
-        line, count = np.empty(lines.shape[-1], a.dtype), _numbers_in(lines[index])
-        if count > 0 and (skips_nan or count == len(line)):
-            for which in np.ndindex(levels.shape):
-                if few:
-                    below = min(int((count - 1) * levels[which]), count - 1)
-                    _select_into(lines[index], line, below, min(below + 1, count - 1))
-                elif not any(which):
-                    sort_into(lines[index], line)
-                result[which + index] = _quantile_of(line, count, levels[which], method, weak)
+
+    def at_levels(index: Any, line: Any, count: Any, is_sorted: Any) -> None:
+        ordered = line if is_sorted else np.empty(len(line), a.dtype)
+        if not is_sorted and not few:
+            sort_into(line, ordered)
+        for which in np.ndindex(levels.shape):
+            if not is_sorted and few:
+                below = min(int((count - 1) * levels[which]), count - 1)
+                _select_into(line, ordered, below, min(below + 1, count - 1))
+            result[which + index] = _quantile_of(ordered, count, levels[which], method, weak)
+
+    _summarise(lines, skips_nan, at_levels)
     if skips_nan and levels.ndim == 1 and lines.ndim > 1:
         # NumPy keeps each line's results together.
         result = np.moveaxis(np.moveaxis(result, 0, -1).copy(), -1, 0)

@@ -16,14 +16,13 @@ from kernelbuild.core.library.distribution import (
     MOST_BUCKETS,
     bucket_in,
     deal,
-    deal_around,
     even_scale,
     is_sorted,
-    is_worth_selecting,
     scale_of,
     vector_sort,
 )
 from kernelbuild.core.library.intrinsics import raw, reduce
+from kernelbuild.core.library.pivots import deal_around, gather_an_end, is_near_an_end, is_worth_selecting, swap_in
 
 _GREATEST = np.int64(2**63 - 1)
 _TINY = 8
@@ -161,6 +160,8 @@ def select_order_into(line: Any, order: Any, first: Any, last: Any) -> None:
         start, end = deal_around(line, order, lambda i: i, first, last)
     else:
         piece(order, 0, len(line))[:] = np.arange(len(line))
+        if is_near_an_end(len(line), first, last):
+            start, end = gather_an_end(line, first, last, lambda i, j: swap_in(order, i, j))
     items = piece(order, start, end)
     if len(items) < 2:
         return

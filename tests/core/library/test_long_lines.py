@@ -74,7 +74,7 @@ def test_partitions(dtype):
     native = built(partitions, dtype, "int")
     for line in lines(dtype, LENGTHS[1:]):
         ordered, n = np.sort(line), len(line)
-        for k in {0, min(5, n - 1), n // 2, max(n - 8, 0), n - 1}:
+        for k in {0, min(5, n - 1), n // 17, n // 2, max(n - 8, 0), n - 1}:
             copy, own, order = native(line, k)
             np.testing.assert_array_equal(np.sort(order), np.arange(n))
             for parted in (copy, own, line[order]):
@@ -107,7 +107,7 @@ def test_searches(dtype):
 
 
 def distinct(a):
-    return np.unique(a, True, True, True), np.unique(a, return_counts=True)
+    return np.unique(a, True, True, True), np.unique(a, return_counts=True), np.unique(a)
 
 
 @pytest.mark.parametrize("dtype", SLOW)
@@ -129,3 +129,17 @@ def test_interpolation():
             knots = np.sort(np.nan_to_num(line[1::step], posinf=np.inf, neginf=-np.inf))
             assert_same(resampled, native, line, knots, np.cos(np.arange(len(knots))))
             assert_same(resampled, native, line, np.unique(knots), line[: len(np.unique(knots))])
+
+
+def many_lines(a):
+    own = a.copy()
+    own.sort(1)
+    return np.sort(a), own, np.median(a, 0), np.nanquantile(a, (0.2, 1), 2, method="lower")
+
+
+@pytest.mark.parametrize("dtype", SLOW)
+def test_short_lines_side_by_side(dtype):
+    native = kernelbuild.compile(many_lines, f"{dtype_name(np.dtype(dtype))}[:, :, :]")
+    for shape in [(2, 35, n) for n in range(1, 36)] + [(5, 70, 67), (1, 65, 128)]:
+        for line in lines(dtype, [np.prod(shape)]):
+            assert_same(many_lines, native, line.reshape(shape) + line.dtype.type(0))

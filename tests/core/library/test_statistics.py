@@ -107,6 +107,11 @@ def test_long_lines_are_sorted_and_selected_from(agrees):
     agrees(lambda a: (np.median(a), np.percentile(a, [10, 80]), a.sort()), [(line,) for line in LONG])
 
 
+def test_short_lines_are_sorted_side_by_side(agrees):
+    rows = np.random.default_rng(1).choice([np.nan, *range(20)], (11, 11))
+    agrees(lambda a: (np.sort(a), np.median(a, 0), np.nanquantile(a, 0.3, 1), a.sort(0)), [(rows,), (rows[:, :3],)])
+
+
 def test_complex_numbers_with_nans_are_sorted(agrees):
     parts = np.array([np.nan, 1, -2, np.nan, 1])
     pairs = np.stack(np.meshgrid(parts, parts), -1).view(complex).ravel()
