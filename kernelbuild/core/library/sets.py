@@ -71,11 +71,31 @@ def _groups(order: Any, fresh: Any, wants_index: Any, wants_inverse: Any, wants_
     return index, inverse, counts
 
 
+def _differs(x: Any, previous: Any, equal_nan: Any) -> Any:
+    return (x != previous) & ~(np.isnan(previous) & bool(equal_nan))
+
+
+def _without_repeats(line: Any, equal_nan: Any) -> Any:
+    """A sorted line's distinct elements. It may be that line."""
+    size = np.count_nonzero(_differs(line[1:], line[:-1], equal_nan)) + 1
+    if size >= len(line):
+        return line
+    # Going backwards, each element overwrites its equals, so no branch hangs on the data.
+    values, place = np.empty(size, line.dtype), size - 1
+    for i in range(len(line) - 1, 0, -1):
+        set_element(values, int(place), line[i])
+        place -= _differs(line[i], line[i - 1], equal_nan)
+    values[0] = line[0]
+    return values
+
+
 def _by_sorting(line: Any, equal_nan: Any, wants_index: Any, wants_inverse: Any, wants_counts: Any) -> Any:
+    if not (wants_index or wants_inverse or wants_counts) and line.dtype.kind != "c":
+        return _without_repeats(np.sort(line), equal_nan), None, None, None
     order = stable_order(line) if wants_index or wants_inverse else None
     line = np.sort(line) if order is None else line[order]
     fresh = np.ones(len(line), bool)
-    fresh[1:] = (line[1:] != line[:-1]) & ~(np.isnan(line[:-1]) & bool(equal_nan))
+    fresh[1:] = _differs(line[1:], line[:-1], equal_nan)
     return line[fresh], *_groups(order, fresh, wants_index, wants_inverse, wants_counts)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import element_at, piece, set_element
-from kernelbuild.core.library.distribution import is_sorted, vector_sort
+from kernelbuild.core.library.distribution import vector_sort
 from kernelbuild.core.library.intrinsics import raw
 
 _STRIP = 256
@@ -82,29 +82,31 @@ def _place(line: Any, values: Any, places: Any, precedes: Any) -> None:
         piece(places, 0, len(values))[:] = first
     elif last - first <= _FEW:
         _unrolled(last - first, by_counting)
-    else:
-        _place_among_many(line, values, places, precedes, first, last)
-
-
-def _place_among_many(line: Any, values: Any, places: Any, precedes: Any, first: Any, last: Any) -> None:
-    count = len(values)
-    if last - first <= _WALK * count and is_sorted(values):
+    elif _is_walkable(values, first, last):
         place = first
-        for i in range(count):
-            for k in range(place, last):
-                if not precedes(element_at(line, k), values[i]):
-                    break
-                place = k + 1
+        for i, x in enumerate(values):
+            while place < last and precedes(element_at(line, place), x):
+                place += 1
             places[i] = place
     else:
-        # Each level is taken for the whole strip, so no read waits for another.
-        piece(places, 0, count)[:] = first
-        length = last - first + 1
-        for _ in range((length - 1).bit_length()):
-            half = length // 2
-            for i in range(count):
-                places[i] += raw("select", precedes(element_at(line, int(places[i]) + half - 1), values[i]), half, 0)
-            length -= half
+        _place_by_halving(line, values, places, precedes, first, last)
+
+
+def _is_walkable(values: Any, first: Any, last: Any) -> Any:
+    if last - first > _WALK * len(values):
+        return False
+    return np.count_nonzero(piece(values, 0, len(values) - 1) <= piece(values, 1, len(values))) == len(values) - 1
+
+
+def _place_by_halving(line: Any, values: Any, places: Any, precedes: Any, first: Any, last: Any) -> None:
+    """Each level is taken for the whole strip, so no read waits for another."""
+    piece(places, 0, len(values))[:] = first
+    length = last - first + 1
+    for _ in range((length - 1).bit_length()):
+        half = length // 2
+        for i, x in enumerate(values):
+            places[i] += raw("select", precedes(element_at(line, int(places[i]) + half - 1), x), half, 0)
+        length -= half
 
 
 def _search(line: Any, values: Any, places: Any, precedes: Any, after_nans: Any) -> None:
@@ -212,13 +214,28 @@ def _interpolate_strip(points: Any, knots: Any, heights: Any, left: Any, right: 
                 chosen = tuple([raw("select", x >= other[0], other[k], chosen[k]) for k in range(3)])
             result[i] = height(x, *chosen)
 
+    def by_walking() -> None:
+        """The scalar loop only copies each point's two knots, and vectors do the arithmetic."""
+        x0, y0, x1, y1 = np.empty(_STRIP), np.empty(_STRIP), np.empty(_STRIP), np.empty(_STRIP)
+        j, stop = first, min(last, end - 1)
+        for i, x in enumerate(points):
+            while j < stop and element_at(later, j) <= x:
+                j += 1
+            x0[i], y0[i] = element_at(knots, j), element_at(heights, j)
+            x1[i], y1[i] = element_at(knots, j + 1), element_at(heights, j + 1)
+        for i, x in enumerate(points):
+            y = height(x, x0[i], y0[i], (y1[i] - y0[i]) / (x1[i] - x0[i]))
+            result[i] = raw("select", x == highest, element_at(heights, end), y)
+
     if last - first < _FEW:
         _unrolled(last - first + 1, by_selecting)
-        return
-    places = np.empty(_STRIP, np.intp)
-    _place_among_many(later, points, places, _not_above, first, last)
-    for i, x in enumerate(points):
-        result[i] = height(x, *segment(int(places[i])))
+    elif _is_walkable(points, first, last):
+        by_walking()
+    else:
+        places = np.empty(_STRIP, np.intp)
+        _place_by_halving(later, points, places, _not_above, first, last)
+        for i, x in enumerate(points):
+            result[i] = height(x, *segment(int(places[i])))
 
 
 def interpolate(points: Any, knots: Any, heights: Any, ends: Any, result: Any) -> None:
