@@ -93,8 +93,7 @@ def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     a, axis = (np.ravel(a), -1) if axis is None else (np.asarray(a), axis)
     first, last = _positions(kth, a, axis)
     may_sort = not pivots.is_near_an_end(np.size(a, axis), first, last)
-    result = each_line(lambda line, target: _select_into(line, target, first, last), a, axis, may_sort=may_sort)
-    return ordered_like(result, a)
+    return each_line(lambda line, target: _select_into(line, target, first, last), a, axis, may_sort=may_sort)
 
 
 @implements("numpy.argpartition", "ndarray.argpartition")
@@ -136,6 +135,8 @@ def _lines(a: Any, axis: Any, strict: Any) -> Any:
     kept = others(axes, a.ndim)
     if strict and axis is not None and len(axes) != 1 and np.size(a, kept) == 0:
         raise ValueError("cannot reshape array of size 0: several axes are reduced, and another is empty")
+    if not kept and a.ndim > 1:
+        return a.T.ravel() if a.flags.f_contiguous else a.ravel()
     lines = a.transpose(kept + axes)
     return lines if len(axes) == 1 else lines.reshape((*[a.shape[k] for k in kept], np.size(a, axes)))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelbuild.core.library import distribution, networks, packed_keys
 from kernelbuild.core.library.arguments import element_at, others, set_element
-from kernelbuild.core.library.intrinsics import axes_of, calls_out, is_constant, ordered_like, outlined, refuse
+from kernelbuild.core.library.intrinsics import axes_of, calls_out, is_constant, outlined, refuse
 from kernelbuild.core.library.quicksort import arrange, gather_numbers
 from kernelbuild.core.library.registry import implements
 
@@ -77,14 +77,14 @@ def sort_into(line: Any, target: Any, stable: Any = False) -> None:
 
 
 def each_line(fill: Any, a: Any, axis: Any, dtype: Any = None, may_sort: Any = False) -> Any:
-    """A new array in C's order, each line of which along an axis is written by `fill(a's line, its own)`.
+    """A new array, each line of which along an axis is written by `fill(a's line, its own)`.
 
-    With `may_sort`, any sort of a line will do instead.
+    It is like `a`, or in C's order if a dtype is given. With `may_sort`, any sort of a line will do instead.
     """
     a = np.ravel(a) if axis is None else np.asarray(a)
     along = axes_of(-1 if axis is None else operator.index(axis), a.ndim)
     axes = others(along, a.ndim) + along
-    result = np.empty(a.shape, a.dtype if dtype is None else dtype)
+    result = np.empty_like(a) if dtype is None else np.empty(a.shape, dtype)
     source, target = a.transpose(axes), result.transpose(axes)
     if may_sort and networks.suits(source):
         networks.sort_lines(source, target)
@@ -113,8 +113,7 @@ def wants_stable(kind: Any, stable: Any) -> Any:
 @implements("numpy.sort")
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     keeps_ties = wants_stable(kind, stable)
-    result = each_line(lambda line, target: sort_into(line, target, keeps_ties), a, axis, may_sort=not keeps_ties)
-    return ordered_like(result, a)
+    return each_line(lambda line, target: sort_into(line, target, keeps_ties), a, axis, may_sort=not keeps_ties)
 
 
 @implements("numpy.sort_complex")
