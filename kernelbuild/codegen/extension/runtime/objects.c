@@ -88,19 +88,23 @@ static int deliver(frame *f, const char *function, const char *text) {
 
 int kb_print(kb_call *call, const char *message) { return deliver(with_gil(call), "write", message); }
 
+KB_COLD static _Bool make_room(frame *f) {
+    int64_t capacity = f->result_capacity < 512 ? 512 : 2 * f->result_capacity;
+    PyObject **own = f->results == f->local_results ? 0 : f->results;
+    PyObject **larger = PyMem_Realloc(own, (size_t)capacity * sizeof *larger);
+    if (!larger) return 0;
+    if (!own) memcpy(larger, f->results, (size_t)f->result_count * sizeof *larger);
+    f->results = larger;
+    f->result_capacity = capacity;
+    return 1;
+}
+
 /* Takes over `object`, which is null if making it failed. */
-static int push(frame *f, PyObject *object) {
+static inline int push(frame *f, PyObject *object) {
     if (!object) return 1;
-    if (f->result_count == f->result_capacity) {
-        PyObject **larger = PyMem_Malloc(2 * (size_t)f->result_capacity * sizeof *larger);
-        if (!larger) {
-            Py_DECREF(object);
-            return !PyErr_NoMemory();
-        }
-        memcpy(larger, f->results, (size_t)f->result_count * sizeof *larger);
-        if (f->results != f->local_results) PyMem_Free(f->results);
-        f->results = larger;
-        f->result_capacity *= 2;
+    if (f->result_count == f->result_capacity && !make_room(f)) {
+        Py_DECREF(object);
+        return !PyErr_NoMemory();
     }
     f->results[f->result_count++] = object;
     return 0;
@@ -108,6 +112,9 @@ static int push(frame *f, PyObject *object) {
 
 int kb_push_scalar(kb_call *call, char type, const kb_slot *value) {
     frame *f = with_gil(call);
+    /* The items of long lists come this way. */
+    if (type == 'F') return push(f, PyFloat_FromDouble(value->f64));
+    if (type == 'I') return push(f, PyLong_FromLongLong(value->i64));
     return push(f, scalar_object(f, type, value));
 }
 
@@ -150,11 +157,12 @@ int kb_push_collection(kb_call *call, char kind, int64_t count, void **cache, co
     PyObject **items = f->results + f->result_count - taken;
     PyObject *object = kind == 'd' ? PyDict_New() : kind == 'l' ? PyList_New(count) : PyTuple_New(count);
     for (int64_t k = 0; object && k < count; k++) {
-        if (kind == 'l') PyList_SetItem(object, k, Py_NewRef(items[k]));
-        else if (kind != 'd') PyTuple_SetItem(object, k, Py_NewRef(items[k]));
+        if (kind == 'l') PyList_SetItem(object, k, items[k]);
+        else if (kind != 'd') PyTuple_SetItem(object, k, items[k]);
         else if (PyDict_SetItem(object, items[2 * k], items[2 * k + 1])) Py_CLEAR(object);
     }
-    for (int64_t k = 0; k < taken; k++) Py_DECREF(items[k]);
+    /* A list or a tuple has taken over the references. */
+    for (int64_t k = 0; (kind == 'd' || !object) && k < taken; k++) Py_DECREF(items[k]);
     f->result_count -= taken;
     if (object && kind == 'c') return push(f, call_named(*cache, object));
     return push(f, object && tag ? record_object(f, *cache, object) : object);
