@@ -31,7 +31,8 @@ def _unravelled(a: Any, key: Any) -> Any:
         if _any_outside(a, key):
             raise IndexError(f"an index is out of bounds for size {a.size}")
         position = key.astype(np.int64) % a.size
-    return tuple([position // math.prod(a.shape[k + 1 :]) % a.shape[k] for k in range(a.ndim)])
+    steps = [position // math.prod(a.shape[k + 1 :]) for k in range(a.ndim)]
+    return tuple([steps[k] % a.shape[k] if k else steps[k] for k in range(a.ndim)])
 
 
 @implements("flat.__getitem__")

@@ -159,6 +159,11 @@ def require_distinct(array: Any) -> None:
     raise NotImplementedError
 
 
+def may_overlap(a: Any, b: Any) -> bool:
+    """False only if two arrays share no memory. For two arguments, it is found at run time."""
+    raise NotImplementedError
+
+
 def give_up(kind: type[Exception], message: str) -> NoReturn:
     """Raise at run time, where NumPy would have gone on. No handler in the kernel catches it."""
     raise NotImplementedError

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import along_axis, into, items_of, one_axis, others, unwrapped
-from kernelbuild.core.library.intrinsics import is_constant, ordered, refuse, require_distinct
+from kernelbuild.core.library.intrinsics import is_constant, may_overlap, ordered, refuse, require_distinct
 from kernelbuild.core.library.registry import implements
 
 
@@ -36,13 +36,30 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     return into(out, taken.copy() if places.ndim == 0 else ordered(taken))
 
 
+def _line_apart(items: Any, target: Any) -> Any:
+    """The elements of an array, as they are before anything is written to a target."""
+    if items.ndim != 1:
+        return items.flatten()
+    return items.copy() if may_overlap(items, target) else items
+
+
 @implements("numpy.put", "ndarray.put")
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
-    places = np.asarray(ind).astype(np.intp, casting="safe" if isinstance(ind, np.ndarray) else "same_kind").ravel()
+    # A read-only array is refused even if there is nothing to put.
+    a[None][:0] = a.dtype.type(0)
+    casting: Any = "safe" if isinstance(ind, np.ndarray) else "same_kind"
+    places = _line_apart(np.asarray(ind).astype(np.intp, casting=casting, copy=False), a)
     # Unlike an assignment to `.flat`, it reads all the values first.
-    items = v if np.isscalar(v) else np.array(v, a.dtype)
-    if np.size(items) or a.size == 0:
-        a.flat[_limited(places, a.size, mode)] = items
+    items = _line_apart(np.asarray(v, a.dtype), a)
+    if a.size == 0 and len(places):
+        raise IndexError("cannot replace elements of an empty array")
+    places = _limited(places, a.size, mode)
+    if len(items) >= len(places):
+        for k in range(len(places)):
+            a.flat[places[k]] = items[k]
+    elif len(items):
+        for k in range(len(places)):
+            a.flat[places[k]] = items[k % len(items)]
 
 
 def _subscript(a: Any, indices: Any, axis: Any) -> Any:
@@ -93,12 +110,19 @@ def compress_method(a: Any, condition: Any, axis: Any = None) -> Any:
 def compress(condition: Any, a: Any, axis: Any = None) -> Any:
     if np.ndim(condition) != 1:
         raise ValueError("condition must be a 1-d array")
-    return take(a, np.flatnonzero(condition), axis)
+    a = np.ravel(a) if axis is None and np.ndim(a) > 1 else np.atleast_1d(a)
+    along = one_axis(0 if axis is None else axis, a.ndim)
+    marks, length = np.asarray(condition), a.shape[along]
+    for k in range(length, len(marks)):
+        if marks[k] and math.prod(a.shape[:along]):
+            raise IndexError(f"index {k} is out of bounds for axis {along} with size {length}")
+    both = slice(min(length, len(marks)))
+    return ordered(a[along_axis(along, both)][along_axis(along, marks[both].astype(bool))])
 
 
 @implements("numpy.extract")
 def extract(condition: Any, arr: Any) -> Any:
-    return take(arr, np.flatnonzero(condition))
+    return compress(condition if np.ndim(condition) == 1 else np.ravel(condition), arr)
 
 
 @implements("numpy.copyto")

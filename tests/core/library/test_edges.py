@@ -46,6 +46,8 @@ SAME = [
     (lambda a: np.concatenate((a, 3), axis=None), [(BYTES,), (HOLES,)]),
     (lambda a, k: np.put(a, k, a[::-1]), [(RAMP, np.arange(4)), (RAMP, np.arange(4, dtype="u8"))]),
     (lambda a: np.put(a, [9], a[:0]), [(RAMP,), (NONE,)]),
+    (lambda k: np.put(k, k, [3, 0]), [(np.array([1, 2, 0, -1]),), (np.array([1, 0, 7]),)]),
+    (lambda a, k: np.compress(k, a), [(RAMP, np.arange(n) == at) for n in (0, 2, 40) for at in (1, 39)]),
     (lambda a, out: np.take(a, [0], out=out), [(RAMP, np.zeros(1, "f4")), (BYTES, np.zeros(1))]),
     (lambda m: np.fill_diagonal(m, m[::-1, ::-1].diagonal()), [(SQUARE,)]),
     (assigned_flat, [(RAMP,)]),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kernelbuild.core import ir
+from kernelbuild.core.analysis.facts import overlaps
 from kernelbuild.core.errors import BuildError
 from kernelbuild.core.frontend import values
 from kernelbuild.core.frontend.builder import Limit
@@ -132,6 +133,13 @@ def _refuse(ctx: Context, message: str, help: str | None = None) -> None:
 
 
 primitive("intrinsic.require_distinct")(arrays.require_distinct)
+
+
+@primitive("intrinsic.may_overlap")
+def _may_overlap(ctx: Context, a: Array, b: Array) -> Value:
+    if a.buffer is b.buffer or not {a.buffer, b.buffer} <= ctx.inputs:
+        return arrays.may_alias(ctx, a, b)
+    return values.boolean(overlaps(a.buffer, b.buffer))
 
 
 @primitive("intrinsic.give_up")
