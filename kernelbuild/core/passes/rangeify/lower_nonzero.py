@@ -9,6 +9,7 @@ from kernelbuild.core.ir import (
     BOOL,
     I64,
     INT,
+    U32,
     U64,
     ZERO,
     Assign,
@@ -26,6 +27,7 @@ from kernelbuild.core.ir import (
     Var,
     cast,
     op,
+    select,
 )
 from kernelbuild.core.ir.loops import nest
 from kernelbuild.core.ir.statements import Hints
@@ -74,12 +76,30 @@ def _listed(stmt: Nonzero, position: Expr, nth: int, indices: Sequence[Expr]) ->
     return tuple(Store(x, place, cast(index, I64), at=stmt.at) for x, index in zip(stmt.lists, indices, strict=True))
 
 
+def _gathered(stmt: Nonzero, row: Sequence[Var], start: Expr, bits: Var, names: Names) -> Body:
+    """Defines `bits` as a word of marks. It is made in halves, of which a vector holds twice as many."""
+    at, k, half, none = stmt.at, names.var("k"), _WORD // 2, Const(0, U32)
+    low, high = names.var("low", U32, "cell"), names.var("high", U32, "cell")
+
+    def adding(cell: Var, offset: int) -> Body:
+        marked, old = names.var("marked", BOOL), names.var("old", U32)
+        bit = select(marked, op("shl", Const(1, U32), cast(k, U32)), none)
+        read = Let(marked, Load(stmt.marks, (*row, start + offset + k)), at=at)
+        return read, Let(old, cell, at=at), Assign(cell, old | bit, at=at)
+
+    return (
+        Let(low, none, at=at),
+        Let(high, none, at=at),
+        For(k, ZERO, Const(half), (*adding(low, 0), *adding(high, half)), hints=Hints(vectors=2), at=at),
+        Let(bits, cast(low, U64) | op("shl", cast(high, U64), Const(half, U64)), at=at),
+    )
+
+
 def _by_words(stmt: Nonzero, row: Sequence[Var], words: Expr, filled: Var, names: Names) -> For:
-    at, word, first, second = stmt.at, names.var("word"), names.var("k"), names.var("k")
+    at, word, first = stmt.at, names.var("word"), names.var("k")
     busy, bits, left = names.var("busy", BOOL), names.var("bits", U64), names.var("left", U64, "cell")
     position, group, one = names.var("position"), names.var("group"), Const(1, U64)
     some = Reduce("or", (first,), (Const(_WORD),), Load(stmt.marks, (*row, word * _WORD + first)))
-    bit = op("shl", cast(Load(stmt.marks, (*row, word * _WORD + second)), U64), cast(second, U64))
     count = op("min", cast(op("popcount", bits), INT), _WORD)
 
     def lowest(nth: int) -> Body:
@@ -90,7 +110,7 @@ def _by_words(stmt: Nonzero, row: Sequence[Var], words: Expr, filled: Var, names
 
     steps = tuple(step for nth in range(_GROUP) for step in lowest(nth))
     listing = (
-        Let(bits, Reduce("or", (second,), (Const(_WORD),), bit), at=at),
+        *_gathered(stmt, row, word * _WORD, bits, names),
         Let(left, bits, at=at),
         Let(position, filled, at=at),
         For(group, ZERO, (count + _GROUP - 1) // _GROUP, steps, at=at),

@@ -86,7 +86,7 @@ class DeferTails(BodyPass):
                 if not effects(*stmt.body).loops or not effects(stmt).assigns:
                     return (stmt,)
                 if isinstance(stmt, For) and not effects(stmt).exits:
-                    if is_free(stmt, facts, unit):
+                    if stmt.hints.threads == "none" or is_free(stmt, facts, unit):
                         return (stmt,)
                     if deferred := self.freed(stmt, facts, unit):
                         return deferred

@@ -44,7 +44,7 @@ class UnrollShortAxes(BodyPass):
             stmt = map_operands(stmt, change)
             if isinstance(stmt, Map):
                 return (self.whole_array(stmt),)
-            if isinstance(stmt, For) and not effects(*stmt.body).loops:
+            if isinstance(stmt, For) and not stmt.hints.vectors and not effects(*stmt.body).loops:
                 trips = simplify(stmt.stop - stmt.start)
                 if (
                     isinstance(trips, Const)
