@@ -61,6 +61,22 @@ def _by_blocks(name: str, a: Any) -> Any:
     return raw("add", raw("mul", first, width), _first_element(block, is_best))
 
 
+def _by_columns(name: str, a: Any) -> Any:
+    """The same for a matrix in Fortran's order. A later column comes first only if its extreme is in an earlier row."""
+    height, width = a.shape
+    extremes = build(width, a.dtype, lambda j: reduce(name, height, lambda i: a[i, j]))
+    best = reduce(name, width, lambda j: extremes[j])
+    row, column = height, 0
+    for j in range(width):
+        if (extremes[j] == best) | (extremes[j] != extremes[j]):
+            for i in range(height):
+                if i >= row:
+                    break
+                if (a[i, j] == best) | (a[i, j] != a[i, j]):
+                    row, column = i, j
+    return raw("add", raw("mul", row, width), column)
+
+
 def _in_two_passes(name: str, lines: Any, rank: int) -> Any:
     """For each index of the first axes. With no branch, it suits short lines, and lines that lie side by side."""
     inner, ufunc = lines.shape[rank:], np.maximum if name == "max" else np.minimum
@@ -87,10 +103,14 @@ def _position(name: str, a: Any, axis: Any, keepdims: Any) -> Any:
         found = build(outer, np.intp, lambda *place: _first(inner[0], lambda k: lines[(*place, k)] == wanted))
     elif a.dtype.kind == "b":
         found = np.asarray(_first_element(a, lambda flag: flag == wanted), np.intp)
-    elif kept or a.dtype.kind == "c" or is_constant(inner) or not is_streamed(a):
+    elif kept or a.dtype.kind == "c" or is_constant(inner):
         found = _in_two_passes(name, lines, len(kept))
-    else:
+    elif is_streamed(a):
         found = np.asarray(_by_blocks(name, a), np.intp)
+    elif a.ndim == 2 and is_streamed(a.T):
+        found = np.asarray(_by_columns(name, a), np.intp)
+    else:
+        found = _in_two_passes(name, lines, 0)
     return found[tuple([None if k in along else slice(None) for k in range(a.ndim)])] if keepdims else unwrapped(found)
 
 

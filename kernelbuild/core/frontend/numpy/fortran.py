@@ -68,11 +68,16 @@ def _is_light(ctx: Context, body: ir.Body, rank: int) -> bool:
     passes = 0
     for stmt in walk.statements(body):
         depth = len(stmt.axes) if isinstance(stmt, ir.Map) else 0
-        is_product = any(depth + len(node.axes) > rank for node in walk.reductions(*walk.operands(stmt)))
+        deep = (node for node in walk.reductions(*walk.operands(stmt)) if depth + len(node.axes) > rank)
+        is_product = not all(_is_extreme_of_blocks(ctx, node) for node in deep)
         if is_product or isinstance(stmt, ir.While) or (isinstance(stmt, ir.For) and _is_authors(ctx, stmt)):
             return False
         passes += effects(stmt).loops and not walk.bodies(stmt) and depth != 1
     return effects(*body).loops and passes <= CAPS.fortran_passes
+
+
+def _is_extreme_of_blocks(ctx: Context, node: ir.Reduce) -> bool:
+    return node.name in ("min", "max") and isinstance(node.body, ir.Load) and node.body.buffer in ctx.inputs
 
 
 def _is_authors(ctx: Context, loop: ir.For) -> bool:
