@@ -80,6 +80,7 @@ from kernelbuild.core.passes.split.pack_arguments import PackArguments
 from kernelbuild.core.passes.split.release_buffers import ReleaseBuffers
 from kernelbuild.core.passes.split.share_kernels import ShareKernels
 from kernelbuild.core.passes.split.split_kernels import SplitKernels
+from kernelbuild.core.passes.split.tile_fallbacks import TileFallbacks
 from kernelbuild.core.passes.split.use_zero_pages import UseZeroPages
 from kernelbuild.core.passes.tidy.forward_values import ForwardValues
 from kernelbuild.core.passes.tidy.remove_dead_code import RemoveDeadCode
@@ -111,6 +112,7 @@ from kernelbuild.core.passes.vectorise.predict_choices import PredictChoices
 from kernelbuild.core.passes.vectorise.predict_indices import PredictIndices
 from kernelbuild.core.passes.vectorise.prefetch_scatters import PrefetchScatters
 from kernelbuild.core.passes.vectorise.reduce_divisions import ReduceDivisions
+from kernelbuild.core.passes.vectorise.transpose_vectors import TransposeVectors
 from kernelbuild.core.passes.vectorise.vectorise_loops import VectoriseLoops
 from kernelbuild.core.passes.version.reorder_axes import ReorderAxes
 from kernelbuild.core.passes.version.resolve_pointers import ResolvePointers
@@ -174,7 +176,9 @@ STAGES = (
         TileTime(), SkewRecurrences(), FuseSlices(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),
     )),
     # After threads are chosen, since each threaded loop is a launch. The host program is then final.
-    Stage("split", "kernels", (UseZeroPages(), SplitKernels(), PackArguments(), ReleaseBuffers(), ShareKernels())),
+    Stage("split", "kernels", (
+        UseZeroPages(), SplitKernels(), PackArguments(), TileFallbacks(), ReleaseBuffers(), ShareKernels(),
+    )),
     # First for each instruction set: its registers size the tiles, which give vectors their loops.
     Stage("tile", "kernels", (
         BatchMath(), BlockRowSums(), PlanKernels(), TileContractions(), TileTransposes(), JoinRows(), JamRows(),
@@ -184,7 +188,8 @@ STAGES = (
     # Late, since the passes before it reason about single elements.
     Stage("vectorise", "kernels", (
         NarrowCounts(), NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(),
-        PrefetchScatters(), VectoriseLoops(), PairUpdates(), PredictChoices(), BranchOnNegatives(), ReduceDivisions(),
+        PrefetchScatters(), VectoriseLoops(), TransposeVectors(), PairUpdates(), PredictChoices(), BranchOnNegatives(),
+        ReduceDivisions(),
     ), per_instruction_set=True),
     # Last, since dependence tests need each index apart, and flat offsets lose them.
     Stage("linearise", "linear", (FlattenAccesses(), InterleaveChannels(), Linearise()), per_instruction_set=True),

@@ -80,7 +80,7 @@ def swap(outer: For) -> For:
     return replace(inner, body=(replace(outer, body=inner.body),), kind=kind)
 
 
-def split(loop: For, length: int, names: Names) -> For:
+def split(loop: For, length: int | Expr, names: Names) -> For:
     """A loop over tiles, around the loop over one of them."""
     tile = names.var("tile")
     start = loop.start + tile * length
@@ -88,7 +88,7 @@ def split(loop: For, length: int, names: Names) -> For:
     return For(tile, ZERO, (trips(loop) + (length - 1)) // length, (inner,), loop.kind, at=loop.at)
 
 
-def tile(outer: For, height: int, width: int, names: Names) -> For:
+def tile(outer: For, height: int, width: int | Expr, names: Names) -> For:
     """Two loops that may be swapped, as loops over rectangles and loops within one."""
     (inner,) = outer.body
     assert isinstance(inner, For)

@@ -13,6 +13,7 @@ from kernelbuild.core.analysis.routines import calls_in
 from kernelbuild.core.analysis.scopes import rewrite_innermost
 from kernelbuild.core.ir import (
     F64,
+    FALSE,
     ONE,
     TRUE,
     ZERO,
@@ -21,6 +22,7 @@ from kernelbuild.core.ir import (
     Block,
     Body,
     Buffer,
+    Call,
     Const,
     DType,
     Exit,
@@ -40,6 +42,7 @@ from kernelbuild.core.ir import (
     Store,
     Var,
     View,
+    While,
     cast,
     differs,
     fold,
@@ -48,6 +51,7 @@ from kernelbuild.core.ir import (
 )
 from kernelbuild.core.ir.loops import nest
 from kernelbuild.core.ir.walk import clone, free_symbols, operands, statements
+from kernelbuild.core.passes.split.tile_fallbacks import is_elementwise
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.transform import Context, Pass
 
@@ -73,7 +77,11 @@ class PackArguments(Pass):
 
     least_work: float = 4000
     """The work, in cycles, below which the general body is always used."""
-    columns: int = 32
+    light_work: float = 3
+    """The same for each element, unless the general body would leave the caches as it walks down columns."""
+    cached_megabytes: int = 2
+    """Up to this size, it would not."""
+    columns: int = 64
     """How many elements of the last axis are copied at a time, so that a transposing copy stays in the cache."""
     megabytes: int = 1024
     """The most that the copies of one region may take together."""
@@ -153,11 +161,22 @@ class _Packer:
                 original = Layout(array.buffer, array.shape, array.strides)
                 afterwards.append(If(odd, self.copy(dense(copy, array.shape), original, "back")))
         packed = Block(refused, (*before, *clone(stmt.then, self.names, values), *afterwards, Exit(done)))
-        pays = fold("and", parts, TRUE) & (price < work(stmt.then))
+        pays = fold("and", parts, TRUE) & (price < work(stmt.then)) & ~self.is_light(stmt.otherwise, arrays)
         fits = fold("add", taken, ZERO) <= self.options.megabytes << 20
         fits &= fold("add", repeated, ZERO) <= self.options.repeated_megabytes << 20
         attempt = If(pays, (If(simplify(fits), (packed,)),), at=stmt.at)
         return (replace(stmt, otherwise=(Block(done, (attempt, *stmt.otherwise)),)),)
+
+    def is_light(self, general: Body, arrays: list[ArrayInput]) -> Expr:
+        """Whether a general body does little more than a copy would, in tiles or on arrays that the caches hold."""
+        if any(isinstance(stmt, For | While | Call) for stmt in statements(general)):
+            return FALSE
+        elements = fold("max", (_elements(array.shape) for array in arrays), ZERO)
+        little = work(general) <= elements * self.options.light_work
+        if all(is_elementwise(kernel.body) for kernel in self.launched(general)):
+            return little
+        itemsize = max(array.buffer.dtype.itemsize for array in arrays)
+        return little & (elements * itemsize <= self.options.cached_megabytes << 20)
 
     def is_alone(self, buffer: Buffer, used: set[Buffer], written: set[Buffer], facts: Facts) -> bool:
         """Whether no store can reach an array but by its own indices, so that a copy can stand for it."""
@@ -217,8 +236,10 @@ class _Packer:
     def copier(self, dtype: DType, rank: int, way: _Way) -> Kernel:
         names, columns = self.names, self.options.columns
         source, target = names.buffer("source", dtype), names.buffer("target", dtype)
-        shape, reading, writing, axes = (tuple(names.var(hint) for _ in range(rank)) for hint in "nsti")
+        shape, given, taken, axes = (tuple(names.var(hint) for _ in range(rank)) for hint in "nsti")
         begin, end, block = names.var("begin"), names.var("end"), names.var("block")
+        # The copy is dense, and a loop that is seen to walk along it need not look for interrupts.
+        reading, writing = ((*given[:-1], ONE), taken) if way == "back" else (given, (*taken[:-1], ONE))
         stop = op("min", (block + ONE) * columns, shape[-1])
         layouts = [Layout(source, shape, reading), Layout(target, shape, writing)]
         move: Body = (Store(target, axes, Load(source, axes)),)
@@ -232,5 +253,5 @@ class _Packer:
         row = For(axes[-1], block * columns, stop, move)
         body = (For(block, begin, end, nest(axes[:-1], shape[:-1], (row,), "serial", None)),)
         name = f"{self.function.name}_copy{len(self.copiers)}"
-        parameters = (source, target, *shape, *reading, *writing)
+        parameters = (source, target, *shape, *given, *taken)
         return Kernel(name, parameters, begin, end, body, (source, target), True, tuple(layouts))

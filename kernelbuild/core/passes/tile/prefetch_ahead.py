@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from kernelbuild.core.analysis.cost import size
-from kernelbuild.core.analysis.dependence import local_symbols
+from kernelbuild.core.analysis.dependence import accesses, local_symbols
 from kernelbuild.core.analysis.effects import effects
 from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.scopes import rewrite_innermost
@@ -52,6 +52,8 @@ class PrefetchAhead(BodyPass):
                 return (stmt,)
             if any(isinstance(item, Prefetch) for item in stmt.body):
                 return (stmt,)
+            if stmt.kind == "vector" and _reads_down_columns(stmt):
+                return (stmt,)
             leading: dict[object, tuple[int, Stmt]] = {}
             for item in stmt.body:
                 place = item.value if isinstance(item, Let) else item
@@ -77,3 +79,8 @@ class PrefetchAhead(BodyPass):
             return (replace(stmt, body=(*(hint for _, hint in leading.values()), *stmt.body)),)
 
         return rewrite_innermost(body, unit.facts, visit) if unit.instruction_set.vector_bits else body
+
+
+def _reads_down_columns(loop: For) -> bool:
+    """Such a vector belongs to a tile, which ends long before the distance."""
+    return any(loop.var in index.free for use in accesses(loop.body) for index in use.indices[:-1])
