@@ -24,9 +24,9 @@ def test_registration_order_does_not_matter():
         Placement(Late, "split", before=("pack-arguments",)),
         Placement(Loose, "split"),
     ]
-    rest = "release-buffers", "share-kernels"
+    first, rest = ("use-zero-pages", "split-kernels"), ("tile-fallbacks", "release-buffers", "share-kernels")
     for shuffled in itertools.permutations(placements):
-        assert order(*shuffled) == ["split-kernels", "early", "late", "pack-arguments", *rest, "loose"]
+        assert order(*shuffled) == [*first, "early", "late", "pack-arguments", *rest, "loose"]
 
 
 @pytest.mark.parametrize(
