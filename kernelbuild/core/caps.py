@@ -100,6 +100,7 @@ PASS_CAPS = {
     "stage-factors": {"length": 1},
     "strip-batches": {"least": 1, "budget": 0},
     "thread-loops": {"grain": 1, "parts": 1, "copies": 1},
+    "tile-transposes": {"budget": 0},
     "tile-contractions": {"rows": 1, "panels": 1},
     "tile-time": {"reach": 0, "sweeps": 1},
     "unroll-rotations": {"period": 1, "budget": 0},
