@@ -306,7 +306,10 @@ class Expressions(Definitions):
                 return self._expanded(name, args, lambda a, b: expansions.overflows(name, a, b))
             case "sqrt", (a,):
                 return self.native.sqrt(dtype, self(a))
-            case "fma", _:
+            case "fma", (a, b, c):
+                match self.behind(b):
+                    case Op("neg", (x,)) if self.x86.present:
+                        return self.x86.fma(dtype, [self(a), self(x), self(c)], negated=True)
                 return self.native.fma(dtype, [self(arg) for arg in args])
             case _, (a,) if name in expansions.ROUNDINGS:
                 return self.native.round(name, dtype, self(a))

@@ -28,11 +28,13 @@ def slot_member(symbol: Expr) -> str:
 
 def _shared_factors(body: ir.Body) -> set[Expr]:
     """The vectors that are a factor of several fused products, as in a register tile."""
-    uses = Counter[Expr]()
+    uses, negated = Counter[Expr](), dict[Expr, Expr]()
     for stmt in statements(body):
         match stmt:
+            case ir.Let(var, ir.Op("neg", (a,))):
+                negated[var] = a
             case ir.Let(_, ir.Op("fma", (a, b, _))) if isinstance(a, ir.Var) and isinstance(b, ir.Var):
-                uses.update(factor for factor in (a, b) if factor.dtype.lanes > 1)
+                uses.update(negated.get(factor, factor) for factor in (a, b) if factor.dtype.lanes > 1)
     return {factor for factor, count in uses.items() if count >= 3}
 
 

@@ -102,15 +102,20 @@ class X86(Native):
         exists = dtype.is_integer and self.fits(dtype) and (self.avx512 or (self.avx2 and dtype.bits < 64))
         return self._unary(f"pabs{SIZE[dtype.bits]}", dtype, dtype, a) if exists else None
 
-    def fma(self, dtype: DType, operands: Sequence[str]) -> str | None:
-        """A builtin, so that the compiler may choose which operand to overwrite and fold negations in."""
+    def fma(self, dtype: DType, operands: Sequence[str], negated: bool = False) -> str | None:
+        """A builtin, so that the compiler may choose which operand to overwrite and fold negations in.
+
+        GCC folds only those that have one use, so a `negated` product has a builtin of its own.
+        """
         if "fma" not in self.unit.features or not self.fits(dtype):
             return None
         ending = {128: "(a, b, c)", 256: "256(a, b, c)", 512: "512_mask(a, b, c, -1, 4)"}[self.unit.width(dtype)]
+        own = "#if !defined(__clang__) && __GNUC__ >= 9", f"return __builtin_ia32_vfnmadd{suffix(dtype)}{ending};"
         function = self.unit.helper(
-            f"fma_{dtype}",
+            f"fnma_{dtype}" if negated else f"fma_{dtype}",
             dtype,
             (dtype,) * 3,
+            *((*own, "#endif", "b = -b;") if negated else ()),
             "#if defined(__clang__) && __clang_major__ >= 18",
             "return __builtin_elementwise_fma(a, b, c);",
             "#else",

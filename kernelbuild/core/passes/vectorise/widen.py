@@ -107,9 +107,10 @@ class Widener:
                 fresh[node] = Load(node.buffer, *self.place(node.buffer, map(operand, node.indices), copy, mask))
             else:
                 assert isinstance(node, Op)
-                spread = _factor if node.name == "fma" else splat
-                args = [spread(operand(arg), self.lanes) for arg in node.args]
-                wide = Op(node.name, args, node.dtype.vector(self.lanes))
+                args = [operand(arg) for arg in node.args]
+                if node.name == "fma":
+                    args[:2] = _factors(*args[:2])
+                wide = Op(node.name, [splat(arg, self.lanes) for arg in args], node.dtype.vector(self.lanes))
                 (fresh if node.loads else done)[node] = wide
         return splat(operand(root), self.lanes)
 
@@ -295,8 +296,8 @@ def _negate(condition: Expr) -> Expr:
     return condition.args[0] if isinstance(condition, Op) and condition.name == "not" else ~condition
 
 
-def _factor(value: Expr, lanes: int) -> Expr:
+def _factors(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     """A fused product negates a vector for nothing, but not a scalar on its way into one."""
-    if isinstance(value, Op) and value.name == "neg":
-        return -splat(value.args[0], lanes)
-    return splat(value, lanes)
+    if isinstance(a, Op) and a.name == "neg" and a.dtype.lanes < b.dtype.lanes:
+        return a.args[0], -b
+    return a, b
