@@ -18,6 +18,7 @@ from kernelbuild.core.library.intrinsics import (
     refuse,
     reindex,
 )
+from kernelbuild.core.library.products import sum_of_products
 from kernelbuild.core.library.registry import implements
 
 
@@ -146,12 +147,12 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = Non
 def _summed(a: Any, b: Any, count: int) -> Any:
     """The sum over the last `count` axes of `a` and the first `count` of `b`."""
     rank, dtype = a.ndim - count, np.result_type(a, b)
-    wide = np.float32 if dtype == np.float16 else dtype
+    tiled = rank > 0 and b.ndim > count > 0
     if a.shape[rank:] != b.shape[:count]:
         raise ValueError("shape-mismatch for sum")
 
     def element(*i: Any) -> Any:
-        return reduce("add", a.shape[rank:], lambda *k: a[i[:rank] + k].astype(wide) * b[k + i[rank:]].astype(wide))
+        return sum_of_products(a.shape[rank:], lambda *k: (a[i[:rank] + k], b[k + i[rank:]]), dtype, tiled)
 
     return build(a.shape[:rank] + b.shape[count:], dtype, element)
 

@@ -7,8 +7,28 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import stack_of
-from kernelbuild.core.library.intrinsics import build, ordered, reduce
+from kernelbuild.core.library.intrinsics import build, calls_out, ordered, reduce
 from kernelbuild.core.library.registry import implements
+
+
+def sum_of_products(shape: Any, pair: Any, dtype: Any, tiled: Any) -> Any:
+    """The sum over a shape of the product of the two numbers that `pair(*index)` gives.
+
+    Where the sums are `tiled`, a complex one is four real ones, as in a BLAS: each term is then one fused operation.
+    """
+    wide = np.float32 if dtype == np.float16 else dtype
+
+    def total(left: Any, right: Any) -> Any:
+        return reduce("add", shape, lambda *k: left(pair(*k)[0].astype(wide)) * right(pair(*k)[1].astype(wide)))
+
+    if dtype.kind != "c" or not tiled or not calls_out():
+        return total(_whole, _whole)
+    real, imag = np.real, np.imag
+    return complex(total(real, real) - total(imag, imag), total(real, imag) + total(imag, real))
+
+
+def _whole(x: Any) -> Any:
+    return x
 
 
 @implements("numpy.matmul")
@@ -26,11 +46,10 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
     stacks = stack_of(a), stack_of(b)
     a, b = np.broadcast_to(a, (*batch, *rows, depth)), np.broadcast_to(b, batch + b.shape[-2:])
     dtype = np.result_type(a, b)
-    wide = np.float32 if dtype == np.float16 else dtype
 
     def element(*index: Any) -> Any:
         place, row, column = index[: len(batch)], index[: len(batch + rows)], index[len(batch + rows) :]
-        return reduce("add", depth, lambda k: a[(*row, k)].astype(wide) * b[(*place, k, *column)].astype(wide))
+        return sum_of_products(depth, lambda k: (a[(*row, k)], b[(*place, k, *column)]), dtype, rows and columns)
 
     if out is None and not batch + rows + columns:
         return element().astype(dtype)

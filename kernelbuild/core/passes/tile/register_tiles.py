@@ -168,7 +168,7 @@ class Tiling:
     def sections(self) -> list[_Section]:
         found, vectors = list[_Section](), self.width // self.lanes
         done: Expr = ZERO
-        while vectors > 1:
+        while vectors > 1 or not found:
             width = vectors * self.lanes
             found.append(_Section(width, simplify(done), simplify((self.columns - done) // width), False))
             done, vectors = self.columns // width * width, vectors // 2
@@ -285,7 +285,7 @@ class Tiling:
         column = {self.j: self.first_column + section.first_column + tile * section.width + lane}
         slot, width = self.slot(section, tile, term, lane), Const(section.width)
         values = {buffer: substitute(value, column) for value, buffer in self.packs.items()}
-        if all(step_along(value, self.j, self.rows) == 1 for value in self.packs):
+        if all(step_along(value, self.j, self.rows) in (1, 2) for value in self.packs):
             cells = {buffer: self.names.var("packed", buffer.dtype, "cell") for buffer in values}
             body = (
                 *(Let(cell, Const(0, cell.dtype), at=self.at) for cell in cells.values()),

@@ -123,7 +123,7 @@ class TileContractions(Tactic):
 def _reads_along_rows(nest: LoopNest) -> bool:
     product = nest.product
     assert product
-    dense = all(step_along(value, product.loop.var, nest) == 1 for value in packed_values(nest))
+    dense = all(step_along(value, product.loop.var, nest) in (1, 2) for value in packed_values(nest))
     return dense and not has_pairwise_sum(product.steps)
 
 
