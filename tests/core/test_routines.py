@@ -130,7 +130,7 @@ def test_a_second_kernel_finds_the_library_done(monkeypatch):
 
     first = units(ranks)
     kinds = {source.name.partition("_")[0] for source in first}
-    assert kinds == {"select", "sort", "eliminate", "substitute", "take", "product"}
+    assert kinds == {"select", "sort", "eliminate", "finish", "substitute", "take", "product"}
     once = linkage.once
     monkeypatch.setattr(linkage, "once", lambda lower, *rest: once(lambda unit: pytest.fail(unit.name), *rest))
     assert units(medians) == first

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import inexact, stack_of, unwrapped
-from kernelbuild.core.library.elimination import eliminate, factorise, substitute
+from kernelbuild.core.library.elimination import eliminate, factorise, invert, substitute
 from kernelbuild.core.library.intrinsics import axes_of, give_up, is_constant, ordered, refuse
 from kernelbuild.core.library.registry import implements
 
@@ -106,7 +106,12 @@ def solve(a: Any, b: Any) -> Any:
 def inv(a: Any) -> Any:
     """See `np.linalg.solve`."""
     a = _square(a)
-    return _solved(a, np.eye(a.shape[-1]), *_dtypes(a))
+    dtype, work = _dtypes(a)
+    result = ordered(np.empty(a.shape, dtype), stack_of(a), core=2)
+    for index in np.ndindex(a.shape[:-2]):
+        if invert(a[index], result[index], work) == 0:
+            raise np.linalg.LinAlgError("Singular matrix")
+    return result
 
 
 def _signs_and_logs(a: Any, work: Any) -> Any:

@@ -61,3 +61,10 @@ def test_the_bits_do_not_depend_on_threads(built, same_on_any_threads):
     a = normal(400, 400) + 60 * np.eye(400)
     for method in range(4):
         same_on_any_threads(native, a, a, method)
+
+
+@pytest.mark.slow
+def test_a_repeated_row_of_reals_cancels_exactly():
+    a = RANDOM.normal(size=(70, 70))
+    a[61] = a[3]
+    assert kernelbuild.compile(lambda a: np.linalg.det(a), "f64[:, :]")(a) == 0
