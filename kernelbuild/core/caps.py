@@ -88,7 +88,9 @@ PASS_CAPS = {
     "predict-indices": {"budget": 0},
     "prefetch-rows": {"most": 1},
     "prefetch-scatters": {"most": 1},
-    "rangeify": {"stencil_budget": 0, "window_budget": 0, "shared_budget": 0, "peeled_budget": 0, "operations": 0},
+    "rangeify": dict.fromkeys(
+        ("stencil_budget", "window_budget", "shared_budget", "peeled_budget", "slow_budget", "operations"), 0
+    ),
     "roll-overlaps": {"reach": 0, "bands": 1},
     "simplify": {"select_cost": 0, "depth": 0},
     "skew-recurrences": {"budget": 0},
