@@ -74,11 +74,11 @@ ELEMENTWISE = [
     *calls("f", "isneginf isposinf nan_to_num", "gaps"),
     *calls("f", "iscomplex isreal imag", "a"),
     *calls("f", "isclose", "a, b"),
-    *calls("f", "allclose", "a, a"),
+    *calls("f", "allclose", "a, twin"),
     *each("f", "np.round(a, 2)", "np.polyval(taps, a)", "np.unwrap(10 * a)", "a.conj()"),
     *each("f", "np.piecewise(a, [a < 0.3, a > 0.6], [0, lambda t: 2 * t, np.sqrt])"),
     *each("fi", "np.clip(a, b, 50)", "np.select([mask, a > b], [a, b])", "np.choose(digits, (a, b, signed))"),
-    *each("fib", "np.where(mask, a, b)", "np.array_equal(a, a)", "a.astype(np.float32)"),
+    *each("fib", "np.where(mask, a, b)", "np.array_equal(a, twin)", "a.astype(np.float32)"),
 ]
 
 REDUCTIONS = [

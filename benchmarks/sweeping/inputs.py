@@ -46,6 +46,7 @@ INPUTS = {
     # Square matrices
     "a": matrix,
     "b": lambda dtype, n: matrix(dtype, n, seed=1),
+    "twin": matrix,
     "out": lambda dtype, n: matrix(dtype, n, seed=2),
     "signed": signed,
     "gaps": with_gaps,

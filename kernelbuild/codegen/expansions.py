@@ -110,6 +110,22 @@ def rounding(name: str, x: Expr) -> Expr:
     return op("copysign", result, x)
 
 
+def popcount(x: Expr) -> Expr:
+    """Adds neighbouring bits, then pairs of them, and so on."""
+    count, ones = _bits(x), (1 << x.dtype.bits) - 1
+    for width in (1 << step for step in range(x.dtype.bits.bit_length() - 1)):
+        fields = ones // ((1 << width) + 1)
+        count = (count & fields) + (op("shr", count, width) & fields)
+    return bitcast(count, x.dtype)
+
+
+def shift(name: str, x: Expr, count: Expr) -> Expr:
+    """A constant shift for each bit of the count."""
+    for places in (1 << bit for bit in range(x.dtype.bits.bit_length() - 1)):
+        x = select(op("eq", count & places, 0), x, op(name, x, places))
+    return x
+
+
 def overflows(name: str, a: Expr, b: Expr) -> Expr:
     if name == "add_overflows":
         return (a + b ^ a) & (a + b ^ b) < 0

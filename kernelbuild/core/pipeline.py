@@ -17,6 +17,7 @@ from kernelbuild.core.passes.fuse.summarise_calls import SummariseCalls
 from kernelbuild.core.passes.fuse.tabulate_invariants import TabulateInvariants
 from kernelbuild.core.passes.linearise.flatten_accesses import FlattenAccesses
 from kernelbuild.core.passes.linearise.interleave_channels import InterleaveChannels
+from kernelbuild.core.passes.linearise.join_masks import JoinMasks
 from kernelbuild.core.passes.linearise.linearise import Linearise
 from kernelbuild.core.passes.loops.lower_maps import LowerMaps
 from kernelbuild.core.passes.loops.lower_reductions import LowerReductions
@@ -104,6 +105,7 @@ from kernelbuild.core.passes.tile.tile_transposes import TileTransposes
 from kernelbuild.core.passes.vectorise.block_sums import BlockSums
 from kernelbuild.core.passes.vectorise.branch_on_negatives import BranchOnNegatives
 from kernelbuild.core.passes.vectorise.contract_products import ContractProducts
+from kernelbuild.core.passes.vectorise.expand_divisions import ExpandDivisions
 from kernelbuild.core.passes.vectorise.expand_math import ExpandMath
 from kernelbuild.core.passes.vectorise.narrow_counts import NarrowCounts
 from kernelbuild.core.passes.vectorise.narrow_integers import NarrowIntegers
@@ -187,11 +189,13 @@ STAGES = (
     ), per_instruction_set=True),
     # Late, since the passes before it reason about single elements.
     Stage("vectorise", "kernels", (
-        NarrowCounts(), NarrowIntegers(), ExpandMath(), BlockSums(), ContractProducts(), PredictIndices(),
-        PrefetchScatters(), VectoriseLoops(), TransposeVectors(), PairUpdates(), PredictChoices(), BranchOnNegatives(),
-        ReduceDivisions(),
+        NarrowCounts(), NarrowIntegers(), ExpandDivisions(), ExpandMath(), BlockSums(), ContractProducts(),
+        PredictIndices(), PrefetchScatters(), VectoriseLoops(), TransposeVectors(), PairUpdates(), PredictChoices(),
+        BranchOnNegatives(), ReduceDivisions(),
     ), per_instruction_set=True),
     # Last, since dependence tests need each index apart, and flat offsets lose them.
-    Stage("linearise", "linear", (FlattenAccesses(), InterleaveChannels(), Linearise()), per_instruction_set=True),
+    Stage("linearise", "linear", (
+        FlattenAccesses(), InterleaveChannels(), JoinMasks(), Linearise(),
+    ), per_instruction_set=True),
 )
 # fmt: on

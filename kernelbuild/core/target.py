@@ -8,7 +8,7 @@ from typing import Literal
 Feature = Literal["recursion", "allocation", "errors", "while"]
 """A `Call` that may recurse, and the statements `Allocate`, `Check` and `While`, in a kernel."""
 
-Addition = Literal["routines", "rebinding", "externs", "wide_products"]
+Addition = Literal["routines", "rebinding", "externs", "wide_products", "joined_masks"]
 """What a renderer is given only if its target lists it in `Capabilities.takes`.
 
 A pass that could put one in a kernel asks first, and otherwise lowers it or leaves it in the host program.
@@ -18,6 +18,7 @@ A pass that could put one in a kernel asks first, and otherwise lowers it or lea
 - `externs`: a kernel may hold the `ExternCall` of a C function.
 - `rebinding`: a kernel may hold `Pointer` and `Point`, and counts the memory that they hold.
 - `wide_products`: a kernel may hold the operation `mul_high`.
+- `joined_masks`: a kernel may hold the operation `join`.
 """
 
 

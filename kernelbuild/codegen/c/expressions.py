@@ -285,6 +285,14 @@ class Expressions(Definitions):
                 return vectors.ramp(dtype, self(base), self(step))
             case "shuffle", (a, b, *picks):
                 return vectors.shuffle(dtype, self(a), self(b), [int(self.constant(k) or 0) for k in picks])
+            case "join", (a, b):
+                return vectors.join(a.dtype, self(a), self(b))
+            case "mul_high", (a, b):
+                return self.native.multiply_high(dtype, self(a), self(b))
+            case "popcount", _ if dtype.bits < 64:
+                return self._expanded(name, args, expansions.popcount)
+            case "shl" | "shr", (_, b) if self.uniform(b) is None and self.x86.lacks_shifts(dtype):
+                return self._expanded(name, args, partial(expansions.shift, name))
             case "shl" | "shr", (a, b):
                 count = self.uniform(b)
                 places = f"({self(b)} & {dtype.bits - 1})" if count is None else f"({self(count)} & {dtype.bits - 1})"

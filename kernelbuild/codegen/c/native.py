@@ -26,6 +26,13 @@ class Native:
         """Integers, of which one is a constant."""
         return None
 
+    def multiply_high(self, dtype: DType, a: str, b: str) -> str | None:
+        return None
+
+    def join(self, mask: DType, a: str, b: str) -> str | None:
+        """The lanes of two whole registers of masks, at half their width."""
+        return None
+
     def sqrt(self, dtype: DType, a: str) -> str | None:
         return None
 

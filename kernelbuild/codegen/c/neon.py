@@ -61,6 +61,14 @@ class Neon(Native):
             return f"{self.unit.helper(f'{name}_{dtype}', dtype, (dtype, dtype), *lines)}({a}, {b})"
         return self._lanewise(f"v{_EXTREMA[name].removeprefix('f')}q", dtype, a, b)
 
+    def multiply_high(self, dtype: DType, a: str, b: str) -> str | None:
+        if not self.fits(dtype):
+            return None
+        own, x, y = self._suffix(dtype), self._operand(dtype, "a"), self._operand(dtype, "b")
+        products = f"vmull_{own}(vget_low_{own}({x}), vget_low_{own}({y}))", f"vmull_high_{own}({x}, {y})"
+        value = f"vuzp2q_{own}({', '.join(self._operand(dtype, product) for product in products)})"
+        return self._helper("mul_high", dtype, (dtype, dtype), value, (a, b))
+
     def sqrt(self, dtype: DType, a: str) -> str | None:
         return self._lanewise("vsqrtq", dtype, a)
 

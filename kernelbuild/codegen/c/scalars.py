@@ -41,7 +41,8 @@ def scalar_operation(unit: Unit, name: str, dtype: DType, result: DType, operand
         case "shr":
             return f"{narrow}({a} >> ({b} & {dtype.bits - 1}))"
         case "mul_high":
-            return f"({own})((unsigned __int128){a} * {b} >> 64)"
+            wide = "unsigned __int128" if dtype.bits == 64 else "uint64_t"
+            return f"({own})(({wide}){a} * {b} >> {dtype.bits})"
         case "popcount":
             return f"({own})__builtin_popcountll(({unsigned}){a})"
         case "clz":

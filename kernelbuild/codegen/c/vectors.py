@@ -87,6 +87,15 @@ class Vectors:
             text = f"({words}[0] | {words}[1]) != 0"
         return f"{unit.helper(f'any_{mask}', BOOL, (mask,), f'return {text};')}({a})"
 
+    def join(self, dtype: DType, a: str, b: str) -> str:
+        """The lanes of masks that fill their registers become half as wide."""
+        unit, both = self.unit, dtype.vector(2 * dtype.lanes)
+        if unit.width(both) > unit.width(dtype):
+            return unit.vector(both, (f"({part})[{k}]" for part in (a, b) for k in range(dtype.lanes)))
+        if text := self.native.join(dtype, a, b):
+            return self.retype(both, text)
+        return self.shuffle(both, self.retype(both, a), self.retype(both, b), range(0, 2 * both.lanes, 2))
+
     def resize(self, source: DType, target: DType, a: str, is_mask: bool = False) -> str:
         """Integers or masks, extended by the sign of `source` or cut to their low bits."""
         unit = self.unit

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from kernelbuild.codegen.c.native import Native
 from kernelbuild.codegen.c.unit import Unit
-from kernelbuild.core.ir import F16, F32, F64, I16, I32, I64, DType
+from kernelbuild.core.ir import F16, F32, F64, I16, I32, I64, U8, U64, DType
 from kernelbuild.core.ir.dtypes import integer
 
 _WIDTHS = {"sse2": 128, "avx2": 256, "avx512f": 512}
@@ -18,6 +18,8 @@ _ENDING = {128: "", 256: "256"}
 _ROUNDING = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 SIZE = {8: "b", 16: "w", 32: "d", 64: "q"}
 _WORD = {8: "char", 16: "short", 32: "int", 64: "long long"}
+_UNPACK = {2: "punpcklwd", 4: "punpckldq", 8: "punpcklqdq"}
+"""By the bytes that it takes from each operand in turn."""
 _MOVES = {
     "f": {"lt": "a", "le": "ae"},
     "i": {"lt": "g", "le": "ge", "eq": "e", "ne": "ne"},
@@ -88,6 +90,29 @@ class X86(Native):
     def multiply(self, dtype: DType, a: str, b: str) -> str | None:
         """GCC would multiply 16-bit lanes by a constant in a chain of shifts and additions, which is slower."""
         return self._binary("pmullw", dtype, dtype, a, b) if dtype.bits == 16 and self.fits(dtype) else None
+
+    def multiply_high(self, dtype: DType, a: str, b: str) -> str | None:
+        if not self.fits(dtype):
+            return None
+        if dtype.bits == 16:
+            return self._binary("pmulhuw", dtype, dtype, a, b)
+        unit, pairs = self.unit, self.unit.view(dtype, U64)
+        x, y = (f"({unit.type(pairs)}){letter}" for letter in "ab")
+        even, odd = (self._binary("pmuludq", pairs, pairs, x + shift, y + shift) for shift in ("", " >> 32"))
+        line = f"return ({unit.type(dtype)})({even} >> 32 | ({odd} & 0xFFFFFFFF00000000));"
+        return f"{unit.helper(f'mul_high_{dtype}', dtype, (dtype, dtype), line)}({a}, {b})"
+
+    def join(self, mask: DType, a: str, b: str) -> str | None:
+        """The instruction works on each half of a register by itself."""
+        if not self.fits(mask) or self.avx512:
+            return None
+        quads = self.unit.view(mask, I64)
+        packed = self._binary("packsswb", quads, quads, *(f"({self.unit.type(quads)}){x}" for x in (a, b)))
+        return self._unary("permq", quads, quads, packed, "216") if quads.lanes == 4 else packed
+
+    def lacks_shifts(self, dtype: DType) -> bool:
+        """Whether it cannot shift these lanes each by its own count."""
+        return self.present and dtype.bits < (16 if self.avx512 else 32)
 
     def sqrt(self, dtype: DType, a: str) -> str | None:
         return self._unary("sqrt" + suffix(dtype), dtype, dtype, a) if self.fits(dtype) else None
@@ -198,6 +223,8 @@ class X86(Native):
             return None
         if self.avx512:
             return self._unary(f"pmov{SIZE[source.bits]}{SIZE[target.bits]}", target, source, a)
+        if self.avx2 and not saturate and (source.bits, target.bits) != (64, 32):
+            return self._low_bytes(source, target, a)
         half = integer("i", source.bits // 2, source.lanes)
         whole, register = unit.view(source, integer("i", source.bits)), integer("i", source.bits, 128 // source.bits)
         lines = [f"{unit.type(whole)} x = ({unit.type(whole)})a;"]
@@ -205,8 +232,7 @@ class X86(Native):
             lines.append(f"x = x << {half.bits} >> {half.bits};")
         low = high = "x"
         if whole is not register:
-            count = register.lanes
-            low, high = (unit.shuffle(whole, "x", "x", range(k, k + count), register) for k in (0, count))
+            low, high = self._halves(whole, "x")
         if source.bits == 64:
             low, high = (f"({unit.type(F32.vector(4))}){part}" for part in (low, high))
             packed = unit.shuffle(F32.vector(4), low, high, (0, 2, 4, 6), F32.vector(4))
@@ -218,6 +244,28 @@ class X86(Native):
         return (
             f"(({unit.type(target)}){text})" if half.bits == target.bits else self.narrow(half, target, text, saturate)
         )
+
+    def _halves(self, whole: DType, a: str) -> tuple[str, str]:
+        """Of 256 bits. For the upper one GCC would permute the whole register, which is slower."""
+        half = whole.vector(whole.lanes // 2)
+        line = '__asm__("vextracti128 $1, %1, %0" : "=x"(r) : "x"(a));'
+        upper = self.unit.helper(f"upper_{whole}", half, (whole,), f"{self.unit.type(half)} r;", line, "return r;")
+        return self.unit.shuffle(whole, a, a, range(half.lanes), half), f"{upper}({a})"
+
+    def _low_bytes(self, source: DType, target: DType, a: str) -> str:
+        """One shuffle gathers them in each half of a register, and another puts the halves together."""
+        unit, whole, half = self.unit, self.unit.view(source, U8), U8.vector(16)
+        kept = [k for k in range(16) if k % source.itemsize < target.itemsize]
+        picks = [first + kept[k % len(kept)] for first in range(0, whole.lanes, 16) for k in range(16)]
+        lines = [
+            f"{unit.type(whole)} x = ({unit.type(whole)})a;",
+            f"x = {unit.shuffle(whole, 'x', 'x', picks, whole)};",
+        ]
+        result = "x"
+        if whole is not half:
+            result = self._binary(_UNPACK[len(kept)], half, half, *self._halves(whole, "x"))
+        lines.append(f"return ({unit.type(target)}){result};")
+        return f"{unit.helper(f'low_{source}_{target}', target, (source,), *lines)}({a})"
 
     def stream(self, dtype: DType) -> list[str]:
         """Lines that store `b` at `a` past the caches and return, if `c` holds and the address allows."""

@@ -49,7 +49,14 @@ def node_cost(node: Expr) -> int:
 def cost(*roots: Expr, varying: Iterable[Symbol] | None = None) -> int:
     """The cost of computing expressions once. What does not depend on `varying`, if that is given, is free."""
     symbols = None if varying is None else set(varying)
-    return sum(map(node_cost, nodes(*roots, enter=lambda node: symbols is None or not symbols.isdisjoint(node.free))))
+    rare = set[Expr]()
+
+    def counts(node: Expr) -> bool:
+        if isinstance(node, Op) and node.name == "rarely":
+            rare.add(node.args[1])
+        return node not in rare and (symbols is None or not symbols.isdisjoint(node.free))
+
+    return sum(map(node_cost, nodes(*roots, enter=counts)))
 
 
 def slow_cost(*roots: Expr, varying: Iterable[Symbol], floats_only: bool = False) -> int:

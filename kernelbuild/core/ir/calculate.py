@@ -117,6 +117,8 @@ def _operation(node: Expr) -> Callable[..., Any]:
             return operator.getitem
         case "shuffle":
             return lambda a, b, *picks: tuple((a + b)[k] for k in picks)
+        case "join":
+            return operator.add
         case "any":
             return _any
         case "address":

@@ -25,7 +25,6 @@ _ANY: dict[str, Callable[..., Any]] = {
     "max": lambda a, b: a if a > b or a != a else b,
     "floordiv": lambda a, b: a // b if b else 0,
     "mod": lambda a, b: a % b if b else 0,
-    "mul_high": lambda a, b: a * b >> 64,
     "select": lambda condition, a, b: a if condition else b,
     "rarely": lambda condition, a, b: a if condition else b,
     "rounded": lambda a: a,
@@ -116,6 +115,8 @@ def evaluate(name: str, args: Sequence[Any], operand: DType, result: DType) -> A
     elif name in ("shl", "shr"):
         count = args[1] % operand.bits
         value = args[0] << count if name == "shl" else args[0] >> count
+    elif name == "mul_high":
+        value = args[0] * args[1] >> operand.bits
     elif name in ("popcount", "clz"):
         unsigned = args[0] % (1 << operand.bits)
         value = unsigned.bit_count() if name == "popcount" else operand.bits - unsigned.bit_length()

@@ -299,6 +299,8 @@ def forget_analyses() -> None:
 def op(name: str, *operands: Expr | Number) -> Expr:
     """An operation whose type follows from its operands. Plain numbers take the type of the others."""
     signature = OPS[name]
+    if signature.result == "D" and isinstance(first := operands[0], Expr) and isinstance(second := operands[1], Expr):
+        return Op(name, (first, second), first.dtype.vector(2 * first.dtype.lanes))
     if signature.operands == "TT" and len(operands) == 2 and isinstance(first := operands[0], Expr):
         second = operands[1] if isinstance(operands[1], Expr) else constant(operands[1], first.dtype)
         return Op(name, (first, second), first.dtype if signature.result == "T" else BOOL.vector(first.dtype.lanes))

@@ -13,7 +13,7 @@ class OpType:
     """`operands` has a letter for each, and `result` is one letter.
 
     T is one type whose kind is among `kinds`; B is bool; I is int; W is i32; M is a buffer; a lower-case t is the
-    scalar form of T; ? is a type that the node states. B, I and W have as many lanes as T.
+    scalar form of T; D is T with twice the lanes; ? is a type that the node states. B, I and W have as many lanes as T.
     """
 
     operands: str
@@ -68,6 +68,8 @@ VECTOR = {
     "lane": OpType("TI", "t"),
     # shuffle(a, b, k0, k1, ...) picks constant lanes of a followed by b; the result has the lanes of a.
     "shuffle": OpType("TT", "T"),
+    # The lanes of one mask followed by those of another, for a target that takes `joined_masks`.
+    "join": OpType("TT", "D", "b"),
     # Whether any lane is true, as a scalar.
     "any": OpType("T", "t", "b"),
 }
@@ -84,7 +86,7 @@ OPS = {
     **_each("floordiv mod", "TT", "T", "iu"),
     # The count is taken modulo the width. shr keeps the sign of a signed type.
     **_each("shl shr", "TT", "T", "iu"),
-    # The upper half of the product of two scalar u64, for a target that takes `wide_products`.
+    # The upper half of the product of two u16, u32 or scalar u64, for a target that takes `wide_products`.
     **_each("mul_high", "TT", "T", "u"),
     **_each("popcount clz", "T", "T", "iu"),
     **_each("and or xor", "TT", "T", "biu"),

@@ -69,6 +69,8 @@ def _well_typed(node: Op) -> bool:
             return False
     if node.name in ("splat", "ramp"):
         return node.dtype.scalar is shared
+    if rule.result == "D":
+        return node.dtype is shared.vector(2 * lanes)
     if rule.result == "?":
         return node.dtype.lanes == lanes and (node.name == "cast" or node.dtype.bits == shared.bits)
     return node.dtype is types[rule.result]

@@ -15,6 +15,7 @@ from kernelbuild.core.analysis.facts import Facts
 from kernelbuild.core.analysis.nests import LoopNest
 from kernelbuild.core.analysis.scopes import each, inside, is_unusual_exit
 from kernelbuild.core.ir import (
+    BOOL,
     F32,
     F64,
     ONE,
@@ -206,8 +207,10 @@ def _copies(nest: LoopNest, form: Lanes, tally: _Tally, lanes: int, machine: Mac
         return min(wanted, max(machine.registers // 2 // len(form.totals), 1))
     if chained:
         return for_chains
-    # Counting and prefetching would be much of a loop on one short vector.
-    return light if machine.is_narrow and not tally.by_lane else 1
+    # Counting and prefetching would be much of a loop on one short vector, and flags are stored many at a time.
+    stored = {use.buffer.dtype for use in accesses(nest.loop.body) if use.writes}
+    is_small = machine.is_narrow or (machine.vector_bits == 256 and stored == {BOOL} and lanes < 32)
+    return light if is_small and not tally.by_lane else 1
 
 
 def _fewer_beyond(size: float, two: int, one: int) -> int:
@@ -390,8 +393,8 @@ class _Tally:
 
 
 def _lane_by_lane(node: Op) -> bool:
-    if node.name in ("floordiv", "mod"):
-        return not isinstance(node.args[1], Const) or node.dtype.bits == 64
+    if node.name in ("floordiv", "mod", "popcount"):
+        return node.dtype.bits == 64
     if node.name in MATH:
         return node.name not in vector_math.FUNCTIONS or node.dtype not in (F32, F64)
-    return node.name in ("mul_overflows", "popcount", "clz")
+    return node.name in ("mul_overflows", "clz")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from kernelbuild import sdk
 
-_CAPABILITIES = sdk.Capabilities(takes=("routines", "rebinding", "externs", "wide_products"))
+_CAPABILITIES = sdk.Capabilities(takes=("routines", "rebinding", "externs", "wide_products", "joined_masks"))
 
 
 @dataclass(frozen=True)

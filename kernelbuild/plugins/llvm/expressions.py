@@ -134,6 +134,11 @@ class Expressions(Definitions):
                 right = "ashr" if dtype.kind == "i" else "lshr"
                 shift = "shl" if name == "shl" else right
                 return b.binary(shift, x, self(node.args[1] & dtype.bits - 1))
+            case "mul_high", (x, y):
+                wide = f"i{2 * dtype.bits}" if dtype.lanes == 1 else vector_of(f"i{2 * dtype.bits}", dtype.lanes)
+                places = b.convert("zext", self(ir.constant(dtype.bits, dtype)), wide)
+                product = b.binary("mul", b.convert("zext", x, wide), b.convert("zext", y, wide))
+                return b.convert("trunc", b.binary("lshr", product, places), own)
             case "popcount", (x,):
                 return b.intrinsic("ctpop", x)
             case "clz", (x,):
@@ -155,6 +160,8 @@ class Expressions(Definitions):
                 return b.emit(own, f"extractelement {x}, {k}")
             case "shuffle", (x, y, *_):
                 return b.shuffle(x, y, [int(self.constant(k) or 0) for k in node.args[2:]])
+            case "join", (x, y):
+                return b.shuffle(x, y, range(dtype.lanes))
             case "any", (x,):
                 return b.call(own, f"llvm.vector.reduce.or.{suffix_of(x.type)}", x)
         if name in _ARM_EXTREMA:

@@ -21,7 +21,9 @@ _REMEDY = f'install "llvmlite{LLVMLITE}", and write that in `requires` under [bu
 class Llvm:
     name: str = "llvm"
     summary: str = "vectorised LLVM IR, compiled by llvmlite and threaded with OpenMP"
-    capabilities: sdk.Capabilities = field(default=sdk.Capabilities(takes=("routines", "rebinding", "externs")))
+    capabilities: sdk.Capabilities = field(
+        default=sdk.Capabilities(takes=("routines", "rebinding", "externs", "wide_products", "joined_masks"))
+    )
 
     def instruction_sets(self, machine: str) -> Sequence[sdk.InstructionSet]:
         return sdk.cpu_instruction_sets(machine)

@@ -155,9 +155,14 @@ def trials(lanes: int, limits: Unsupported, takes: Sequence[str] = ()) -> list[T
                 *_arithmetic(a, b, x, y),
                 *(_library(a, x) if dtype in (F32, F64) else ()),
             ]
-        if "wide_products" in takes and dtype is ir.U64 and lanes == 1:
-            upper = (x.astype(object) * y.astype(object) >> 64).astype(x.dtype)
+        if "wide_products" in takes and (dtype in (ir.U16, ir.U32) or (dtype is ir.U64 and lanes == 1)):
+            upper = (x.astype(object) * y.astype(object) >> dtype.bits).astype(x.dtype)
             offered.append(Output("mul_high", op("mul_high", a, b), upper))
+        if "joined_masks" in takes and dtype is BOOL and 1 < lanes <= 16:
+            both = np.hstack([x.reshape(-1, lanes), y.reshape(-1, lanes)])
+            for k in {1, lanes // 2, lanes, 2 * lanes - 1}:
+                picked = ir.splat(op("lane", op("join", a, b), k), lanes)
+                offered.append(Output(f"join {k}", picked, both[:, k].repeat(lanes)))
         inputs = np.tile(x, 3), np.tile(y, 3)
         offered.append(Output("address", ir.splat(op("address", q) % dtype.itemsize, lanes), np.zeros(SIZE, np.int64)))
         outputs, stores = [], list[ir.Store]()

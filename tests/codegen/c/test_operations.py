@@ -15,6 +15,7 @@ from kernelbuild.plugins.cpu_openmp.renderer import CRenderer
 from kernelbuild.testing import missing
 from kernelbuild.testing.conformance import linear
 
+TAKES = ("wide_products", "joined_masks")
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="builds for x86's instruction sets")
 
 
@@ -32,7 +33,8 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="builds f
 def test_operations(command, isa, lanes):
     if not shutil.which(command):
         missing(command, f"{command} is not installed")
-    trials, compiler = linear.trials(lanes, Unsupported()), CCompiler(Toolchain((command,), ("-Wall", "-Werror")))
+    trials = linear.trials(lanes, Unsupported(), TAKES)
+    compiler = CCompiler(Toolchain((command,), ("-Wall", "-Werror")))
     source = CRenderer().render("operations", [trial.kernel for trial in trials], (), isa)
     if not __cpu_features__.get({"avx2": "AVX2", "avx512": "AVX512_SKX"}.get(isa.name, "SSE2")):
         compiler.compile(source)
@@ -53,7 +55,7 @@ def test_neon_under_emulation(command, lanes, tmp_path):
     require_aarch64()
     if not shutil.which(command.split()[0]):
         missing("clang", "clang is not installed")
-    trials = linear.trials(lanes, Unsupported())
+    trials = linear.trials(lanes, Unsupported(), TAKES)
     source = CRenderer().render("operations", [trial.kernel for trial in trials], (), NEON)
     compiler = CCompiler(Toolchain(tuple(command.split()), ("-Wall", "-Werror"), machine="aarch64"))
     check_on_aarch64(trials, compiler.compile(source), tmp_path)

@@ -15,11 +15,12 @@ from kernelbuild.core.ir.interpret import interpret
 from kernelbuild.core.ir.parser import parse_ir
 from kernelbuild.core.ir.walk import names_in
 from kernelbuild.core.pipeline import STAGES
-from kernelbuild.core.target import InstructionSet
+from kernelbuild.core.target import Capabilities, InstructionSet
 from kernelbuild.core.transform import Context
 from kernelbuild.testing import assert_same
 
 PASSES = {step.name: step for stage in STAGES for step in stage.passes}
+TAKES_ALL = Capabilities(takes=("wide_products", "joined_masks"))
 FILES = sorted((Path(__file__).parent / "golden").glob("*.ir"))
 
 
@@ -44,7 +45,7 @@ def arguments(function, size):
 
 def run(text, names):
     before = after = parse_ir(text)
-    context = Context(names_in(before), instruction_set=InstructionSet("test", 128, fma=True))
+    context = Context(names_in(before), instruction_set=InstructionSet("test", 128, fma=True), capabilities=TAKES_ALL)
     for name in names:
         after = capped(PASSES[name], f"{name}.").run(after, context)
     return before, after

@@ -12,7 +12,7 @@ from kernelbuild.core.rewrite.ranges import interval
 
 _UNSIGNED = {8: ir.U8, 16: ir.U16, 32: ir.U32, 64: ir.U64}
 _SIGNED = {16: ir.I16, 32: ir.I32, 64: ir.I64}
-_USUAL_EXPONENT_BITS = 6
+_USUAL_EXPONENT_BITS = (6, 3)
 
 
 def is_nan(x: Expr) -> Expr:
@@ -85,13 +85,15 @@ def integer_power(base: Expr, exponent: Expr) -> Expr:
         return repeated_product(base, max(exponent.value, 0))
     if isinstance(base, Const) and base.value == 2:
         return _shift("shl", Const(1, base.dtype), exponent)
-    result: Expr = Const(1, base.dtype)
-    usual = result
+    products: list[Expr] = [Const(1, base.dtype)]
     for bit in range(max(interval(exponent)[1], 1).bit_length()):
-        result = select(op("ne", op("shr", exponent, bit) & 1, 0), result * base, result)
-        usual = result if bit < _USUAL_EXPONENT_BITS else usual
+        products.append(select(op("ne", op("shr", exponent, bit) & 1, 0), products[-1] * base, products[-1]))
         base = base * base
-    return result if usual is result else op("rarely", exponent >= 1 << _USUAL_EXPONENT_BITS, result, usual)
+    result = products[-1]
+    for bits in _USUAL_EXPONENT_BITS:
+        if bits < len(products) - 1:
+            result = op("rarely", exponent >= 1 << bits, result, products[bits])
+    return result
 
 
 def float_power(base: Expr, exponent: Expr, strict: bool) -> Expr:

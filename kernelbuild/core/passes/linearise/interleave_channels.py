@@ -7,8 +7,33 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from kernelbuild.core.analysis.dependence import local_symbols
-from kernelbuild.core.ir import ONE, Body, Const, Expr, Kernel, Let, Load, Names, Op, Stmt, Store, cast, ramp
-from kernelbuild.core.ir.walk import rewrite_blocks, rewrite_expressions, substituter, transformer
+from kernelbuild.core.ir import (
+    ONE,
+    Body,
+    Const,
+    Expr,
+    Kernel,
+    Let,
+    Load,
+    Names,
+    Op,
+    Prefetch,
+    Stmt,
+    Store,
+    Var,
+    cast,
+    ramp,
+)
+from kernelbuild.core.ir.ops import VECTOR
+from kernelbuild.core.ir.walk import (
+    expressions,
+    loads,
+    nodes,
+    rewrite_blocks,
+    rewrite_expressions,
+    substituter,
+    transformer,
+)
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.polynomial import polynomial
 from kernelbuild.core.transform import BodyPass, Unit
@@ -31,7 +56,17 @@ class InterleaveChannels(BodyPass):
         if not unit.instruction_set.vector_bits:
             return body
         channels: dict[Expr, Expr] = {}
-        body = rewrite_blocks(body, lambda block: tuple(_stores(tuple(_loads(block, channels, unit.names)))))
+
+        def interleave(block: Body) -> Body:
+            if unit.instruction_set.vector_bits == 256 and (order := _order_within_halves(block)):
+                found: dict[Expr, Expr] = {}
+                result = tuple(_stores(tuple(_loads(block, found, unit.names, order)), order))
+                if not any(map(_strided, _places(result))):
+                    channels.update(found)
+                    return result
+            return tuple(_stores(tuple(_loads(block, channels, unit.names))))
+
+        body = rewrite_blocks(body, interleave)
         body = rewrite_expressions(body, substituter(channels)) if channels else body
         if channels and unit.instruction_set.vector_bits >= 512:
             body = rewrite_expressions(body, transformer(_widen_first))
@@ -43,6 +78,32 @@ def _strided(place: Load | Store) -> tuple[Expr, int] | None:
         case (Op("ramp", (base, Const(step))) as index,) if place.mask is None and place.buffer.dtype.kind != "b":
             return (base, step) if 1 < step <= min(MOST_CHANNELS, index.dtype.lanes) else None
     return None
+
+
+def _places(block: Body) -> list[Load | Store]:
+    """The accesses of vectors."""
+    found: list[Load | Store] = [*loads(*expressions(block)), *(stmt for stmt in block if isinstance(stmt, Store))]
+    return [place for place in found if any(index.dtype.lanes > 1 for index in place.indices)]
+
+
+def _order_within_halves(block: Body) -> Sequence[int]:
+    """The element for each lane that needs no shuffle across the halves of a register, which is slow.
+
+    Any order will do where a block only computes pairs from pairs. Otherwise there is none.
+    """
+    if not all(isinstance(stmt, Let | Store | Prefetch) for stmt in block) or not (places := _places(block)):
+        return ()
+    if not all((found := _strided(place)) and found[1] == 2 for place in places):
+        return ()
+    own, values = local_symbols(block), (stmt.value for stmt in block if isinstance(stmt, Let | Store))
+    for node in nodes(*values, enter=lambda node: not isinstance(node, Load)):
+        if isinstance(node, Op) and node.name in VECTOR and node.name != "splat":
+            return ()
+        if isinstance(node, Var) and node.dtype.lanes > 1 and node not in own:
+            return ()
+    counts = {place.indices[0].dtype.lanes for place in places}
+    quarter = min(counts) // 4
+    return [part * quarter + k for part in (0, 2, 1, 3) for k in range(quarter)] if len(counts) == 1 else ()
 
 
 def _gather(vectors: Sequence[Expr], picks: Sequence[tuple[int, int]]) -> Expr:
@@ -59,7 +120,7 @@ def _gather(vectors: Sequence[Expr], picks: Sequence[tuple[int, int]]) -> Expr:
     return result
 
 
-def _loads(block: Body, channels: dict[Expr, Expr], names: Names) -> Iterator[Stmt]:
+def _loads(block: Body, channels: dict[Expr, Expr], names: Names, order: Sequence[int] = ()) -> Iterator[Stmt]:
     """Reads that follow each other share their vectors. `channels` gets the shuffle that stands for each."""
 
     def is_read(stmt: Stmt) -> bool:
@@ -86,7 +147,7 @@ def _loads(block: Body, channels: dict[Expr, Expr], names: Names) -> Iterator[St
             for vector, at in zip(vectors, starts, strict=True):
                 yield Let(vector, Load(first.value.buffer, [ramp(simplify(start + at), ONE, lanes)]), at=first.at)
             for member, channel in members:
-                places = range(channel - low, channel - low + step * lanes, step)
+                places = [channel - low + step * element for element in order or range(lanes)]
                 channels[member.var] = _gather(vectors, [(at // lanes, at - starts[at // lanes]) for at in places])
         yield from (stmt for stmt in run if not (isinstance(stmt, Let) and stmt.var in channels))
 
@@ -99,7 +160,7 @@ def _widen_first(node: Expr) -> Expr:
     return node
 
 
-def _stores(block: Body) -> Iterator[Stmt]:
+def _stores(block: Body, order: Sequence[int] = ()) -> Iterator[Stmt]:
     def kind(stmt: Stmt) -> object:
         if not (isinstance(stmt, Store) and stmt.value.stable and (found := _strided(stmt)) and found[0].stable):
             return None
@@ -108,10 +169,10 @@ def _stores(block: Body) -> Iterator[Stmt]:
 
     for shared, group in groupby(block, kind):
         run = list(group)
-        yield from (_dense([stmt for stmt in run if isinstance(stmt, Store)]) if shared else None) or run
+        yield from (_dense([stmt for stmt in run if isinstance(stmt, Store)], order) if shared else None) or run
 
 
-def _dense(run: list[Store]) -> list[Stmt]:
+def _dense(run: list[Store], order: Sequence[int]) -> list[Stmt]:
     """Stores that between them fill a span, each element once; or nothing."""
     places = [place for store in run if (place := _strided(store))]
     (base, step), lanes = min(places, key=lambda place: polynomial(place[0]).offset), run[0].value.dtype.lanes
@@ -122,9 +183,10 @@ def _dense(run: list[Store]) -> list[Stmt]:
     if len(run) % step or set(by_offset) != {span + channel for span in spans for channel in range(step)}:
         return []
     result: list[Stmt] = []
+    lane_of = (order or range(lanes)).index
     for span in spans:
         values = [by_offset[span + channel].value for channel in range(step)]
         for first in range(0, step * lanes, lanes):
-            value = _gather(values, [(at % step, at // step) for at in range(first, first + lanes)])
+            value = _gather(values, [(at % step, lane_of(at // step)) for at in range(first, first + lanes)])
             result.append(replace(run[0], indices=(ramp(simplify(base + (span + first)), ONE, lanes),), value=value))
     return result

@@ -49,7 +49,7 @@ class Linearise(BodyPass):
         return _Lineariser(unit.names).block(body, 0, ())
 
 
-@dataclass
+@dataclass(eq=False)
 class _Scope:
     loops: int
     body: list[Stmt] = field(default_factory=list)
@@ -74,9 +74,12 @@ class _Lineariser:
                 self.name_in_turn(_copies_from(body, at))
             scope.body.append(self.statement(stmt, loops))
             self.levels.update(dict.fromkeys(exported(stmt), len(self.scopes) - 1))
-        for value in self.scopes.pop().named:
-            del self.values[value]
+        self.forget(self.scopes.pop())
         return tuple(scope.body)
+
+    def forget(self, scope: _Scope) -> None:
+        for value in scope.named:
+            del self.values[value]
 
     def name_in_turn(self, copies: list[Expr]) -> None:
         """Take one operation of each copy at a time. A processor looks too few ahead to find the next copy itself."""
@@ -182,12 +185,16 @@ class _Lineariser:
         condition, slow, fast = expr.args
         needed, usual = self.atom(condition, local), self.atom(fast, local)
         cell = self.names.var("t", expr.dtype, "cell")
-        nested = isinstance(slow, Op) and slow.name == "rarely"
-        inputs = self.atom(slow, local) if nested else slow.with_args([self.atom(arg, local) for arg in slow.args])
+        # What only the slow side needs is computed in its branch, which lies in `home`.
+        scopes, aside = self.scopes, _Scope(home.loops)
+        self.scopes = [*scopes[: scopes.index(home) + 1], aside]
+        unusual = self.atom(slow, dict(local))
+        self.scopes = scopes
+        self.forget(aside)
         if expr.dtype.lanes > 1:
-            branch = If(op("any", needed), (Assign(cell, select(needed, inputs, usual)),))
+            branch = If(op("any", needed), (*aside.body, Assign(cell, select(needed, unusual, usual))))
         else:
-            branch = If(~needed, (), (Assign(cell, inputs),), versioned=True)
+            branch = If(~needed, (), (*aside.body, Assign(cell, unusual)), versioned=True)
         home.body += [Let(cell, usual), branch]
         return cell
 
