@@ -177,6 +177,9 @@ def _sort_by_counting(line: Any, target: Any) -> Any:
 def _sort_into(line: Any, target: Any, finish: Any) -> None:
     if line.dtype.kind != "f" and len(line) >= 64 and _sort_by_counting(line, target):
         return
+    if len(line) >= 64 and is_sorted(line, operator.gt):
+        piece(target, 0, len(line))[:] = line[::-1]
+        return
     buckets, scale = 1, even_scale(0)
     in_order = len(line) >= 64 and is_sorted(line)
     if len(line) >= LONG and not in_order:

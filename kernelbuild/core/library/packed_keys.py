@@ -113,6 +113,32 @@ def _order_by_rank(line: Any, order: Any) -> None:
             set_element(order, int(rank), i)
 
 
+def _order_by_bytes(line: Any, order: Any, low: Any, span: Any) -> None:
+    """A radix sort, for keys within `span` of `low`, which takes two bytes at most."""
+
+    def by_byte(shift: Any, position: Any, target: Any) -> None:
+        def byte(i: Any) -> Any:
+            return int(_digit(element_at(line, i), low, shift) & 255)
+
+        places, end = np.zeros(256, np.intp), np.intp(0)
+        for i in range(len(line)):
+            places[byte(i)] += 1
+        for value in range(min(int(span >> shift), 255) + 1):
+            places[value], end = end, end + places[value]
+        for k in range(len(line)):
+            i = position(k)
+            place = places[value := byte(i)]
+            places[value] = place + 1
+            set_element(target, int(place), i)
+
+    if span < 256:
+        by_byte(0, lambda k: k, order)
+    else:
+        halfway = np.empty(len(line), np.int32)
+        by_byte(0, lambda k: k, halfway)
+        by_byte(8, lambda k: int(element_at(halfway, k)), order)
+
+
 def order_into(line: Any, order: Any) -> None:
     count = len(line)
     order = piece(order, 0, count)
@@ -127,6 +153,9 @@ def order_into(line: Any, order: Any) -> None:
     low, high = _key(element_at(line, 0)), _key(element_at(line, 0))
     for x in line:
         low, high = min(low, _key(x)), max(high, _key(x))
+    if line.dtype.kind != "f" and 64 <= count < 4 * LONG and np.uint64(high - low) < 1 << 16:
+        _order_by_bytes(line, order, low, high - low)
+        return
     width, lost = _bits_for(low, high, count)
 
     def item(i: Any) -> Any:
@@ -157,7 +186,7 @@ def select_order_into(line: Any, order: Any, first: Any, last: Any) -> None:
         _order_by_rank(line, order)
         return
     if is_worth_selecting(len(line), first, last):
-        start, end = deal_around(line, order, lambda i: i, first, last)
+        start, end = deal_around(line, order, lambda i: i, first, last, deviations=3)
     else:
         piece(order, 0, len(line))[:] = np.arange(len(line))
         if is_near_an_end(len(line), first, last):

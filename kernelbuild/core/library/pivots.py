@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import element_at, piece, set_element
-from kernelbuild.core.library.distribution import parts_of, sample_of, vector_sort
+from kernelbuild.core.library.distribution import is_sorted, parts_of, sample_of, vector_sort
 from kernelbuild.core.library.intrinsics import raw, reindex
 
 _STRIP, _GLANCE, _SETS = 256, 64, 32
 _SHORT_SELECTION = 512
 """In a shorter line, sorting everything is as quick as selecting."""
+_ROUNDS, _DEVIATIONS = 3, 2
+"""Pivots may be close, since another round makes up for a miss."""
 
 
 def is_near_an_end(length: Any, first: Any, last: Any) -> Any:
@@ -72,14 +74,15 @@ def is_worth_selecting(length: Any, first: Any, last: Any) -> Any:
     return length >= _SHORT_SELECTION and last - first < length // 4 and not is_near_an_end(length, first, last)
 
 
-def _pivots(line: Any, first: Any, last: Any) -> Any:
-    """Two numbers between which the elements of some ranks lie, unless the sample errs by three deviations."""
+def _pivots(line: Any, first: Any, last: Any, deviations: Any) -> Any:
+    """Two numbers between which the elements of some ranks lie, unless the sample errs by so many deviations."""
     size = 1 << max(len(line).bit_length() * 2 // 3 - 1, 6)
     sample, count = sample_of(line, size)
 
     def beyond(rank: Any, direction: Any) -> Any:
         share = np.float64(rank) / len(line)
-        place = int((share * size + direction * (3 * np.sqrt(size * share * (1 - share)) + 2)).astype(np.intp))
+        margin = deviations * np.sqrt(size * share * (1 - share)) + 1
+        place = int((share * size + direction * margin).astype(np.intp))
         return element_at(sample, max(min(place, count - 1), 0)) if count else line.dtype.type(0)
 
     return beyond(first, -1), beyond(last, 1)
@@ -112,9 +115,9 @@ def _put(items: Any, target: Any, start: Any) -> Any:
     return start + len(items)
 
 
-def deal_around(line: Any, target: Any, item: Any, first: Any, last: Any) -> Any:
+def deal_around(line: Any, target: Any, item: Any, first: Any, last: Any, deviations: Any) -> Any:
     """Deal into three buckets, as `deal` does. Gives the start and end of those that hold ranks `first` to `last`."""
-    low, high = _pivots(line, first, last)
+    low, high = _pivots(line, first, last, deviations)
     parts, length = parts_of(len(line))
     places = np.empty((parts, 2), np.intp)
     for part in range(parts):  # kernelbuild: parallel
@@ -150,12 +153,10 @@ def select_into(line: Any, target: Any, first: Any, last: Any) -> None:
     """Permute a line so that positions `first` to `last` are as in sorted order."""
     start, end = 0, len(line)
     if is_worth_selecting(len(line), first, last):
-        start, end = deal_around(line, target, lambda i: element_at(line, i), first, last)
+        start, end = deal_around(line, target, lambda i: element_at(line, i), first, last, _DEVIATIONS)
     else:
         piece(target, 0, len(line))[:] = line
-        if is_near_an_end(len(line), first, last):
-            start, end = gather_an_end(piece(target, 0, len(line)), first, last, lambda i, j: swap_in(target, i, j))
-    vector_sort(piece(target, start, end))
+    select_in_place(piece(target, start, end), first - start, last - start)
 
 
 def _slide(line: Any, start: Any, end: Any, by: Any) -> Any:
@@ -167,19 +168,29 @@ def _slide(line: Any, start: Any, end: Any, by: Any) -> Any:
     return end + by
 
 
+def _divide_around(line: Any, first: Any, last: Any) -> Any:
+    """As `deal_around`, on one thread and with no second array."""
+    low, high = _pivots(line, first, last, _DEVIATIONS)
+    left = right = 0
+    for strip in range((len(line) + _STRIP - 1) // _STRIP):
+        seen, stop = strip * _STRIP, min((strip + 1) * _STRIP, len(line))
+        lows, middles, highs = _in_three(line, seen, stop, lambda i: element_at(line, i), line.dtype, low, high)
+        _put(highs, line, _slide(line, right, seen, len(lows) + len(middles)))
+        right = _put(middles, line, _slide(line, left, right, len(lows)))
+        left = _put(lows, line, left)
+    return _covering(len(line), left, right, first, last)
+
+
 def select_in_place(line: Any, first: Any, last: Any) -> None:
-    """As `select_into`, on one thread and with no second array."""
-    start, end = 0, len(line)
-    if is_near_an_end(len(line), first, last):
-        start, end = gather_an_end(line, first, last, lambda i, j: swap_in(line, i, j))
-    elif is_worth_selecting(len(line), first, last):
-        low, high = _pivots(line, first, last)
-        left = right = 0
-        for strip in range((len(line) + _STRIP - 1) // _STRIP):
-            seen, stop = strip * _STRIP, min((strip + 1) * _STRIP, len(line))
-            lows, middles, highs = _in_three(line, seen, stop, lambda i: element_at(line, i), line.dtype, low, high)
-            _put(highs, line, _slide(line, right, seen, len(lows) + len(middles)))
-            right = _put(middles, line, _slide(line, left, right, len(lows)))
-            left = _put(lows, line, left)
-        start, end = _covering(len(line), left, right, first, last)
-    vector_sort(piece(line, start, end))
+    """As `select_into`, with no second array."""
+    start, end, rounds = 0, len(line), 0
+    while rounds < _ROUNDS and is_worth_selecting(end - start, first - start, last - start):
+        if is_sorted(piece(line, start, end)):
+            return
+        lower, upper = _divide_around(piece(line, start, end), first - start, last - start)
+        start, end, rounds = start + lower, start + upper, rounds + 1
+    rest = piece(line, start, end)
+    lower, upper = 0, len(rest)
+    if is_near_an_end(len(rest), first - start, last - start):
+        lower, upper = gather_an_end(rest, first - start, last - start, lambda i, j: swap_in(rest, i, j))
+    vector_sort(piece(rest, lower, upper))
