@@ -80,6 +80,7 @@ PASS_CAPS = {
     "fuse-slices": {"lookback": 0, "budget": 0},
     "fuse-column-sums": {"lookback": 0, "budget": 0},
     "fuse-loops": {"lookback": 0, "budget": 0},
+    "halve-symmetric-products": {"columns": 1, "cycles": 0},
     "interleave-searches": {"budget": 0},
     "jam-rows": {"budget": 0},
     "pack-arguments": {"megabytes": 0, "repeated_megabytes": 0},

@@ -63,6 +63,7 @@ from kernelbuild.core.passes.schedule.block_products import BlockProducts
 from kernelbuild.core.passes.schedule.dot_few_rows import DotFewRows
 from kernelbuild.core.passes.schedule.fuse_scans import FuseScans
 from kernelbuild.core.passes.schedule.fuse_slices import FuseSlices
+from kernelbuild.core.passes.schedule.halve_symmetric_products import HalveSymmetricProducts
 from kernelbuild.core.passes.schedule.peel_boundaries import PeelBoundaries
 from kernelbuild.core.passes.schedule.plan_loops import PlanLoops
 from kernelbuild.core.passes.schedule.skew_recurrences import SkewRecurrences
@@ -174,8 +175,9 @@ STAGES = (
     )),
     # On the whole function, where a time loop and its sweeps can be seen together. Blocks go before threads.
     Stage("schedule", "loops", (
-        ApplySchedule(), StripBatches(), *TIDY, FuseScans(), DotFewRows(), PlanLoops(), BlockProducts(),
-        TileTime(), SkewRecurrences(), FuseSlices(), PeelBoundaries(), ThreadLoops(), *TIDY, StreamStores(),
+        ApplySchedule(), StripBatches(), *TIDY, FuseScans(), DotFewRows(), HalveSymmetricProducts(), PlanLoops(),
+        BlockProducts(), TileTime(), SkewRecurrences(), FuseSlices(), PeelBoundaries(), ThreadLoops(), *TIDY,
+        StreamStores(),
     )),
     # After threads are chosen, since each threaded loop is a launch. The host program is then final.
     Stage("split", "kernels", (

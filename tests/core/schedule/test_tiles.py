@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import kernelbuild
-from kernelbuild.testing import assert_same
+from kernelbuild.core.caps import lowered
+from kernelbuild.testing import assert_same, interpreted
 
 RANDOM = np.random.default_rng(0)
 
@@ -51,3 +52,14 @@ def test_sums_over_two_axes():
     terms = (0, 3), (3, 0), (3, 5), (2, 600), (600, 2), (37, 41)
     for n, (k, inner), m in itertools.product((1, 7, 30), terms, (3, 21)):
         assert_same(two_axes, native, whole((n, k, inner)), whole((inner, k, m)), rtol=0)
+
+
+def nearly_symmetric(a, w):
+    return a @ a.T / 2, a @ a.T + w, (a * w[:, None]) @ a.T, a @ a[::-1].T, a[1:] @ a[:-1].T, a @ a[:3].T
+
+
+def test_only_symmetric_products_are_mirrored():
+    with lowered({"halve-symmetric-products.columns": 1, "halve-symmetric-products.cycles": 0}):
+        compiled = interpreted(nearly_symmetric, "f64[:, ::1], f64[::1]", stage="schedule")
+    for n in (0, 1, 2, 7):
+        assert_same(nearly_symmetric, compiled, whole((n, 3)), whole(n), rtol=0)

@@ -101,6 +101,8 @@ def _may_gain(loop: For | While, launched: Collection[Var]) -> bool:
     trips = simplify(distance(loop.start, loop.stop)) if isinstance(loop, For) else None
     if (isinstance(trips, Const) and trips.value < _FEW_TRIPS) or size(loop.body) > CAPS.short_form_size:
         return False
+    if isinstance(loop, For) and loop.hints.short is False:
+        return False
     for stmt in statements(loop.body):
         if isinstance(stmt, Call) and stmt.may.launches:
             return False
