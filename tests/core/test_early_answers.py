@@ -5,6 +5,8 @@ import pytest
 from compiling import WIDE, program_of
 
 import kernelbuild
+from kernelbuild.core.ir import I64, Allocate
+from kernelbuild.core.ir.walk import statements
 from kernelbuild.testing import assert_same, interpreted
 
 PLACES = (0, 63, 64, 1023, 1024, 10_667, 32_001, 299_999)
@@ -123,3 +125,26 @@ def test_zeros_are_zero_in_new_pages_and_in_reused_ones():
 )
 def test_new_pages_are_for_zeros_that_may_stay_untouched(function, signature, is_lazy):
     assert ("use-zero-pages" in applied(function, signature)) == is_lazy
+
+
+def selected(a, mask):
+    return a[mask]
+
+
+def test_a_selection_lists_no_indices():
+    stepped, random = interpreted(selected, "f64[:, :], bool[:, :]", stage="fuse"), np.random.default_rng(0)
+    a = random.random((2, 128))
+    for mask in (a < 0.5, a < 0.02, a < 2, a[:0] < 1, a[:, :0] < 1, a[:, 1:] < 1):
+        assert_same(selected, stepped, a, mask)
+    host = program_of(selected, "f64[:, :], bool[:, :]", WIDE).host
+    assert all(stmt.buffer.dtype is not I64 for stmt in statements(host.body) if isinstance(stmt, Allocate))
+
+
+def test_a_count_of_bytes_does_not_wrap_round():
+    def count(a):
+        return np.count_nonzero(a)
+
+    compiled = kernelbuild.compile(count, "bool[::1]", parallel=False)
+    for length in (0, 127, 128, 255 * 128, 255 * 256 + 1, 300_001):
+        assert_same(count, compiled, np.ones(length, bool))
+        assert_same(count, compiled, np.arange(length) % 3 == 0)
