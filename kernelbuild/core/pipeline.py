@@ -59,6 +59,7 @@ from kernelbuild.core.passes.reorder.swap_loops import SwapLoops
 from kernelbuild.core.passes.reorder.swap_reductions import SwapReductions
 from kernelbuild.core.passes.reorder.transpose_columns import TransposeColumns
 from kernelbuild.core.passes.schedule.apply_schedule import ApplySchedule
+from kernelbuild.core.passes.schedule.blend_stores import BlendStores
 from kernelbuild.core.passes.schedule.block_products import BlockProducts
 from kernelbuild.core.passes.schedule.dot_few_rows import DotFewRows
 from kernelbuild.core.passes.schedule.fuse_scans import FuseScans
@@ -176,8 +177,8 @@ STAGES = (
     # On the whole function, where a time loop and its sweeps can be seen together. Blocks go before threads.
     Stage("schedule", "loops", (
         ApplySchedule(), StripBatches(), *TIDY, FuseScans(), DotFewRows(), HalveSymmetricProducts(), PlanLoops(),
-        BlockProducts(), TileTime(), SkewRecurrences(), FuseSlices(), PeelBoundaries(), ThreadLoops(), *TIDY,
-        StreamStores(),
+        BlockProducts(), TileTime(), SkewRecurrences(), FuseSlices(), PeelBoundaries(), ThreadLoops(), BlendStores(),
+        *TIDY, StreamStores(),
     )),
     # After threads are chosen, since each threaded loop is a launch. The host program is then final.
     Stage("split", "kernels", (

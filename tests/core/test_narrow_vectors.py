@@ -1,4 +1,4 @@
-"""Small integers, flags and complex numbers, which are packed or spelt out to fill vectors."""
+"""Small integers, flags, complex numbers and choices, which are packed or spelt out to fill vectors."""
 
 import numpy as np
 import pytest
@@ -58,3 +58,18 @@ def test_flags_and_complex_numbers_keep_their_places():
         y = np.where(RANDOM.random(n + 1) < 0.5, np.nan, 0).astype(np.float32)
         z = RANDOM.integers(9, size=2 * n).astype(np.float32).view(np.complex64)
         assert_same(flags_and_pairs, native, RANDOM.random(n), y, z)
+
+
+def best_choices(values, weights, capacity):
+    best, taken = np.zeros(capacity + 1), np.zeros((len(values), capacity + 1), np.bool_)
+    for item in range(len(values)):
+        for room in range(capacity, weights[item] - 1, -1):
+            if (candidate := best[room - weights[item]] + values[item]) > best[room]:
+                best[room] = candidate
+                taken[item, room] = True
+    return best, taken
+
+
+def test_stores_that_data_decides_leave_the_other_elements_alone():
+    native = kernelbuild.compile(best_choices, "f64[::1], i64[::1], i64")
+    assert_same(best_choices, native, np.array([3, np.nan, 1, 7, 0, 2.5]), np.array([5, 2, 1, 9, 0, 70]), np.int64(61))
