@@ -19,6 +19,7 @@ from kernelbuild.core.passes.linearise.flatten_accesses import FlattenAccesses
 from kernelbuild.core.passes.linearise.interleave_channels import InterleaveChannels
 from kernelbuild.core.passes.linearise.join_masks import JoinMasks
 from kernelbuild.core.passes.linearise.linearise import Linearise
+from kernelbuild.core.passes.linearise.reverse_lanes import ReverseLanes
 from kernelbuild.core.passes.loops.lower_maps import LowerMaps
 from kernelbuild.core.passes.loops.lower_reductions import LowerReductions
 from kernelbuild.core.passes.loops.roll_overlaps import RollOverlaps
@@ -198,7 +199,7 @@ STAGES = (
     ), per_instruction_set=True),
     # Last, since dependence tests need each index apart, and flat offsets lose them.
     Stage("linearise", "linear", (
-        FlattenAccesses(), InterleaveChannels(), JoinMasks(), Linearise(),
+        FlattenAccesses(), ReverseLanes(), InterleaveChannels(), JoinMasks(), Linearise(),
     ), per_instruction_set=True),
 )
 # fmt: on

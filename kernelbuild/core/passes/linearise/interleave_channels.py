@@ -17,23 +17,18 @@ from kernelbuild.core.ir import (
     Load,
     Names,
     Op,
-    Prefetch,
     Stmt,
     Store,
-    Var,
     cast,
     ramp,
 )
-from kernelbuild.core.ir.ops import VECTOR
 from kernelbuild.core.ir.walk import (
-    expressions,
-    loads,
-    nodes,
     rewrite_blocks,
     rewrite_expressions,
     substituter,
     transformer,
 )
+from kernelbuild.core.passes.linearise.lane_order import common_step, vector_places
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.polynomial import polynomial
 from kernelbuild.core.transform import BodyPass, Unit
@@ -61,7 +56,7 @@ class InterleaveChannels(BodyPass):
             if unit.instruction_set.vector_bits == 256 and (order := _order_within_halves(block)):
                 found: dict[Expr, Expr] = {}
                 result = tuple(_stores(tuple(_loads(block, found, unit.names, order)), order))
-                if not any(map(_strided, _places(result))):
+                if all(map(_is_dense, vector_places(result))):
                     channels.update(found)
                     return result
             return tuple(_stores(tuple(_loads(block, channels, unit.names))))
@@ -80,30 +75,17 @@ def _strided(place: Load | Store) -> tuple[Expr, int] | None:
     return None
 
 
-def _places(block: Body) -> list[Load | Store]:
-    """The accesses of vectors."""
-    found: list[Load | Store] = [*loads(*expressions(block)), *(stmt for stmt in block if isinstance(stmt, Store))]
-    return [place for place in found if any(index.dtype.lanes > 1 for index in place.indices)]
+def _is_dense(place: Load | Store) -> bool:
+    return place.indices[0].args[1] is ONE
 
 
 def _order_within_halves(block: Body) -> Sequence[int]:
-    """The element for each lane that needs no shuffle across the halves of a register, which is slow.
+    """For a block that only computes pairs from pairs: the element for each lane that needs no slow shuffle.
 
-    Any order will do where a block only computes pairs from pairs. Otherwise there is none.
+    Those are the shuffles that cross from one half of a register to the other.
     """
-    if not all(isinstance(stmt, Let | Store | Prefetch) for stmt in block) or not (places := _places(block)):
-        return ()
-    if not all((found := _strided(place)) and found[1] == 2 for place in places):
-        return ()
-    own, values = local_symbols(block), (stmt.value for stmt in block if isinstance(stmt, Let | Store))
-    for node in nodes(*values, enter=lambda node: not isinstance(node, Load)):
-        if isinstance(node, Op) and node.name in VECTOR and node.name != "splat":
-            return ()
-        if isinstance(node, Var) and node.dtype.lanes > 1 and node not in own:
-            return ()
-    counts = {place.indices[0].dtype.lanes for place in places}
-    quarter = min(counts) // 4
-    return [part * quarter + k for part in (0, 2, 1, 3) for k in range(quarter)] if len(counts) == 1 else ()
+    quarter = vector_places(block)[0].indices[0].dtype.lanes // 4 if common_step(block) == 2 else 0
+    return [part * quarter + k for part in (0, 2, 1, 3) for k in range(quarter)]
 
 
 def _gather(vectors: Sequence[Expr], picks: Sequence[tuple[int, int]]) -> Expr:
