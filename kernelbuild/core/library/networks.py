@@ -22,7 +22,7 @@ def suits(lines: Any) -> Any:
     if not calls_out() or lines.ndim < 2 or lines.dtype.kind == "c" or lines.dtype == np.float16:
         return False
     count, length = lines.shape[-2:]
-    return length <= min(_SHORT, 2 * count) and count >= _lanes(lines) // 2
+    return length <= min(_SHORT, 2 * count) and count >= min(_lanes(lines) // 2, 16)
 
 
 def _merge_exchange(block: Any) -> None:
