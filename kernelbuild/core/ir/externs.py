@@ -6,6 +6,7 @@ import ctypes
 import pkgutil
 import re
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
@@ -111,7 +112,8 @@ class ForeignFunction:
         getattr(self.module, self.name)
 
     def __call__(self, *objects: object) -> tuple[Any, ...]:
-        return self.results(objects, *self.run(objects))
+        value, caught = self.run(objects)
+        return self.results(objects, value, caught)
 
     def run(self, objects: Sequence[object]) -> tuple[Any, int]:
         args, keywords = self.arguments(objects)
@@ -131,20 +133,20 @@ class ForeignFunction:
     def _take(self, value: Any, wanted: Any, objects: Sequence[object], found: list[Any]) -> None:
         if type(wanted) is tuple:
             dtype, rank, _ = wanted
-            if type(value) is not np.ndarray or value.ndim != rank or value.dtype != dtype:
+            if type(value) is not np.ndarray or value.ndim != rank or value.dtype != _dtype_of(dtype):
                 self._refuse(_spell(value), f"{dtype}[{rank} axes]")
             # The kernel gets a copy, through which no write would reach the argument.
             for given in objects:
                 if value is given or (value.base is not None and np.may_share_memory(value, given)):
                     self._refuse("a view of its argument", "a new array")
             dense = value if value.flags.forc else value.copy("K")
-            unit = dense.itemsize // (2 if dtype[0] == "c" else 1)
-            found += dense.ravel("K"), *dense.shape, *[step // unit for step in dense.strides]
+            found.append(dense.ravel("K"))
+            found += _layout(dense.shape, dense.strides, dtype)
         elif type(wanted) is list:
             if not isinstance(value, tuple) or len(value) != len(wanted):
                 self._refuse(_spell(value), f"a tuple of {len(wanted)}")
-            for item, kind in zip(value, wanted, strict=True):
-                self._take(item, kind, objects, found)
+            for at, kind in enumerate(wanted):
+                self._take(value[at], kind, objects, found)
         elif wanted is not None:
             if _spell(value) != wanted:
                 self._refuse(_spell(value), wanted)
@@ -153,6 +155,16 @@ class ForeignFunction:
 
     def _refuse(self, found: str, wanted: str) -> NoReturn:
         raise TypeError(f"{self.location} gave {found}, where the kernel expects {wanted}")
+
+
+_dtype_of = cache(np.dtype)
+
+
+@lru_cache(maxsize=64)
+def _layout(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> tuple[int, ...]:
+    """The shape, and the strides in real numbers. Small calls come in loops, and would spend their time here."""
+    unit = np.dtype(dtype).itemsize // (2 if dtype[0] == "c" else 1)
+    return *shape, *[step // unit for step in strides]
 
 
 def lineage(kind: type[BaseException]) -> tuple[str, ...]:
