@@ -120,7 +120,8 @@ class Run:
     def gains(self) -> bool:
         """Whether some array would be gone over again: a table by a second loop, or any array by each step."""
         members = [member for member in self.batch.members if not member.nest.facts.general]
-        is_scheduled = any(isinstance(x, For) and x.hints != NO_HINTS for x in statements(self.batch.body))
+        changed = (x for member in self.batch.members for x in (*member.around, *statements([member.nest.loop])))
+        is_scheduled = any(isinstance(x, For) and x.hints != NO_HINTS for x in changed)
         if is_scheduled or any(_has_product(member.nest) for member in members):
             return False
         if any(_has_product(self.unit.nest(x, m.nest.facts)) for m in members for x in m.around if isinstance(x, For)):
