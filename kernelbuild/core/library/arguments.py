@@ -88,6 +88,11 @@ def set_element(line: Any, i: Any, value: Any) -> None:
     reindex(line, (), (i,), ())[()] = value
 
 
+def kept_inside(line: Any, i: Any) -> Any:
+    """An index that is in range unless another Python thread has changed an argument between two passes over it."""
+    return int(min(np.int64(i).astype(np.uint64), np.uint64(max(len(line) - 1, 0))).astype(np.int64))
+
+
 def piece(line: Any, start: Any, stop: Any) -> Any:
     """`line[start:stop]` with no check, for bounds that are in range and in order."""
     return reindex(line, (stop - start,), (start,), ((1,),))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import element_at, piece, set_element
+from kernelbuild.core.library.arguments import element_at, kept_inside, piece, set_element
 from kernelbuild.core.library.intrinsics import extern, raw
 
 LONG = 8192
@@ -133,7 +133,7 @@ def deal(line: Any, target: Any, item: Any, ends: Any, buckets: Any, scale: Any)
     def put(part: Any, i: Any, bucket: Any) -> None:
         place = element_at(places[part], bucket)
         set_element(places[part], bucket, place + 1)
-        set_element(target, int(place), item(i))
+        set_element(target, kept_inside(target, place), item(i))
 
     parts, length = parts_of(len(line))
     places = np.empty((parts, buckets), np.intp)
@@ -165,7 +165,7 @@ def _sort_by_counting(line: Any, target: Any) -> Any:
         return False
     counts = np.zeros(int(span) + 1, np.intp)
     for x in line:
-        place = int(whole(x) - low)
+        place = kept_inside(counts, whole(x) - low)
         set_element(counts, place, element_at(counts, place) + 1)
     start = 0
     for place, count in enumerate(counts):
@@ -209,12 +209,12 @@ def sort_shorts_into(line: Any, target: Any) -> None:
 def restore_ties(line: Any, target: Any) -> None:
     """Make a sort of floats stable. Only zeros and NaNs can tie and yet differ."""
     zero, missing = int(np.count_nonzero(line < 0)), len(line) - int(np.count_nonzero(line != line))
-    if missing == len(line) and (zero == missing or element_at(target, zero) != 0):
+    if missing == len(line) and (zero >= missing or element_at(target, zero) != 0):
         return
     for x in line:
         if x == 0:
-            set_element(target, zero, x)
+            set_element(target, kept_inside(target, zero), x)
             zero += 1
         elif x != x:
-            set_element(target, missing, x)
+            set_element(target, kept_inside(target, missing), x)
             missing += 1

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import element_at, piece, set_element
+from kernelbuild.core.library.arguments import element_at, kept_inside, piece, set_element
 from kernelbuild.core.library.distribution import (
     LONG,
     MOST_BUCKETS,
@@ -67,7 +67,7 @@ def _break_ties(line: Any, run: Any, low: Any, width: Any, lost: Any) -> None:
     """Order a run of packed items whose top bits agree by the bits that were lost, the lowest first."""
 
     def element(item: Any) -> Any:
-        return element_at(line, int(item & _mask(width)))
+        return element_at(line, kept_inside(line, item & _mask(width)))
 
     done, previous = lost, _key(element(element_at(run, 0)))
     for item in run:
@@ -96,7 +96,7 @@ def _unpack_in_order(line: Any, items: Any, low: Any, width: Any, lost: Any) -> 
                 if end - start > 1:
                     _break_ties(line, piece(items, start, end), low, width, lost)
                 start = end
-    items &= mask
+    items[:] = np.minimum(items & mask, len(line) - 1)
 
 
 def _order_by_rank(line: Any, order: Any) -> None:
@@ -115,10 +115,13 @@ def _order_by_rank(line: Any, order: Any) -> None:
 
 def _order_by_bytes(line: Any, order: Any, low: Any, span: Any) -> None:
     """A radix sort, for keys within `span` of `low`, which takes two bytes at most."""
+    digits = np.empty(len(line), np.uint16)
+    for i, x in enumerate(line):
+        digits[i] = min((_key(x) - low).astype(np.uint16), span.astype(np.uint16))
 
     def by_byte(shift: Any, position: Any, target: Any) -> None:
         def byte(i: Any) -> Any:
-            return int(_digit(element_at(line, i), low, shift) & 255)
+            return int(element_at(digits, i) >> shift & 255)
 
         places, end = np.zeros(256, np.intp), np.intp(0)
         for i in range(len(line)):
@@ -194,9 +197,13 @@ def select_order_into(line: Any, order: Any, first: Any, last: Any) -> None:
     items = piece(order, start, end)
     if len(items) < 2:
         return
-    low = reduce("min", len(items), lambda k: _key(element_at(line, int(items[k]))))
-    high = reduce("max", len(items), lambda k: _key(element_at(line, int(items[k]))))
+
+    def element(position: Any) -> Any:
+        return element_at(line, kept_inside(line, position))
+
+    low = reduce("min", len(items), lambda k: _key(element(items[k])))
+    high = reduce("max", len(items), lambda k: _key(element(items[k])))
     width, lost = _bits_for(low, high, len(line))
     for k, position in enumerate(items):
-        set_element(items, k, _packed(_digit(element_at(line, int(position)), low, lost), position, width))
+        set_element(items, k, _packed(_digit(element(position), low, lost), position, width))
     _unpack_in_order(line, items, low, width, lost)

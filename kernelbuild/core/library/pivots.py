@@ -109,7 +109,8 @@ def _in_three(line: Any, start: Any, stop: Any, item: Any, dtype: Any, low: Any,
 
 
 def _put(items: Any, target: Any, start: Any) -> Any:
-    """Tells where they end."""
+    """Tells where they end. They stay inside even if another Python thread has changed what was counted."""
+    start = min(start, len(target) - len(items))
     for k, item in enumerate(items):
         set_element(target, start + k, item)
     return start + len(items)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbuild.core.library.arguments import element_at, one_axis, set_element
+from kernelbuild.core.library.arguments import element_at, kept_inside, one_axis, set_element
 from kernelbuild.core.library.intrinsics import build, calls_out, outlined, refuse
 from kernelbuild.core.library.registry import implements
 from kernelbuild.core.library.sorting import stable_order
@@ -18,7 +18,7 @@ _SMALL_TABLE = 1 << 16
 
 def _tally(line: Any, low: Any, counts: Any) -> None:
     for x in line:
-        place = int(x) - low
+        place = kept_inside(counts, x.astype(np.int64) - low)
         set_element(counts, place, element_at(counts, place) + 1)
 
 
@@ -26,8 +26,8 @@ def _list_present(counts: Any, low: Any, values: Any, totals: Any) -> None:
     """The results have room for the counts that are not zero, and the last count is one of those."""
     size = 0
     for place, count in enumerate(counts):
-        set_element(values, size, np.int64(low + place).astype(values.dtype))
-        set_element(totals, size, count)
+        set_element(values, kept_inside(values, size), np.int64(low + place).astype(values.dtype))
+        set_element(totals, kept_inside(values, size), count)
         size += int(count > 0)
 
 
@@ -45,7 +45,7 @@ def _by_table(line: Any, low: Any, span: Any, wants_index: Any, wants_inverse: A
 
     if wants_index:
         for i in range(len(line) - 1, -1, -1):
-            set_element(counts, int(line[i]) - low, i)
+            set_element(counts, kept_inside(counts, line[i].astype(np.int64) - low), i)
         index = looked_up(values)
     if wants_inverse:
         for rank, x in enumerate(values):

@@ -1,6 +1,7 @@
 """Sorting, selecting and searching in lines long enough for buckets, pivots, tables and strips."""
 
 import ctypes
+import threading
 
 import numpy as np
 import pytest
@@ -61,6 +62,33 @@ def test_a_numpy_that_exports_no_sort_is_called_through_python(monkeypatch):
     line = np.array([3, np.nan, 1, 2])
     ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_size_t)(address)(line.ctypes.data, 3, 0)
     np.testing.assert_array_equal(line, [1, 3, np.nan, 2])
+
+
+def of_a_changing_line(a):
+    return np.sort(a, stable=True), np.argsort(a), np.argpartition(a, len(a) // 2), np.unique(a)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_another_thread_that_writes_the_line_corrupts_no_memory(dtype):
+    native, done = built(of_a_changing_line, dtype), threading.Event()
+    states = list(lines(dtype, [200_000]))
+    line = states[0].copy()
+
+    def write():
+        while not done.is_set():
+            for state in states:
+                line[:] = state
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        for _ in range(100):
+            order = native(line)[1]
+            assert order.min() >= 0 and order.max() < len(line)
+    finally:
+        done.set()
+        writer.join()
 
 
 def partitions(a, k):
