@@ -1,7 +1,7 @@
 """Gaussian elimination and Cholesky's method for one matrix: a row at a time, or in blocks if it is large.
 
 The blocked forms do most of their work in matrix products. They take each element's terms in the order that the plain
-elimination does, so a repeated row still cancels exactly.
+elimination does, so a repeated row of real numbers still cancels exactly.
 """
 
 from __future__ import annotations
