@@ -46,7 +46,7 @@ def test_a_child_that_cannot_prepare_is_told_from_work_that_fails():
 
 PROGRAM = """
 import functools, multiprocessing
-from kernelbuild.project.worker import Worker
+from kernelbuild.driver.worker import Worker
 
 def letters():
     with Worker(functools.partial(str, "ba")) as worker:

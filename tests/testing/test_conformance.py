@@ -29,7 +29,8 @@ def limited(monkeypatch):
 
 
 def test_every_operation_that_a_renderer_can_meet_is_tried():
-    trials = [trial for lanes in (1, 4) for trial in linear.trials(lanes, sdk.Unsupported(), ["wide_products"])]
+    takes = ["wide_products", "joined_masks"]
+    trials = [trial for lanes in (1, 4) for trial in linear.trials(lanes, sdk.Unsupported(), takes)]
     bodies = [stmt for trial in trials for stmt in trial.kernel.body]
     tried = {node.name for node in nodes(*expressions(bodies)) if isinstance(node, sdk.ir.Op)}
     assert OPS.keys() - ABBREVIATIONS.keys() - ON_HOST.keys() - tried == set()

@@ -43,6 +43,7 @@ from kernelbuild.core.ir.walk import (
     substituter,
 )
 from kernelbuild.core.machine import Machine
+from kernelbuild.core.passes.tile.long_sums import RUN, LongSums
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.polynomial import slope
 from kernelbuild.core.rewrite.ranges import distance
@@ -100,15 +101,17 @@ class Slabs:
     """Whether they are cut at all."""
     lengths: tuple[Expr, ...]
     counts: tuple[Expr, ...]
+    most: Expr
+    """The terms that one may have."""
 
     @classmethod
     def of(cls, loops: tuple[For, ...], deep: Expr, terms: Expr) -> Slabs:
-        lengths, counts = list[Expr](), list[Expr]()
+        lengths, counts, most = list[Expr](), list[Expr](), terms
         for extent in map(length_of, reversed(loops)):
             lengths.insert(0, simplify(select(deep, op("min", terms, extent), extent)))
             counts.insert(0, simplify(select(deep, _blocks(extent, terms), 1)))
             terms = op("max", terms // op("max", extent, 1), 1)
-        return cls(deep, tuple(lengths), tuple(counts))
+        return cls(deep, tuple(lengths), tuple(counts), most)
 
     @property
     def terms(self) -> Expr:
@@ -179,11 +182,14 @@ class Tiling:
         outer, sections = self.rows.loop, self.sections()
         bands = simplify(_blocks(distance(outer.start, outer.stop), self.height))
         multiply = self.in_groups(sections, bands) if self.direct else self.in_bands(sections, bands)
-        work: Body = (*map(self.pack, sections), multiply)
-        for slab, count in reversed(list(zip(self.slab, self.slabs.counts, strict=True))):
-            work = (For(slab, ZERO, count, work, at=self.at),)
         waiting = simplify(select(self.slabs.deep, bands, 0 if self.direct else 1) * self.height)
         shape = (waiting * self.padded,) if self.direct else (waiting, self.padded)
+        done, slabs = self.slabs_before() + 1, fold("mul", self.slabs.counts, ONE)
+        per_run = op("max", Const(RUN) // self.slabs.most, 1)
+        totals, moves = LongSums(self.rows).around(self.tiles, shape, done, slabs, per_run, self.names)
+        work: Body = (*map(self.pack, sections), multiply, *moves)
+        for slab, count in reversed(list(zip(self.slab, self.slabs.counts, strict=True))):
+            work = (For(slab, ZERO, count, work, at=self.at),)
         tiles = self.tiles.values() if self.slabs.deep is not FALSE or not self.direct else ()
         self.unit.remark(
             self.at, f"tiled {self.height} by {self.width} in registers ({self.unit.instruction_set.name})"
@@ -191,10 +197,17 @@ class Tiling:
         work = (
             *(Allocate(panel, (self.padded * self.slabs.terms,), at=self.at) for panel in self.packs.values()),
             *(Allocate(tile, shape, at=self.at) for tile in tiles),
+            *totals,
             *work,
         )
         # With no rows, nothing has vouched for the loads that packing makes.
         return (If((outer.start < outer.stop) & (self.columns > 0), work, at=self.at),)
+
+    def slabs_before(self) -> Expr:
+        position: Expr = ZERO
+        for slab, count in zip(self.slab, self.slabs.counts, strict=True):
+            position = position * count + slab
+        return simplify(position)
 
     def in_groups(self, sections: list[_Section], bands: Expr) -> Stmt:
         """Short sums would be outweighed by going from width to width, so each width then takes several bands."""

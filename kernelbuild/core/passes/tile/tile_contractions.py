@@ -35,6 +35,7 @@ from kernelbuild.core.ir.walk import (
     rewrite_expressions,
     rewrite_statements,
 )
+from kernelbuild.core.passes.tile.long_sums import RUN, LongSums
 from kernelbuild.core.passes.tile.register_tiles import Slabs, Tiling, length_of, packed_values, step_along, widest
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.ranges import distance
@@ -111,9 +112,15 @@ class TileContractions(Tactic):
         product, slab = nest.product, max(self.slab, 1)
         assert product
         terms: Expr = Const(slab)
+        in_long_sums: Expr = Const(RUN)
         if _reads_along_rows(nest):
             # Where a panel serves few bands, it matters more that the operand is read in long runs.
-            terms = nest.facts.simplify(select(nest.trips <= 4 * self.rows, max(slab // 8, 1), slab))
+            few = nest.trips <= 4 * self.rows
+            terms = nest.facts.simplify(select(few, max(slab // 8, 1), slab))
+            if len(product.inner) == 1:
+                in_long_sums = nest.facts.simplify(select(few, RUN // 8, RUN))
+        if in_long_sums is not terms:
+            terms = simplify(select(LongSums(nest).applies, in_long_sums, terms))
         depth = fold("mul", (cast(length_of(loop), F64) for loop in product.inner), Const(1.0, F64))
         # A pairwise sum is blocked later, and must be whole for its error not to grow.
         deep = FALSE if has_pairwise_sum(product.steps) else simplify(depth > cast(terms * 4, F64))
@@ -145,11 +152,14 @@ def _streamed(nest: LoopNest, unit: Unit) -> Body:
         return on_all(*fetch, *steps, *(Store(total, place, cell, at=at) for cell, total in totals.items()))
 
     terms, group, rest = product.inner[0], names.var("k"), names.var("k")
-    groups = length_of(terms) // _TERMS
+    groups, shape = length_of(terms) // _TERMS, (nest.trips, distance(columns.start, columns.stop))
+    steps = (length_of(terms) + (_TERMS - 1)) // _TERMS
+    before, moves = LongSums(nest).around(totals, shape, group + 1, steps, Const(RUN // _TERMS), names)
     return (
-        *(Allocate(total, (nest.trips, distance(columns.start, columns.stop)), at=at) for total in totals.values()),
+        *(Allocate(total, shape, at=at) for total in totals.values()),
+        *before,
         *on_all(*(Store(totals[cell], place, start, at=at) for cell, start in product.cells.items())),
-        For(group, ZERO, groups, adding([terms.start + group * _TERMS + k for k in range(_TERMS)]), at=at),
+        For(group, ZERO, groups, (*adding([terms.start + group * _TERMS + k for k in range(_TERMS)]), *moves), at=at),
         For(rest, terms.start + groups * _TERMS, terms.stop, adding([rest]), at=at),
         *on_all(*fetch, *product.finish),
     )
