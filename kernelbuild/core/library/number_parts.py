@@ -49,7 +49,8 @@ def iscomplex(x: Any) -> Any:
 
 @implements("numpy.isreal")
 def isreal(x: Any) -> Any:
-    return imag(x) == 0
+    a = np.asarray(x)
+    return imag(x) == 0 if a.dtype.kind == "c" or a.ndim == 0 else np.ones_like(a, bool, order="A")
 
 
 @implements("numpy.isposinf")
