@@ -26,7 +26,9 @@ SLOW = (
     r"TestZig::test_(operations\[(?!float32\])|workload|trap|fuzzed)",
     # tests/wheels has the workloads of this target, and tests/testing fuzzes it.
     r"TestCpuOpenMP::test_(workload|fuzzed)",
-    r"TestOpenCL::test_fuzzed",
+    r"Test(OpenCL|Cuda|Llvm)::test_fuzzed",
+    # The traps are set for the passes, which this target shares with cpu_openmp.
+    r"TestLlvm::test_trap",
     r"test_results_are_numpys\[(baseline-2|avx2-1|avx512-1)\]",
     r"test_from_(pythran_on_meson|numba_on_setuptools)",
 )
