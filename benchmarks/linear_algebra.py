@@ -6,11 +6,9 @@ python benchmarks/linear_algebra.py --prepare        build and check, but time n
 """
 
 import argparse
-import os
-import sys
 
 import numpy as np
-from narrowing import hold_to_avx2
+from narrowing import restart_on_avx2
 from timing import times_as_fast
 
 import kernelbuild
@@ -148,9 +146,8 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"unknown cases: {', '.join(sorted(unknown))}")
-    if options.avx2 and "NPY_DISABLE_CPU_FEATURES" not in os.environ:
-        hold_to_avx2()
-        os.execv(sys.executable, sys.orig_argv)
+    if options.avx2:
+        restart_on_avx2()
     for name in options.cases or CASES:
         plain, signature, sizes = CASES[name]
         native = kernelbuild.compile(plain, signature)

@@ -1,6 +1,7 @@
 """Holds kernelbuild and every peer to AVX2, on a processor that has more."""
 
 import os
+import sys
 
 from numpy._core._multiarray_umath import __cpu_dispatch__
 
@@ -21,3 +22,10 @@ def hold_to_avx2():
         "NUMBA_CPU_FEATURES": features.flatten(),
         "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
     }
+
+
+def restart_on_avx2():
+    """For a script that times NumPy in its own process, which has imported it by now. It returns in the new process."""
+    if "NPY_DISABLE_CPU_FEATURES" not in os.environ:
+        hold_to_avx2()
+        os.execv(sys.executable, sys.orig_argv)

@@ -6,14 +6,12 @@ python benchmarks/one_liners.py --prepare        build and check, but time nothi
 """
 
 import argparse
-import os
 import statistics
-import sys
 
 import numpy as np
 from everyday import kernels
 from everyday.cases import CASES
-from narrowing import hold_to_avx2
+from narrowing import restart_on_avx2
 from timing import times_as_fast
 
 import kernelbuild
@@ -43,9 +41,8 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.kernels) - set(CASES):
         parser.error(f"unknown kernels: {', '.join(sorted(unknown))}")
-    if options.avx2 and "NPY_DISABLE_CPU_FEATURES" not in os.environ:
-        hold_to_avx2()
-        os.execv(sys.executable, sys.orig_argv)
+    if options.avx2:
+        restart_on_avx2()
     natives = {name: compiled(name) for name in options.kernels or CASES}
     print(f"{'':24}" + "".join(f"{size:>10}" for size in SIZES))
     rows = []

@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from narrowing import hold_to_avx2
+from narrowing import restart_on_avx2
 from sweeping import building, coverage, inputs, measuring
 from sweeping.cases import CASES
 
@@ -96,9 +96,8 @@ def summarise(cells, sizes):
 
 def main():
     options = parse()
-    if options.avx2 and "NPY_DISABLE_CPU_FEATURES" not in os.environ:
-        hold_to_avx2()
-        os.execv(sys.executable, sys.orig_argv)
+    if options.avx2:
+        restart_on_avx2()
     if missing := coverage.left_out():
         sys.exit(f"sweeping/cases.py neither times these nor lists them as doing no array work: {', '.join(missing)}")
     groups = [functions_of(dtype, options.patterns) for dtype in options.dtypes]

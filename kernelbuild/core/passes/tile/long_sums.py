@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from kernelbuild.core.analysis.accumulators import cell_accumulators, has_pairwise_sum
 from kernelbuild.core.analysis.nests import LoopNest
+from kernelbuild.core.analysis.reductions import Reduction
 from kernelbuild.core.ir import (
     F32,
     F64,
@@ -30,10 +31,15 @@ from kernelbuild.core.ir import (
 )
 from kernelbuild.core.ir.loops import nest as loops_over
 from kernelbuild.core.rewrite import simplify
-from kernelbuild.core.rewrite.ranges import distance
+from kernelbuild.core.schedule.actions import trips
 
 RUN, RUNS = 256, 16
 """The terms of a long sum go in runs. After every so many runs, and before the last, it is moved to an f64 total."""
+
+
+def term_count(product: Reduction) -> Expr:
+    """As an f64, which cannot overflow."""
+    return fold("mul", (cast(trips(loop), F64) for loop in product.inner), Const(1.0, F64))
 
 
 class LongSums:
@@ -45,8 +51,7 @@ class LongSums:
         steps = For(product.inner[-1].var, product.inner[-1].start, product.inner[-1].stop, product.steps)
         totals = {} if has_pairwise_sum(product.steps) else cell_accumulators(steps, rows.facts.math) or {}
         self.cells = [cell for cell in product.cells if cell.dtype is F32 and totals.get(cell) == "add"]
-        lengths = (cast(op("max", distance(loop.start, loop.stop), 0), F64) for loop in product.inner)
-        self.applies = simplify(fold("mul", lengths, Const(1.0, F64)) > RUN * RUNS) if self.cells else FALSE
+        self.applies = simplify(term_count(product) > RUN * RUNS) if self.cells else FALSE
 
     def around(
         self, waiting: Mapping[Var, Buffer], shape: Sequence[Expr], done: Expr, steps: Expr, per_run: Expr, names: Names

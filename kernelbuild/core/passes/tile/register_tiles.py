@@ -47,6 +47,7 @@ from kernelbuild.core.passes.tile.long_sums import RUN, LongSums
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.polynomial import slope
 from kernelbuild.core.rewrite.ranges import distance
+from kernelbuild.core.schedule.actions import trips
 from kernelbuild.core.transform import Unit
 
 _LIGHT = 12
@@ -85,10 +86,6 @@ def widest(product: Reduction, machine: Machine) -> int:
     return max(machine.registers // (8 if len(product.cells) < 4 else 16), 1)
 
 
-def length_of(loop: For) -> Expr:
-    return simplify(op("max", distance(loop.start, loop.stop), 0))
-
-
 def _blocks(extent: Expr, length: Expr | int) -> Expr:
     return (extent + length - 1) // length
 
@@ -107,7 +104,7 @@ class Slabs:
     @classmethod
     def of(cls, loops: tuple[For, ...], deep: Expr, terms: Expr) -> Slabs:
         lengths, counts, most = list[Expr](), list[Expr](), terms
-        for extent in map(length_of, reversed(loops)):
+        for extent in map(trips, reversed(loops)):
             lengths.insert(0, simplify(select(deep, op("min", terms, extent), extent)))
             counts.insert(0, simplify(select(deep, _blocks(extent, terms), 1)))
             terms = op("max", terms // op("max", extent, 1), 1)
@@ -273,7 +270,7 @@ class Tiling:
         places, loops = dict[Expr, Expr](), list[tuple[Var, Expr]]()
         for k, loop, slab, length in zip(counters, self.nest.inner, self.slab, self.slabs.lengths, strict=True):
             places[loop.var], position = loop.start + slab * length + k, position * length + k
-            loops.append((k, op("min", length_of(loop) - slab * length, length)))
+            loops.append((k, op("min", trips(loop) - slab * length, length)))
         change = replacer({**places, term: simplify(position)})
         body = rewrite_expressions(body, change)
         for k, stop in reversed(loops):

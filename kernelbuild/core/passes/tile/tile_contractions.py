@@ -25,7 +25,6 @@ from kernelbuild.core.ir import (
     Store,
     Var,
     cast,
-    fold,
     select,
 )
 from kernelbuild.core.ir.walk import (
@@ -35,10 +34,11 @@ from kernelbuild.core.ir.walk import (
     rewrite_expressions,
     rewrite_statements,
 )
-from kernelbuild.core.passes.tile.long_sums import RUN, LongSums
-from kernelbuild.core.passes.tile.register_tiles import Slabs, Tiling, length_of, packed_values, step_along, widest
+from kernelbuild.core.passes.tile.long_sums import RUN, LongSums, term_count
+from kernelbuild.core.passes.tile.register_tiles import Slabs, Tiling, packed_values, step_along, widest
 from kernelbuild.core.rewrite import simplify
 from kernelbuild.core.rewrite.ranges import distance
+from kernelbuild.core.schedule.actions import trips
 from kernelbuild.core.schedule.tactic import Tactic
 from kernelbuild.core.transform import Unit
 
@@ -90,7 +90,7 @@ class TileContractions(Tactic):
             return (nest.loop,)
         assert nest.product
         tiling = Tiling(nest, size, self.slabs(nest), unit)
-        terms = fold("mul", (cast(length_of(loop), F64) for loop in nest.product.inner), Const(1.0, F64))
+        terms = term_count(nest.product)
         tiny = nest.facts.simplify(cast(nest.trips, F64) * cast(tiling.columns, F64) * (terms + 1) <= self.tiny)
         plain = rewrite_statements((nest.loop,), _scalar)
         if tiny is TRUE:
@@ -121,9 +121,8 @@ class TileContractions(Tactic):
                 in_long_sums = nest.facts.simplify(select(few, RUN // 8, RUN))
         if in_long_sums is not terms:
             terms = simplify(select(LongSums(nest).applies, in_long_sums, terms))
-        depth = fold("mul", (cast(length_of(loop), F64) for loop in product.inner), Const(1.0, F64))
         # A pairwise sum is blocked later, and must be whole for its error not to grow.
-        deep = FALSE if has_pairwise_sum(product.steps) else simplify(depth > cast(terms * 4, F64))
+        deep = FALSE if has_pairwise_sum(product.steps) else simplify(term_count(product) > cast(terms * 4, F64))
         return Slabs.of(product.inner, deep, terms)
 
 
@@ -152,8 +151,8 @@ def _streamed(nest: LoopNest, unit: Unit) -> Body:
         return on_all(*fetch, *steps, *(Store(total, place, cell, at=at) for cell, total in totals.items()))
 
     terms, group, rest = product.inner[0], names.var("k"), names.var("k")
-    groups, shape = length_of(terms) // _TERMS, (nest.trips, distance(columns.start, columns.stop))
-    steps = (length_of(terms) + (_TERMS - 1)) // _TERMS
+    groups, shape = trips(terms) // _TERMS, (nest.trips, distance(columns.start, columns.stop))
+    steps = (trips(terms) + (_TERMS - 1)) // _TERMS
     before, moves = LongSums(nest).around(totals, shape, group + 1, steps, Const(RUN // _TERMS), names)
     return (
         *(Allocate(total, shape, at=at) for total in totals.values()),
