@@ -156,6 +156,13 @@ def bucket_in(target: Any, ends: Any, bucket: Any) -> Any:
     return piece(target, start, int(element_at(ends, bucket)))
 
 
+def count_values(line: Any, low: Any, counts: Any) -> None:
+    """Add one to `counts[x - low]` for each integer. The difference is right even for those that int64 wraps."""
+    for x in line:
+        place = kept_inside(counts, x.astype(np.int64) - low)
+        set_element(counts, place, element_at(counts, place) + 1)
+
+
 def _sort_by_counting(line: Any, target: Any) -> Any:
     """Tells whether the integers lie close enough together for that."""
     whole = np.uint64 if line.dtype == np.uint64 else np.int64
@@ -164,9 +171,7 @@ def _sort_by_counting(line: Any, target: Any) -> Any:
     if span >= min(len(line) // 4, _MOST_COUNTERS):
         return False
     counts = np.zeros(int(span) + 1, np.intp)
-    for x in line:
-        place = kept_inside(counts, whole(x) - low)
-        set_element(counts, place, element_at(counts, place) + 1)
+    count_values(line, low.astype(np.int64), counts)
     start = 0
     for place, count in enumerate(counts):
         piece(target, start, start + int(count))[:] = (low + whole(place)).astype(line.dtype)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelbuild.core.library.arguments import element_at, kept_inside, one_axis, set_element
+from kernelbuild.core.library.distribution import count_values
 from kernelbuild.core.library.intrinsics import build, calls_out, outlined, refuse
 from kernelbuild.core.library.registry import implements
 from kernelbuild.core.library.sorting import stable_order
@@ -14,12 +15,6 @@ from kernelbuild.core.library.strip_searches import mark_members
 
 _SMALL_TABLE = 1 << 16
 """So many counters are allowed whatever the array's own size in bytes."""
-
-
-def _tally(line: Any, low: Any, counts: Any) -> None:
-    for x in line:
-        place = kept_inside(counts, x.astype(np.int64) - low)
-        set_element(counts, place, element_at(counts, place) + 1)
 
 
 def _list_present(counts: Any, low: Any, values: Any, totals: Any) -> None:
@@ -34,7 +29,7 @@ def _list_present(counts: Any, low: Any, values: Any, totals: Any) -> None:
 def _by_table(line: Any, low: Any, span: Any, wants_index: Any, wants_inverse: Any) -> Any:
     """What `_by_sorting` gives, for integers that lie within `span` of `low`."""
     counts = np.zeros(span + 1, np.intp)
-    outlined(_tally, line, low, counts)
+    outlined(count_values, line, low, counts)
     size = np.count_nonzero(counts)
     values, totals = np.empty(size, line.dtype), np.empty(size, np.intp)
     outlined(_list_present, counts, low, values, totals)
